@@ -1,0 +1,1 @@
+"""The API tier, and what it shares with the workers."""

@@ -1,0 +1,1 @@
+"""Everything that executes: the engine, agents, sandboxes and runs."""
