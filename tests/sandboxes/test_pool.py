@@ -1,0 +1,147 @@
+import asyncio
+from contextlib import asynccontextmanager
+
+import psutil
+import pytest
+
+from storystate_workers.sandboxes.hooks import Invocation, Outcome, Script
+from storystate_workers.sandboxes.languages import languages
+from storystate_workers.sandboxes.limits import Killed, Limits, Unavailable
+from storystate_workers.sandboxes.pool import MAX_NESTING, Sandboxes, no_host_calls
+
+ASK_HOST = "return studio.callModel('?'):await()"
+SPIN = "studio.log('spinning') while true do end"
+
+
+async def lua(sandboxes, body, tenant="a", host=no_host_calls, **limits):
+    request = Invocation(script=Script("a.lua", f"function hook(store, studio) {body} end"), hook="hook")
+    outcome = await sandboxes.call(
+        languages()["lua"].engine, request, Outcome, tenant=tenant, limits=Limits(**limits), host=host
+    )
+    assert outcome.fault is None
+    return outcome.value
+
+
+async def until(condition):
+    async with asyncio.timeout(30):
+        while not condition():  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
+
+
+@pytest.fixture
+def processes():
+    """The processes started since the test began, each engine's parent before its children."""
+    before = psutil.Process().children()
+    return lambda: [
+        process
+        for parent in psutil.Process().children()
+        if parent not in before
+        for process in (parent, *parent.children())
+    ]
+
+
+def test_a_tenant_spinning_in_every_slot_it_may_use_does_not_starve_another(run):
+    async def scenario():
+        spinning = []
+
+        async def note(name, arguments):
+            spinning.append(name)
+            return b"null"
+
+        async with Sandboxes(slots=4) as pool:
+            hogs = [
+                asyncio.create_task(lua(pool, SPIN, "hog", note, cpu_seconds=60, concurrent=100))
+                for _ in range(10)
+            ]
+            await until(lambda: len(spinning) == 3)
+            assert await lua(pool, "return 1", "neighbour") == b"1"
+            assert len(spinning) == 3
+            for hog in hogs:
+                hog.cancel()
+            await asyncio.wait(hogs)
+
+    run(scenario())
+
+
+def test_a_tenant_past_its_cap_waits_and_is_then_told_of_the_cap(run, sandboxes):
+    async def scenario():
+        entered, release = asyncio.Event(), asyncio.Event()
+
+        async def hold(name, arguments):
+            entered.set()
+            await release.wait()
+            return b"1"
+
+        first = asyncio.create_task(lua(sandboxes, ASK_HOST, host=hold, concurrent=1))
+        await entered.wait()
+        patient = asyncio.create_task(lua(sandboxes, "return 2", concurrent=1))
+        with pytest.raises(Unavailable, match="may use 1 at once"):
+            await lua(sandboxes, "return 3", concurrent=1, wall_seconds=0.1)
+        release.set()
+        assert await asyncio.gather(first, patient) == [b"1", b"2"]
+
+    run(scenario())
+
+
+def test_a_host_call_that_needs_a_sandbox_borrows_its_callers_slot(run):
+    holders = []
+
+    @asynccontextmanager
+    async def shared_slot(tenant, limits):
+        holders.append(tenant)
+        yield
+
+    async def scenario():
+        async with Sandboxes(slots=1, shared_slot=shared_slot) as pool:
+
+            async def nested(name, arguments):
+                return await lua(pool, "return 7", concurrent=1)
+
+            return await lua(pool, ASK_HOST, host=nested, concurrent=1)
+
+    assert run(scenario()) == b"7"
+    assert holders == ["a"]
+
+
+def test_nesting_is_bounded(run, sandboxes):
+    async def again(name, arguments):
+        return await lua(sandboxes, ASK_HOST, host=again)
+
+    with pytest.raises(Unavailable, match=f"more than {MAX_NESTING} deep"):
+        run(lua(sandboxes, ASK_HOST, host=again))
+
+
+def test_the_deadline_covers_host_calls(run, sandboxes):
+    async def never(name, arguments):
+        await asyncio.Event().wait()
+
+    with pytest.raises(Killed, match=r"longer than 0\.2 s"):
+        run(lua(sandboxes, ASK_HOST, host=never, wall_seconds=0.2))
+
+
+def test_idle_processes_are_bounded_and_end_with_the_pool(run, processes):
+    async def scenario():
+        async with Sandboxes(spares=2) as pool:
+            assert processes() == []
+            await asyncio.gather(*(lua(pool, "return 1", f"tenant {number}") for number in range(30)))
+            with pytest.raises(Killed, match="CPU time"):
+                await lua(pool, "while true do end", cpu_seconds=0.05)
+            await until(lambda: len(processes()) == 3)
+            return processes()
+
+    assert not any(process.is_running() for process in run(scenario()))
+
+
+def test_a_killed_parent_takes_its_children_and_is_replaced(run, processes):
+    async def scenario():
+        async with Sandboxes() as pool:
+
+            async def kill_parent(name, arguments):
+                processes()[0].kill()
+                return b"null"
+
+            with pytest.raises(Unavailable, match="engine has stopped"):
+                await lua(pool, SPIN, host=kill_parent, cpu_seconds=60)
+            return await lua(pool, "return 1")
+
+    assert run(scenario()) == b"1"

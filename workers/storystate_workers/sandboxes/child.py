@@ -1,0 +1,90 @@
+"""The life of a forked child: get ready, confine itself, serve one call."""
+
+import os
+import select
+import time
+import traceback
+from typing import NoReturn, Protocol
+
+import msgspec
+
+from storystate_workers.sandboxes import confinement, wire
+
+_START = msgspec.msgpack.Decoder(wire.Start)
+_REPLY = msgspec.msgpack.Decoder(wire.HostReply)
+
+
+class Host:
+    """The worker, as an engine reaches it. Arguments are a JSON array."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+
+    def call(self, name: str, arguments: bytes) -> bytes:
+        """Block until the worker answers. Gives `{"value": ...}` or `{"error": "..."}`."""
+        self.send(wire.HostCall(name, arguments, wants_reply=True))
+        reply = _REPLY.decode(self.receive())
+        if reply.error is not None:
+            return msgspec.json.encode({"error": reply.error})
+        return b'{"value":%b}' % reply.value
+
+    def notify(self, name: str, arguments: bytes) -> None:
+        """A host call whose answer is not waited for."""
+        self.send(wire.HostCall(name, arguments, wants_reply=False))
+
+    def send(self, message: object) -> None:
+        unsent = memoryview(wire.frame(message))
+        while unsent:
+            unsent = unsent[os.write(self._descriptor, unsent) :]
+
+    def receive(self) -> bytearray:
+        (length,) = wire.LENGTH.unpack(self._read(wire.LENGTH.size))
+        return self._read(length)
+
+    def _read(self, length: int) -> bytearray:
+        received = bytearray()
+        while len(received) < length:
+            chunk = os.read(self._descriptor, min(length - len(received), 1 << 18))
+            if not chunk:
+                os._exit(0)
+            received += chunk
+        return received
+
+
+class Engine(Protocol):
+    """Made once in the parent. Every child has its own copy, as it was before any call."""
+
+    def after_fork(self) -> None:
+        """Seed whatever must differ between calls."""
+
+    def rehearse(self) -> None:
+        """Do harmless work like a call's, so that a spare has copied the pages that the call will write."""
+
+    def handle(self, request: bytes, host: Host) -> object:
+        """Answer a MessagePack request with anything that msgspec can encode."""
+
+
+def serve(engine: Engine, descriptor: int, *, parent: int, confined: bool) -> NoReturn:
+    host = Host(descriptor)
+    try:
+        confinement.die_with(parent)
+        confinement.close_descriptors(keep=descriptor)
+        engine.after_fork()
+        is_awaited = select.select([descriptor], [], [], 0)[0]
+        if not is_awaited:
+            engine.rehearse()
+        in_use = confinement.memory_in_use()
+        if confined:
+            confinement.confine()
+        start = _START.decode(host.receive())
+        confinement.limit(start.cpu_seconds, start.memory_bytes, in_use)
+        answer = engine.handle(bytes(host.receive()), host)
+        host.send(wire.Answer(msgspec.Raw(msgspec.msgpack.encode(answer))))
+        # Exiting is costly, so wait for the worker to end this process once the answer is on its way.
+        time.sleep(1)
+    except MemoryError:
+        os._exit(wire.OUT_OF_MEMORY_EXIT)
+    except Exception as error:
+        host.send(wire.EngineFailure("".join(traceback.format_exception_only(error))))
+    finally:
+        os._exit(1)

@@ -1,0 +1,110 @@
+"""What the languages' engines share: how a guest is asked, how it answers, and how it reaches the host."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from storystate_workers.sandboxes.child import Host
+from storystate_workers.sandboxes.hooks import Fault, Invocation, Outcome, Script
+from storystate_workers.sandboxes.patterns import schemas, slips
+
+Bridge = Callable[[str, bytes], bytes]
+"""Takes a call's name and a JSON array, and gives `{"value": ...}` or `{"error": "..."}`."""
+
+_NOTHING = b'{"value":null}'
+_LONGEST_SLEEP_SECONDS = 86_400
+
+
+class GuestFault(msgspec.Struct, rename="camel"):
+    message: str
+    line: int | None = None
+    stack: str = ""
+    out_of_memory: bool = False
+
+
+class _Report(msgspec.Struct):
+    fault: GuestFault | None = None
+    functions: list[str] = []
+    value: msgspec.Raw = msgspec.Raw(b"null")
+
+
+_INVOCATION = msgspec.msgpack.Decoder(Invocation)
+_REPORT = msgspec.json.Decoder(_Report)
+
+
+class HookEngine(ABC):
+    def __init__(self, rehearsal: Path) -> None:
+        """`rehearsal` is an agent whose function `rehearse` takes a tool hook's arguments."""
+        items = [{"name": f"item {number}", "count": number, "worn": False} for number in range(50)]
+        self.rehearsal = Invocation(
+            script=Script(rehearsal.name, rehearsal.read_text()),
+            hook="rehearse",
+            arguments=b'["tool",{"name":"rope"}]',
+            parameters=b'{"type":"object","properties":{"name":{"type":"string"}},"required":["name"]}',
+            store=msgspec.json.encode({"items": items}),
+        )
+
+    @abstractmethod
+    def invoke(self, invocation: Invocation, bridge: Bridge) -> Outcome: ...
+
+    def rehearse(self) -> None:
+        invocation = _INVOCATION.decode(msgspec.msgpack.encode(self.rehearsal))
+        outcome = self._check_and_invoke(invocation, lambda *_: _NOTHING)
+        assert outcome.value != b"null", outcome
+
+    def handle(self, request: bytes, host: Host) -> Outcome:
+        return self._check_and_invoke(_INVOCATION.decode(request), partial(_bridge, host))
+
+    def _check_and_invoke(self, invocation: Invocation, bridge: Bridge) -> Outcome:
+        if invocation.parameters is not None:
+            schema = msgspec.json.decode(invocation.parameters)
+            tool, sent = msgspec.json.decode(invocation.arguments)
+            meant = slips.correct(schema, sent)
+            if problems := schemas.value_problems(schema, meant):
+                return Outcome(bad_arguments=problems)
+            if meant is not sent:
+                invocation.arguments = msgspec.json.encode([tool, meant])
+        return self.invoke(invocation, bridge)
+
+
+def _bridge(host: Host, name: str, arguments: bytes) -> bytes:
+    if name == "sleep":
+        (seconds,) = msgspec.json.decode(arguments, type=tuple[float])
+        time.sleep(min(seconds, _LONGEST_SLEEP_SECONDS))
+    elif name in ("log", "toast"):
+        host.notify(name, arguments)
+    else:
+        return host.call(name, arguments)
+    return _NOTHING
+
+
+def guest_request(invocation: Invocation) -> bytes:
+    return msgspec.json.encode(
+        {
+            "path": invocation.script.path,
+            "source": invocation.script.source,
+            "hook": invocation.hook,
+            "arguments": msgspec.Raw(invocation.arguments),
+            "context": msgspec.Raw(invocation.context),
+        }
+    )
+
+
+def in_script(script: Script) -> Callable[[GuestFault], Fault]:
+    return lambda fault: Fault(script.path, fault.line, fault.message)
+
+
+def read_outcome(answer: bytes, locate: Callable[[GuestFault], Fault]) -> Outcome:
+    """Read a guest's answer: one line of JSON, then the store."""
+    line, _, store = answer.partition(b"\n")
+    # Cutting a string in the middle of a character is an easy slip in Lua, and harmless in a result.
+    report = _REPORT.decode(line.decode(errors="replace"))
+    if report.fault is None:
+        return Outcome(functions=report.functions, value=bytes(report.value), store=store)
+    if report.fault.out_of_memory:
+        raise MemoryError
+    return Outcome(fault=locate(report.fault))

@@ -1,0 +1,19 @@
+"""JavaScript modules, on QuickJS."""
+
+import re
+from pathlib import Path
+
+from storystate_workers.sandboxes.languages import Language
+
+LANGUAGE = Language(
+    name="javascript",
+    suffix=".js",
+    folder=Path(__file__).parent,
+    declarations=Path(__file__).with_name("studio.d.ts"),
+    engine=f"{__name__}.engine",
+    manifest=re.compile(r"^[ \t]*/\*(?P<text>.*?)(?:\*/|\Z)", re.DOTALL | re.MULTILINE),
+    manifest_hint="a /** ... */ comment",
+    load_hook="onLoad",
+    tool_hook="onToolCall",
+    loads_libraries=True,
+)

@@ -1,0 +1,58 @@
+"""What one sandboxed call may use, and the ways in which it can fail."""
+
+from typing import Literal
+
+import msgspec
+
+MIB = 1024 * 1024
+
+Reason = Literal["cpu", "memory", "deadline", "host_calls", "message_size", "crash"]
+
+
+class Limits(msgspec.Struct, frozen=True, kw_only=True):
+    cpu_seconds: float = 1.0
+    memory_bytes: int = 64 * MIB
+    """On top of what the idle engine holds."""
+    wall_seconds: float = 60.0
+    """For the call with its host calls. The wait for a slot, before it, gets as long again."""
+    concurrent: int = 8
+    """How many sandboxes the tenant may have at once."""
+    host_calls: int = 10_000
+    message_bytes: int = 32 * MIB
+
+    def allowing_for(self, data_bytes: int) -> "Limits":
+        """Add what it takes to decode and encode this much JSON, which is not the tenant's doing."""
+        return msgspec.structs.replace(
+            self,
+            cpu_seconds=self.cpu_seconds + 2 * data_bytes / MIB,
+            memory_bytes=self.memory_bytes + 48 * data_bytes,
+        )
+
+
+class SandboxError(Exception):
+    """The message is a clause about the sandboxed code, such as "it used more than 1 s of CPU time"."""
+
+
+class Killed(SandboxError):
+    """The code passed a limit or broke its engine. Its author can act on that."""
+
+    def __init__(self, reason: Reason, limits: Limits) -> None:
+        self.reason = reason
+        super().__init__(
+            {
+                "cpu": f"it used more than {round(limits.cpu_seconds, 1):g} s of CPU time",
+                "memory": f"it used more than {limits.memory_bytes // MIB} MiB of memory",
+                "deadline": f"it took longer than {round(limits.wall_seconds, 1):g} s",
+                "host_calls": f"it made more than {limits.host_calls:,} host calls",
+                "message_size": f"it produced more than {limits.message_bytes // MIB} MiB at once",
+                "crash": "it crashed its interpreter, as very deep recursion or lack of memory can",
+            }[reason]
+        )
+
+
+class Unavailable(SandboxError):
+    """The code never ran: no slot came free, or the engine cannot start. The operator can act on that."""
+
+
+class HostError(Exception):
+    """Raised by a host-call handler. The sandboxed code gets the message as an error that it can catch."""

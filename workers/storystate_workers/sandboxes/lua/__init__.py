@@ -1,0 +1,17 @@
+"""Lua 5.4, through lupa."""
+
+import re
+from pathlib import Path
+
+from storystate_workers.sandboxes.languages import Language
+
+LANGUAGE = Language(
+    name="lua",
+    suffix=".lua",
+    folder=Path(__file__).parent,
+    engine=f"{__name__}.engine",
+    manifest=re.compile(r"^[ \t]*--\[\[(?P<text>.*?)(?:\]\]|\Z)", re.DOTALL | re.MULTILINE),
+    manifest_hint="a --[[ ... ]] comment",
+    load_hook="on_load",
+    tool_hook="on_tool_call",
+)

@@ -1,0 +1,74 @@
+-- The prelude for custom agents: builds `studio`, loads the agent and calls one of its hooks.
+
+local sandbox = ...
+local json = sandbox.json
+
+local FILE_CALLS = { "write", "append", "str_replace", "delete", "read", "read_numbered", "glob", "exists" }
+
+-- Bridge calls that failed. One that is never awaited fails the hook, so that a lost write is never silent.
+local failures = {}
+
+-- The call is made at once and `:await()` hands over its outcome. As nothing yields, awaiting works inside
+-- pcall, the agent's own coroutines and callbacks from C.
+local function awaited(name)
+  return function(...)
+    local succeeded, result = sandbox.call_host(name, ...)
+    local failure = not succeeded and { message = result, line = sandbox.current_line() }
+    if failure then failures[#failures + 1] = failure end
+    return {
+      await = function()
+        if not failure then return result end
+        failure.awaited = true
+        error(result, 0)
+      end,
+    }
+  end
+end
+
+local function notice(name)
+  return function(...) sandbox.call_host(name, sandbox.printed(...)) end
+end
+
+local studio = {
+  log = notice("log"),
+  toast = notice("toast"),
+  callModel = awaited("callModel"),
+  context = { readFile = awaited("context.readFile") },
+  files = {},
+}
+for _, name in ipairs(FILE_CALLS) do studio.files[name] = awaited("files." .. name) end
+
+local function functions_of(environment)
+  local names = json.array()
+  for name, value in next, environment do
+    if type(name) == "string" and type(value) == "function" then names[#names + 1] = name end
+  end
+  return names
+end
+
+local function invoke(request, store_json)
+  local environment = sandbox.environment()
+  environment.print = studio.log
+  sandbox.load(request.source, environment)()
+  if not request.hook then return json.encode({ functions = functions_of(environment) }) .. "\n" end
+
+  local store = json.decode(store_json)
+  local arguments = request.arguments
+  table.move({ store, studio, request.context }, 1, 3, #arguments + 1, arguments)
+  local value = environment[request.hook](table.unpack(arguments))
+  for _, failure in ipairs(failures) do
+    if not failure.awaited then
+      error(failure.line and ("program:%d: %s"):format(failure.line, failure.message) or failure.message, 0)
+    end
+  end
+  local result = type(value) == "string" and json.quote(value) or json.encode(value, "the result")
+  return '{"value":' .. result .. "}\n" .. json.encode(store, "store")
+end
+
+return function(invocation, store_json)
+  local succeeded, result = sandbox.protect(invoke, json.decode(invocation), store_json)
+  if succeeded then return result end
+  return ('{"fault":{"line":%s,"message":%s,"outOfMemory":%s}}\n'):format(
+    result.line or "null", json.quote(result.message), result.outOfMemory
+  )
+end

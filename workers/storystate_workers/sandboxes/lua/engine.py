@@ -1,0 +1,32 @@
+"""Runs custom agents written in Lua."""
+
+from pathlib import Path
+
+from storystate_workers.sandboxes.hook_engine import (
+    Bridge,
+    HookEngine,
+    guest_request,
+    in_script,
+    read_outcome,
+)
+from storystate_workers.sandboxes.hooks import Invocation, Outcome
+from storystate_workers.sandboxes.lua.interpreter import Interpreter
+
+_FOLDER = Path(__file__).parent
+
+
+class LuaEngine(HookEngine):
+    def __init__(self) -> None:
+        super().__init__(_FOLDER / "rehearsal.lua")
+        self._interpreter = Interpreter(_FOLDER / "agent.lua")
+
+    def after_fork(self) -> None:
+        self._interpreter.seed()
+
+    def invoke(self, invocation: Invocation, bridge: Bridge) -> Outcome:
+        answer = self._interpreter.run(bridge, guest_request(invocation), invocation.store)
+        return read_outcome(answer, in_script(invocation.script))
+
+
+def load(cache: Path) -> LuaEngine:
+    return LuaEngine()

@@ -1,0 +1,43 @@
+"""A Lua interpreter with a prelude, into which no Python object leaks."""
+
+import os
+import struct
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NoReturn
+
+from lupa import lua54
+
+_FOLDER = Path(__file__).parent
+
+
+def _deny_attribute(*_: object) -> NoReturn:
+    raise AttributeError
+
+
+class Interpreter:
+    """The prelude is a chunk that takes the table of `sandbox.lua` and returns its entry function."""
+
+    def __init__(self, prelude: Path) -> None:
+        self._runtime = lua54.LuaRuntime(
+            encoding=None, register_eval=False, register_builtins=False, attribute_filter=_deny_attribute
+        )
+        self._host: Callable[[str, bytes], bytes]
+        self._seed = self._runtime.eval("math.randomseed")
+        sandbox = self._load(_FOLDER / "sandbox.lua", self._load(_FOLDER / "json.lua"), self._call_host)
+        self._entry = self._load(prelude, sandbox)
+
+    def seed(self) -> None:
+        self._seed(*struct.unpack("qq", os.urandom(16)))
+
+    def run(self, host: Callable[[str, bytes], bytes], *arguments: bytes) -> bytes:
+        """Call the entry function, which takes and returns strings. `sandbox.call_host` goes to `host`."""
+        self._host = host
+        answer: bytes = self._entry(*arguments)
+        return answer
+
+    def _load(self, path: Path, *arguments: object) -> Any:
+        return self._runtime.execute(path.read_bytes(), *arguments, name=f"={path.name}")
+
+    def _call_host(self, name: bytes, arguments: bytes) -> bytes:
+        return self._host(name.decode(), arguments)

@@ -1,0 +1,90 @@
+-- What every Lua prelude builds on: a restricted environment, host calls, and errors with their lines.
+
+local json, python_host = ...
+local getinfo = debug.getinfo
+
+local sandbox = { json = json }
+
+local GLOBALS = {
+  "_VERSION", "assert", "collectgarbage", "error", "getmetatable", "ipairs", "next", "pairs", "pcall",
+  "rawequal", "rawget", "rawlen", "rawset", "select", "setmetatable", "tonumber", "tostring", "type",
+  "xpcall", "coroutine", "math", "string", "table", "utf8",
+}
+local clock = { clock = os.clock, date = os.date, difftime = os.difftime, time = os.time }
+
+-- No program is given the real globals. Should one find them, there is nothing to take.
+for _, name in ipairs({ "debug", "dofile", "io", "loadfile", "os", "package", "python", "require" }) do
+  _G[name] = nil
+end
+string.dump = nil
+
+-- Globals for a tenant's program. Bytecode can corrupt the interpreter, so `load` takes only text.
+function sandbox.environment()
+  local environment = {
+    os = clock,
+    json = { array = json.array, decode = json.decode, encode = json.encode, null = json.null },
+  }
+  for _, name in ipairs(GLOBALS) do environment[name] = _G[name] end
+  environment._G = environment
+  function environment.load(chunk, name, _, globals)
+    return load(chunk, name, "t", globals or environment)
+  end
+  return environment
+end
+
+-- Blocks until the worker answers. Gives `true, value` or `false, message`.
+function sandbox.call_host(name, ...)
+  local arguments = table.pack(...)
+  for index = 1, arguments.n do
+    arguments[index] = json.encode(arguments[index], "argument " .. index)
+  end
+  -- A Python exception must not reach the program, to which it would be an object of the host's.
+  local reached, reply = pcall(python_host, name, "[" .. table.concat(arguments, ",") .. "]")
+  if not reached then error("not enough memory", 0) end
+  reply = json.decode(reply)
+  if reply.error then return false, reply.error end
+  return true, reply.value
+end
+
+-- Values as `print` would show them, as valid UTF-8.
+function sandbox.printed(...)
+  local parts = table.pack(...)
+  for index = 1, parts.n do parts[index] = tostring(parts[index]) end
+  local text = table.concat(parts, "\t")
+  return utf8.len(text) and text or (text:gsub("[\128-\255]", "?"))
+end
+
+local CHUNK = "=program"
+
+-- Compiles a tenant's source, or raises its syntax error.
+function sandbox.load(source, environment)
+  local chunk, problem = load(source, CHUNK, "t", environment)
+  return chunk or error(problem, 0)
+end
+
+-- The line that the program has reached, if it is running.
+function sandbox.current_line()
+  for level = 2, 200 do
+    local frame = getinfo(level, "Sl")
+    if not frame then return nil end
+    if frame.source == CHUNK then return frame.currentline end
+  end
+end
+
+local function fault_of(problem)
+  if type(problem) == "table" and type(problem.message) == "string" then problem = problem.message end
+  local text = tostring(problem)
+  local line, message = text:match("^program:(%d+): (.*)")
+  return { line = tonumber(line) or sandbox.current_line(), message = message or text }
+end
+
+-- As pcall, but a failure is `{line, message, outOfMemory}`.
+function sandbox.protect(action, ...)
+  local succeeded, result = xpcall(action, fault_of, ...)
+  -- Lua calls no handler when memory runs out, or when the handler itself fails.
+  if not succeeded and type(result) ~= "table" then result = { message = tostring(result) } end
+  if not succeeded then result.outOfMemory = result.message == "not enough memory" end
+  return succeeded, result
+end
+
+return sandbox

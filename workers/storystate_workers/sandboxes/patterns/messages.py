@@ -1,0 +1,36 @@
+"""The pattern engine's requests and answers."""
+
+from typing import Generic, TypeVar
+
+import msgspec
+
+T = TypeVar("T")
+
+
+class Find(msgspec.Struct, tag=True):
+    pattern: str
+    flags: str
+    texts: list[str]
+    spans_per_text: int
+
+
+class Filter(msgspec.Struct, tag=True):
+    condition: str
+    records: bytes
+
+
+class CheckSchemas(msgspec.Struct, tag=True):
+    schemas: list[bytes]
+
+
+class Matches(msgspec.Struct, frozen=True, array_like=True):
+    index: int
+    """Which of the texts."""
+    total: int
+    spans: list[tuple[int, int]]
+    """The first matches, as offsets in characters: `text[start:end]`."""
+
+
+class Result(msgspec.Struct, Generic[T]):
+    items: list[T] = []
+    problem: str | None = None

@@ -1,0 +1,50 @@
+"""Runs custom agents written in Python."""
+
+from pathlib import Path
+
+import wasmtime
+from wasmtime.component import Component, Linker
+
+from storystate_workers.sandboxes.hook_engine import (
+    Bridge,
+    HookEngine,
+    guest_request,
+    in_script,
+    read_outcome,
+)
+from storystate_workers.sandboxes.hooks import Invocation, Outcome
+from storystate_workers.sandboxes.python import build
+
+
+class PythonEngine(HookEngine):
+    def __init__(self, artifact: Path) -> None:
+        super().__init__(Path(__file__).with_name("rehearsal.py"))
+        self._bridge: Bridge
+        engine = build.new_engine()
+        linker = Linker(engine)
+        linker.add_wasip2()
+        with linker.root() as root:
+            root.add_func("host", self._call_host)
+        self._store = wasmtime.Store(engine)
+        instance = linker.instantiate(self._store, Component.deserialize_file(engine, str(artifact)))
+        run = instance.get_func(self._store, "run")
+        assert run is not None
+        self._run = run
+
+    def after_fork(self) -> None:
+        # WASI grants a clock and random numbers, and nothing else. Its generator is seeded here: had the
+        # parent ever made one, every child would draw the same numbers.
+        self._store.set_wasi(wasmtime.WasiConfig())
+
+    def invoke(self, invocation: Invocation, bridge: Bridge) -> Outcome:
+        self._bridge = bridge
+        answer: str = self._run(self._store, guest_request(invocation).decode(), invocation.store.decode())
+        self._run.post_return(self._store)
+        return read_outcome(answer.encode(), in_script(invocation.script))
+
+    def _call_host(self, store: wasmtime.StoreContext, name: str, arguments: str) -> str:
+        return self._bridge(name, arguments.encode()).decode()
+
+
+def load(cache: Path) -> PythonEngine:
+    return PythonEngine(build.ensure_built(cache))

@@ -1,0 +1,126 @@
+"""The `studio` object, and the other ways out of the interpreter: printing and sleeping."""
+
+import asyncio
+import io
+import traceback
+from collections.abc import Callable, Coroutine, Generator, Sequence
+from types import SimpleNamespace
+from typing import Any, NoReturn
+
+import wit_world  # type: ignore[import-not-found]
+
+from . import exact_json
+
+FILE_CALLS = ("write", "append", "str_replace", "delete", "read", "read_numbered", "glob", "exists")
+
+# Failures that nothing has awaited. They fail the call at its end, so that a lost write is never silent.
+unawaited: list[Exception] = []
+
+
+class StudioError(Exception):
+    """The host refused a bridge call, or could not complete it."""
+
+    caller: Sequence[tuple[str, int]] = ()
+    """Files and lines, innermost first, for a failure that is raised only after the hook has returned."""
+
+
+def _call(name: str, *arguments: object) -> Any:
+    reply = exact_json.decode(wit_world.host(name, exact_json.encode(arguments, "arguments")))
+    if "error" in reply:
+        raise StudioError(reply["error"])
+    return reply["value"]
+
+
+class Reply(Coroutine[Any, Any, Any]):
+    """A bridge call, made at once, whose outcome is handed over when it is awaited."""
+
+    def __init__(self, name: str, *arguments: object) -> None:
+        self._outcome: Exception
+        try:
+            self._outcome = StopIteration(_call(name, *arguments))
+        except StudioError as error:
+            self._outcome = error
+            error.caller = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_stack(None)]
+            unawaited.append(error)
+
+    def __await__(self) -> Generator[Any, None, Any]:
+        try:
+            yield self.send(None)
+        except StopIteration as done:
+            return done.value
+
+    def send(self, value: object) -> NoReturn:
+        if self._outcome in unawaited:
+            unawaited.remove(self._outcome)
+        raise self._outcome
+
+    def throw(self, error: Any, *_: object) -> NoReturn:
+        raise error
+
+    def close(self) -> None:
+        """The call has been made already, so there is nothing to abandon."""
+
+
+def _call_model(prompt: str, messages: object = (), maxTokens: int | None = None) -> Reply:  # noqa: N803
+    return Reply("callModel", prompt, messages, maxTokens)
+
+
+def _awaited(name: str) -> Callable[..., Reply]:
+    return lambda *arguments: Reply(name, *arguments)
+
+
+def _log(*values: object) -> None:
+    _call("log", " ".join(map(str, values)))
+
+
+studio = SimpleNamespace(
+    log=_log,
+    toast=lambda text: _call("toast", str(text)),
+    callModel=_call_model,
+    context=SimpleNamespace(readFile=_awaited("context.readFile")),
+    files=SimpleNamespace(**{name: _awaited(f"files.{name}") for name in FILE_CALLS}),
+)
+
+
+class Printed(io.TextIOBase):
+    """Standard output: each finished `print` is a line of the agent's log."""
+
+    _pending = ""
+
+    def write(self, text: str) -> int:
+        self._pending += text
+        if text.endswith("\n"):
+            self.flush()
+        return len(text)
+
+    def flush(self) -> None:
+        pending, self._pending = self._pending, ""
+        if pending:
+            _log(pending.removesuffix("\n"))
+
+
+def sleep(seconds: float, /) -> None:
+    if seconds < 0:
+        raise ValueError("sleep length must be non-negative")
+    _call("sleep", float(seconds))
+
+
+class EventLoop(asyncio.BaseEventLoop):
+    """asyncio's own scheduler without its sockets: there is only ever a timer to wait for."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._selector = self
+
+    def select(self, timeout: float | None) -> list[object]:
+        if timeout is None:
+            raise RuntimeError("the agent awaits something that can never happen")
+        if timeout > 0:
+            sleep(timeout)
+        return []
+
+    def _process_events(self, events: list[object]) -> None:
+        """There are no descriptors, hence no events."""
+
+    def _write_to_self(self) -> None:
+        """There are no other threads to be woken by."""

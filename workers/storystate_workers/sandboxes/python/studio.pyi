@@ -1,0 +1,56 @@
+"""The bridge that StoryState gives to agents written in Python: `from studio import Context, Studio`."""
+
+# ruff: noqa: N802, N803, N815
+
+from collections.abc import Coroutine, Sequence
+from typing import Any, Literal, Protocol, TypeAlias, TypedDict, TypeVar
+
+_T = TypeVar("_T")
+_Reply: TypeAlias = Coroutine[Any, Any, _T]
+
+class StudioError(Exception):
+    """The host refused a bridge call, or could not complete it."""
+
+class _Message(TypedDict):
+    role: Literal["system", "user", "assistant"]
+    content: str
+
+class _Files(Protocol):
+    """The agent's own files. Like its store, they follow the conversation's turns. Lines count from 1."""
+
+    def write(self, path: str, contents: str, /) -> _Reply[None]: ...
+    def append(self, path: str, contents: str, /) -> _Reply[None]: ...
+    def str_replace(self, path: str, old: str, new: str, /) -> _Reply[None]: ...
+    def delete(self, path: str, /) -> _Reply[None]: ...
+    def read(self, path: str, start: int = ..., end: int = ..., /) -> _Reply[str]: ...
+    def read_numbered(self, path: str, start: int = ..., end: int = ..., /) -> _Reply[str]: ...
+    def glob(self, pattern: str, /) -> _Reply[list[str]]: ...
+    def exists(self, path: str, /) -> _Reply[bool]: ...
+
+class _ContextFiles(Protocol):
+    def readFile(self, path: str, /) -> _Reply[str]:
+        """Read one of the character's files whose name begins with a dot."""
+
+class Studio(Protocol):
+    context: _ContextFiles
+    files: _Files
+
+    def log(self, *values: object) -> None:
+        """Add a line to the agent's log, as `print` does."""
+
+    def toast(self, text: str) -> None:
+        """Show a short notice to the player."""
+
+    def callModel(
+        self, prompt: str, messages: Sequence[_Message] = ..., maxTokens: int | None = ...
+    ) -> _Reply[str]:
+        """Needs `@api studio.model` in the manifest."""
+
+class Context(dict[str, Any]):
+    agentId: str
+    characterId: str
+    conversationId: str
+    user: str | None
+    turn: str
+    config: dict[str, Any]
+    """The agent's entry in config.json."""

@@ -1,0 +1,54 @@
+"""The messages between the worker and its sandbox processes."""
+
+import struct
+from enum import IntEnum
+
+import msgspec
+
+# On a parent's control socket: a signal, a child's number and, for an exit, the exit code.
+CONTROL = struct.Struct("!BQi")
+
+
+class Control(IntEnum):
+    READY = 1
+    READY_UNCONFINED = 2
+    FORK = 3
+    KILL = 4
+    EXITED = 5
+
+
+OUT_OF_MEMORY_EXIT = 12
+
+# On a child's socket: this length, then that many bytes of MessagePack.
+LENGTH = struct.Struct("!I")
+
+
+class Start(msgspec.Struct, array_like=True):
+    """The worker's first message. The engine's request is the second, read once these limits hold."""
+
+    cpu_seconds: float
+    memory_bytes: int
+
+
+class HostCall(msgspec.Struct, tag=True, array_like=True):
+    name: str
+    arguments: bytes
+    wants_reply: bool
+
+
+class HostReply(msgspec.Struct, array_like=True):
+    value: bytes = b"null"
+    error: str | None = None
+
+
+class Answer(msgspec.Struct, tag=True, array_like=True):
+    value: msgspec.Raw
+
+
+class EngineFailure(msgspec.Struct, tag=True, array_like=True):
+    detail: str
+
+
+def frame(message: object) -> bytes:
+    body = msgspec.msgpack.encode(message)
+    return LENGTH.pack(len(body)) + body
