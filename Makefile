@@ -18,6 +18,7 @@ run: setup
 	@exec $(BIN)/storystate serve --example examples/innkeeper $(ARGS)
 
 test: setup
+	$(BIN)/python -m storystate_workers.sandboxes.python.build
 	$(BIN)/pytest -n 2 $(ARGS)
 
 lint: setup

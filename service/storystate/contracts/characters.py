@@ -1,0 +1,83 @@
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from storystate.contracts.calls import ToolDefinition
+from storystate.contracts.jobs import Operation
+from storystate.contracts.names import JsonObject
+
+CONFIG_FILE = "config.json"
+INSTRUCTIONS_FILE = "instructions.md"
+DEFAULT_STORE_SUFFIX = ".agent.json"
+
+Scope = Literal["conversation", "user"]
+
+
+class BinaryFile(Struct, forbid_unknown_fields=True):
+    base64: bytes
+
+
+class CharacterUpload(Struct, forbid_unknown_fields=True):
+    config: dict[str, Any] | None = None
+    files: dict[str, str | BinaryFile] = {}
+
+
+class Diagnostic(Struct, frozen=True):
+    path: str
+    line: int | None
+    severity: Literal["error", "warning"]
+    message: str
+
+
+class CommandView(Struct, frozen=True):
+    word: str
+    agent: str
+    usage: str
+
+
+class AgentView(Struct):
+    id: str
+    implementation: str
+    scope: Scope
+    active: bool
+    debug: bool
+
+
+class FileView(Struct):
+    path: str
+    size: int
+
+
+class CharacterView(Struct):
+    id: str
+    config: JsonObject
+    tools: list[ToolDefinition]
+    commands: list[CommandView]
+    diagnostics: list[Diagnostic]
+    unverified: bool
+    agents: list[AgentView]
+    files: list[FileView]
+
+
+class CharacterSummary(Struct):
+    id: str
+
+
+class CharacterPage(Struct):
+    characters: list[CharacterSummary]
+    next_cursor: str | None
+
+
+class SaveCharacter(Operation):
+    files: dict[str, bytes]
+
+
+class EditCharacterFile(Operation):
+    path: str
+    # None deletes the file.
+    content: bytes | None
+    if_match: str | None = None
+
+
+class Acknowledge(Operation):
+    pass

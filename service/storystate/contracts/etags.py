@@ -1,0 +1,16 @@
+from hashlib import blake2b
+
+from storystate.errors import PreconditionFailed
+
+
+def etag_of(content: bytes) -> str:
+    return f'"{blake2b(content, digest_size=12).hexdigest()}"'
+
+
+def check_if_match(header: str | None, what: str, *current: str) -> None:
+    if header is None:
+        return
+    # Proxies that compress an answer mark its tag as weak, and clients send it back that way.
+    given = {tag.strip().removeprefix("W/").strip('"') for tag in header.split(",")}
+    if given.isdisjoint({"*", *(tag.strip('"') for tag in current)}):
+        raise PreconditionFailed(f"{what} has changed since the ETag in If-Match. Read it again, then retry.")

@@ -1,0 +1,65 @@
+"""What the API hands to a worker, and what comes back."""
+
+from typing import Any, ClassVar, Self, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from storystate import exact_json
+from storystate.contracts.limits import Limits
+from storystate.errors import Problem, ProblemDocument, Relayed
+
+T = TypeVar("T")
+
+
+class Operation(Struct):
+    """One kind of work. Its class name picks the worker's handler."""
+
+    # A read-only operation skips the line of writes, and whatever it changes is dropped.
+    read_only: ClassVar[bool] = False
+
+
+class Caller(Struct, frozen=True, array_like=True):
+    tenant: str
+    namespace: str
+    limits: Limits
+    # Set when the caller's key is bound to one user.
+    user: str | None = None
+
+
+class Job(Struct, array_like=True):
+    function: str
+    caller: Caller
+    # The id of the conversation or character that the operation is about.
+    subject: str
+    operation: msgspec.Raw
+    trace: dict[str, str] = {}
+
+
+class Reply(Struct, array_like=True):
+    """An HTTP answer, encoded once by the worker so that a repeated request gets the same bytes."""
+
+    status: int
+    body: bytes = b""
+    etag: str | None = None
+
+    @classmethod
+    def of(cls, answer: Any, status: int = 200, etag: str | None = None) -> Self:
+        return cls(status, exact_json.encode(answer), etag)
+
+    @classmethod
+    def failure(cls, problem: Problem) -> Self:
+        return cls.of(problem.document(), problem.status)
+
+    @property
+    def is_final(self) -> bool:
+        """Whether a retry with the same idempotency key should get this answer again."""
+        return self.status < 500 and self.status != 429
+
+    def checked(self) -> Self:
+        if self.status >= 400:
+            raise Relayed(msgspec.json.decode(self.body, type=ProblemDocument))
+        return self
+
+    def decode(self, kind: type[T]) -> T:
+        return msgspec.json.decode(self.checked().body, type=kind)

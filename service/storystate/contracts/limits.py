@@ -1,0 +1,38 @@
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+MIB = 1024 * 1024
+
+Count = Annotated[int, Meta(ge=1, le=2**53)]
+Seconds = Annotated[float, Meta(gt=0, le=10**9)]
+
+
+class Limits(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """A tenant's limits. Only those that differ from the defaults are stored or sent with a job."""
+
+    request_bytes: Count = MIB
+    large_request_bytes: Count = 16 * MIB
+    file_bytes: Count = 16 * MIB
+    character_bytes: Count = 64 * MIB
+    character_files: Count = 2_000
+    json_depth: Annotated[int, Meta(ge=8, le=200)] = 64
+    batch_calls: Count = 128
+    script_lines: Count = 10_000
+    store_items: Count = 100_000
+    custom_store_bytes: Count = 4 * MIB
+    agent_files_bytes: Count = 16 * MIB
+    tool_result_chars: Annotated[int, Meta(ge=500, le=2**53)] = 16_000
+    preload_budget: Count = 16_000
+    cpu_seconds: Seconds = 1
+    run_cpu_seconds: Seconds = 5
+    memory_bytes: Count = 64 * MIB
+    call_seconds: Seconds = 60
+    run_wait_seconds: Seconds = 24 * 3600
+    lua_log_events: Count = 16_384
+    requests_per_second: Count = 2_000
+    concurrent_jobs: Count = 64
+    queued_jobs: Count = 4_000
+    concurrent_sandboxes: Count = 8
+    stored_bytes: Count = 4096 * MIB
+    model_tokens_per_day: Count = 50_000_000

@@ -1,0 +1,87 @@
+from datetime import datetime
+from enum import StrEnum
+from typing import Annotated, Any
+
+from msgspec import UNSET, Meta, Struct, UnsetType
+
+from storystate.contracts.names import Id
+
+
+class Role(StrEnum):
+    OPERATOR = "operator"
+    AUTHOR = "author"
+    PLAYER = "player"
+    MONITOR = "monitor"
+
+
+class Provider(Struct, frozen=True, forbid_unknown_fields=True):
+    """An OpenAI-compatible API."""
+
+    url: Annotated[str, Meta(pattern=r"^https?://[^\s/]\S*$(?!\n)")]
+    key: Annotated[str, Meta(pattern=r"^[!-~]+$(?!\n)")] | None = None
+    model: str | None = None
+
+
+class NewTenant(Struct, forbid_unknown_fields=True):
+    id: Id
+
+
+class TenantChange(Struct, forbid_unknown_fields=True):
+    """Null puts a limit, the provider or the list of models back to its default."""
+
+    limits: dict[str, Any] = {}
+    provider: Provider | UnsetType | None = UNSET
+    models: list[str] | UnsetType | None = UNSET
+
+
+class ProviderView(Struct):
+    url: str
+    model: str | None
+    has_key: bool
+
+
+class TenantView(Struct):
+    id: str
+    created: datetime
+    limits: dict[str, float]
+    provider: ProviderView | None
+    models: list[str] | None
+
+
+class TenantPage(Struct):
+    tenants: list[TenantView]
+    next_cursor: str | None
+
+
+class NewKey(Struct, forbid_unknown_fields=True):
+    role: Role
+    user: Id | None = None
+    conversation: Id | None = None
+    tenant: Annotated[Id | None, Meta(description="For the operator: whose key to make.")] = None
+
+
+class IssuedKey(Struct):
+    """The only time that the secret is shown."""
+
+    id: str
+    key: str
+
+
+class KeyView(Struct):
+    id: str
+    role: Role
+    user: str | None
+    conversation: str | None
+    created: datetime
+
+
+class KeyPage(Struct):
+    keys: list[KeyView]
+    next_cursor: str | None
+
+
+class Identity(Struct):
+    role: Role
+    tenant: str | None
+    user: str | None
+    conversation: str | None

@@ -1,0 +1,47 @@
+"""JSON in which decimals and large integers keep every digit."""
+
+from array import array
+from decimal import Decimal
+from itertools import accumulate
+from typing import Any
+
+import msgspec
+
+encode = msgspec.json.Encoder(decimal_format="number").encode
+_decode = msgspec.json.Decoder(float_hook=Decimal).decode
+
+_BRACKETS_AS_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
+_ALL_BUT_BRACKETS = bytes(set(range(256)) - set(b"[{]}"))
+
+
+class BadJson(ValueError):
+    """The message completes a sentence such as "The body is ..."."""
+
+
+class TooDeep(BadJson):
+    pass
+
+
+def decode(data: bytes, max_depth: int | None = None) -> Any:
+    """Pass `max_depth` for any text that comes from outside."""
+    if max_depth is not None and nests_deeper(data, max_depth):
+        raise TooDeep(f"nested more than {max_depth} levels deep (limit json_depth)")
+    try:
+        return _decode(data)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise BadJson(f"not valid JSON: {error}") from None
+    except ArithmeticError:
+        raise BadJson("not usable JSON: a number's exponent is out of range") from None
+
+
+def nests_deeper(data: bytes, limit: int) -> bool:
+    if data.count(b"[") + data.count(b"{") <= limit:
+        return False
+    outside_strings = b"".join(data.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"')[::2])
+    steps = array("b", outside_strings.translate(_BRACKETS_AS_STEPS, _ALL_BUT_BRACKETS))
+    return any(map(limit.__lt__, accumulate(steps)))
+
+
+def pretty(data: bytes) -> bytes:
+    """The form in which JSON is saved as a file for people to edit."""
+    return msgspec.json.format(data, indent=2) + b"\n"

@@ -1,0 +1,43 @@
+"""Configuration. Each field is read from the variable STORYSTATE_ + its name in capitals."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+import msgspec
+from msgspec import Meta
+
+PREFIX = "STORYSTATE_"
+
+
+class StartupError(Exception):
+    """The operator has to fix something before the service can run."""
+
+
+class FromEnvironment(msgspec.Struct, frozen=True, kw_only=True, rename=lambda name: PREFIX + name.upper()):
+    """A feature with settings of its own declares them in a subclass, next to its code."""
+
+    @classmethod
+    def load(cls) -> Self:
+        given = {name: value for name, value in os.environ.items() if value}
+        try:
+            return msgspec.convert(given, cls, strict=False, dec_hook=lambda kind, text: kind(text))
+        except msgspec.ValidationError as error:
+            raise StartupError(f"A setting is wrong: {error}") from None
+
+
+class Settings(FromEnvironment, frozen=True, kw_only=True):
+    redis_url: str | None = None
+    data_dir: Path = Path(".storystate")
+    admin_key: str | None = None
+    job_timeout: Annotated[float, Meta(gt=0)] = 90
+    worker_jobs: Annotated[int, Meta(ge=1)] = 256
+    queue_size: Annotated[int, Meta(ge=1)] = 20_000
+    drain_seconds: Annotated[int, Meta(ge=1)] = 20
+    allow_unconfined: bool = False
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    def require_redis_url(self) -> str:
+        if self.redis_url is None:
+            raise StartupError(f"Set {PREFIX}REDIS_URL, or use `storystate serve`, which starts a Redis.")
+        return self.redis_url

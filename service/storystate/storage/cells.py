@@ -1,0 +1,204 @@
+"""A shelf as one unit of work sees it: read lazily, with its own writes held back until the commit."""
+
+import math
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
+from operator import attrgetter
+from typing import NamedTuple
+
+from storystate.storage import shelves
+from storystate.storage.database import Database
+from storystate.storage.keys import Shelf
+from storystate.storage.shelves import Cell, Change, Changes, Reading
+
+PAGE_SIZE = 2000
+
+# Given the mark of a reading, the changes that turn what was read into the state that is wanted.
+Lens = Callable[[bytes | None], Awaitable[Changes]]
+
+
+class Row(NamedTuple):
+    key: str
+    position: int
+    value: bytes
+
+
+class Cells:
+    def __init__(self, database: Database, shelf: Shelf, last_position: int, lens: Lens | None) -> None:
+        """Without a lens the shelf is new, and nothing is read from Redis."""
+        self._database = database
+        self._shelf = shelf
+        self._lens = lens
+        self.last_position = last_position
+        # Counts writes, also of an equal value, and not those that were rolled back.
+        self.writes = 0
+        self._known: defaultdict[str, dict[str, Cell | None]] = defaultdict(dict)
+        self._totals: dict[str, int] = {}
+        self._staged: defaultdict[str, dict[str, Cell | None]] = defaultdict(dict)
+        self._growth: defaultdict[str, int] = defaultdict(int)
+        self._undo: list[tuple[str, str, Cell | None]] = []
+
+    async def get(self, collection: str, key: str) -> bytes | None:
+        await self.fetch(collection, (key,))
+        cell = self._current(collection, key)
+        return cell and cell.value
+
+    async def get_many(self, collection: str, keys: Sequence[str]) -> list[bytes | None]:
+        await self.fetch(collection, keys)
+        return [(cell := self._current(collection, key)) and cell.value for key in keys]
+
+    async def row(self, collection: str, key: str) -> Row | None:
+        await self.fetch(collection, (key,))
+        cell = self._current(collection, key)
+        return cell and Row(key, *cell)
+
+    async def count(self, collection: str) -> int:
+        if collection not in self._totals:
+            await self._get(collection, ())
+        return self._totals[collection] + self._growth[collection]
+
+    async def scan(
+        self, collection: str, limit: int | None = None, *, after: int | None = None, reverse: bool = False
+    ) -> list[Row]:
+        """Rows in order of position, beginning beyond the position `after` in the direction of the scan."""
+        rows: list[Row] = []
+        while limit is None or len(rows) < limit:
+            size = PAGE_SIZE if limit is None else min(PAGE_SIZE, limit - len(rows) + self._hidden(collection))
+            page, after = await self._stretch(collection, after, size, reverse)
+            rows += page
+            if after is None:
+                break
+        return rows[:limit]
+
+    async def page(
+        self, collection: str, after: int | None, limit: int, *, reverse: bool = False
+    ) -> tuple[list[Row], int | None]:
+        """Up to `limit` rows, and the `after` of the next page if there is one."""
+        rows = await self.scan(collection, limit + 1, after=after, reverse=reverse)
+        return rows[:limit], rows[limit - 1].position if len(rows) > limit else None
+
+    async def fetch(self, collection: str, keys: Sequence[str]) -> None:
+        """Read cells in one round trip, ahead of getting or putting them one by one."""
+        known = self._known[collection]
+        missing = [key for key in keys if key not in known]
+        for start in range(0, len(missing), PAGE_SIZE):
+            await self._get(collection, missing[start : start + PAGE_SIZE])
+
+    async def put(self, collection: str, key: str, value: bytes, *, move_to_end: bool = False) -> None:
+        await self.fetch(collection, (key,))
+        cell = self._current(collection, key)
+        position = self._next_position() if cell is None or move_to_end else cell.position
+        self._write(collection, key, Cell(position, value))
+
+    def append(self, collection: str, value: bytes) -> str:
+        """Add a cell under a key of its own, without reading anything."""
+        position = self._next_position()
+        key = str(position)
+        self._known[collection][key] = None
+        self._write(collection, key, Cell(position, value))
+        return key
+
+    def adopt(self, collection: str, cells: dict[str, Cell]) -> None:
+        """Fill a new shelf's collection from another shelf, keeping the positions."""
+        self._known[collection] = dict.fromkeys(cells)
+        for key, cell in cells.items():
+            self._write(collection, key, cell)
+            self.last_position = max(self.last_position, cell.position)
+
+    async def delete(self, collection: str, key: str) -> bool:
+        await self.fetch(collection, (key,))
+        existed = self._current(collection, key) is not None
+        if existed:
+            self._write(collection, key, None)
+        return existed
+
+    async def trim(self, collection: str, keep: int = 0) -> None:
+        """Delete the oldest cells beyond `keep`."""
+        excess = await self.count(collection) - keep
+        if excess > 0:
+            for row in await self.scan(collection, excess):
+                self._write(collection, row.key, None)
+
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        """Take back the writes made inside if an exception leaves."""
+        depth = len(self._undo)
+        try:
+            yield
+        except BaseException:
+            while len(self._undo) > depth:
+                self._stage(*self._undo.pop())
+                self.writes -= 1
+            raise
+
+    def changes(self) -> Changes:
+        changes: Changes = {}
+        for collection, staged in self._staged.items():
+            known = self._known[collection]
+            if changed := {key: Change(known[key], cell) for key, cell in staged.items() if cell != known[key]}:
+                changes[collection] = changed
+        return changes
+
+    def _next_position(self) -> int:
+        self.last_position += 1
+        return self.last_position
+
+    def _current(self, collection: str, key: str) -> Cell | None:
+        staged = self._staged[collection]
+        return staged[key] if key in staged else self._known[collection][key]
+
+    def _hidden(self, collection: str) -> int:
+        """Roughly how many stored rows a scan will find deleted."""
+        return max(0, -self._growth[collection])
+
+    def _write(self, collection: str, key: str, cell: Cell | None) -> None:
+        self._undo.append((collection, key, self._current(collection, key)))
+        self._stage(collection, key, cell)
+        self.writes += 1
+
+    def _stage(self, collection: str, key: str, cell: Cell | None) -> None:
+        self._growth[collection] += (cell is not None) - (self._current(collection, key) is not None)
+        self._staged[collection][key] = cell
+
+    async def _get(self, collection: str, keys: Sequence[str]) -> None:
+        known = self._known[collection]
+        if self._lens is None or self._totals.get(collection) == 0:
+            self._totals[collection] = 0
+            known.update(dict.fromkeys(keys))
+            return
+        reading = await shelves.get(self._database, self._shelf, collection, keys)
+        corrections = await self._corrections(collection, reading, self._lens)
+        for key, cell in reading.cells.items():
+            known[key] = corrections[key].after if key in corrections else cell
+
+    async def _corrections(self, collection: str, reading: Reading, lens: Lens) -> dict[str, Change]:
+        corrections = (await lens(reading.mark)).get(collection, {})
+        if collection not in self._totals:
+            growth = sum((after is not None) - (before is not None) for before, after in corrections.values())
+            self._totals[collection] = reading.total + growth
+        return corrections
+
+    async def _stretch(
+        self, collection: str, after: int | None, size: int, reverse: bool
+    ) -> tuple[list[Row], int | None]:
+        """The rows in the next stretch of positions, and where that stretch ends unless it is the last."""
+        cells: dict[str, Cell | None] = {}
+        end = None
+        if self._lens is not None:
+            reading = await shelves.scan(self._database, self._shelf, collection, after, size, reverse)
+            cells = reading.cells
+            if size == len(cells) < reading.total and (last := next(reversed(cells.values()))):
+                end = last.position
+            corrections = await self._corrections(collection, reading, self._lens)
+            cells.update({key: change.after for key, change in corrections.items()})
+            # What was read first stays: a write is journalled against the value that it was computed from.
+            known = self._known[collection]
+            known.update({key: cell for key, cell in cells.items() if key not in known})
+        cells.update(self._staged[collection])
+        sign = -1 if reverse else 1
+        low = -math.inf if after is None else sign * after
+        high = math.inf if end is None else sign * end
+        rows = [Row(key, *cell) for key, cell in cells.items() if cell and low < sign * cell.position <= high]
+        rows.sort(key=attrgetter("position"), reverse=reverse)
+        return rows, end

@@ -1,0 +1,224 @@
+"""One conversation, opened at one turn for one unit of work."""
+
+import secrets
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any, Self
+
+import msgspec
+from msgspec import Struct
+
+from storystate.contracts.conversations import START, ConversationView, ForkSource
+from storystate.contracts.etags import etag_of
+from storystate.contracts.jobs import Caller
+from storystate.contracts.names import check_id
+from storystate.errors import Conflict, Invalid, NotFound
+from storystate.storage import events, shelves
+from storystate.storage.cells import Cells
+from storystate.storage.database import Database, Script
+from storystate.storage.format import FORMAT_VERSION
+from storystate.storage.journal import Journal, encode_commit, mark_of
+from storystate.storage.keys import Namespace
+from storystate.storage.shelves import Changes
+from storystate.storage.transaction import Transaction
+from storystate.storage.turns import Turn, Turns
+
+_READ_ROOT = Script("root", "read_root")
+
+
+class ConversationRecord(Struct, kw_only=True):
+    format: int = FORMAT_VERSION
+    id: str
+    character: str
+    user: str | None
+    source: ForkSource | None = None
+    created: datetime = msgspec.field(default_factory=lambda: datetime.now(UTC))
+    # Tells this conversation from an earlier one that had the same id.
+    epoch: str = msgspec.field(default_factory=lambda: secrets.token_hex(6))
+    revision: int = 0
+    head: str = START
+    # The commit whose state the shelf holds. Usually the head's.
+    shelved: int = 0
+    last_commit: int = 0
+    last_state_position: int = 0
+    last_record_position: int = 0
+    last_event: int = 0
+    bytes: int = 0
+
+    @property
+    def version(self) -> str | None:
+        return f"{self.epoch}:{self.revision}" if self.revision else None
+
+    def view(self) -> ConversationView:
+        return ConversationView(self.id, self.character, self.user, self.head, self.created)
+
+
+decode_record = msgspec.json.Decoder(ConversationRecord).decode
+
+
+class Conversation:
+    """`state` follows the turns and is journalled. `records` (turns, message texts, logs) never rewinds.
+
+    Call `enter` or `visit` once to choose the turn, then read and write, then `save`.
+    """
+
+    state: Cells
+    turn_id: str
+    turn: Turn
+
+    def __init__(self, database: Database, caller: Caller, record: ConversationRecord, character_version: str) -> None:
+        self.database = database
+        self.caller = caller
+        self.record = record
+        self.character_version = character_version
+        self.namespace = Namespace(caller.namespace)
+        self.keys = self.namespace.conversation(record.id)
+        self.journal = Journal(database, self.keys, record.epoch)
+        self._is_new = record.version is None
+        lens = None if self._is_new else self._unchanged
+        self.records = Cells(database, self.keys.records, record.last_record_position, lens)
+        self.turns = Turns(self.records)
+        self._head_before = record.head
+        self._events: list[tuple[str, Any]] = []
+        self._dropped_commits: dict[int, int] = {}
+
+    @classmethod
+    async def find(
+        cls, database: Database, caller: Caller, conversation_id: str, root: list[bytes] | None = None
+    ) -> Self | None:
+        key = Namespace(caller.namespace).conversation(conversation_id).root
+        root = root or await database.run(_READ_ROOT, (key,))
+        return None if root is None else cls(database, caller, decode_record(root[0]), root[1].decode())
+
+    @classmethod
+    async def open(
+        cls, database: Database, caller: Caller, conversation_id: str, root: list[bytes] | None = None
+    ) -> Self:
+        conversation = await cls.find(database, caller, conversation_id, root)
+        if conversation is None or caller.user not in (None, conversation.record.user):
+            raise NotFound.named("conversation", conversation_id)
+        return conversation
+
+    @classmethod
+    async def create(
+        cls, database: Database, caller: Caller, record: ConversationRecord, character_version: str
+    ) -> Self:
+        conversation = cls(database, caller, record, character_version)
+        await conversation.turns.put(START, Turn(None, 0, 0))
+        await conversation.visit()
+        return conversation
+
+    async def visit(self, turn_id: str | None = None) -> None:
+        """Choose a turn that exists."""
+        self.turn_id = turn_id or self.record.head
+        self.turn = await self.turns.get(self.turn_id)
+        lens = None if self._is_new else partial(self.journal.changes, target=self.turn.commit)
+        self.state = Cells(self.database, self.keys.state, self.record.last_state_position, lens)
+
+    async def enter(self, turn_id: str | None, parent: str | None, *, pending: bool = False) -> None:
+        """Choose a turn, beginning it if it is new. A pending turn does not become the head."""
+        if turn_id is None:
+            if parent is not None:
+                raise Invalid("`parent` says where a new turn begins, so it needs `turn` too.")
+            await self.visit()
+            return
+        await self.turns.fetch(turn_id, parent or self.record.head)
+        known = await self.turns.find(turn_id)
+        if known is None:
+            await self._begin(check_id("turn", turn_id), parent or self.record.head, pending)
+        elif parent not in (None, known.parent):
+            raise Conflict(
+                f"Turn {turn_id!r} began from {known.parent!r}, not from {parent!r}. "
+                "Give each attempt at a reply a new turn id."
+            )
+        await self.visit(turn_id)
+
+    def move_head(self) -> None:
+        """Make the chosen turn the head."""
+        if self.turn.status != "pending":
+            self.record.head = self.turn_id
+
+    async def head_etag(self) -> str:
+        head = await self.turns.get(self.record.head)
+        return etag_of(f"{self.record.epoch}:{head.commit}:{self.record.head}".encode())
+
+    def announce(self, kind: str, data: Any) -> None:
+        """Add to the event stream, if the work commits."""
+        self._events.append((kind, data))
+
+    def drop_commit(self, number: int, size: int) -> None:
+        self._dropped_commits[number] = size
+
+    async def save(self, transaction: Transaction) -> None:
+        record = self.record
+        if record.head != self._head_before:
+            self.announce("head", {"turn": record.head})
+        changes, noted = self.state.changes(), self.records.changes()
+        if not (changes or noted or self._events):
+            return
+        # Deleting and rewinding take room too, in the journal and on the shelf, and must work past the quota.
+        adds = bool(changes or noted) and shelves.size_change(changes) + shelves.size_change(noted) >= 0
+        transaction.require(self.keys.root, "version", record.version)
+        growth = await self._save_state(transaction, changes)
+        growth += shelves.write(transaction, self.keys.records, self.records.changes())
+        record.last_event = events.write(transaction, self.keys, record.last_event, self._events)
+        record.last_state_position = self.state.last_position
+        record.last_record_position = self.records.last_position
+        record.bytes += growth
+        record.revision += 1
+        transaction.add(
+            *("HSET", self.keys.root, "record", msgspec.json.encode(record)),
+            *("version", record.version or "", "mark", mark_of(record.epoch, record.shelved)),
+        )
+        transaction.charge(self.namespace, growth, self.caller.limits if adds else None)
+        if self._is_new:
+            self._register(transaction)
+
+    async def _begin(self, turn_id: str, parent_id: str, pending: bool) -> None:
+        parent = await self.turns.find(parent_id)
+        if parent is None or parent.status == "pending":
+            raise NotFound(
+                f"The parent {parent_id!r} is not a turn of this conversation. "
+                f"Name an earlier turn, or {START!r} for the beginning."
+            )
+        turn = Turn(parent_id, parent.commit, parent.commit, status="pending" if pending else "complete")
+        await self.turns.put(turn_id, turn)
+        if not pending:
+            self.record.head = turn_id
+
+    async def _save_state(self, transaction: Transaction, changes: Changes) -> int:
+        record, turn = self.record, self.turn
+        if self._is_new:
+            # The first state has nothing before it to go back to.
+            record.shelved = turn.commit
+            return shelves.write(transaction, self.keys.state, changes)
+        if not (changes or self.turn_id == record.head):
+            return 0
+        path = await self.journal.changes(mark_of(record.epoch, record.shelved), turn.commit)
+        growth = shelves.write(transaction, self.keys.state, shelves.compose(path, changes))
+        if changes:
+            commit = encode_commit(turn.commit, changes)
+            turn.commit = record.last_commit = record.last_commit + 1
+            transaction.add("HSET", self.keys.journal, turn.commit, commit)
+            await self.turns.put(self.turn_id, turn)
+            growth += len(commit)
+        record.shelved = turn.commit
+        transaction.add_many("HDEL", self.keys.journal, list(self._dropped_commits))
+        return growth - sum(self._dropped_commits.values())
+
+    def _register(self, transaction: Transaction) -> None:
+        record = self.record
+        character = self.namespace.character(record.character)
+        transaction.require(character.root, "version", self.character_version)
+        transaction.add("HSET", self.keys.root, "character", character.root)
+        for index in indexes_of(self.namespace, record):
+            transaction.add("ZADD", index, 0, record.id)
+
+    async def _unchanged(self, mark: bytes | None) -> Changes:
+        self.journal.commit_at(mark)
+        return {}
+
+
+def indexes_of(namespace: Namespace, record: ConversationRecord) -> list[str]:
+    by_user = [] if record.user is None else [namespace.user(record.user).conversations]
+    return [namespace.conversations, namespace.character(record.character).conversations, *by_user]

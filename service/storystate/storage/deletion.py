@@ -1,0 +1,96 @@
+"""Deleting. What an owner holds goes first and the owner last, so an interrupted deletion can be repeated."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from storystate.errors import NotFound
+from storystate.storage import api_keys, indexes, keys
+from storystate.storage.characters import decode_character
+from storystate.storage.conversation import ConversationRecord, decode_record, indexes_of
+from storystate.storage.database import Database
+from storystate.storage.keys import Namespace
+from storystate.storage.shared_state import decode_shared_record
+from storystate.storage.tenants import Tenant
+from storystate.storage.transaction import Transaction, until_fresh
+
+AT_ONCE = 100
+
+
+def remove_conversation(transaction: Transaction, namespace: Namespace, record: ConversationRecord) -> None:
+    conversation = namespace.conversation(record.id)
+    transaction.require(conversation.root, "version", record.version)
+    transaction.add("UNLINK", *conversation.all())
+    transaction.unlink_listed(keys.kept_replies(conversation.root))
+    for index in indexes_of(namespace, record):
+        transaction.add("ZREM", index, record.id)
+    transaction.charge(namespace, -record.bytes)
+    transaction.add("PUBLISH", conversation.events, "")
+
+
+@until_fresh
+async def delete_conversation(database: Database, namespace: Namespace, conversation_id: str) -> None:
+    if stored := await database.call("HGET", namespace.conversation(conversation_id).root, "record"):
+        transaction = Transaction()
+        remove_conversation(transaction, namespace, decode_record(stored))
+        await transaction.commit(database)
+
+
+@until_fresh
+async def delete_shared_state(database: Database, namespace: Namespace, character_id: str, user: str) -> None:
+    shelf = namespace.shared(character_id, user)
+    if stored := await database.call("HGET", shelf.owner, "record"):
+        transaction = Transaction()
+        transaction.require(shelf.owner, "record", stored)
+        transaction.add("UNLINK", shelf.owner, shelf.values, shelf.order)
+        transaction.add("ZREM", namespace.character(character_id).users, user)
+        transaction.add("ZREM", namespace.user(user).characters, character_id)
+        transaction.charge(namespace, -decode_shared_record(stored).bytes)
+        await transaction.commit(database)
+
+
+@until_fresh
+async def delete_character(database: Database, namespace: Namespace, character_id: str) -> None:
+    character = namespace.character(character_id)
+    await _each(database, character.conversations, partial(delete_conversation, database, namespace))
+    await _each(database, character.users, partial(delete_shared_state, database, namespace, character_id))
+    if stored := await database.call("HGET", character.root, "record"):
+        record = decode_character(stored)
+        transaction = Transaction()
+        transaction.require(character.root, "version", record.version)
+        transaction.require_gone(character.conversations)
+        transaction.require_gone(character.users)
+        transaction.add("UNLINK", character.root, character.blobs)
+        transaction.unlink_listed(keys.kept_replies(character.root))
+        transaction.add("ZREM", namespace.characters, character_id)
+        transaction.charge(namespace, -record.bytes)
+        await transaction.commit(database)
+
+
+@until_fresh
+async def delete_tenant(database: Database, tenant: Tenant) -> None:
+    namespace = Namespace(tenant.namespace)
+    await _each(database, namespace.api_keys, partial(_revoke, database))
+    await _each(database, namespace.characters, partial(delete_character, database, namespace))
+    transaction = Transaction()
+    root = keys.tenant(tenant.id)
+    transaction.require(root, "namespace", tenant.namespace, NotFound.named("tenant", tenant.id))
+    transaction.require_gone(namespace.api_keys)
+    transaction.require_gone(namespace.characters)
+    transaction.add("UNLINK", root, namespace.usage)
+    transaction.add("ZREM", keys.TENANTS, tenant.id)
+    await transaction.commit(database)
+
+
+async def _revoke(database: Database, key_id: str) -> None:
+    if key := await api_keys.find(database, key_id):
+        await api_keys.revoke(database, key)
+
+
+async def _each(database: Database, index: str, delete: Callable[[str], Awaitable[None]]) -> None:
+    after = None
+    while True:
+        names, after = await indexes.page(database, index, after, AT_ONCE)
+        await asyncio.gather(*map(delete, names))
+        if after is None:
+            return

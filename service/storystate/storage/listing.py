@@ -1,0 +1,24 @@
+from storystate.contracts.conversations import ConversationView
+from storystate.storage import indexes
+from storystate.storage.conversation import decode_record
+from storystate.storage.database import Database
+from storystate.storage.keys import Namespace
+
+
+async def list_conversations(
+    database: Database,
+    namespace: Namespace,
+    character: str | None,
+    user: str | None,
+    after: str | None,
+    limit: int,
+) -> tuple[list[ConversationView], str | None]:
+    """With both filters a page can be short, or empty, and still have a next one."""
+    index = namespace.conversations
+    if user is not None:
+        index = namespace.user(user).conversations
+    elif character is not None:
+        index = namespace.character(character).conversations
+    ids, end = await indexes.page(database, index, after, limit)
+    stored = await indexes.records(database, (namespace.conversation(name).root for name in ids))
+    return [record.view() for record in map(decode_record, stored) if character in (None, record.character)], end

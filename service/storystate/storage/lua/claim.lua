@@ -1,0 +1,16 @@
+-- A claimed job stays in the queue, due again when its lease ends, in case its worker dies.
+local room, lease = tonumber(ARGV[1]), tonumber(ARGV[2])
+
+local due = redis.call('ZRANGEBYSCORE', DUE, '-inf', now, 'LIMIT', 0, room + 1)
+local claims = {}
+for i = 1, math.min(room, #due) do
+  local id = due[i]
+  redis.call('ZADD', DUE, now + lease, id)
+  local attempt = redis.call('HINCRBY', JOB .. id, 'attempts', 1)
+  local payload, deadline, owner = unpack(redis.call('HMGET', JOB .. id, 'payload', 'deadline', 'owner'))
+  claims[i] = { id, payload, attempt, deadline - now, read_root(owner) }
+end
+if #due > room then
+  wake_a_worker()
+end
+return claims

@@ -1,0 +1,36 @@
+local id, payload, waiter, owner, lane, counts, slots, tenant_size, queue_size, timeout, reply_key, fingerprint =
+  unpack(ARGV)
+
+if fingerprint ~= '' then
+  local first_fingerprint, first_id, reply = unpack(redis.call('HMGET', reply_key, 'fingerprint', 'job', 'reply'))
+  local first = first_id and not reply and read_job(first_id)
+  if (reply or first) and first_fingerprint ~= fingerprint then
+    return { 'mismatch' }
+  elseif reply then
+    return { 'answered', reply }
+  elseif first then
+    redis.call('HSET', JOB .. first_id, 'waiters', first.waiters .. ' ' .. waiter)
+    return { 'queued', first_id }
+  end
+end
+
+if not has_worker() then
+  return { 'no-worker' }
+elseif tonumber(redis.call('HGET', counts, 'queued') or 0) >= tonumber(tenant_size) then
+  return { 'tenant-full' }
+elseif redis.call('ZCARD', JOBS) >= tonumber(queue_size) then
+  return { 'full' }
+end
+
+redis.call('HSET', JOB .. id, 'payload', payload, 'owner', owner, 'lane', lane, 'counts', counts, 'slots', slots,
+  'reply_key', reply_key, 'fingerprint', fingerprint, 'deadline', now + timeout, 'waiters', waiter)
+redis.call('ZADD', JOBS, now, id)
+redis.call('HINCRBY', counts, 'queued', 1)
+if fingerprint ~= '' then
+  redis.call('HSET', reply_key, 'fingerprint', fingerprint, 'job', id)
+  redis.call('PEXPIRE', reply_key, timeout * 2)
+end
+if lane == '' or redis.call('RPUSH', lane, id) == 1 then
+  admit(id, counts, slots)
+end
+return { 'queued', id }

@@ -1,0 +1,7 @@
+local worker, lease = ARGV[1], tonumber(ARGV[2])
+
+redis.call('ZREMRANGEBYSCORE', WORKERS, '-inf', now)
+redis.call('ZADD', WORKERS, now + lease, worker)
+for i = 3, #ARGV do
+  redis.call('ZADD', DUE, 'XX', now + lease, ARGV[i])
+end

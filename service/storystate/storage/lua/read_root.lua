@@ -1,0 +1,1 @@
+return read_root(KEYS[1])

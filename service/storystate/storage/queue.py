@@ -1,0 +1,151 @@
+"""The job queue's side in Redis. lua/lanes.lua explains how a job moves through it."""
+
+import asyncio
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import msgspec
+from redis.exceptions import NoScriptError
+
+from storystate.contracts.jobs import Caller, Reply
+from storystate.errors import Invalid, Throttled, TimedOut, Unavailable
+from storystate.storage import keys
+from storystate.storage.database import ANSWER_SECONDS, Database, Script, pack
+from storystate.storage.transaction import Transaction
+
+LEASE_MS = 4_000
+WAKE_SECONDS = 0.5
+# Long enough for a caller who missed the published reply to come and look.
+REPLY_KEEP_MS = 30_000
+IDEMPOTENCY_KEEP_MS = 24 * 3600 * 1000
+
+_KEYS = (keys.QUEUE, keys.WAKE, keys.JOBS, keys.WORKERS, keys.JOB_PREFIX)
+_ENQUEUE = Script("lanes", "enqueue")
+_CLAIM = Script("lanes", "root", "claim")
+_FINISH = Script("lanes", "transaction", "finish")
+_CHECK = Script("lanes", "check")
+_HEARTBEAT = Script("lanes", "heartbeat")
+_STATE = Script("lanes", "queue_state")
+
+NO_WORKER = "No worker is running. Retry shortly, and tell the operator if it lasts."
+LATE = Reply.failure(TimedOut("The work did not finish before its deadline, and changed nothing. Retry it."))
+_WITHDRAWALS = [msgspec.msgpack.encode(reply) for reply in (Reply.failure(Unavailable(NO_WORKER)), LATE)]
+
+
+class Idempotency(NamedTuple):
+    key: str
+    # Tells a repeat of the first request from another request under the same key.
+    fingerprint: str
+
+
+class Ticket(NamedTuple):
+    """One caller's place in the queue."""
+
+    id: str
+    channel: str
+    owner: str
+    in_lane: bool
+    idempotency: Idempotency | None
+
+    @property
+    def reply_key(self) -> str:
+        if not self.in_lane:
+            return ""
+        return keys.kept_reply(self.owner, keys.digest(self.idempotency.key) if self.idempotency else self.id)
+
+
+class Claim(NamedTuple):
+    id: str
+    payload: bytes
+    attempt: int
+    ms_left: int
+    # The conversation's root, read with the claim to save a round trip.
+    root: list[bytes] | None
+
+
+class QueueState(NamedTuple):
+    workers: int
+    jobs: int
+    oldest_ms: int
+
+
+class JobQueue:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def enqueue(
+        self, ticket: Ticket, caller: Caller, payload: bytes, timeout_ms: int, queue_size: int
+    ) -> str | bytes:
+        """The id of the job to wait for, or the reply that an earlier one left under the same key."""
+        limits = caller.limits
+        status, *result = await self._database.run(
+            _ENQUEUE,
+            _KEYS,
+            *(ticket.id, payload, f"{ticket.channel} {ticket.id}"),
+            *(ticket.owner, keys.lane(ticket.owner) if ticket.in_lane else ""),
+            *(keys.Namespace(caller.namespace).job_counts, limits.concurrent_jobs, limits.queued_jobs),
+            *(queue_size, timeout_ms),
+            *(ticket.reply_key, ticket.idempotency.fingerprint if ticket.idempotency else ""),
+        )
+        match status:
+            case b"queued":
+                return str(result[0], "ascii")
+            case b"answered":
+                return bytes(result[0])
+            case b"mismatch":
+                raise Invalid("This Idempotency-Key was used for a different request. Send a new key.")
+            case b"tenant-full":
+                raise Throttled(
+                    f"The tenant has {limits.queued_jobs:,} requests waiting (limit queued_jobs). Retry shortly."
+                )
+            case b"full":
+                raise Unavailable("The service has more work waiting than it accepts. Retry shortly.")
+        raise Unavailable(NO_WORKER)
+
+    async def check(self, ticket: Ticket, job_id: str) -> bytes | None:
+        """The stored reply; empty if the job had no effect and may be sent again; None while it waits."""
+        status, *result = await self._database.run(_CHECK, _KEYS, job_id, ticket.reply_key, *_WITHDRAWALS)
+        if status == b"queued":
+            return None
+        if status == b"gone" and ticket.in_lane:
+            raise Unavailable("The reply was lost. Retry with the same Idempotency-Key.", "unknown")
+        return bytes(result[0]) if result else b""
+
+    async def claim(self, room: int) -> list[Claim]:
+        """Wait briefly for work. The claim is sent behind the wait, so it shares the enqueue's fsync."""
+        commands = [
+            ("BLPOP", keys.WAKE, WAKE_SECONDS),
+            ("EVALSHA", _CLAIM.sha, len(_KEYS), *_KEYS, room, LEASE_MS),
+        ]
+        async with asyncio.timeout(WAKE_SECONDS + ANSWER_SECONDS), self._database.connection() as connection:
+            await connection.send_packed_command(pack(commands), check_health=False)
+            await connection.read_response()
+            try:
+                claims = await connection.read_response()
+            except NoScriptError:
+                claims = await self._database.run(_CLAIM, _KEYS, room, LEASE_MS)
+        return [Claim(job_id.decode(), *rest) for job_id, *rest in claims]
+
+    async def finish(self, job_id: str, reply: Reply, transaction: Transaction | None = None) -> None:
+        """Commit and answer. Raises the transaction's refusal, with the job still open, if a guard fails."""
+        transaction = transaction or Transaction()
+        result = await self._database.run(
+            _FINISH,
+            _KEYS,
+            *(job_id, msgspec.msgpack.encode(reply), int(reply.is_final), int(bool(transaction))),
+            *(REPLY_KEEP_MS, IDEMPOTENCY_KEEP_MS),
+            *transaction.arguments(),
+        )
+        if isinstance(result, int):
+            raise transaction.refusal(result)
+        if result == b"late":
+            await self.finish(job_id, LATE)
+
+    async def heartbeat(self, worker: str, running: Iterable[str]) -> None:
+        await self._database.run(_HEARTBEAT, _KEYS, worker, LEASE_MS, *running)
+
+    async def leave(self, worker: str) -> None:
+        await self._database.call("ZREM", keys.WORKERS, worker)
+
+    async def state(self) -> QueueState:
+        return QueueState(*await self._database.run(_STATE, _KEYS))

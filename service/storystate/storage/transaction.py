@@ -1,0 +1,94 @@
+"""Writes that are applied together, and only if what they were computed from is unchanged."""
+
+import asyncio
+import random
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
+
+from storystate.contracts.limits import Limits
+from storystate.errors import TooLarge, Unavailable
+from storystate.storage.database import Argument, Database, Script
+from storystate.storage.keys import Namespace
+
+# Lua can spread only so many values into one call. Even, so that pairs stay together.
+ARGUMENTS_PER_COMMAND = 2000
+
+STALE_ATTEMPTS = 200
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_TRANSACT = Script("transaction", "transact")
+
+
+class Stale(Exception):
+    """Someone else wrote first. Do the work again from fresh data."""
+
+
+def until_fresh(work: Callable[P, Awaitable[T]]) -> Callable[P, Coroutine[Any, Any, T]]:
+    """Repeat work that met stale data, after a random pause that keeps rivals from meeting again."""
+
+    @wraps(work)
+    async def repeated(*args: P.args, **kwargs: P.kwargs) -> T:
+        for attempt in range(STALE_ATTEMPTS):
+            try:
+                return await work(*args, **kwargs)
+            except Stale:
+                await asyncio.sleep(random.uniform(0, min(0.1, 0.002 * attempt)))
+        raise Unavailable("Too many others are writing the same data. Retry shortly.")
+
+    return repeated
+
+
+class Transaction:
+    def __init__(self) -> None:
+        self._guards: list[Argument] = []
+        self._refusals: list[Exception | None] = []
+        self._commands: list[Argument] = []
+
+    def __bool__(self) -> bool:
+        return bool(self._commands)
+
+    def require(self, key: str, field: str, value: str | bytes | None, error: Exception | None = None) -> None:
+        """Refuse unless a hash's field has this value. None stands for a missing field."""
+        self._guard("equals", key, field, value or "", error)
+
+    def require_gone(self, key: str) -> None:
+        self._guard("gone", key, "", "", None)
+
+    def add(self, *command: Argument) -> None:
+        self._commands += (len(command), *command)
+
+    def add_many(self, name: str, key: str, arguments: Sequence[Argument]) -> None:
+        for start in range(0, len(arguments), ARGUMENTS_PER_COMMAND):
+            self.add(name, key, *arguments[start : start + ARGUMENTS_PER_COMMAND])
+
+    def unlink_listed(self, index: str) -> None:
+        """Remove a sorted set of key names, and those keys."""
+        self.add("UNLINK-LISTED", index)
+
+    def charge(self, namespace: Namespace, size: int, limits: Limits | None = None) -> None:
+        """Count stored bytes. With `limits`, refuse to grow past the tenant's quota."""
+        if limits is not None and size > 0:
+            refusal = TooLarge(
+                f"The tenant would store more than {limits.stored_bytes:,} bytes (limit stored_bytes). "
+                "Delete conversations or files, or ask the operator for more."
+            )
+            self._guard("at-most", namespace.usage, "bytes", limits.stored_bytes - size, refusal)
+        if size:
+            self.add("HINCRBY", namespace.usage, "bytes", size)
+
+    def arguments(self) -> list[Argument]:
+        return [len(self._refusals), *self._guards, *self._commands]
+
+    def refusal(self, guard_number: int) -> Exception:
+        return self._refusals[guard_number - 1] or Stale()
+
+    async def commit(self, database: Database) -> None:
+        if failed_guard := await database.run(_TRANSACT, (), *self.arguments()):
+            raise self.refusal(failed_guard)
+
+    def _guard(self, test: str, key: str, field: str, value: Argument, error: Exception | None) -> None:
+        self._guards += (test, key, field, value)
+        self._refusals.append(error)
