@@ -1,0 +1,87 @@
+"""The API's side of the queue."""
+
+import asyncio
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from hashlib import blake2b
+
+import msgspec
+
+from storystate.contracts.jobs import Caller, Job, Operation, Reply
+from storystate.errors import Unavailable
+from storystate.settings import Settings
+from storystate.storage import keys
+from storystate.storage.database import Database
+from storystate.storage.queue import Idempotency, JobQueue, Ticket
+from storystate.storage.subscriber import Subscriber
+
+# How long to trust pub/sub before looking for a stored reply, a passed deadline or a lack of workers.
+CHECK_SECONDS = 0.5
+TICKET_ID_LENGTH = 24
+
+_decode_reply = msgspec.msgpack.Decoder(Reply).decode
+
+
+class Dispatcher:
+    def __init__(self, database: Database, settings: Settings) -> None:
+        self.queue = JobQueue(database)
+        self._settings = settings
+        self._channel = keys.reply_channel(secrets.token_hex(8))
+        self._waiting: dict[str, asyncio.Future[bytes]] = {}
+
+    @contextmanager
+    def receiving(self, subscriber: Subscriber) -> Iterator[None]:
+        with subscriber.listening(self._channel, self._deliver):
+            yield
+
+    async def to_conversation(
+        self, caller: Caller, conversation_id: str, operation: Operation, idempotency_key: str | None = None
+    ) -> Reply:
+        owner = keys.Namespace(caller.namespace).conversation(conversation_id).root
+        return await self._submit(caller, conversation_id, owner, operation, idempotency_key)
+
+    async def to_character(self, caller: Caller, character_id: str, operation: Operation) -> Reply:
+        owner = keys.Namespace(caller.namespace).character(character_id).root
+        return await self._submit(caller, character_id, owner, operation, None)
+
+    async def _submit(
+        self, caller: Caller, subject: str, owner: str, operation: Operation, idempotency_key: str | None
+    ) -> Reply:
+        function, arguments = type(operation).__name__, msgspec.msgpack.encode(operation)
+        payload = msgspec.msgpack.encode(Job(function, caller, subject, msgspec.Raw(arguments)))
+        idempotency = None
+        if idempotency_key is not None and not operation.read_only:
+            idempotency = Idempotency(
+                idempotency_key, blake2b(function.encode() + arguments, digest_size=16).hexdigest()
+            )
+        while True:
+            ticket_id = secrets.token_hex(TICKET_ID_LENGTH // 2)
+            ticket = Ticket(ticket_id, self._channel, owner, not operation.read_only, idempotency)
+            try:
+                if reply := await self._await_reply(ticket, caller, payload):
+                    return _decode_reply(reply)
+            finally:
+                self._waiting.pop(ticket_id, None)
+
+    async def _await_reply(self, ticket: Ticket, caller: Caller, payload: bytes) -> bytes:
+        """Empty if the reply was missed and the job had no effect."""
+        published = self._waiting[ticket.id] = asyncio.Future[bytes]()
+        timeout_ms = round(self._settings.job_timeout * 1000)
+        job_id = await self.queue.enqueue(ticket, caller, payload, timeout_ms, self._settings.queue_size)
+        if isinstance(job_id, bytes):
+            return job_id
+        while not published.done():
+            await asyncio.wait([published], timeout=CHECK_SECONDS)
+            try:
+                if not published.done() and (reply := await self.queue.check(ticket, job_id)) is not None:
+                    return reply
+            except Unavailable as failure:
+                if not published.done():
+                    raise Unavailable(failure.detail, "unknown") from None
+        return published.result()
+
+    def _deliver(self, message: bytes | None) -> None:
+        waiting = message and self._waiting.pop(message[:TICKET_ID_LENGTH].decode(), None)
+        if message and waiting:
+            waiting.set_result(message[TICKET_ID_LENGTH:])

@@ -1,0 +1,129 @@
+"""The worker's side of the queue: arq's worker, woken rather than polling, with leases that are renewed."""
+
+import asyncio
+import logging
+import secrets
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+from arq.worker import Worker, func
+
+from storystate.contracts.jobs import Job, Reply
+from storystate.errors import Problem, ServerProblem, Unavailable
+from storystate.settings import Settings
+from storystate.storage import keys
+from storystate.storage.database import CONNECTION_ERRORS, Database, RedisDown
+from storystate.storage.queue import LATE, Claim, JobQueue
+from storystate.storage.transaction import Transaction, until_fresh
+
+HEARTBEAT_SECONDS = 1
+RECONNECT_SECONDS = 0.2
+# Taking only a few at a time leaves work for the other workers.
+CLAIM_SIZE = 32
+# A job that has outlived this many workers is probably what killed them.
+MAX_ATTEMPTS = 5
+
+# Does one attempt at a job. It writes only through the transaction, which commits together with the reply.
+JobFunction = Callable[[Job, list[bytes] | None, Transaction], Awaitable[Reply]]
+
+logger = logging.getLogger(__name__)
+_decode_job = msgspec.msgpack.Decoder(Job).decode
+
+
+class LaneWorker(Worker):
+    def __init__(self, database: Database, settings: Settings, functions: Mapping[str, JobFunction]) -> None:
+        registered: Mapping[str, Any] = functions
+        super().__init__(
+            [func(function, name=name) for name, function in registered.items()],
+            queue_name=keys.QUEUE,
+            max_jobs=settings.worker_jobs,
+            max_tries=MAX_ATTEMPTS,
+            job_completion_wait=settings.drain_seconds,
+        )
+        self._queue = JobQueue(database)
+        self._name = secrets.token_hex(8)
+
+    async def main(self) -> None:
+        """Returns by cancellation, once arq has let the running jobs finish after SIGTERM or SIGINT."""
+        heartbeat = asyncio.create_task(self._keep_leases())
+        try:
+            while True:
+                await self._poll_iteration()
+        finally:
+            heartbeat.cancel()
+            with suppress(Problem):
+                await self._queue.leave(self._name)
+
+    async def _poll_iteration(self) -> None:
+        room = self.max_jobs - len(self.tasks)
+        if not self.allow_pick_jobs:
+            await asyncio.sleep(HEARTBEAT_SECONDS)
+        elif room <= 0:
+            await asyncio.wait(self.tasks.values(), return_when=asyncio.FIRST_COMPLETED)
+        else:
+            # arq waits for its tasks before it stops, so a claim that is under way is not abandoned.
+            await self._track("claim", self._claim(min(room, CLAIM_SIZE)))
+
+    def _track(self, name: str, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        self.tasks[name] = task = self.loop.create_task(work)
+        task.add_done_callback(lambda _: self.tasks.pop(name))
+        return task
+
+    async def _claim(self, room: int) -> None:
+        try:
+            claims = await self._queue.claim(room)
+        except (*CONNECTION_ERRORS, Unavailable):
+            await asyncio.sleep(RECONNECT_SECONDS)
+            return
+        for claim in claims:
+            # A lease can lapse while this process stalls, which hands it a job that it is still running.
+            if claim.id not in self.tasks:
+                self._track(claim.id, self._run(claim))
+
+    async def _keep_leases(self) -> None:
+        while True:
+            try:
+                await self._queue.heartbeat(self._name, list(self.tasks))
+                await asyncio.sleep(HEARTBEAT_SECONDS)
+            except Unavailable:
+                await asyncio.sleep(RECONNECT_SECONDS)
+
+    async def _run(self, claim: Claim) -> None:
+        # If Redis is away, the lease runs out and the job runs again, unless its commit got through.
+        with suppress(Unavailable):
+            if failure := await self._failure_of(claim):
+                await self._queue.finish(claim.id, failure)
+                self.jobs_failed += 1
+            else:
+                self.jobs_complete += 1
+
+    async def _failure_of(self, claim: Claim) -> Reply | None:
+        if claim.ms_left <= 0:
+            return LATE
+        if claim.attempt > self.max_tries:
+            return Reply.failure(ServerProblem("The work was interrupted again and again. Tell the operator."))
+        try:
+            async with asyncio.timeout(claim.ms_left / 1000):
+                await self._attempt(claim, _decode_job(claim.payload), [claim.root])
+        except TimeoutError:
+            return LATE
+        except RedisDown:
+            raise
+        except Problem as problem:
+            return Reply.failure(problem)
+        except Exception:
+            logger.exception("Job %s failed", claim.id)
+            return Reply.failure(ServerProblem(f"The worker failed. The operator's log has job {claim.id}."))
+        return None
+
+    @until_fresh
+    async def _attempt(self, claim: Claim, job: Job, roots: list[list[bytes] | None]) -> None:
+        if job.function not in self.functions:
+            raise Unavailable("This worker is older than the API. Retry once the upgrade has finished.")
+        function: Any = self.functions[job.function].coroutine
+        transaction = Transaction()
+        # What came with the claim is good for the first attempt only.
+        reply = await function(job, roots.pop() if roots else None, transaction)
+        await self._queue.finish(claim.id, reply, transaction)

@@ -1,0 +1,54 @@
+"""The worker process."""
+
+import asyncio
+import logging
+import sys
+from contextlib import suppress
+
+import uvloop
+
+from storystate.discovery import modules_in
+from storystate.dispatch.worker import LaneWorker
+from storystate.errors import Unavailable
+from storystate.logs import configure_logging
+from storystate.settings import Settings, StartupError
+from storystate.storage.format import check_format
+from storystate_workers import chores, operations
+from storystate_workers.engine.services import Services
+from storystate_workers.engine.work import job_functions
+
+logger = logging.getLogger("storystate_workers")
+
+
+async def run(settings: Settings) -> None:
+    async with Services(settings) as services:
+        await _wait_for_redis(services)
+        modules_in(operations)
+        worker = LaneWorker(services.database, settings, job_functions(services))
+        async with asyncio.TaskGroup() as group:
+            running = [group.create_task(chore.run(services)) for chore in modules_in(chores)]
+            logger.info("The worker is taking jobs")
+            with suppress(asyncio.CancelledError):
+                await worker.async_run()
+            for chore in running:
+                chore.cancel()
+
+
+async def _wait_for_redis(services: Services) -> None:
+    while True:
+        with suppress(Unavailable):
+            return await check_format(services.database)
+        await asyncio.sleep(0.2)
+
+
+def main() -> None:
+    try:
+        settings = Settings.load()
+        configure_logging(settings)
+        uvloop.run(run(settings))
+    except StartupError as error:
+        sys.exit(f"Error: {error}")
+
+
+if __name__ == "__main__":
+    main()

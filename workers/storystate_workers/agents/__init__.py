@@ -1,0 +1,1 @@
+"""The built-in agents. Each module or folder here defines one subclass of `BuiltIn`."""

@@ -1,0 +1,157 @@
+import decimal
+import re
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from storystate_workers.engine.agent import Context
+from storystate_workers.engine.budget import Block
+from storystate_workers.engine.builtin import BuiltIn, command, tool
+from storystate_workers.engine.failures import AgentError
+from storystate_workers.engine.parts import MAX_NAME_LENGTH, Item, Name, Series, Table
+from storystate_workers.engine.results import bullet, listing
+from storystate_workers.engine.typed_store import TypedStore
+from storystate_workers.engine.words import first_word
+
+USAGE = "stats | stats set NAME VALUE [REASON] | stats delta NAME AMOUNT [REASON]"
+DIGITS = 30
+MOST_LISTED = 2000
+
+# Wide enough that adding any two values that pass `exact` never rounds.
+_ARITHMETIC = decimal.Context(prec=2 * DIGITS + 2, traps=[decimal.Inexact])
+_NAME_NUMBER_REASON = re.compile(
+    r'(?:"([^"]+)"|(\S.*?))\s([+-]?(?:[0-9]+(?:\.[0-9]+)?|\.[0-9]+))(?:\s(.*))?', re.DOTALL
+)
+
+StatName = Annotated[Name, Meta(description="The stat, such as HP or gold. Case does not matter.")]
+Reason = Annotated[str | None, Meta(description="What caused the change, in a few words.")]
+
+
+def exact(number: Decimal) -> Decimal:
+    """The number without an exponent or trailing zeros. Raises ValueError if it is out of range."""
+    if number.is_zero():
+        return Decimal(0)
+    if number.is_finite() and -DIGITS <= number.adjusted() < DIGITS:
+        whole, _, fraction = f"{number:f}".partition(".")
+        if len(fraction := fraction.rstrip("0")) <= DIGITS:
+            return Decimal(f"{whole}.{fraction}")
+    raise ValueError(f"Expected a finite number with at most {DIGITS} digits on each side of the point")
+
+
+class Stat(Struct, forbid_unknown_fields=True):
+    value: Decimal
+
+    def __post_init__(self) -> None:
+        self.value = exact(self.value)
+
+
+class StatChange(Struct, forbid_unknown_fields=True, omit_defaults=True):
+    time: datetime
+    name: Name
+    delta: Decimal
+    value: Decimal
+    reason: str = ""
+
+    def __post_init__(self) -> None:
+        if not self.delta.is_finite():
+            raise ValueError("Expected a finite delta")
+        self.value = exact(self.value)
+
+
+class Stats(TypedStore):
+    stats = Table[Stat](Stat, ignore_case=True)
+    history = Series[StatChange](StatChange)
+
+    async def audit(self, name: str, before: Stat | None, after: Stat, reason: str) -> None:
+        delta = _ARITHMETIC.subtract(after.value, before.value if before else 0)
+        await self.history.append(
+            StatChange(datetime.now(UTC).replace(microsecond=0), name, delta, after.value, reason)
+        )
+
+    async def edit(self, document: bytes) -> None:
+        before = {stat.key.casefold(): stat.value for stat in await self.stats.items()}
+        await self.replace(document)
+        audited = {change.value.name.casefold(): change.value.value for change in await self.history.items()}
+        for name, stat, _ in await self.stats.items():
+            # A store that is brought in with its own history needs no second account of it.
+            if stat != before.get(name.casefold()) and stat.value != audited.get(name.casefold()):
+                await self.audit(name, before.get(name.casefold()), stat, "edited by hand")
+
+
+class CharacterStats(BuiltIn):
+    """Numbers such as hit points and gold, with exact arithmetic and a record of every change."""
+
+    name = "studio.character-stats"
+    store_type = Stats
+    guidance = (
+        "The current numbers are listed under Stats. Whenever one changes in the story, call delta_stat with the "
+        "amount and a reason, and narrate from the total that it returns. Never work a total out yourself."
+    )
+
+    async def load(self, context: Context[Stats], budget: int) -> Block | None:
+        return await context.store.stats.block("## Stats", _line, budget, "Call get_stats to see them.")
+
+    @tool
+    async def set_stat(
+        self,
+        context: Context[Stats],
+        name: StatName,
+        value: Annotated[Decimal, Meta(description="The new value.")],
+        reason: Reason = None,
+    ) -> str:
+        """Create a stat or give it a known value. For a gain or a loss, use delta_stat instead."""
+        before = await context.store.stats.find(name)
+        return await _change(context.store, name, before, _checked("`value`", value), reason)
+
+    @tool
+    async def delta_stat(
+        self,
+        context: Context[Stats],
+        name: StatName,
+        delta: Annotated[Decimal, Meta(description="The amount to add. Negative to subtract.")],
+        reason: Reason = None,
+    ) -> str:
+        """Add to a stat or subtract from it, and get the exact new total. A new stat starts from 0."""
+        before = await context.store.stats.find(name)
+        total = _ARITHMETIC.add(before.value.value if before else 0, _checked("`delta`", delta))
+        return await _change(context.store, name, before, _checked("The total", total), reason)
+
+    @tool
+    async def get_stats(self, context: Context[Stats]) -> str:
+        """List the stats with their current values."""
+        stats = context.store.stats
+        lines = list(map(_line, await stats.items(MOST_LISTED)))
+        return listing(lines, context.limits.tool_result_chars, total=await stats.count()) or "No stats yet."
+
+    @command("stats", USAGE)
+    async def stats(self, context: Context[Stats], text: str) -> str:
+        action, rest = first_word(text)
+        if not action:
+            return await self.get_stats(context)
+        change = {"set": self.set_stat, "delta": self.delta_stat}.get(action.lower())
+        found = _NAME_NUMBER_REASON.fullmatch(rest)
+        if change is None or found is None:
+            raise AgentError(f"Usage: {USAGE}")
+        if len(name := (found[1] or found[2]).strip()) not in range(1, MAX_NAME_LENGTH + 1):
+            raise AgentError(f"A stat's name has 1 to {MAX_NAME_LENGTH} characters.")
+        return await change(context, name, Decimal(found[3]), (found[4] or "").strip() or "set by command")
+
+
+async def _change(store: Stats, name: str, before: Item[Stat] | None, value: Decimal, reason: str | None) -> str:
+    name, after = before.key if before else name, Stat(value)
+    await store.stats.put(name, after)
+    await store.audit(name, before.value if before else None, after, reason or "")
+    return f"{name} is now {value:f} ({f'was {before.value.value:f}' if before else 'a new stat'})."
+
+
+def _checked(what: str, number: Decimal) -> Decimal:
+    try:
+        return exact(number)
+    except ValueError as error:
+        raise AgentError(f"{what} is out of range. {error}.") from None
+
+
+def _line(stat: Item[Stat]) -> str:
+    return bullet(f"{stat.key}: {stat.value.value:f}")

@@ -1,0 +1,116 @@
+import re
+from typing import Annotated
+
+from msgspec import Meta
+
+from storystate_workers.engine.agent import Context
+from storystate_workers.engine.budget import Block
+from storystate_workers.engine.builtin import BuiltIn, command, tool
+from storystate_workers.engine.failures import AgentError
+from storystate_workers.engine.parts import MAX_NAME_LENGTH, Item, Name, Table
+from storystate_workers.engine.results import bullet, listing
+from storystate_workers.engine.typed_store import TypedStore
+from storystate_workers.engine.words import first_word
+
+USAGE = "memory | memory set KEY VALUE | memory get KEY | memory delete KEY"
+# No result can show more than this many lines, so no more are read for one.
+MOST_LISTED = 2000
+MOST_SEARCH_WORDS = 16
+
+Key = Annotated[Name, Meta(description="A short, stable name for the fact, such as user_name.")]
+
+
+class Memories(TypedStore):
+    memories = Table[str](str)
+
+
+class MemoryStore(BuiltIn):
+    """Named facts that the character keeps, however long the conversation gets."""
+
+    name = "studio.memory-store"
+    store_type = Memories
+    guidance = (
+        "Your memories are listed under Memories. As soon as you learn something that will matter later, such as "
+        "a name, a promise or a preference, store it with set_memory. Use the same key to correct a fact. Look "
+        "with search_memory before you ask for something that you may already know."
+    )
+
+    async def load(self, context: Context[Memories], budget: int) -> Block | None:
+        fetch = "Find them with search_memory or get_memory."
+        return await context.store.memories.block("## Memories", _line, budget, fetch)
+
+    @tool
+    async def set_memory(
+        self,
+        context: Context[Memories],
+        key: Key,
+        value: Annotated[str, Meta(description="The fact, written so that it makes sense on its own.")],
+    ) -> str:
+        """Remember a fact for the rest of the story. An existing key is overwritten, which corrects it."""
+        await context.store.memories.put(key, value)
+        return f"Remembered {key}."
+
+    @tool
+    async def get_memory(self, context: Context[Memories], key: Key) -> str:
+        """Recall one fact by its exact key."""
+        value = await context.store.memories.get(key)
+        if value is None:
+            raise _missing(key)
+        return value
+
+    @tool
+    async def delete_memory(self, context: Context[Memories], key: Key) -> str:
+        """Forget a fact that is no longer true."""
+        if not await context.store.memories.delete(key):
+            raise _missing(key)
+        return f"Forgot {key}."
+
+    @tool
+    async def search_memory(
+        self,
+        context: Context[Memories],
+        query: Annotated[str, Meta(max_length=1000, description="Words to look for in keys and values.")],
+    ) -> str:
+        """Search all memories, including those left out of your context. The best matches come first."""
+        lines = best_matches(query, list(map(_line, await context.store.memories.items(reverse=True))))
+        hint = "Use more exact words."
+        return listing(lines, context.limits.tool_result_chars, hint) or f"No memory mentions {query!r}."
+
+    @command("memory", USAGE)
+    async def memory(self, context: Context[Memories], text: str) -> str:
+        action, rest = first_word(text)
+        key, value = first_word(rest)
+        match action.lower():
+            case "" | "list":
+                memories = context.store.memories
+                lines = list(map(_line, await memories.items(MOST_LISTED)))
+                return listing(lines, context.limits.tool_result_chars, total=await memories.count()) or "No memories."
+            case "set" if key and value:
+                if len(key) > MAX_NAME_LENGTH:
+                    raise AgentError(f"A key may have {MAX_NAME_LENGTH} characters.")
+                return await self.set_memory(context, key, value)
+            case "get" if key:
+                return await self.get_memory(context, rest if value else key)
+            case "delete" if key:
+                return await self.delete_memory(context, rest if value else key)
+        raise AgentError(f"Usage: {USAGE}")
+
+
+def best_matches(query: str, lines: list[str]) -> list[str]:
+    """The lines that have the whole phrase, then those that have the most of its words."""
+    phrase = query.strip().casefold()
+    words = list(dict.fromkeys(re.findall(r"[^\W_]+", phrase)))[:MOST_SEARCH_WORDS]
+    scored = []
+    for line in lines:
+        folded = line.casefold()
+        if score := (len(words) + 1 if phrase in folded else sum(word in folded for word in words)):
+            scored.append((score, line))
+    return [line for _, line in sorted(scored, key=lambda pair: -pair[0])]
+
+
+def _line(memory: Item[str]) -> str:
+    return bullet(f"{memory.key}: {memory.value}")
+
+
+def _missing(key: str) -> AgentError:
+    return AgentError(f"There is no memory {key!r}. Keys are exact; search_memory finds the one that you mean.")

@@ -1,0 +1,1 @@
+"""Compiles a character, and does one unit of work with it: load, call, commit."""

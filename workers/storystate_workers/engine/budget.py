@@ -1,0 +1,82 @@
+"""Fitting the agents' context into a number of characters."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+SEPARATOR = "\n\n"
+# Room is reserved in steps, so that a small change in one block seldom moves the cut in another.
+STEP = 32
+
+
+class Fitted(NamedTuple):
+    text: str
+    omitted: int
+
+
+@dataclass(frozen=True)
+class Block:
+    """A heading and items, oldest first. Items are shown whole or left out, and the oldest go first."""
+
+    heading: str
+    items: Sequence[str] = ()
+    # Older items that were not even read.
+    unread: int = 0
+    # Tells the model how to get what is left out.
+    fetch: str = ""
+    # Free text has no ages: it keeps its beginning, without gaps.
+    is_text: bool = False
+
+    @classmethod
+    def of_text(cls, text: str) -> Self:
+        return cls("", text.split("\n"), is_text=True)
+
+    def whole(self) -> Fitted:
+        return self._with(self.items)
+
+    def within(self, room: int) -> Fitted:
+        if len((whole := self.whole()).text) <= room:
+            return whole
+        total = len(self.items) + self.unread
+        left = available = room - len(self._with(()).text)
+        if left < 0:
+            return Fitted("", total or 1)
+        kept = []
+        for item in self.items if self.is_text else reversed(self.items):
+            if len(item) < left:
+                kept.append(item)
+                left -= len(item) + 1
+            elif self.is_text or len(item) < available:
+                break
+        return self._with(kept if self.is_text else kept[::-1])
+
+    def _with(self, items: Sequence[str]) -> Fitted:
+        omitted = len(self.items) + self.unread - len(items)
+        lines = [self.heading, *items] if self.heading else [*items]
+        if omitted:
+            what = "more lines" if self.is_text else "more"
+            lines.append(f"({omitted} {what} not shown.{' ' + self.fetch if self.fetch else ''})")
+        return Fitted("\n".join(lines), omitted)
+
+
+def fit(blocks: Sequence[Block], budget: int) -> list[Fitted]:
+    """Blocks that are short get all that they need, and the others share the rest equally."""
+    fitted = [block.whole() for block in blocks]
+    if length(fitted) <= budget:
+        return fitted
+    left = budget + len(SEPARATOR)
+    shortest_first = sorted(range(len(blocks)), key=lambda index: min(len(fitted[index].text), budget))
+    for done, index in enumerate(shortest_first):
+        share = left // (len(blocks) - done)
+        fitted[index] = blocks[index].within(share - len(SEPARATOR))
+        if text := fitted[index].text:
+            left -= min(share, -(-(len(text) + len(SEPARATOR)) // STEP) * STEP)
+    return fitted
+
+
+def join(parts: Sequence[Fitted]) -> str:
+    return SEPARATOR.join(part.text for part in parts if part.text)
+
+
+def length(parts: Sequence[Fitted]) -> int:
+    return len(join(parts))

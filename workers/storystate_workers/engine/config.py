@@ -1,0 +1,81 @@
+"""A character's config.json."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
+from storystate.contracts.characters import CONFIG_FILE, Scope
+from storystate.contracts.names import Id
+from storystate.errors import Invalid
+from storystate_workers.engine.texts import Unreadable, read_json
+
+BUILT_IN_PREFIX = "studio."
+ACKNOWLEDGED_KEY = "acknowledgedAgents"
+MAX_AGENTS = 200
+
+
+class AgentEntry(Struct, rename="camel"):
+    id: Id
+    implementation: Id | None = None
+    context_file: str | None = None
+    scope: Scope = "conversation"
+    debug: bool = False
+    # The whole entry as written, with the keys that only its agent knows.
+    config: Any = None
+
+    @property
+    def implemented_by(self) -> str:
+        return self.implementation or self.id
+
+    @property
+    def is_instance(self) -> bool:
+        return self.implemented_by != self.id
+
+    @property
+    def is_custom(self) -> bool:
+        return not self.implemented_by.startswith(BUILT_IN_PREFIX)
+
+    @property
+    def derived_name(self) -> str:
+        return self.id.split(".", 1)[-1].replace(".", "_").replace("-", "_")
+
+
+class _Known(Struct):
+    agents: Annotated[list[str | dict[str, Any]], Meta(max_length=MAX_AGENTS)] | None = None
+    acknowledged: list[str] = msgspec.field(default_factory=list, name=ACKNOWLEDGED_KEY)
+
+
+@dataclass(frozen=True)
+class Config:
+    document: dict[str, Any]
+    entries: list[AgentEntry]
+    acknowledged: list[str]
+
+    @property
+    def custom_code(self) -> set[str]:
+        return {entry.implemented_by for entry in self.entries if entry.is_custom}
+
+    @property
+    def unverified(self) -> bool:
+        return not self.custom_code.issubset(self.acknowledged)
+
+
+def parse_config(content: bytes, max_depth: int | None = None) -> Config:
+    try:
+        document = read_json(CONFIG_FILE, content, max_depth)
+        known = msgspec.convert(document, _Known)
+    except Unreadable as error:
+        raise Invalid(str(error)) from None
+    except msgspec.ValidationError as error:
+        raise Invalid(f"{CONFIG_FILE} is wrong: {error}.") from None
+    return Config(document, [_entry(*numbered) for numbered in enumerate(known.agents or ())], known.acknowledged)
+
+
+def _entry(index: int, written: str | dict[str, Any]) -> AgentEntry:
+    config = {"id": written} if isinstance(written, str) else written
+    try:
+        return msgspec.convert(config | {"config": config}, AgentEntry)
+    except msgspec.ValidationError as error:
+        raise Invalid(f"In {CONFIG_FILE}, agents[{index}] ({config.get('id')!r}) is wrong: {error}.") from None

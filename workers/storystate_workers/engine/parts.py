@@ -1,0 +1,239 @@
+"""The parts that a built-in's store is made of. Reading or writing one item touches no other."""
+
+import copy
+import unicodedata
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from decimal import Decimal
+from types import GenericAlias
+from typing import Annotated, Any, Generic, NamedTuple, Self, TypeVar
+
+import msgspec
+from msgspec import Meta, Raw
+
+from storystate import exact_json
+from storystate.storage.cells import Cells, Row
+from storystate_workers.engine.budget import Block
+from storystate_workers.engine.failures import InvalidStore, StoreFull
+
+T = TypeVar("T")
+
+MAX_NAME_LENGTH = 200
+Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_LENGTH)]
+
+
+class Item(NamedTuple, Generic[T]):
+    key: str
+    value: T
+    position: int
+
+
+class Part(ABC, Generic[T]):
+    """One property of a store. A `derived` part is kept and rewound, but is not in the store's JSON."""
+
+    name: str
+    _cells: Cells
+    _collection: str
+    _max_items: int
+
+    def __init__(self, kind: type[T] | Any, *, counted: bool = False, derived: bool = False) -> None:
+        self.kind = kind
+        self.counted = counted
+        self.derived = derived
+        self._decode: Callable[[bytes | Raw], T] = msgspec.json.Decoder(kind, float_hook=Decimal).decode
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def bound(self, cells: Cells, collection: str, max_items: int) -> Self:
+        part = copy.copy(self)
+        part._cells, part._collection, part._max_items = cells, collection, max_items
+        return part
+
+    async def count(self) -> int:
+        return await self._cells.count(self._collection)
+
+    @abstractmethod
+    def json_type(self) -> Any: ...
+
+    @abstractmethod
+    async def dump(self) -> Any: ...
+
+    @abstractmethod
+    async def restore(self, written: Raw | None) -> None:
+        """Become what a store's JSON has for this property, or empty."""
+
+    def _parse(self, written: Raw, kind: Any, where: str) -> Any:
+        try:
+            return self._decode(written) if kind is self.kind else msgspec.json.decode(written, type=kind)
+        except msgspec.ValidationError as error:
+            raise InvalidStore(f"The store's {self.name}{where} is wrong: {error}.") from None
+
+    async def _check_room(self, items: int) -> None:
+        if self.counted and items > max(self._max_items, await self.count()):
+            raise StoreFull(f"The store is full at {self._max_items:,} items (limit store_items). Delete some first.")
+
+
+class Value(Part[T]):
+    def __init__(self, kind: type[T] | Any, default: T, *, derived: bool = False) -> None:
+        super().__init__(kind, derived=derived)
+        self._default = exact_json.encode(default)
+
+    async def get(self) -> T:
+        return self._decode(await self._cells.get(self._collection, "") or self._default)
+
+    async def set(self, value: T) -> None:
+        encoded = exact_json.encode(value)
+        if encoded == self._default:
+            await self._cells.delete(self._collection, "")
+        else:
+            await self._cells.put(self._collection, "", encoded)
+
+    def json_type(self) -> Any:
+        return self.kind
+
+    async def dump(self) -> T:
+        return await self.get()
+
+    async def restore(self, written: Raw | None) -> None:
+        await self.set(self._decode(self._default) if written is None else self._parse(written, self.kind, ""))
+
+
+class Items(Part[T]):
+    """Items in the order in which they were added."""
+
+    async def items(
+        self, limit: int | None = None, *, after: int | None = None, reverse: bool = False
+    ) -> list[Item[T]]:
+        return list(map(self._item, await self._cells.scan(self._collection, limit, after=after, reverse=reverse)))
+
+    async def trim(self, keep: int) -> None:
+        """Delete the oldest items beyond `keep`."""
+        await self._cells.trim(self._collection, keep)
+
+    async def block(self, heading: str, line: Callable[[Item[T]], str], budget: int, fetch: str) -> Block | None:
+        """A preload block with a line for each item, of which only the newest that could fit are read."""
+        lines: list[str] = []
+        after, size, used = None, 32, 0
+        while used <= budget and (not lines or len(lines) < await self.count()):
+            if not (items := await self.items(size, after=after, reverse=True)):
+                break
+            lines += map(line, items)
+            # A line that can never fit is passed over, and must not hide the older ones behind it.
+            used = sum(len(text) + 1 if len(text) < budget else budget // 16 + 1 for text in lines)
+            after, size = items[-1].position, (budget - used) * len(lines) // used + 8
+        return Block(heading, lines[::-1], await self.count() - len(lines), fetch) if lines else None
+
+    def _item(self, row: Row) -> Item[T]:
+        return Item(row.key, self._decode(row.value), row.position)
+
+
+class Table(Items[T]):
+    """A JSON object. With `ignore_case`, `hp` finds the item `HP`, which keeps its spelling."""
+
+    def __init__(
+        self, kind: type[T] | Any, *, ignore_case: bool = False, counted: bool = True, derived: bool = False
+    ) -> None:
+        super().__init__(kind, counted=counted, derived=derived)
+        self._ignore_case = ignore_case
+
+    async def find(self, name: str) -> Item[T] | None:
+        key = self._key(name)
+        row = await self._cells.row(self._collection, key)
+        return row and self._item(row)
+
+    async def get(self, name: str) -> T | None:
+        item = await self.find(name)
+        return item.value if item else None
+
+    async def put(self, name: str, value: T, *, move_to_end: bool = False) -> None:
+        if item := await self.find(name):
+            name = item.key
+        else:
+            await self._check_room(await self.count() + 1)
+        await self._cells.put(self._collection, self._key(name), self._encode(name, value), move_to_end=move_to_end)
+
+    async def delete(self, name: str) -> bool:
+        return await self._cells.delete(self._collection, self._key(name))
+
+    async def replace(self, values: dict[str, T]) -> None:
+        await self._check_room(len(values))
+        wanted: dict[str, bytes] = {}
+        for name, value in values.items():
+            if (key := self._key(name)) in wanted:
+                raise InvalidStore(f"The store's {self.name} has {name!r} twice, apart from case. Keep one.")
+            wanted[key] = self._encode(name, value)
+        before = {row.key: row for row in await self._cells.scan(self._collection)}
+        for key in before.keys() - wanted.keys():
+            await self._cells.delete(self._collection, key)
+        await self._cells.fetch(self._collection, list(wanted))
+        # Items keep their places for as long as those are in order. The rest follow them.
+        last_place, in_order = 0, True
+        for key, encoded in wanted.items():
+            in_order = in_order and key in before and before[key].position > last_place
+            if in_order:
+                last_place = before[key].position
+            if not in_order or before[key].value != encoded:
+                await self._cells.put(self._collection, key, encoded, move_to_end=not in_order)
+
+    def json_type(self) -> Any:
+        return GenericAlias(dict, (Name, self.kind))
+
+    async def dump(self) -> dict[str, Raw]:
+        return dict(map(self._split, await self._cells.scan(self._collection)))
+
+    async def restore(self, written: Raw | None) -> None:
+        items = {} if written is None else self._parse(written, dict[Name, Raw], "")
+        await self._check_room(len(items))
+        await self.replace({name: self._parse(item, self.kind, f"[{name!r}]") for name, item in items.items()})
+
+    def _key(self, name: str) -> str:
+        return unicodedata.normalize("NFC", name).casefold() if self._ignore_case else name
+
+    def _encode(self, name: str, value: T) -> bytes:
+        return exact_json.encode((name, value) if self._ignore_case else value)
+
+    def _split(self, row: Row) -> tuple[str, Raw]:
+        return _decode_named(row.value) if self._ignore_case else (row.key, Raw(row.value))
+
+    def _item(self, row: Row) -> Item[T]:
+        name, value = self._split(row)
+        return Item(name, self._decode(value), row.position)
+
+
+class Series(Items[T]):
+    """A JSON array. As a log it does not count towards the store's limit, unless it is `counted`."""
+
+    async def append(self, value: T) -> None:
+        if self.counted:
+            await self._check_room(await self.count() + 1)
+        self._cells.append(self._collection, exact_json.encode(value))
+
+    async def replace(self, values: list[T]) -> None:
+        await self._check_room(len(values))
+        wanted = list(map(exact_json.encode, values))
+        rows = await self._cells.scan(self._collection)
+        # An equal end is left alone, unless items must go in before it.
+        if len(wanted) <= len(rows):
+            while wanted and wanted[-1] == rows[-1].value:
+                del wanted[-1], rows[-1]
+        for row, encoded in zip(rows, wanted, strict=False):
+            if row.value != encoded:
+                await self._cells.put(self._collection, row.key, encoded)
+        for row in rows[len(wanted) :]:
+            await self._cells.delete(self._collection, row.key)
+        for encoded in wanted[len(rows) :]:
+            self._cells.append(self._collection, encoded)
+
+    def json_type(self) -> Any:
+        return GenericAlias(list, (self.kind,))
+
+    async def dump(self) -> list[Raw]:
+        return [Raw(row.value) for row in await self._cells.scan(self._collection)]
+
+    async def restore(self, written: Raw | None) -> None:
+        items = [] if written is None else self._parse(written, list[Raw], "")
+        await self.replace([self._parse(item, self.kind, f"[{index}]") for index, item in enumerate(items)])
+
+
+_decode_named = msgspec.json.Decoder(tuple[str, Raw]).decode

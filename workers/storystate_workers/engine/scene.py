@@ -1,0 +1,194 @@
+"""A character's agents at one turn of one conversation."""
+
+import logging
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime
+from difflib import get_close_matches
+from typing import Any, NamedTuple, Self
+
+from storystate import exact_json
+from storystate.contracts.activity import CallPath, LogEntry
+from storystate.contracts.calls import Toast
+from storystate.errors import NotFound, Problem
+from storystate.storage import debug_log
+from storystate.storage.cells import Cells
+from storystate.storage.conversation import Conversation
+from storystate.storage.shared_state import SharedState
+from storystate.storage.transaction import Stale, Transaction
+from storystate_workers.engine.agent import Agent, Context
+from storystate_workers.engine.arguments import parse_arguments
+from storystate_workers.engine.budget import Block
+from storystate_workers.engine.character import Character
+from storystate_workers.engine.defaults import seed
+from storystate_workers.engine.failures import AgentError
+from storystate_workers.engine.results import cut
+from storystate_workers.engine.services import Services
+from storystate_workers.engine.store import Store, agent_of
+
+# In the shared state: the agents whose default has been applied for this user.
+SEEDED = "/seeded"
+LOGGED_CHARACTERS = 16_000
+
+logger = logging.getLogger(__name__)
+
+
+class Outcome(NamedTuple):
+    agent: str | None
+    ok: bool
+    text: str
+    ms: float = 0
+
+
+class Scene:
+    def __init__(
+        self, services: Services, conversation: Conversation, character: Character, shared: SharedState | None
+    ) -> None:
+        self.services = services
+        self.conversation = conversation
+        self.character = character
+        self.toasts: list[Toast] = []
+        self._shared = shared
+        self._all_cells = [conversation.state, *([shared.cells] if shared else [])]
+        self._log: list[LogEntry] = []
+
+    @classmethod
+    async def open(cls, services: Services, conversation: Conversation, character: Character) -> Self:
+        record, shared = conversation.record, None
+        if record.user is not None and any(entry.scope == "user" for entry in character.config.entries):
+            shared = await SharedState.open(services.database, conversation.caller, record.character, record.user)
+        return cls(services, conversation, character, shared)
+
+    def cells_of(self, agent_id: str) -> Cells:
+        """Where an agent's store and files lie, which its scope decides."""
+        entry = self.character.entry(agent_id)
+        return self._shared.cells if self._shared and entry and entry.scope == "user" else self.conversation.state
+
+    async def store_of(self, agent_id: str) -> Store:
+        if self.character.entry(agent_id) is None:
+            enabled = ", ".join(entry.id for entry in self.character.config.entries) or "none"
+            raise NotFound(f"The character's config does not list the agent {agent_id!r}. It lists: {enabled}.")
+        cells, limits = self.cells_of(agent_id), self.conversation.caller.limits
+        if cells is not self.conversation.state and await cells.get(SEEDED, agent_id) is None:
+            await cells.put(SEEDED, agent_id, b"1")
+            await seed(self.character, agent_id, cells, limits)
+        return self.character.store_type(agent_id)(cells, agent_id, limits)
+
+    async def load(self, agent: Agent, budget: int) -> Block | None:
+        try:
+            context = await self._prepared(agent, "model")
+            with self.savepoint():
+                return await agent.load(context, budget)
+        except AgentError as error:
+            self.log(agent, "model", "load", "onLoad", None, error.detail, 0, ok=False)
+            raise
+
+    async def call_tool(self, name: str, arguments: str) -> Outcome:
+        """`arguments` is JSON text. What goes wrong is in the outcome, in words for the model."""
+        if name not in self.character.tools:
+            return Outcome(None, False, f"Error: {_unknown('tool', name, self.character.tools)}")
+        agent, tool = self.character.tools[name]
+        try:
+            parsed = parse_arguments(arguments, tool.parameters, self.conversation.caller.limits.json_depth)
+        except AgentError as error:
+            self.log(agent, "model", "tool", name, arguments, error.detail, 0, ok=False)
+            return Outcome(agent.id, False, f"Error: {error.message}")
+        return await self._use(agent, "model", name, parsed, lambda context: agent.call(context, name, parsed))
+
+    async def run_command(self, line: str) -> Outcome:
+        typed, text = [*line.split(None, 1), ""][:2]
+        typed = typed.removeprefix("@").lower()
+        if typed not in self.character.commands:
+            return Outcome(None, False, _unknown("command", typed, self.character.commands))
+        agent, word = self.character.commands[typed]
+        return await self._use(agent, "user", word, text, lambda context: agent.command(context, word, text))
+
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        """Take back the writes and toasts made inside if an exception leaves."""
+        toasts = len(self.toasts)
+        with ExitStack() as savepoints:
+            for cells in self._all_cells:
+                savepoints.enter_context(cells.savepoint())
+            try:
+                yield
+            except BaseException:
+                del self.toasts[toasts:]
+                raise
+
+    def log(
+        self,
+        agent: Agent,
+        path: CallPath,
+        kind: str,
+        name: str,
+        args: Any,
+        result: str,
+        ms: float,
+        *,
+        ok: bool,
+    ) -> None:
+        if not agent.debug:
+            return
+        if len(encoded := exact_json.encode(args)) > LOGGED_CHARACTERS:
+            args = cut(encoded.decode(), LOGGED_CHARACTERS)
+        result, turn = cut(result, LOGGED_CHARACTERS), self.conversation.turn_id
+        self._log.append(LogEntry(datetime.now(UTC), agent.id, path, kind, name, args, result, ms, ok, turn))
+
+    async def save(self, transaction: Transaction) -> None:
+        conversation = self.conversation
+        changed = {agent_of(collection) for cells in self._all_cells for collection in cells.changes()}
+        for agent_id in sorted(changed - {""}):
+            conversation.announce("store", {"agent": agent_id, "turn": conversation.turn_id})
+        for toast in self.toasts:
+            conversation.announce("toast", {"agent": toast.agent, "text": toast.text, "turn": conversation.turn_id})
+        if self._log:
+            await debug_log.write(conversation.records, self._log)
+        if self._shared:
+            self._shared.save(transaction)
+        await conversation.save(transaction)
+
+    async def _prepared(self, agent: Agent, path: CallPath) -> Context[Store]:
+        context = Context(agent, await self.store_of(agent.id), path, self)
+        with self.savepoint():
+            await agent.prepare(context)
+        return context
+
+    async def _use(
+        self,
+        agent: Agent,
+        path: CallPath,
+        name: str,
+        args: Any,
+        act: Callable[[Context[Store]], Awaitable[str]],
+    ) -> Outcome:
+        started, ok = time.perf_counter(), False
+        try:
+            context = await self._prepared(agent, path)
+            writes = self._writes()
+            with self.savepoint():
+                text = logged = await act(context)
+            ok = True
+            if self._writes() > writes:
+                self.conversation.move_head()
+        except AgentError as error:
+            text, logged = f"Error: {error.message}" if path == "model" else error.detail, error.detail
+        except (Problem, Stale):
+            raise
+        except Exception:
+            logger.exception("The agent %s failed", agent.entry.implemented_by)
+            text = logged = "Error: The agent failed, and nothing changed. The operator's log has the cause."
+        ms = round((time.perf_counter() - started) * 1000, 2)
+        self.log(agent, path, "tool" if path == "model" else "command", name, args, logged, ms, ok=ok)
+        return Outcome(agent.id, ok, text, ms)
+
+    def _writes(self) -> int:
+        return sum(cells.writes for cells in self._all_cells)
+
+
+def _unknown(kind: str, name: str, known: dict[str, Any]) -> str:
+    name = name[:100]
+    close = get_close_matches(name, known, 1)
+    hint = f" Did you mean {close[0]}?" if close else ""
+    return f"There is no {kind} {name!r}.{hint} The {kind}s are: {', '.join(known) or 'none'}."

@@ -1,0 +1,33 @@
+"""What one worker process holds for all of its jobs."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from typing import Any, Self, TypeVar
+
+from storystate.settings import Settings
+from storystate.storage.database import Database
+
+T = TypeVar("T")
+
+
+class Services:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.database = Database(settings.require_redis_url())
+        self._opened: dict[object, asyncio.Task[Any]] = {}
+        self._closing = AsyncExitStack()
+
+    async def __aenter__(self) -> Self:
+        self._closing.push_async_callback(self.database.close)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._closing.aclose()
+
+    async def shared(self, opener: "Callable[[Services], AbstractAsyncContextManager[T]]") -> T:
+        """What `opener` opens, such as the sandbox pool: opened at first use and closed with the worker."""
+        if opener not in self._opened:
+            self._opened[opener] = asyncio.create_task(self._closing.enter_async_context(opener(self)))
+        opening: asyncio.Task[T] = self._opened[opener]
+        return await asyncio.shield(opening)

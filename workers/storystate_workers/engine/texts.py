@@ -1,0 +1,35 @@
+"""Reading a character's files as text and as JSON."""
+
+import re
+from typing import Any
+
+from storystate import exact_json
+from storystate.contracts.characters import Diagnostic
+
+
+class Unreadable(Exception):
+    def __init__(self, path: str, line: int | None, cause: str) -> None:
+        super().__init__(f"{path}{f', line {line},' if line else ''} is {cause}")
+        self.diagnostic = Diagnostic(path, line, "error", f"The file is {cause}")
+
+
+def read_text(path: str, content: bytes) -> str:
+    try:
+        text = content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        cause = f"not UTF-8 (byte {content[error.start]:#04x}); it may be UTF-16 or Windows-1252. Save it as UTF-8."
+        raise Unreadable(path, line, cause) from None
+    if "\0" in text:
+        raise Unreadable(path, None, "not UTF-8 text: it has NUL bytes, as UTF-16 does. Save it as UTF-8.")
+    return text
+
+
+def read_json(path: str, content: bytes, max_depth: int | None) -> Any:
+    data = read_text(path, content).encode()
+    try:
+        return exact_json.decode(data, max_depth)
+    except exact_json.BadJson as error:
+        offset = re.search(r"\(byte (\d+)\)", str(error))
+        line = data.count(b"\n", 0, int(offset[1])) + 1 if offset else None
+        raise Unreadable(path, line, f"{error}.") from None

@@ -1,0 +1,82 @@
+"""One attempt at one job."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+import msgspec
+
+from storystate.contracts.jobs import Caller, Job, Operation, Reply
+from storystate.dispatch.worker import JobFunction
+from storystate.storage.conversation import Conversation
+from storystate.storage.transaction import Transaction
+from storystate_workers.engine.character import load_character
+from storystate_workers.engine.scene import Scene
+from storystate_workers.engine.services import Services
+
+Op = TypeVar("Op", bound=Operation)
+Handler = Callable[["Work", Op], Awaitable[Reply]]
+
+_handlers: dict[type[Operation], Handler[Any]] = {}
+
+
+@dataclass(slots=True)
+class Work:
+    """A handler's writes commit with its reply, or not at all. It may run again, so it has no other effects."""
+
+    services: Services
+    caller: Caller
+    subject: str
+    transaction: Transaction
+    _root: list[bytes] | None
+    _opened: Scene | Conversation | None = None
+
+    async def conversation(self) -> Conversation:
+        """The job's conversation, which is saved when the handler returns. Choose a turn in it."""
+        self._opened = await Conversation.open(self.services.database, self.caller, self.subject, self._root)
+        return self._opened
+
+    async def scene(self, conversation: Conversation) -> Scene:
+        """The character's agents, at the turn that was chosen in the conversation."""
+        character_id, version = conversation.record.character, conversation.character_version
+        character = await load_character(self.services, self.caller, character_id, version)
+        self._opened = await Scene.open(self.services, conversation, character)
+        return self._opened
+
+    async def enter(self, turn: str | None, parent: str | None) -> Scene:
+        conversation = await self.conversation()
+        await conversation.enter(turn, parent)
+        return await self.scene(conversation)
+
+    async def visit(self, turn: str | None) -> Scene:
+        conversation = await self.conversation()
+        await conversation.visit(turn)
+        return await self.scene(conversation)
+
+
+def handles(operation: type[Op]) -> Callable[[Handler[Op]], Handler[Op]]:
+    def register(handler: Handler[Op]) -> Handler[Op]:
+        _handlers[operation] = handler
+        return handler
+
+    return register
+
+
+def job_functions(services: Services) -> dict[str, JobFunction]:
+    return {kind.__name__: partial(_attempt, services, kind, handler) for kind, handler in _handlers.items()}
+
+
+async def _attempt(
+    services: Services,
+    kind: type[Op],
+    handler: Handler[Op],
+    job: Job,
+    root: list[bytes] | None,
+    transaction: Transaction,
+) -> Reply:
+    work = Work(services, job.caller, job.subject, transaction, root)
+    reply = await handler(work, msgspec.msgpack.decode(job.operation, type=kind))
+    if work._opened is not None and not kind.read_only:
+        await work._opened.save(transaction)
+    return reply

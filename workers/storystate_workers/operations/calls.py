@@ -1,0 +1,59 @@
+import re
+
+from storystate.contracts.calls import (
+    CallTools,
+    CommandResult,
+    CommandsRun,
+    Preload,
+    Preloaded,
+    RunCommands,
+    ToolMessage,
+    ToolResult,
+    ToolsCalled,
+)
+from storystate.contracts.jobs import Reply
+from storystate.errors import TooLarge
+from storystate_workers.engine.preload import preload
+from storystate_workers.engine.work import Work, handles
+
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+
+
+@handles(Preload)
+async def give_context(work: Work, request: Preload) -> Reply:
+    scene = await work.enter(request.turn, request.parent)
+    loaded = await preload(scene, request.budget)
+    return Reply.of(
+        Preloaded(scene.conversation.turn_id, loaded.context, loaded.blocks, scene.character.tool_definitions)
+    )
+
+
+@handles(CallTools)
+async def call_tools(work: Work, request: CallTools) -> Reply:
+    if len(request.tool_calls) > (limit := work.caller.limits.batch_calls):
+        raise TooLarge(f"A batch may have {limit:,} calls (limit batch_calls). Send the rest in another request.")
+    scene = await work.enter(request.turn, request.parent)
+    answer = ToolsCalled(scene.conversation.turn_id, [], [], scene.toasts)
+    for index, call in enumerate(request.tool_calls):
+        call_id = f"call_{index}" if call.id is None else call.id
+        outcome = await scene.call_tool(call.function.name or "", call.function.arguments)
+        answer.messages.append(ToolMessage(tool_call_id=call_id, content=outcome.text))
+        answer.results.append(ToolResult(call_id, outcome.agent, outcome.ok, outcome.ms))
+    return Reply.of(answer)
+
+
+@handles(RunCommands)
+async def run_commands(work: Work, request: RunCommands) -> Reply:
+    lines = _LINE.findall(request.script.removeprefix("\ufeff"))
+    if len(lines) > (limit := work.caller.limits.script_lines):
+        raise TooLarge(f"A script may have {limit:,} lines (limit script_lines). Send the rest in another request.")
+    scene = await work.enter(request.turn, request.parent)
+    answer = CommandsRun(scene.conversation.turn_id, [], "", scene.toasts)
+    for index, line in enumerate(map(str.strip, lines)):
+        if line:
+            outcome = await scene.run_command(line)
+            answer.results.append(CommandResult(index + 1, line, outcome.ok, outcome.text))
+            if not outcome.ok:
+                answer.remaining = "".join(lines[index:])
+                break
+    return Reply.of(answer)

@@ -1,0 +1,49 @@
+from storystate import exact_json
+from storystate.contracts.characters import CONFIG_FILE, Acknowledge, EditCharacterFile, SaveCharacter
+from storystate.contracts.etags import check_if_match
+from storystate.contracts.jobs import Reply
+from storystate.errors import Invalid, PreconditionFailed
+from storystate.storage.characters import CharacterFiles
+from storystate_workers.engine.config import ACKNOWLEDGED_KEY, parse_config
+from storystate_workers.engine.saving import save_character
+from storystate_workers.engine.work import Work, handles
+
+
+@handles(SaveCharacter)
+async def replace_files(work: Work, operation: SaveCharacter) -> Reply:
+    files = await CharacterFiles.open_or_begin(work.services.database, work.caller, work.subject)
+    files.index.clear()
+    for path, content in ({CONFIG_FILE: b"{}\n"} | operation.files).items():
+        files.put(path, content)
+    return await _save(work, files)
+
+
+@handles(EditCharacterFile)
+async def edit_file(work: Work, edit: EditCharacterFile) -> Reply:
+    files = await CharacterFiles.open(work.services.database, work.caller, work.subject)
+    if edit.if_match is not None:
+        if edit.path not in files.index:
+            raise PreconditionFailed(f"The file {edit.path!r} is gone. Save it without If-Match to make it again.")
+        check_if_match(edit.if_match, f"The file {edit.path!r}", files.index[edit.path].etag)
+    if edit.content is not None:
+        files.put(edit.path, edit.content)
+        return await _save(work, files, files.index[edit.path].etag)
+    if edit.path == CONFIG_FILE:
+        raise Invalid(f"A character needs its {CONFIG_FILE}. Replace it, or delete the character.")
+    files.info(edit.path)
+    del files.index[edit.path]
+    return await _save(work, files)
+
+
+@handles(Acknowledge)
+async def acknowledge(work: Work, _: Acknowledge) -> Reply:
+    files = await CharacterFiles.open(work.services.database, work.caller, work.subject)
+    config = parse_config(await files.read(CONFIG_FILE))
+    if config.unverified:
+        document = config.document | {ACKNOWLEDGED_KEY: sorted(config.custom_code.union(config.acknowledged))}
+        files.put(CONFIG_FILE, exact_json.pretty(exact_json.encode(document)))
+    return await _save(work, files)
+
+
+async def _save(work: Work, files: CharacterFiles, etag: str | None = None) -> Reply:
+    return Reply.of(await save_character(work.services, work.caller, files, work.transaction), etag=etag)

@@ -1,0 +1,65 @@
+from storystate.contracts.conversations import CreateConversation, DeleteConversation, ForkSource
+from storystate.contracts.jobs import Reply
+from storystate.errors import Conflict, Invalid
+from storystate.storage.branching import fork
+from storystate.storage.characters import current_version
+from storystate.storage.conversation import Conversation, ConversationRecord
+from storystate.storage.deletion import remove_conversation
+from storystate_workers.engine.defaults import agents_with_defaults, seed
+from storystate_workers.engine.work import Work, handles
+
+
+@handles(CreateConversation)
+async def create(work: Work, request: CreateConversation) -> Reply:
+    if existing := await Conversation.find(work.services.database, work.caller, work.subject):
+        _check_repeat(existing.record, request)
+        return Reply.of(existing.record.view())
+    conversation = await (_fork(work, request, request.source) if request.source else _begin(work, request))
+    return Reply.of(conversation.record.view())
+
+
+@handles(DeleteConversation)
+async def delete(work: Work, _: DeleteConversation) -> Reply:
+    conversation = await Conversation.open(work.services.database, work.caller, work.subject)
+    remove_conversation(work.transaction, conversation.namespace, conversation.record)
+    return Reply(204)
+
+
+def _check_repeat(record: ConversationRecord, request: CreateConversation) -> None:
+    same_user = request.user == record.user or (request.user is None and request.source is not None)
+    if not (same_user and request.character in (None, record.character) and request.source in (None, record.source)):
+        raise Conflict(
+            f"The conversation {record.id!r} exists, with another character, user or source. Choose a new id."
+        )
+
+
+async def _begin(work: Work, request: CreateConversation) -> Conversation:
+    if request.character is None:
+        raise Invalid("A conversation needs a `character`, or a `from` to fork.")
+    database, caller = work.services.database, work.caller
+    version = await current_version(database, caller, request.character)
+    record = ConversationRecord(id=work.subject, character=request.character, user=request.user)
+    conversation = await Conversation.create(database, caller, record, version)
+    scene = await work.scene(conversation)
+    for agent_id in agents_with_defaults(scene.character):
+        await seed(scene.character, agent_id, conversation.state, caller.limits)
+    for entry in scene.character.config.entries:
+        # Opening a user's shared store applies its default, if this is their first conversation.
+        await scene.store_of(entry.id)
+    return conversation
+
+
+async def _fork(work: Work, request: CreateConversation, origin: ForkSource) -> Conversation:
+    database, caller = work.services.database, work.caller
+    source = await Conversation.open(database, caller, origin.conversation)
+    character, user = source.record.character, source.record.user
+    if request.character not in (None, character) or request.user not in (None, user):
+        raise Invalid(f"A fork keeps the character and user of {origin.conversation!r}. Leave both out.")
+    await source.visit(origin.turn)
+    if source.turn.status == "pending":
+        raise Conflict(f"The reply at {origin.turn!r} is still being written. Fork once it is complete.")
+    record = ConversationRecord(id=work.subject, character=character, user=user, source=origin)
+    copy = await Conversation.create(database, caller, record, source.character_version)
+    await fork(source, copy, work.transaction, history=origin.messages)
+    await copy.save(work.transaction)
+    return copy

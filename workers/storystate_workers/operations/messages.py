@@ -1,0 +1,30 @@
+from storystate.contracts.jobs import Reply
+from storystate.contracts.messages import AddMessages, DeleteMessage, EditMessage, MessagesAdded
+from storystate.storage.messages import Messages
+from storystate_workers.engine.work import Work, handles
+
+
+@handles(AddMessages)
+async def add(work: Work, request: AddMessages) -> Reply:
+    conversation = await work.conversation()
+    await conversation.enter(request.turn, request.parent)
+    ids = await Messages(conversation).add(request.messages)
+    conversation.move_head()
+    return Reply.of(MessagesAdded(conversation.turn_id, ids))
+
+
+@handles(EditMessage)
+async def edit(work: Work, operation: EditMessage) -> Reply:
+    return Reply.of(await (await _messages(work)).edit(operation.id, operation.content))
+
+
+@handles(DeleteMessage)
+async def delete(work: Work, operation: DeleteMessage) -> Reply:
+    await (await _messages(work)).delete(operation.id)
+    return Reply(204)
+
+
+async def _messages(work: Work) -> Messages:
+    conversation = await work.conversation()
+    await conversation.visit()
+    return Messages(conversation)

@@ -1,0 +1,89 @@
+from collections.abc import Callable
+
+from msgspec import Raw
+
+from storystate import exact_json
+from storystate.contracts.characters import DEFAULT_STORE_SUFFIX
+from storystate.contracts.etags import check_if_match, etag_of
+from storystate.contracts.jobs import Reply
+from storystate.contracts.stores import (
+    DefaultSaved,
+    ListStores,
+    PatchStore,
+    ReadStore,
+    ReplaceStore,
+    SaveDefault,
+    StoreList,
+    StoreView,
+)
+from storystate.errors import Invalid, TooLarge
+from storystate.storage.characters import CharacterFiles
+from storystate_workers.engine.failures import AgentError, StoreFull
+from storystate_workers.engine.patching import patched
+from storystate_workers.engine.saving import save_character
+from storystate_workers.engine.scene import Scene
+from storystate_workers.engine.work import Work, handles
+
+
+@handles(ListStores)
+async def list_stores(work: Work, request: ListStores) -> Reply:
+    scene = await work.visit(request.turn)
+    views = [await _view(scene, entry.id) for entry in scene.character.config.entries]
+    return Reply.of(StoreList(scene.conversation.turn_id, views))
+
+
+@handles(ReadStore)
+async def read(work: Work, request: ReadStore) -> Reply:
+    view = await _view(await work.visit(request.turn), request.agent)
+    return Reply.of(view, etag=view.etag)
+
+
+@handles(ReplaceStore)
+async def replace(work: Work, request: ReplaceStore) -> Reply:
+    return await _edit(work, request, lambda _: request.document)
+
+
+@handles(PatchStore)
+async def patch(work: Work, request: PatchStore) -> Reply:
+    return await _edit(work, request, lambda before: patched(before, request.patch, work.caller.limits))
+
+
+@handles(SaveDefault)
+async def save_default(work: Work, request: SaveDefault) -> Reply:
+    scene = await work.visit(request.turn)
+    document = await (await scene.store_of(request.agent)).as_default(request.begin)
+    files = await CharacterFiles.open(work.services.database, work.caller, scene.character.files.id)
+    path = request.agent + DEFAULT_STORE_SUFFIX
+    files.put(path, exact_json.pretty(document))
+    await save_character(work.services, work.caller, files, work.transaction)
+    return Reply.of(DefaultSaved(request.agent, path, Raw(document)))
+
+
+async def _edit(work: Work, request: ReplaceStore | PatchStore, change: Callable[[bytes], bytes]) -> Reply:
+    scene = await work.enter(request.turn, request.parent)
+    store = await scene.store_of(request.agent)
+    before = await store.dump()
+    check_if_match(request.if_match, "The store", etag_of(before))
+    try:
+        await store.edit(change(before))
+    except StoreFull as error:
+        raise TooLarge(error.message) from None
+    except AgentError as error:
+        raise Invalid(error.message) from None
+    scene.conversation.move_head()
+    view = await _view(scene, request.agent)
+    return Reply.of(view, etag=view.etag)
+
+
+async def _view(scene: Scene, agent_id: str) -> StoreView:
+    store = await scene.store_of(agent_id)
+    document = await store.dump()
+    return StoreView(
+        agent=agent_id,
+        turn=scene.conversation.turn_id,
+        scope="conversation" if store.cells is scene.conversation.state else "user",
+        count=await store.count(),
+        store=Raw(document),
+        view=await store.view(),
+        etag=etag_of(document),
+    )
