@@ -1,0 +1,43 @@
+"""The one check that every route passes. A route names its roles in `opt`, or it cannot be called."""
+
+from typing import Any
+
+from storystate.api.request import Call
+from storystate.contracts.tenants import Role
+from storystate.errors import Forbidden, NotFound
+from storystate.storage.conversation import Conversation
+
+
+def _for(*roles: Role) -> dict[str, Any]:
+    return {"roles": roles}
+
+
+PUBLIC = _for()
+OPERATOR = _for(Role.OPERATOR)
+MONITOR = _for(Role.OPERATOR, Role.MONITOR)
+KEY_MAKER = _for(Role.OPERATOR, Role.AUTHOR)
+AUTHOR = _for(Role.AUTHOR)
+PLAYER = _for(Role.AUTHOR, Role.PLAYER)
+ANY_KEY = _for(*Role)
+
+
+async def guard(request: Any, handler: Any) -> None:
+    # Litestar adds the OPTIONS handlers itself, and they only list methods.
+    if request.method == "OPTIONS" or not (roles := handler.opt["roles"]):
+        return
+    principal = request.scope["auth"] = await request.services.key_ring.identify(request.headers.get("authorization"))
+    if principal.role not in roles:
+        raise Forbidden(f"This needs a key with the role {' or '.join(roles)}, and yours is {principal.role}.")
+    if (conversation_id := request.path_params.get("conversation_id")) is not None:
+        await check_binding(request, conversation_id)
+
+
+async def check_binding(request: Call, conversation_id: str) -> None:
+    """To a bound key, the conversations outside its binding do not exist."""
+    principal = request.auth
+    if principal.conversation not in (None, conversation_id):
+        raise NotFound.named("conversation", conversation_id)
+    if principal.user is not None:
+        conversation = await Conversation.find(request.database, principal.caller, conversation_id)
+        if conversation is not None and conversation.record.user != principal.user:
+            raise NotFound.named("conversation", conversation_id)

@@ -1,0 +1,84 @@
+"""The request that controllers get: it enforces the tenant's size limits and reaches the services."""
+
+from typing import Any
+
+from litestar import Request, Response
+from litestar.datastructures import State
+
+from storystate import exact_json
+from storystate.api.access import Principal
+from storystate.api.answers import relay
+from storystate.api.services import Services
+from storystate.contracts.jobs import Caller, Operation
+from storystate.errors import Invalid, Malformed, TooLarge
+from storystate.storage.conversation import Conversation
+from storystate.storage.database import Database
+from storystate.storage.keys import Namespace
+
+MAX_IDEMPOTENCY_KEY_LENGTH = 255
+
+# For a route's `opt`: which of the tenant's limits its body is held to, if not `request_bytes`.
+LARGE_BODY = {"body_limit": "large_request_bytes"}
+FILE_BODY = {"body_limit": "file_bytes"}
+CHARACTER_BODY = {"body_limit": "character_bytes"}
+
+
+class Call(Request[None, Principal, State]):
+    __slots__ = ("_content",)
+
+    @property
+    def services(self) -> Services:
+        services: Services = self.app.state.services
+        return services
+
+    @property
+    def database(self) -> Database:
+        return self.services.database
+
+    @property
+    def caller(self) -> Caller:
+        return self.auth.caller
+
+    @property
+    def namespace(self) -> Namespace:
+        return Namespace(self.caller.namespace)
+
+    async def body(self) -> bytes:
+        if not hasattr(self, "_content"):
+            self._content = await self._read_within_limit()
+        return self._content
+
+    async def json(self) -> Any:
+        try:
+            return exact_json.decode(await self.body(), self.auth.limits.json_depth)
+        except exact_json.TooDeep as error:
+            raise Invalid(f"The body is {error}. Flatten it.") from None
+        except exact_json.BadJson as error:
+            raise Malformed(f"The body is {error}. Send JSON in UTF-8.") from None
+
+    async def submit(self, conversation_id: str, operation: Operation) -> Response[Any]:
+        """Have a worker do the operation, at most once for each Idempotency-Key, and pass its answer on."""
+        key = self.headers.get("idempotency-key")
+        if key is not None and not 0 < len(key) <= MAX_IDEMPOTENCY_KEY_LENGTH:
+            raise Invalid(f"An Idempotency-Key has 1 to {MAX_IDEMPOTENCY_KEY_LENGTH} characters.")
+        return relay(await self.services.dispatcher.to_conversation(self.caller, conversation_id, operation, key))
+
+    async def submit_to_character(self, character_id: str, operation: Operation) -> Response[Any]:
+        return relay(await self.services.dispatcher.to_character(self.caller, character_id, operation))
+
+    async def conversation(self, conversation_id: str) -> Conversation:
+        """For reading. Only workers write to conversations."""
+        return await Conversation.open(self.database, self.caller, conversation_id)
+
+    async def _read_within_limit(self) -> bytes:
+        name = self.route_handler.opt.get("body_limit", "request_bytes")
+        limit = getattr(self.auth.limits, name)
+        chunks, size = [], 0
+        if (self.content_length or 0) <= limit:
+            async for chunk in self.stream():
+                chunks.append(chunk)
+                if (size := size + len(chunk)) > limit:
+                    break
+            else:
+                return b"".join(chunks)
+        raise TooLarge(f"The body is larger than {limit:,} bytes (limit {name}). Send less at once.")

@@ -1,0 +1,1 @@
+"""One module for each resource. The application serves what each lists in `ROUTES`."""

@@ -1,0 +1,80 @@
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from typing import Annotated
+
+from litestar import Controller, Response, get
+from litestar.params import FromPath, HeaderParameter
+from litestar.response import Stream
+
+from storystate.api.answers import answer, event_stream
+from storystate.api.guard import AUTHOR, PLAYER
+from storystate.api.parameters import CONVERSATION
+from storystate.api.request import Call
+from storystate.contracts.activity import DebugLog
+from storystate.errors import Problem
+from storystate.storage import debug_log, events
+from storystate.storage.conversation import Conversation
+
+KEEP_ALIVE_SECONDS = 10
+
+
+class Activity(Controller):
+    path = CONVERSATION
+    tags = ["Activity"]
+
+    @get("/log", opt=AUTHOR)
+    async def get_log(self, request: Call, conversation_id: FromPath[str]) -> Response[DebugLog]:
+        """The latest calls to agents that have debug on, newest first, and the context that they gave."""
+        return answer(await debug_log.read((await request.conversation(conversation_id)).records))
+
+    @get("/events", opt=PLAYER, media_type="text/event-stream")
+    async def follow_events(
+        self,
+        request: Call,
+        conversation_id: FromPath[str],
+        last_id: Annotated[
+            int | None,
+            HeaderParameter(name="Last-Event-ID", ge=0, le=2**53, description="Resume after this event."),
+        ] = None,
+    ) -> Stream:
+        """Server-sent events: `toast`, `store`, `head` and `run`. `reset` says that some are no longer kept."""
+        conversation = await request.conversation(conversation_id)
+        after = conversation.record.last_event if last_id is None else last_id
+        return event_stream(_follow(request, conversation, after))
+
+
+async def _follow(request: Call, conversation: Conversation, after: int) -> AsyncIterator[bytes]:
+    services, news = request.services, asyncio.Event()
+    # The stream ends when Redis goes away, the conversation is deleted or the key is revoked.
+    with (
+        services.subscriber.listening(conversation.keys.events, lambda _: news.set()),
+        services.on_stopping(news.set),
+        suppress(Problem),
+    ):
+        if after > conversation.record.last_event:
+            after = conversation.record.last_event
+            yield _frame(after, "reset", b"{}")
+        while not services.stopping and await _may_go_on(request, conversation):
+            frames = []
+            for event in await events.read(request.database, conversation.keys, after):
+                if event.id != after + 1:
+                    frames.append(_frame(event.id - 1, "reset", b"{}"))
+                frames.append(_frame(event.id, event.type, event.data))
+                after = event.id
+            yield b"".join(frames) or b": waiting\n\n"
+            with suppress(TimeoutError):
+                await asyncio.wait_for(news.wait(), KEEP_ALIVE_SECONDS)
+            news.clear()
+
+
+async def _may_go_on(request: Call, conversation: Conversation) -> bool:
+    await request.services.key_ring.identify(request.headers.get("authorization"))
+    return (await request.conversation(conversation.record.id)).record.epoch == conversation.record.epoch
+
+
+def _frame(event_id: int, kind: str, data: bytes) -> bytes:
+    return b"id: %d\nevent: %b\ndata: %b\n\n" % (event_id, kind.encode(), data)
+
+
+ROUTES = [Activity]

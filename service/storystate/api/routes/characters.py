@@ -1,0 +1,95 @@
+from litestar import Controller, Response, delete, get, post, put
+from litestar.params import FromPath
+
+from storystate import exact_json
+from storystate.api.answers import attachment
+from storystate.api.guard import AUTHOR
+from storystate.api.openapi import RAW_BODY
+from storystate.api.parameters import PAGE_SIZE, Cursor, IfMatch, Limit, after_of, cursor_of
+from storystate.api.request import CHARACTER_BODY, FILE_BODY, Call
+from storystate.contracts.characters import (
+    CONFIG_FILE,
+    Acknowledge,
+    CharacterPage,
+    CharacterSummary,
+    CharacterUpload,
+    CharacterView,
+    EditCharacterFile,
+    SaveCharacter,
+)
+from storystate.contracts.names import check_id
+from storystate.errors import Invalid
+from storystate.storage import deletion, indexes
+from storystate.storage.characters import CharacterFiles
+from storystate.storage.transaction import until_fresh
+
+ONE = "/{character_id:str}"
+FILE = ONE + "/files/{path:path}"
+
+
+class Characters(Controller):
+    path = "/v1/characters"
+    tags = ["Characters"]
+    opt = AUTHOR
+
+    @get()
+    async def list_characters(self, request: Call, cursor: Cursor = None, limit: Limit = PAGE_SIZE) -> CharacterPage:
+        ids, end = await indexes.page(request.database, request.namespace.characters, after_of(cursor, str), limit)
+        return CharacterPage(list(map(CharacterSummary, ids)), cursor_of(end))
+
+    @put(ONE, opt=CHARACTER_BODY)
+    async def save_character(
+        self, request: Call, character_id: FromPath[str], data: CharacterUpload
+    ) -> Response[CharacterView]:
+        """Create the character or replace all of its files, whole or not at all. Conversations keep their state."""
+        files = {path: file.encode() if isinstance(file, str) else file.base64 for path, file in data.files.items()}
+        if data.config is not None:
+            if CONFIG_FILE in files:
+                raise Invalid(f"The body has both `config` and a file {CONFIG_FILE}. Send one of them.")
+            files[CONFIG_FILE] = exact_json.pretty(exact_json.encode(data.config))
+        return await request.submit_to_character(check_id("character", character_id), SaveCharacter(files))
+
+    @get(ONE)
+    async def get_character(self, request: Call, character_id: FromPath[str]) -> CharacterView:
+        return (await CharacterFiles.open(request.database, request.caller, character_id)).record.view
+
+    @delete(ONE)
+    async def delete_character(self, request: Call, character_id: FromPath[str]) -> None:
+        """Deletes its conversations and its users' shared stores too."""
+        await CharacterFiles.open(request.database, request.caller, character_id)
+        await deletion.delete_character(request.database, request.namespace, character_id)
+
+    @post(ONE + "/acknowledge", status_code=200)
+    async def acknowledge_custom_code(self, request: Call, character_id: FromPath[str]) -> Response[CharacterView]:
+        """Clear `unverified` until a new custom agent is enabled."""
+        return await request.submit_to_character(character_id, Acknowledge())
+
+    @get(FILE, media_type="application/octet-stream")
+    async def get_character_file(
+        self, request: Call, character_id: FromPath[str], path: FromPath[str]
+    ) -> Response[bytes]:
+        return await _download(request, character_id, path.removeprefix("/"))
+
+    @put(FILE, opt=FILE_BODY | RAW_BODY)
+    async def save_character_file(
+        self, request: Call, character_id: FromPath[str], path: FromPath[str], if_match: IfMatch = None
+    ) -> Response[CharacterView]:
+        edit = EditCharacterFile(path.removeprefix("/"), await request.body(), if_match)
+        return await request.submit_to_character(character_id, edit)
+
+    @delete(FILE, status_code=200)
+    async def delete_character_file(
+        self, request: Call, character_id: FromPath[str], path: FromPath[str], if_match: IfMatch = None
+    ) -> Response[CharacterView]:
+        return await request.submit_to_character(
+            character_id, EditCharacterFile(path.removeprefix("/"), None, if_match)
+        )
+
+
+@until_fresh
+async def _download(request: Call, character_id: str, path: str) -> Response[bytes]:
+    files = await CharacterFiles.open(request.database, request.caller, character_id)
+    return attachment(path, await files.read(path), files.info(path).etag)
+
+
+ROUTES = [Characters]

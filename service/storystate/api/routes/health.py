@@ -1,0 +1,39 @@
+from typing import Any
+
+from litestar import MediaType, Response, get
+from msgspec import Struct
+
+from storystate.api.guard import PUBLIC
+from storystate.api.openapi import openapi_document
+from storystate.api.request import Call
+from storystate.errors import Unavailable
+from storystate.storage.queue import NO_WORKER
+
+
+class Health(Struct):
+    status: str
+
+
+@get("/healthz", opt=PUBLIC, tags=["Service"])
+async def check_health() -> Health:
+    """The process is running."""
+    return Health("ok")
+
+
+@get("/readyz", opt=PUBLIC, tags=["Service"])
+async def check_readiness(request: Call) -> Health:
+    """Redis answers and a worker is alive."""
+    if request.services.stopping:
+        raise Unavailable("This process is shutting down. Use another.")
+    if not (await request.services.dispatcher.queue.state()).workers:
+        raise Unavailable(NO_WORKER)
+    return Health("ready")
+
+
+@get("/openapi.json", opt=PUBLIC, tags=["Service"], sync_to_thread=True)
+def get_openapi() -> Response[Any]:
+    """This document."""
+    return Response(openapi_document(), media_type=MediaType.JSON)
+
+
+ROUTES = [check_health, check_readiness, get_openapi]

@@ -1,0 +1,65 @@
+from typing import Annotated, Literal
+
+from litestar import Controller, Response, delete, get, patch, post
+from litestar.params import FromPath, QueryParameter
+
+from storystate.api.guard import PLAYER
+from storystate.api.parameters import CONVERSATION, PAGE_SIZE, Cursor, Limit, TurnQuery, after_of, cursor_of
+from storystate.api.request import LARGE_BODY, Call
+from storystate.contracts.messages import (
+    AddMessages,
+    DeleteMessage,
+    EditMessage,
+    Message,
+    MessageEdit,
+    MessagePage,
+    MessagesAdded,
+)
+from storystate.storage.messages import Messages
+
+
+class MessageRoutes(Controller):
+    path = CONVERSATION + "/messages"
+    tags = ["Messages"]
+    opt = PLAYER | LARGE_BODY
+
+    @post(status_code=200)
+    async def add_messages(
+        self, request: Call, conversation_id: FromPath[str], data: AddMessages, turn: TurnQuery = None
+    ) -> Response[MessagesAdded]:
+        """Record messages for history search. One whose id is on the branch already is skipped."""
+        data.turn = data.turn or turn
+        return await request.submit(conversation_id, data)
+
+    @get()
+    async def list_messages(
+        self,
+        request: Call,
+        conversation_id: FromPath[str],
+        turn: TurnQuery = None,
+        order: Annotated[Literal["oldest", "newest"], QueryParameter(description="Which come first.")] = "oldest",
+        cursor: Cursor = None,
+        limit: Limit = PAGE_SIZE,
+    ) -> MessagePage:
+        """The messages of one branch."""
+        conversation = await request.conversation(conversation_id)
+        await conversation.visit(turn)
+        messages, end = await Messages(conversation).page(after_of(cursor, int), limit, reverse=order == "newest")
+        return MessagePage(conversation.turn_id, messages, cursor_of(end))
+
+    @patch("/{message_id:str}")
+    async def edit_message(
+        self, request: Call, conversation_id: FromPath[str], message_id: FromPath[str], data: MessageEdit
+    ) -> Response[Message]:
+        """The edit holds on every branch, and changes no store."""
+        return await request.submit(conversation_id, EditMessage(message_id, data.content))
+
+    @delete("/{message_id:str}")
+    async def delete_message(
+        self, request: Call, conversation_id: FromPath[str], message_id: FromPath[str]
+    ) -> Response[None]:
+        """The message goes from every branch, and no store changes."""
+        return await request.submit(conversation_id, DeleteMessage(message_id))
+
+
+ROUTES = [MessageRoutes]

@@ -1,0 +1,86 @@
+from typing import Any
+
+from litestar import Controller, Response, get, patch, post, put
+from litestar.params import FromPath
+
+from storystate import exact_json
+from storystate.api.guard import AUTHOR
+from storystate.api.parameters import CONVERSATION, IfMatch, ParentQuery, TurnQuery
+from storystate.api.request import LARGE_BODY, Call
+from storystate.contracts.stores import (
+    DefaultChoice,
+    DefaultSaved,
+    ListStores,
+    PatchStore,
+    ReadStore,
+    ReplaceStore,
+    SaveDefault,
+    StoreList,
+    StoreUpload,
+    StoreView,
+)
+
+ONE = "/{agent_id:str}"
+
+
+class Stores(Controller):
+    path = CONVERSATION + "/stores"
+    tags = ["Stores"]
+    opt = AUTHOR | LARGE_BODY
+
+    @get()
+    async def list_stores(
+        self, request: Call, conversation_id: FromPath[str], turn: TurnQuery = None
+    ) -> Response[StoreList]:
+        """The store of every agent in the character's config."""
+        return await request.submit(conversation_id, ListStores(turn))
+
+    @get(ONE)
+    async def get_store(
+        self, request: Call, conversation_id: FromPath[str], agent_id: FromPath[str], turn: TurnQuery = None
+    ) -> Response[StoreView]:
+        return await request.submit(conversation_id, ReadStore(agent_id, turn))
+
+    @put(ONE)
+    async def replace_store(
+        self,
+        request: Call,
+        conversation_id: FromPath[str],
+        agent_id: FromPath[str],
+        data: StoreUpload,
+        turn: TurnQuery = None,
+        parent: ParentQuery = None,
+        if_match: IfMatch = None,
+    ) -> Response[StoreView]:
+        operation = ReplaceStore(agent_id, exact_json.encode(data.store), if_match, turn=turn, parent=parent)
+        return await request.submit(conversation_id, operation)
+
+    @patch(ONE)
+    async def patch_store(
+        self,
+        request: Call,
+        conversation_id: FromPath[str],
+        agent_id: FromPath[str],
+        data: list[dict[str, Any]],
+        turn: TurnQuery = None,
+        parent: ParentQuery = None,
+        if_match: IfMatch = None,
+    ) -> Response[StoreView]:
+        """Apply a JSON Patch (RFC 6902), whose paths begin inside `store`, whole or not at all."""
+        operation = PatchStore(agent_id, exact_json.encode(data), if_match, turn=turn, parent=parent)
+        return await request.submit(conversation_id, operation)
+
+    @post(ONE + "/default", status_code=200)
+    async def save_default(
+        self,
+        request: Call,
+        conversation_id: FromPath[str],
+        agent_id: FromPath[str],
+        data: DefaultChoice | None = None,
+        turn: TurnQuery = None,
+    ) -> Response[DefaultSaved]:
+        """Make this store the one that the character's new conversations start with."""
+        return await request.submit(conversation_id, SaveDefault(agent_id, turn, (data or DefaultChoice()).begin))
+
+
+ROUTES = [Stores]

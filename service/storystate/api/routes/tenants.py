@@ -1,0 +1,49 @@
+from litestar import Controller, delete, get, patch, post
+from litestar.params import FromPath
+
+from storystate.api.guard import OPERATOR
+from storystate.api.parameters import PAGE_SIZE, Cursor, Limit, after_of, cursor_of
+from storystate.api.request import Call
+from storystate.contracts.tenants import IssuedKey, NewTenant, Role, TenantChange, TenantPage, TenantView
+from storystate.storage import api_keys, deletion, tenants
+from storystate.storage.transaction import Transaction
+
+
+class Tenants(Controller):
+    path = "/v1/tenants"
+    tags = ["Tenants"]
+    opt = OPERATOR
+
+    @post()
+    async def create_tenant(self, request: Call, data: NewTenant) -> IssuedKey:
+        """Answers with the tenant's id and its first author key."""
+        tenant, transaction = tenants.Tenant(id=data.id), Transaction()
+        tenants.add(transaction, tenant)
+        issued = api_keys.issue(transaction, tenant, Role.AUTHOR)
+        await transaction.commit(request.database)
+        return IssuedKey(tenant.id, issued.key)
+
+    @get()
+    async def list_tenants(self, request: Call, cursor: Cursor = None, limit: Limit = PAGE_SIZE) -> TenantPage:
+        found, end = await tenants.page(request.database, after_of(cursor, str), limit)
+        return TenantPage([tenant.view() for tenant in found], cursor_of(end))
+
+    @get("/{tenant_id:str}")
+    async def get_tenant(self, request: Call, tenant_id: FromPath[str]) -> TenantView:
+        return (await tenants.get(request.database, tenant_id)).view()
+
+    @patch("/{tenant_id:str}")
+    async def change_tenant(self, request: Call, tenant_id: FromPath[str], data: TenantChange) -> TenantView:
+        """Set limits, the model provider or the allowed models. What the body leaves out stays."""
+        tenant = await tenants.update(request.database, tenant_id, data)
+        request.services.key_ring.forget()
+        return tenant.view()
+
+    @delete("/{tenant_id:str}")
+    async def delete_tenant(self, request: Call, tenant_id: FromPath[str]) -> None:
+        """Deletes its keys, characters and conversations too."""
+        await deletion.delete_tenant(request.database, await tenants.get(request.database, tenant_id))
+        request.services.key_ring.forget()
+
+
+ROUTES = [Tenants]

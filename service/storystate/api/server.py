@@ -1,0 +1,58 @@
+"""Serving the application with uvicorn."""
+
+import asyncio
+import signal
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import uvicorn
+
+from storystate.api.app import create_app
+from storystate.api.services import Services
+from storystate.settings import Settings, StartupError
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
+        )
+    except OSError as error:
+        raise StartupError(
+            f"Cannot listen on {host}:{port}: {error.strerror}. Pass another --host or --port."
+        ) from None
+
+
+class ApiServer(uvicorn.Server):
+    def __init__(self, settings: Settings) -> None:
+        self.services = Services(settings)
+        config = uvicorn.Config(
+            create_app(self.services),
+            http="httptools",
+            ws="none",
+            lifespan="on",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            # Longer than load balancers keep an idle connection, so that they are the ones to close it.
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=settings.drain_seconds,
+        )
+        super().__init__(config)
+
+    def stop(self) -> None:
+        self.should_exit = True
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self.services.stop()
+        await super().shutdown(sockets)
+
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """uvicorn would raise the signal again on its way out, before the children have been stopped."""
+        loop = asyncio.get_running_loop()
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            loop.add_signal_handler(number, self.stop)
+        yield

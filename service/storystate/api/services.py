@@ -1,0 +1,55 @@
+"""What one API process holds for all of its requests."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+
+from storystate.api.access import KeyRing
+from storystate.dispatch.dispatcher import Dispatcher
+from storystate.errors import Unavailable
+from storystate.settings import Settings
+from storystate.storage.database import Database
+from storystate.storage.format import check_format
+from storystate.storage.subscriber import Subscriber
+
+
+class Services:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.database = Database(settings.require_redis_url())
+        self.subscriber = Subscriber(self.database)
+        self.dispatcher = Dispatcher(self.database, settings)
+        self.key_ring = KeyRing(self.database, settings.admin_key)
+        self.stopping = False
+        self._endless: set[Callable[[], None]] = set()
+        # For features that hold something until the process ends, such as an HTTP client.
+        self.resources = AsyncExitStack()
+
+    def stop(self) -> None:
+        """End the streams that would otherwise keep the process from draining."""
+        self.stopping = True
+        for end in tuple(self._endless):
+            end()
+
+    @contextmanager
+    def on_stopping(self, end: Callable[[], None]) -> Iterator[None]:
+        self._endless.add(end)
+        try:
+            yield
+        finally:
+            self._endless.remove(end)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        # The API starts without Redis and answers 503. The workers, which do the writing, wait for this check.
+        with suppress(Unavailable):
+            await check_format(self.database)
+        with self.dispatcher.receiving(self.subscriber), self.key_ring.following(self.subscriber):
+            listening = asyncio.create_task(self.subscriber.run())
+            try:
+                yield
+            finally:
+                await self.resources.aclose()
+                listening.cancel()
+                await asyncio.wait([listening])
+                await self.database.close()

@@ -1,0 +1,1 @@
+"""What `storystate serve` needs to run everything on one machine."""

@@ -1,0 +1,41 @@
+"""A tenant, a character and a conversation to try the service on."""
+
+import json
+import shlex
+from pathlib import Path
+
+from storystate.client import Client, read_project
+from storystate.local.saved_keys import EXAMPLE_KEY_FILE, read_key, save_key
+
+TENANT = "example"
+CONVERSATION = "demo"
+SAMPLE_CALL = {"id": "1", "function": {"name": "delta_stat", "arguments": {"name": "gold", "delta": -5}}}
+
+
+def install_example(url: str, admin_key: str, data_dir: Path, folder: Path) -> str:
+    """Makes what is missing and leaves the rest as the user changed it. Returns what to tell the user."""
+    key = _author_key(url, admin_key, data_dir / EXAMPLE_KEY_FILE)
+    character = folder.resolve().name
+    with Client(url, key) as author:
+        if not author.has("characters", character):
+            author.send("PUT", "characters", character, body={"files": read_project(folder)})
+        if not author.has("conversations", CONVERSATION):
+            author.send("PUT", "conversations", CONVERSATION, body={"character": character})
+    curl = [
+        *("curl", f"{url}/v1/conversations/{CONVERSATION}/tool-calls"),
+        *("-H", f"Authorization: Bearer {key}", "-d", json.dumps({"tool_calls": [SAMPLE_CALL]})),
+    ]
+    return f"Author key: {key}\n\nSpend five gold with {character!r}:\n\n{shlex.join(curl)}\n"
+
+
+def _author_key(url: str, admin_key: str, file: Path) -> str:
+    if key := read_key(file):
+        with Client(url, key) as author:
+            if author.has("whoami"):
+                return key
+    with Client(url, admin_key) as operator:
+        if operator.has("tenants", TENANT):
+            issued = operator.send("POST", "keys", body={"role": "author", "tenant": TENANT})
+        else:
+            issued = operator.send("POST", "tenants", body={"id": TENANT})
+    return save_key(file, issued["key"])

@@ -1,0 +1,75 @@
+import pytest
+
+from tests.harness.clients import MEMORY, ok, problem
+
+
+def test_a_body_past_its_limit_is_refused_whether_or_not_its_length_is_announced(author):
+    chat = author.chat(MEMORY)
+    body = b'{"script": "%s"}' % (b"x" * 2**20)
+    assert "request_bytes" in problem(chat.post("/commands", content=body), 413)
+    assert "request_bytes" in problem(chat.post("/commands", content=iter([body])), 413)
+    chat.say("x" * 2**21)
+
+
+def test_the_operator_sets_and_resets_a_tenants_limits(operator, author):
+    chat, tenant = author.chat(MEMORY), f"/tenants/{author.tenant}"
+    assert ok(operator.patch(tenant, {"limits": {"request_bytes": 10}}))["limits"]["batch_calls"] == 128
+    problem(chat.post("/commands", {"script": "memory"}), 413)
+    ok(operator.patch(tenant, {"limits": {"request_bytes": None, "cpu_seconds": 0.5}}))
+    assert chat.command("memory") == "No memories."
+    assert "`reqest_bytes`" in problem(operator.patch(tenant, {"limits": {"reqest_bytes": 1}}), 422)
+    assert "batch_calls" in problem(operator.patch(tenant, {"limits": {"batch_calls": 0}}), 422)
+
+
+@pytest.mark.parametrize(("depth", "status"), [(64, 200), (65, 422), (100_000, 422)])
+def test_nesting_has_a_limit(author, depth, status):
+    body = (
+        b'{"config": {"text": "\\\\\\"' + b"[" * 99 + b'", "deep": ' + b"[" * (depth - 2) + b"]" * (depth - 2) + b"}}"
+    )
+    response = author.put("/characters/c", content=body)
+    assert response.status_code == status
+    assert ("json_depth" in response.text) == (status == 422)
+
+
+@pytest.mark.parametrize(
+    ("limit", "files"),
+    [("character_files", dict.fromkeys(map(str, range(500)), "")), ("file_bytes", {"a": "x" * 501})],
+)
+def test_a_character_has_limits(operator, limit, files):
+    assert limit in problem(operator.tenant(**{limit: 500}).put("/characters/c", {"files": files}), 413)
+
+
+def test_past_the_quota_only_deleting_and_rewinding_work(operator, author):
+    chat = author.chat(MEMORY)
+    chat.at("t1").command("memory set a 1\nmemory set b 2")
+    ok(operator.patch(f"/tenants/{author.tenant}", {"limits": {"stored_bytes": 1}}))
+    assert "stored_bytes" in problem(chat.post("/commands", {"script": "memory set c 3"}), 413)
+    chat.command("memory delete a")
+    chat.move_head("start")
+    chat.move_head("t1")
+    assert chat.preload()["context"] == "## Memories\n- b: 2"
+    ok(chat.delete())
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "cause"),
+    [
+        (b"{", 400, "not valid JSON"),
+        (b'{"script": "\xff"}', 400, "UTF-8"),
+        (b'{"script": 1e99999999999999999999}', 400, "exponent"),
+        (b"", 422, "body"),
+        (b"[]", 422, "object"),
+        (b"{}", 422, "`script`"),
+        (b'{"script": 5}', 422, "`script`"),
+        (b'{"script": "", "trun": "t1"}', 422, "`trun`"),
+    ],
+)
+def test_a_bad_body_gets_a_problem_that_names_the_cause(author, body, status, cause):
+    assert cause in problem(author.chat(MEMORY).post("/commands", content=body), status)
+
+
+def test_unknown_routes_and_methods_are_problems_too(author):
+    problem(author.get("/nothing"), 404)
+    refused = author.post("/characters")
+    problem(refused, 405)
+    assert "GET" in refused.headers["allow"]

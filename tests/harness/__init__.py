@@ -1,0 +1,1 @@
+"""Real servers and thin clients, for the tests and the benchmarks."""
