@@ -4,10 +4,11 @@ from contextlib import asynccontextmanager
 import psutil
 import pytest
 
+from storystate.errors import Throttled, Unavailable
 from storystate_workers.sandboxes.hooks import Invocation, Outcome, Script
 from storystate_workers.sandboxes.languages import languages
-from storystate_workers.sandboxes.limits import Killed, Limits, Unavailable
-from storystate_workers.sandboxes.pool import MAX_NESTING, Sandboxes, no_host_calls
+from storystate_workers.sandboxes.limits import MAX_NESTING, Killed, Limits
+from storystate_workers.sandboxes.pool import Sandboxes, no_host_calls
 
 ASK_HOST = "return studio.callModel('?'):await()"
 SPIN = "studio.log('spinning') while true do end"
@@ -50,8 +51,7 @@ def test_a_tenant_spinning_in_every_slot_it_may_use_does_not_starve_another(run)
 
         async with Sandboxes(slots=4) as pool:
             hogs = [
-                asyncio.create_task(lua(pool, SPIN, "hog", note, cpu_seconds=60, concurrent=100))
-                for _ in range(10)
+                asyncio.create_task(lua(pool, SPIN, "hog", note, cpu_seconds=60, concurrent=100)) for _ in range(10)
             ]
             await until(lambda: len(spinning) == 3)
             assert await lua(pool, "return 1", "neighbour") == b"1"
@@ -75,7 +75,7 @@ def test_a_tenant_past_its_cap_waits_and_is_then_told_of_the_cap(run, sandboxes)
         first = asyncio.create_task(lua(sandboxes, ASK_HOST, host=hold, concurrent=1))
         await entered.wait()
         patient = asyncio.create_task(lua(sandboxes, "return 2", concurrent=1))
-        with pytest.raises(Unavailable, match="may use 1 at once"):
+        with pytest.raises(Throttled, match="may use 1 at once"):
             await lua(sandboxes, "return 3", concurrent=1, wall_seconds=0.1)
         release.set()
         assert await asyncio.gather(first, patient) == [b"1", b"2"]
@@ -107,7 +107,7 @@ def test_nesting_is_bounded(run, sandboxes):
     async def again(name, arguments):
         return await lua(sandboxes, ASK_HOST, host=again)
 
-    with pytest.raises(Unavailable, match=f"more than {MAX_NESTING} deep"):
+    with pytest.raises(Killed, match=f"more than {MAX_NESTING} deep"):
         run(lua(sandboxes, ASK_HOST, host=again))
 
 

@@ -10,7 +10,7 @@ import msgspec
 
 from storystate_workers.sandboxes.child import Host
 from storystate_workers.sandboxes.hooks import Fault, Invocation, Outcome, Script
-from storystate_workers.sandboxes.patterns import schemas, slips
+from storystate_workers.sandboxes.patterns import schemas
 
 Bridge = Callable[[str, bytes], bytes]
 """Takes a call's name and a JSON array, and gives `{"value": ...}` or `{"error": "..."}`."""
@@ -61,13 +61,9 @@ class HookEngine(ABC):
 
     def _check_and_invoke(self, invocation: Invocation, bridge: Bridge) -> Outcome:
         if invocation.parameters is not None:
-            schema = msgspec.json.decode(invocation.parameters)
-            tool, sent = msgspec.json.decode(invocation.arguments)
-            meant = slips.correct(schema, sent)
-            if problems := schemas.value_problems(schema, meant):
+            _, arguments = msgspec.json.decode(invocation.arguments)
+            if problems := schemas.value_problems(msgspec.json.decode(invocation.parameters), arguments):
                 return Outcome(bad_arguments=problems)
-            if meant is not sent:
-                invocation.arguments = msgspec.json.encode([tool, meant])
         return self.invoke(invocation, bridge)
 
 

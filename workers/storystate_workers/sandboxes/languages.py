@@ -25,6 +25,8 @@ class Language:
     manifest: re.Pattern[str]
     """Finds the comments that may hold the manifest, with their text in the group `text`."""
     manifest_hint: str
+    export_hint: str
+    """Completes "a hook must be ..."."""
     load_hook: str
     tool_hook: str
     loads_libraries: bool = False

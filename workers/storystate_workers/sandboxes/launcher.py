@@ -12,8 +12,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from storystate_workers.sandboxes.limits import Unavailable
+from storystate.errors import Unavailable
 from storystate_workers.sandboxes.wire import CONTROL, Control
+
+ENGINE_STOPPED = "A sandbox engine has stopped, and will be restarted. Try again."
 
 # Ending a child and forking the next take more CPU than a call does. They can wait until the call's reply
 # has been committed and sent.
@@ -78,7 +80,7 @@ class Launcher:
                 news, _, _ = CONTROL.unpack(await _receive(control, CONTROL.size))
             except ConnectionError:
                 await process.wait()
-                raise Unavailable("its engine could not start; the worker's log has the cause") from None
+                raise Unavailable("A sandbox engine could not start. The worker's log has the cause.") from None
             except asyncio.CancelledError:
                 os.killpg(process.pid, signal.SIGKILL)
                 await process.wait()
@@ -136,7 +138,7 @@ class Launcher:
         except OSError as error:
             # A parent that misses one order may miss a kill, so it is replaced.
             self._hang_up()
-            raise Unavailable("its engine has stopped; try again") from error
+            raise Unavailable(ENGINE_STOPPED) from error
 
     def _hang_up(self) -> None:
         with contextlib.suppress(OSError):

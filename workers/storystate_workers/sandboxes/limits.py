@@ -4,9 +4,12 @@ from typing import Literal
 
 import msgspec
 
-MIB = 1024 * 1024
+from storystate.errors import Unavailable
 
-Reason = Literal["cpu", "memory", "deadline", "host_calls", "message_size", "crash"]
+MIB = 1024 * 1024
+MAX_NESTING = 4
+
+Reason = Literal["cpu", "memory", "deadline", "host_calls", "message_size", "nesting", "crash"]
 
 
 class Limits(msgspec.Struct, frozen=True, kw_only=True):
@@ -14,7 +17,7 @@ class Limits(msgspec.Struct, frozen=True, kw_only=True):
     memory_bytes: int = 64 * MIB
     """On top of what the idle engine holds."""
     wall_seconds: float = 60.0
-    """For the call with its host calls. The wait for a slot, before it, gets as long again."""
+    """For the call with its host calls. The wait for a slot, before it, gets half as long."""
     concurrent: int = 8
     """How many sandboxes the tenant may have at once."""
     host_calls: int = 10_000
@@ -29,12 +32,8 @@ class Limits(msgspec.Struct, frozen=True, kw_only=True):
         )
 
 
-class SandboxError(Exception):
-    """The message is a clause about the sandboxed code, such as "it used more than 1 s of CPU time"."""
-
-
-class Killed(SandboxError):
-    """The code passed a limit or broke its engine. Its author can act on that."""
+class Killed(Exception):
+    """The code passed a limit or broke its engine. The message is a clause: "it used more than ..."."""
 
     def __init__(self, reason: Reason, limits: Limits) -> None:
         self.reason = reason
@@ -45,13 +44,14 @@ class Killed(SandboxError):
                 "deadline": f"it took longer than {round(limits.wall_seconds, 1):g} s",
                 "host_calls": f"it made more than {limits.host_calls:,} host calls",
                 "message_size": f"it produced more than {limits.message_bytes // MIB} MiB at once",
+                "nesting": f"its sandboxed calls were nested more than {MAX_NESTING} deep",
                 "crash": "it crashed its interpreter, as very deep recursion or lack of memory can",
             }[reason]
         )
 
 
-class Unavailable(SandboxError):
-    """The code never ran: no slot came free, or the engine cannot start. The operator can act on that."""
+class NoSeccomp(Unavailable):
+    """The host cannot confine a process, and the operator has not allowed it to go without."""
 
 
 class HostError(Exception):

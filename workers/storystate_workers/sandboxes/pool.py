@@ -13,10 +13,11 @@ from typing import Self, TypeVar
 import msgspec
 from opentelemetry import metrics, trace
 
+from storystate.errors import Throttled, Unavailable
 from storystate_workers.sandboxes import wire
 from storystate_workers.sandboxes.cache import default_cache
-from storystate_workers.sandboxes.launcher import Child, Launcher
-from storystate_workers.sandboxes.limits import HostError, Killed, Limits, Reason, Unavailable
+from storystate_workers.sandboxes.launcher import ENGINE_STOPPED, Child, Launcher
+from storystate_workers.sandboxes.limits import MAX_NESTING, HostError, Killed, Limits, NoSeccomp, Reason
 from storystate_workers.sandboxes.slots import Slots
 
 T = TypeVar("T")
@@ -29,8 +30,6 @@ Any other exception ends the sandbox and reaches the caller of `Sandboxes.call`.
 
 SharedSlot = Callable[[str, Limits], AbstractAsyncContextManager[object]]
 """Holds one of a tenant's slots across replicas, waiting for it if need be."""
-
-MAX_NESTING = 4
 
 logger = logging.getLogger(__name__)
 _tracer = trace.get_tracer(__name__)
@@ -108,7 +107,10 @@ class Sandboxes:
         limits: Limits,
         host: HostHandler = no_host_calls,
     ) -> T:
-        """Run `request` on the engine with this module name. Raises `Killed` or `Unavailable`."""
+        """Run `request` on the engine with this module name.
+
+        Raises `Killed` for what the code did, and a `Problem` if it could not be run.
+        """
         label = engine.removesuffix(".engine").rpartition(".")[2]
         with _tracer.start_as_current_span("sandbox.call", attributes={"engine": label}):
             launcher = await self._launcher(engine)
@@ -121,22 +123,20 @@ class Sandboxes:
 
     async def _launcher(self, engine: str) -> Launcher:
         if self._closed:
-            raise Unavailable("the worker is shutting down; try again")
+            raise Unavailable("The worker is shutting down. Try again.")
         task = self._launchers.get(engine)
         if task is None or (task.done() and (task.exception() or not task.result().alive)):
             task = self._launchers[engine] = asyncio.create_task(self._start(engine), context=Context())
         # A caller that gives up leaves the engine starting, for the next one.
         launcher = await asyncio.shield(task)
         if not (launcher.confined or self._allow_unconfined):
-            raise Unavailable("this host has no seccomp, so it refuses to run untrusted code")
+            raise NoSeccomp("This host has no seccomp, so it refuses untrusted code. Run the workers on Linux.")
         return launcher
 
     async def _start(self, engine: str) -> Launcher:
         launcher = await Launcher.start(engine, self._cache, self._spares)
         if self._allow_unconfined and not launcher.confined:
-            logger.warning(
-                "This host has no seccomp, so %s runs unconfined. Run only code you trust.", engine
-            )
+            logger.warning("This host has no seccomp, so %s runs unconfined. Run only code you trust.", engine)
         return launcher
 
     @asynccontextmanager
@@ -144,10 +144,10 @@ class Sandboxes:
         outer = _loan.get()
         loan = _Loan(depth=outer.depth + 1 if outer and outer.open else 1)
         if loan.depth > MAX_NESTING:
-            raise Unavailable(f"sandboxed calls are nested more than {MAX_NESTING} deep")
+            raise Killed("nesting", limits)
         async with AsyncExitStack() as held:
             try:
-                async with asyncio.timeout(limits.wall_seconds):
+                async with asyncio.timeout(limits.wall_seconds / 2):
                     if outer and outer.open:
                         await held.enter_async_context(outer.turn)
                     else:
@@ -155,8 +155,9 @@ class Sandboxes:
                         if self._shared_slot:
                             await held.enter_async_context(self._shared_slot(tenant, limits))
             except TimeoutError:
-                raise Unavailable(
-                    f"no sandbox came free in time; the tenant may use {limits.concurrent} at once"
+                raise Throttled(
+                    f"No sandbox came free in time. The tenant may use {limits.concurrent} at once "
+                    "(limit concurrent_sandboxes). Try again later."
                 ) from None
             token = _loan.set(loan)
             try:
@@ -238,5 +239,5 @@ async def _receive(child: Child, limits: Limits) -> bytearray:
 async def _cause_of_death(child: Child) -> Exception:
     exit_code = await asyncio.shield(child.exit_code)
     if exit_code is None:
-        return Unavailable("its engine has stopped; try again")
+        return Unavailable(ENGINE_STOPPED)
     return _Stop(_EXIT_REASONS.get(exit_code, "crash"))

@@ -13,6 +13,7 @@ LANGUAGE = Language(
     engine=f"{__name__}.engine",
     manifest=re.compile(r"^[ \t]*/\*(?P<text>.*?)(?:\*/|\Z)", re.DOTALL | re.MULTILINE),
     manifest_hint="a /** ... */ comment",
+    export_hint="exported by name, as in `export function`",
     load_hook="onLoad",
     tool_hook="onToolCall",
     loads_libraries=True,

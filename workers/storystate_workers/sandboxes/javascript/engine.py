@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 # The `quickjs` package around this starts a thread when it is imported.
-import _quickjs  # type: ignore[import-not-found]
+import _quickjs
 
 from storystate_workers.sandboxes.hook_engine import (
     Bridge,

@@ -12,6 +12,7 @@ LANGUAGE = Language(
     engine=f"{__name__}.engine",
     manifest=re.compile(r"^[ \t]*--\[\[(?P<text>.*?)(?:\]\]|\Z)", re.DOTALL | re.MULTILINE),
     manifest_hint="a --[[ ... ]] comment",
+    export_hint="a global function, not a local one",
     load_hook="on_load",
     tool_hook="on_tool_call",
 )

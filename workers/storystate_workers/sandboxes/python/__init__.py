@@ -13,6 +13,7 @@ LANGUAGE = Language(
     engine=f"{__name__}.engine",
     manifest=re.compile(r"^[rRuU]?(\"\"\"|''')(?P<text>.*?)(?:\1|\Z)", re.DOTALL | re.MULTILINE),
     manifest_hint="the module's docstring",
+    export_hint="defined at the top level",
     load_hook="on_load",
     tool_hook="on_tool_call",
 )

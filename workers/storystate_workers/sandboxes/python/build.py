@@ -17,7 +17,7 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
-import tzdata  # type: ignore[import-untyped]
+import tzdata
 import wasmtime
 from wasmtime.component import Component
 

@@ -41,9 +41,7 @@ class Studio(Protocol):
     def toast(self, text: str) -> None:
         """Show a short notice to the player."""
 
-    def callModel(
-        self, prompt: str, messages: Sequence[_Message] = ..., maxTokens: int | None = ...
-    ) -> _Reply[str]:
+    def callModel(self, prompt: str, messages: Sequence[_Message] = ..., maxTokens: int | None = ...) -> _Reply[str]:
         """Needs `@api studio.model` in the manifest."""
 
 class Context(dict[str, Any]):

@@ -43,9 +43,7 @@ class TypeScriptCompiler:
             return _unmark(self._transformer.transform(_NAME, _mark(lines)))
         except _transform.TransformError as error:
             problem = _first_problem(error)
-            return Compiled(
-                fault=Fault(script.path, self._line_of(problem, lines), f"SyntaxError: {problem}")
-            )
+            return Compiled(fault=Fault(script.path, self._line_of(problem, lines), f"SyntaxError: {problem}"))
 
     def _line_of(self, problem: str, lines: list[str]) -> int:
         """The shortest beginning of the file that has the same problem."""

@@ -54,9 +54,7 @@ def _invoke(request: dict[str, Any], store_json: str) -> str:
     module = sys.modules["agent"] = types.ModuleType("agent")
     exec(compile(request["source"], request["path"], "exec", dont_inherit=True), vars(module))
     if request["hook"] is None:
-        return (
-            json.dumps({"functions": [name for name, item in vars(module).items() if callable(item)]}) + "\n"
-        )
+        return json.dumps({"functions": [name for name, item in vars(module).items() if callable(item)]}) + "\n"
 
     store = exact_json.decode(store_json)
     hook = getattr(module, request["hook"])
@@ -75,9 +73,7 @@ def _printable(text: str) -> str:
 
 
 def _fault(error: BaseException, path: str) -> dict[str, object]:
-    places = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)][
-        ::-1
-    ]
+    places = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)][::-1]
     if isinstance(error, bridge.StudioError):
         places += error.caller
     line = next((line for file, line in places if file == path), None)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Coroutine, Generator, Sequence
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
-import wit_world  # type: ignore[import-not-found]
+import wit_world
 
 from . import exact_json
 

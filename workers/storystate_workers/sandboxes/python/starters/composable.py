@@ -12,7 +12,7 @@
 import random
 from typing import Any
 
-from studio import Context, Studio  # type: ignore[import-not-found, unused-ignore]
+from studio import Context, Studio
 
 
 async def on_tool_call(

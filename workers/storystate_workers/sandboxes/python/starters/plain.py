@@ -20,7 +20,7 @@
 
 from typing import Any
 
-from studio import Context, Studio  # type: ignore[import-not-found, unused-ignore]
+from studio import Context, Studio
 
 Store = dict[str, Any]
 
