@@ -4,6 +4,7 @@ import pytest
 
 from storystate_workers.custom.manifest import parse_manifest
 from storystate_workers.sandboxes.languages import languages
+from tests.custom.sources import commented
 
 EVERY_TAG = """
 @agent tavern.ledger
@@ -27,14 +28,6 @@ This is prose, and part of no tag.
 @author Mara
 @debug
 """
-
-
-def commented(text, language):
-    if language == "python":
-        return f'"""{text}"""'
-    if language == "lua":
-        return f"--[[{text}]]"
-    return "/**" + text.replace("\n", "\n * ") + "*/"
 
 
 def parse(text, language="javascript"):

@@ -22,7 +22,7 @@ _DOCUMENTATION_TAGS = ("author", "copyright", "example", "file", "license", "see
 _MARGIN = re.compile(r"\s*(?:\*+|--)?\s*")
 _TAG = re.compile(r"@([A-Za-z][\w-]{0,40})(?:\s+|$)")
 _AGENT_TAG = re.compile(r"@agent(?![\w-])")
-_AGENT_ID = re.compile(r"[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)+")
+AGENT_ID = re.compile(r"[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)+")
 _FUNCTION = re.compile(r"(?!\d)[\w$]+")
 _LIBRARY = re.compile(r"[\w-][\w.-]*")
 
@@ -85,9 +85,7 @@ class _Tag:
 
 
 class _Wrong(Exception):
-    def __init__(
-        self, message: str, severity: Literal["error", "warning"] = "error", *, lines_down: int = 0
-    ) -> None:
+    def __init__(self, message: str, severity: Literal["error", "warning"] = "error", *, lines_down: int = 0) -> None:
         super().__init__(message)
         self.severity = severity
         self.lines_down = lines_down
@@ -97,9 +95,7 @@ def parse_manifest(source: str, language: Language) -> Manifest:
     manifest = Manifest()
     comment = next((c for c in language.manifest.finditer(source) if _AGENT_TAG.search(c["text"])), None)
     if comment is None:
-        message = (
-            f"There is no manifest. Begin the file with {language.manifest_hint} that has @agent and an id."
-        )
+        message = f"There is no manifest. Begin the file with {language.manifest_hint} that has @agent and an id."
         return Manifest(mistakes=[Mistake(1, message)])
     first_line = source.count("\n", 0, comment.start("text")) + 1
     if len(comment["text"]) > MAX_MANIFEST_CHARACTERS:
@@ -112,9 +108,7 @@ def parse_manifest(source: str, language: Language) -> Manifest:
         except _Wrong as wrong:
             manifest.mistakes.append(Mistake(tag.line + wrong.lines_down, str(wrong), wrong.severity))
             if len(manifest.mistakes) == MAX_MISTAKES:
-                manifest.mistakes.append(
-                    Mistake(tag.line, "There are too many mistakes to read any further.")
-                )
+                manifest.mistakes.append(Mistake(tag.line, "There are too many mistakes to read any further."))
                 break
         manifest.lines.setdefault(tag.name, tag.line)
     if "agent" not in manifest.lines:
@@ -143,7 +137,7 @@ def _tags(text: str, first_line: int) -> Iterator[_Tag]:
 def _agent(manifest: Manifest, tag: _Tag) -> None:
     if "agent" in manifest.lines:
         raise _Wrong("A file holds one agent, but this is a second @agent.")
-    if not _AGENT_ID.fullmatch(tag.word):
+    if not AGENT_ID.fullmatch(tag.word):
         raise _Wrong(
             f"{tag.word[:80]!r} cannot be an agent's id. Use a namespace, a dot and a name, such as "
             "mychar.inventory, in letters, digits, - and _."
@@ -190,9 +184,7 @@ def _tool_params(manifest: Manifest, tag: _Tag) -> None:
     if text[end:].partition("\n")[0].strip():
         raise _Wrong("@tool-params has text after its closing brace.", lines_down=text.count("\n", 0, end))
     if not isinstance(schema, dict) or schema.get("type", "object") != "object":
-        raise _Wrong(
-            '@tool-params must be the JSON Schema of an object: {"type": "object", "properties": ...}.'
-        )
+        raise _Wrong('@tool-params must be the JSON Schema of an object: {"type": "object", "properties": ...}.')
     tool.parameters = msgspec.json.encode({"type": "object", **schema}) if schema else NO_PARAMETERS
 
 
@@ -200,9 +192,7 @@ def _command(manifest: Manifest, tag: _Tag) -> None:
     word, function, description = [*tag.word.split(maxsplit=2), "", "", ""][:3]
     word = word.removeprefix("@")
     if not word or not _FUNCTION.fullmatch(function):
-        raise _Wrong(
-            "@command takes a word and the function that handles it, such as: @command @inv showItems"
-        )
+        raise _Wrong("@command takes a word and the function that handles it, such as: @command @inv showItems")
     manifest.commands.append(Command(word, function, description, tag.line))
 
 
@@ -228,16 +218,12 @@ def _api(manifest: Manifest, tag: _Tag) -> None:
     named = set(tag.word.replace(",", " ").split())
     manifest.apis |= named
     if not named or not named <= set(_APIS):
-        raise _Wrong(
-            f"@api {tag.word[:80]} grants nothing. To call the model, use @api {MODEL_API}.", "warning"
-        )
+        raise _Wrong(f"@api {tag.word[:80]} grants nothing. To call the model, use @api {MODEL_API}.", "warning")
 
 
 def _lib(manifest: Manifest, tag: _Tag) -> None:
     if not _LIBRARY.fullmatch(tag.word):
-        raise _Wrong(
-            "@lib takes the name of one file in agents/lib, such as: @lib dice for agents/lib/dice.js"
-        )
+        raise _Wrong("@lib takes the name of one file in agents/lib, such as: @lib dice for agents/lib/dice.js")
     manifest.libraries.setdefault(f"agents/lib/{tag.word.removesuffix('.js')}.js", tag.line)
 
 

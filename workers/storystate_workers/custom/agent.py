@@ -1,0 +1,214 @@
+"""An author's agent, as the engine sees it."""
+
+from contextlib import suppress
+from functools import cached_property
+from hashlib import blake2b
+from typing import Any
+
+from storystate import exact_json
+from storystate.contracts.characters import CONFIG_FILE, Diagnostic
+from storystate.contracts.jobs import Caller
+from storystate.storage.cells import Cells
+from storystate.storage.characters import CharacterFiles
+from storystate_workers.custom import manifest
+from storystate_workers.custom.bridge import Bridge, is_context_file
+from storystate_workers.custom.program import Faulted, Program
+from storystate_workers.engine.agent import Agent, Command, Context, Tool
+from storystate_workers.engine.budget import Block
+from storystate_workers.engine.config import AgentEntry
+from storystate_workers.engine.failures import AgentError, InvalidStore, StoreFull
+from storystate_workers.engine.services import Services
+from storystate_workers.engine.store import Store
+from storystate_workers.sandboxes.hooks import Fault
+
+# The agents whose load hook has had its first run, and the texts that it has given.
+STARTED = "/started"
+TEXTS = "/texts/"
+NO_TEXT = b'""'
+# Enough that going back and forth between swipes finds the same bytes.
+KEPT_TEXTS = 16
+# An author decides how long a result should be, but not without bound.
+RESULT_LIMIT_FACTOR = 16
+CAUSE_CHARACTERS = 160
+DETAIL_CHARACTERS = 2000
+
+
+class _DropWrites(Exception):
+    pass
+
+
+class CustomAgent(Agent):
+    def __init__(self, entry: AgentEntry, files: CharacterFiles, program: Program, *, has_siblings: bool) -> None:
+        super().__init__(entry, files)
+        self._program = program
+        self._manifest = declared = program.manifest
+        self.debug = entry.debug or declared.debug
+        self.fixed_context = "\n".join(declared.context)
+        self.tools = [self._offered(tool) for tool in declared.tools]
+        self._tools = {offered.name: tool for offered, tool in zip(self.tools, declared.tools, strict=True)}
+        prefix = f"{entry.derived_name}_" if has_siblings and entry.is_instance else ""
+        self.commands = [
+            Command(prefix + command.word, f"{prefix}{command.word} {command.description}".strip())
+            for command in declared.commands
+        ]
+        self._handlers = {prefix + command.word: command.function for command in declared.commands}
+
+    def _offered(self, tool: manifest.Tool) -> Tool:
+        name, description = tool.name, tool.description or self._manifest.description
+        if self.entry.is_instance and len(self._manifest.tools) > 1:
+            name = f"{self.entry.derived_name}_{tool.name}"
+        elif self.entry.is_instance:
+            name, written = self.entry.derived_name, self.entry.config.get("description")
+            description = written if isinstance(written, str) else description
+        return Tool(name, description, exact_json.decode(tool.parameters))
+
+    async def check(self, services: Services, caller: Caller) -> list[Diagnostic]:
+        found, path = await self._program.check(services, caller), self.entry.context_file
+        if path is not None and not (path in self.files.index and is_context_file(path)):
+            message = f"The contextFile of {self.id!r} must be a file whose name begins with a dot, but is {path!r}."
+            if path not in self.files.index:
+                message = f"The contextFile of {self.id!r}, {path!r}, is missing."
+            return [*found, Diagnostic(CONFIG_FILE, None, "error", message)]
+        return found
+
+    async def prepare(self, context: Context[Store]) -> None:
+        if not await self._has_load_hook(context):
+            return
+        marks = self._marks(context)
+        if await marks.get(STARTED, self.id) is None:
+            await self._remember(context, await self._run_load_hook(context))
+            await marks.put(STARTED, self.id, b"1")
+
+    async def load(self, context: Context[Store], budget: int) -> Block | None:
+        if self._manifest.preload is False or not await self._has_load_hook(context):
+            return None
+        text = await context.scene.conversation.records.get(TEXTS + self.id, await self._state_digest(context))
+        if text is None:
+            text = await self._refresh(context)
+        return Block.of_text(exact_json.decode(text)) if text != NO_TEXT else None
+
+    async def call(self, context: Context[Store], tool: str, arguments: dict[str, Any]) -> str:
+        declared = self._tools[tool]
+        value = await self._run(
+            context, self._program.language.tool_hook, [declared.name, arguments], declared.parameters
+        )
+        return "Done." if value is None else _as_text(value)
+
+    async def command(self, context: Context[Store], word: str, text: str) -> str:
+        usage = await self._run(context, self._handlers[word], [text])
+        if isinstance(usage, str) and usage:
+            raise AgentError(usage)
+        return ""
+
+    def _marks(self, context: Context[Store]) -> Cells:
+        """The mark must be taken back exactly when the first run's writes are, and a user's store never is."""
+        conversation = context.scene.conversation
+        return conversation.state if context.store.cells is conversation.state else conversation.records
+
+    async def _has_load_hook(self, context: Context[Store]) -> bool:
+        try:
+            functions = await self._program.functions(context.services, context.scene.conversation.caller)
+        except Faulted as failure:
+            raise _agent_error(failure.fault) from None
+        return self._program.language.load_hook in functions
+
+    async def _run_load_hook(self, context: Context[Store]) -> bytes:
+        value = await self._run(context, self._program.language.load_hook, [])
+        return NO_TEXT if value is None or value is False else exact_json.encode(_as_text(value))
+
+    async def _refresh(self, context: Context[Store]) -> bytes:
+        with suppress(_DropWrites), context.scene.savepoint():
+            text = await self._run_load_hook(context)
+            raise _DropWrites
+        await self._remember(context, text)
+        return text
+
+    async def _remember(self, context: Context[Store], text: bytes) -> None:
+        records = context.scene.conversation.records
+        await records.put(TEXTS + self.id, await self._state_digest(context), text)
+        await records.trim(TEXTS + self.id, KEPT_TEXTS)
+
+    @cached_property
+    def _code_digest(self) -> bytes:
+        paths = [self._program.script.path, *self._manifest.libraries, *filter(is_context_file, self.files.index)]
+        versions = {path: self.files.index[path].digest for path in sorted(paths)}
+        return blake2b(exact_json.encode([self.entry.config, versions])).digest()
+
+    async def _state_digest(self, context: Context[Store]) -> str:
+        return blake2b(await context.store.dump(), digest_size=16, key=self._code_digest).hexdigest()
+
+    async def _run(
+        self, context: Context[Store], hook: str, arguments: list[Any], parameters: bytes | None = None
+    ) -> Any:
+        """Call a hook, keep the store as it left it, and give what it returned."""
+        before = await context.store.dump()
+        try:
+            with Bridge(context, self._manifest.apis) as bridge:
+                outcome = await self._program.invoke(
+                    context.services,
+                    context.scene.conversation.caller,
+                    hook,
+                    bridge.answer,
+                    arguments=exact_json.encode(arguments),
+                    parameters=parameters,
+                    store=before,
+                    context=self._describe(context),
+                )
+        except Faulted as failure:
+            raise _agent_error(failure.fault) from None
+        if outcome.bad_arguments:
+            problems = "; ".join(outcome.bad_arguments)[:DETAIL_CHARACTERS]
+            raise AgentError(f"The arguments are wrong: {problems}. Correct them and call again.")
+        value = _read_result(outcome.value, context)
+        if outcome.store != before:
+            await context.store.replace(_read_store(outcome.store, len(before), context))
+        return value
+
+    def _describe(self, context: Context[Store]) -> bytes:
+        conversation = context.scene.conversation
+        return exact_json.encode(
+            {
+                "agentId": self.id,
+                "characterId": conversation.record.character,
+                "conversationId": conversation.record.id,
+                "user": conversation.record.user,
+                "turn": conversation.turn_id,
+                "config": self.entry.config,
+            }
+        )
+
+
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else exact_json.encode(value).decode()
+
+
+def _agent_error(fault: Fault) -> AgentError:
+    message = fault.message[:DETAIL_CHARACTERS]
+    cause = message.strip().partition("\n")[0][:CAUSE_CHARACTERS].removeprefix("The agent was stopped: ")
+    place = fault.path if fault.line is None else f"{fault.path}:{fault.line}"
+    return AgentError(f"The agent failed and changed nothing: {cause.rstrip('.')}.", f"{place}: {message}")
+
+
+def _read_result(result: bytes, context: Context[Store]) -> Any:
+    limit = RESULT_LIMIT_FACTOR * context.limits.tool_result_chars
+    try:
+        # No character takes more than twelve bytes of JSON, so a longer result need not be read.
+        if len(result) <= 12 * limit:
+            value = exact_json.decode(result, context.limits.json_depth)
+            if len(_as_text(value)) <= limit:
+                return value
+    except exact_json.BadJson as error:
+        raise AgentError(f"The agent failed and changed nothing: its result is {error}.") from None
+    raise AgentError(f"The agent failed and changed nothing: its result is longer than {limit:,} characters.")
+
+
+def _read_store(store: bytes, size_before: int, context: Context[Store]) -> bytes:
+    """In the one spelling that stores have, whichever engine wrote it."""
+    limit = context.limits.custom_store_bytes
+    # Engines escape a few characters that the stored form does not, so the exact test is the store's.
+    if len(store) > 3 * max(limit, size_before):
+        raise StoreFull(f"The store would be larger than {limit:,} bytes (limit custom_store_bytes).")
+    try:
+        return exact_json.encode(exact_json.decode(store, context.limits.json_depth))
+    except exact_json.BadJson as error:
+        raise InvalidStore(f"The agent failed and changed nothing: its store is {error}.") from None

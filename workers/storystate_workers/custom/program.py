@@ -1,0 +1,137 @@
+"""One agent file with its libraries: checking it, and calling its functions in a sandbox."""
+
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from storystate.contracts.characters import Diagnostic
+from storystate.contracts.jobs import Caller
+from storystate_workers.custom.manifest import Manifest
+from storystate_workers.engine.sandboxing import limits_in_sandbox, sandboxes
+from storystate_workers.engine.services import Services
+from storystate_workers.sandboxes.hooks import Compiled, Fault, Invocation, Outcome, Script
+from storystate_workers.sandboxes.languages import Language
+from storystate_workers.sandboxes.limits import Killed, NoSeccomp
+from storystate_workers.sandboxes.patterns.client import BadPattern, Patterns
+from storystate_workers.sandboxes.pool import HostHandler, no_host_calls
+
+T = TypeVar("T")
+
+
+class Faulted(Exception):
+    """The file does not load, or its code threw or passed a limit."""
+
+    def __init__(self, fault: Fault) -> None:
+        self.fault = fault
+
+
+@dataclass
+class Program:
+    """Entries of the config that have the same implementation share one."""
+
+    script: Script
+    language: Language
+    manifest: Manifest
+    libraries: list[Script]
+    _compiled: Compiled | None = field(default=None, init=False)
+    _functions: list[str] | None = field(default=None, init=False)
+    _diagnostics: list[Diagnostic] | None = field(default=None, init=False)
+
+    async def functions(self, services: Services, caller: Caller) -> list[str]:
+        """Finding out runs the file's top level, so that too happens in a sandbox."""
+        if self._functions is None:
+            self._functions = (await self.invoke(services, caller, None)).functions
+        return self._functions
+
+    async def invoke(
+        self,
+        services: Services,
+        caller: Caller,
+        hook: str | None,
+        host: HostHandler = no_host_calls,
+        **given: bytes | None,
+    ) -> Outcome:
+        """`given` holds the further fields of an `Invocation`."""
+        compiled = await self._compile(services, caller)
+        script = Script(self.script.path, compiled.source)
+        request = replace(Invocation(script=script, libraries=self.libraries, hook=hook), **given)
+        outcome = await self._run(services, caller, self.language.engine, request, Outcome, len(request.store), host)
+        if fault := outcome.fault:
+            if fault.path == script.path and fault.line and fault.line <= len(compiled.lines):
+                fault = replace(fault, line=compiled.lines[fault.line - 1])
+            raise Faulted(fault)
+        return outcome
+
+    async def check(self, services: Services, caller: Caller) -> list[Diagnostic]:
+        if self._diagnostics is None:
+            try:
+                found = self._missing_functions(await self.functions(services, caller))
+                found += await self._bad_schemas(services, caller)
+            except Faulted as failure:
+                found = [Diagnostic(failure.fault.path, failure.fault.line, "error", failure.fault.message)]
+            except (BadPattern, NoSeccomp) as error:
+                found = [self._error(None, str(error))]
+            self._diagnostics = found
+        return self._diagnostics
+
+    async def _compile(self, services: Services, caller: Caller) -> Compiled:
+        if self.language.compiler is None:
+            return Compiled(source=self.script.source)
+        if self._compiled is None:
+            self._compiled = await self._run(
+                services, caller, self.language.compiler, self.script, Compiled, len(self.script.source)
+            )
+        if self._compiled.fault:
+            raise Faulted(self._compiled.fault)
+        return self._compiled
+
+    async def _run(
+        self,
+        services: Services,
+        caller: Caller,
+        engine: str,
+        request: object,
+        answer: type[T],
+        data_bytes: int,
+        host: HostHandler = no_host_calls,
+    ) -> T:
+        pool, limits = await sandboxes(services), limits_in_sandbox(caller.limits).allowing_for(data_bytes)
+        try:
+            return await pool.call(engine, request, answer, tenant=caller.tenant, limits=limits, host=host)
+        except Killed as error:
+            raise Faulted(Fault(self.script.path, None, f"The agent was stopped: {error}.")) from None
+
+    def _missing_functions(self, functions: list[str]) -> list[Diagnostic]:
+        manifest = self.manifest
+        needs = [(command.function, f"@command {command.word}", command.line) for command in manifest.commands]
+        if manifest.tools:
+            needs.append((self.language.tool_hook, "@tool", manifest.tools[0].line))
+        if manifest.preload:
+            needs.append((self.language.load_hook, "@preload", manifest.lines["preload"]))
+        candidates = [name for name in functions[:200] if len(name) < 100]
+        return [
+            self._error(
+                line,
+                f"{tag} needs the function {name}, which must be {self.language.export_hint}."
+                + "".join(f" The file has {close}." for close in get_close_matches(name[:100], candidates, 1)),
+            )
+            for name, tag, line in needs
+            if name not in functions
+        ]
+
+    async def _bad_schemas(self, services: Services, caller: Caller) -> list[Diagnostic]:
+        tools = [tool for tool in self.manifest.tools if tool.parameters_line is not None]
+        if not tools:
+            return []
+        patterns = Patterns(await sandboxes(services), caller.tenant, limits_in_sandbox(caller.limits))
+        problems = await patterns.check_schemas([tool.parameters for tool in tools])
+        return [
+            self._error(tool.parameters_line, f"@tool-params of {tool.name} is not a usable JSON Schema: {problem}")
+            for tool, problem in zip(tools, problems, strict=True)
+            if problem
+        ]
+
+    def _error(self, line: int | None, message: str) -> Diagnostic:
+        return Diagnostic(self.script.path, line, "error", message)
