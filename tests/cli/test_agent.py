@@ -1,0 +1,63 @@
+import json
+import subprocess
+
+import pytest
+
+from storystate.client import project_files
+from storystate_workers.authoring.scaffold import add_agent
+from storystate_workers.sandboxes.languages import languages
+from tests.harness.processes import PATIENCE, STORYSTATE, environment
+
+
+def agent(folder, *arguments, status=0):
+    done = subprocess.run(
+        [STORYSTATE, "agent", *arguments],
+        cwd=folder,
+        env=environment(),
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE,
+    )
+    assert done.returncode == status, done.stdout + done.stderr
+    return done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("language", languages().values(), ids=languages())
+def test_both_starters_work_on_a_server(author, tmp_path, language):
+    add_agent(tmp_path, "my.promises", language, composable=False)
+    add_agent(tmp_path, "my.deck", language, composable=True)
+    files = {path: content.decode() for path, content in project_files(tmp_path).items()}
+    assert author.put("/characters/c", {"files": files}).json()["diagnostics"] == []
+
+    chat = author.conversation("c")
+    chat.call("note_promise", who="Mara", what="Mend the sail")
+    assert chat.preload()["context"] == "## Promises\n1. Mara: Mend the sail"
+    assert chat.script("release 2")["results"][0]["output"] == "Usage: release NUMBER"
+    chat.command("release 1")
+    assert chat.preload()["context"] == ""
+    drawn = [chat.call("deck_rumours") for _ in range(3)]
+    assert set(drawn[:2]) == set(files[".rumours.txt"].splitlines()) > {drawn[2]}
+
+
+def test_an_author_can_make_try_break_and_check_an_agent_without_a_server(tmp_path):
+    (tmp_path / "config.json").write_text('{"voice": "dry", "agents": ["studio.random"]}')
+    agent(tmp_path, "new", "my.promises", "--language", "lua")
+    config = json.loads((tmp_path / "config.json").read_text())
+    assert config == {"voice": "dry", "agents": ["studio.random", "my.promises"]}
+
+    shown = agent(tmp_path, "try", "--stores", "s.json", ".", "note_promise", '{"who": "Mara", "what": "Row"}')
+    for words in ("Noted the promise that Mara made.", "1 promises are open", '+      "who": "Mara"'):
+        assert words in shown
+    assert "Mara is released." in agent(tmp_path, "try", "--stores", "s.json", ".", "@release", "1")
+
+    source = tmp_path / "agents/promises.lua"
+    source.write_text(text := source.read_text() + "= =")
+    assert f"agents/promises.lua:{len(text.splitlines())}: error: " in agent(tmp_path, "check", status=1)
+    assert "already has" in agent(tmp_path, "new", "my.promises", "--language", "lua", status=1)
+    assert source.read_text() == text
+
+
+def test_a_lone_file_can_be_tried_and_a_failure_shows_its_line(tmp_path):
+    code = "/** @agent my.a\n@tool go */\nexport function onToolCall() {\n  throw new Error('dry');\n}"
+    (tmp_path / "a.js").write_text(code)
+    assert "agents/a.js:4: Error: dry" in agent(tmp_path, "try", "a.js", "go", status=1)

@@ -1,0 +1,1 @@
+"""`storystate agent`: an author's tools, which need no server."""

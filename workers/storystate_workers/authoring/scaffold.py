@@ -1,0 +1,45 @@
+"""Adds a starter agent to a character's folder."""
+
+from pathlib import Path
+
+from storystate import exact_json
+from storystate.contracts.characters import CONFIG_FILE
+from storystate.errors import Conflict, Invalid
+from storystate_workers.custom.loading import AGENTS_FOLDER
+from storystate_workers.custom.manifest import AGENT_ID
+from storystate_workers.engine.config import BUILT_IN_PREFIX, parse_config
+from storystate_workers.sandboxes.languages import Language
+
+STARTER_ID = "mychar.starter"
+SAMPLE_ENTRIES = b"The miller has not been seen since the flood.\nSomeone is buying up every lantern in town.\n"
+
+
+def add_agent(folder: Path, agent_id: str, language: Language, *, composable: bool) -> list[Path]:
+    """Gives the files that it wrote. Only the config is ever changed."""
+    if not AGENT_ID.fullmatch(agent_id) or agent_id.startswith(BUILT_IN_PREFIX):
+        raise Invalid(
+            f"{agent_id!r} cannot be an agent's id. Use a namespace of your own, a dot and a name, "
+            "such as mychar.promises."
+        )
+    name = agent_id.partition(".")[2]
+    source_path, config_path = folder / AGENTS_FOLDER / f"{name}{language.suffix}", folder / CONFIG_FILE
+    config = parse_config(config_path.read_bytes() if config_path.exists() else b"{}")
+    if source_path.exists() or agent_id in config.custom_code:
+        raise Conflict(f"The character already has {source_path} or {agent_id}. Choose another id.")
+
+    starter = language.folder / "starters" / f"{'composable' if composable else 'plain'}{language.suffix}"
+    files = {source_path: starter.read_bytes().replace(STARTER_ID.encode(), agent_id.encode())}
+    if language.declarations:
+        files[source_path.with_name(language.declarations.name)] = language.declarations.read_bytes()
+    entry: object = agent_id
+    if composable:
+        entry = {"id": f"{agent_id}-rumours", "implementation": agent_id, "contextFile": ".rumours.txt"}
+        files[folder / ".rumours.txt"] = SAMPLE_ENTRIES
+    files = {path: content for path, content in files.items() if not path.exists()}
+    document = config.document | {"agents": [*(config.document.get("agents") or ()), entry]}
+    files[config_path] = exact_json.pretty(exact_json.encode(document))
+
+    source_path.parent.mkdir(parents=True, exist_ok=True)
+    for path, content in files.items():
+        path.write_bytes(content)
+    return list(files)
