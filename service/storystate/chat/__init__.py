@@ -1,0 +1,1 @@
+"""The model provider's client, and the tool loop behind the chat endpoint."""

@@ -1,0 +1,186 @@
+"""HTTP to one OpenAI-compatible API. Its key and its address stay out of every error and log."""
+
+import asyncio
+import logging
+import re
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from contextlib import aclosing, asynccontextmanager, suppress
+from typing import Any
+
+import aiohttp
+import msgspec
+
+from storystate.chat.completion import AnswerShape, Json
+from storystate.chat.failures import ModelProblem, provider_failed
+from storystate.chat.retries import asked_wait, wait_before_retry
+from storystate.chat.settings import ModelSettings
+from storystate.contracts.limits import MIB
+from storystate.contracts.tenants import Provider
+
+MAX_ANSWER_BYTES = 64 * MIB
+MAX_QUOTED_CHARACTERS = 1000
+CONNECT_SECONDS = 10
+# The statuses that blame the request, which its sender can correct. They are passed on as they are.
+_REQUEST_FAULTS = (400, 404, 413, 422, 429)
+
+logger = logging.getLogger(__name__)
+
+
+class _Model(msgspec.Struct):
+    id: str
+
+
+class _ModelList(msgspec.Struct):
+    data: list[_Model]
+
+
+def open_session(settings: ModelSettings) -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(
+        # Each open stream holds a connection, so a cap would make one reply wait for another to end.
+        connector=aiohttp.TCPConnector(limit=0),
+        timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS, sock_read=settings.model_timeout),
+        # Tenants share the session.
+        cookie_jar=aiohttp.DummyCookieJar(),
+    )
+
+
+class ProviderClient:
+    def __init__(self, session: aiohttp.ClientSession, provider: Provider, retries: int) -> None:
+        self._session = session
+        self._provider = provider
+        self._retries = retries
+
+    async def models(self) -> list[Json]:
+        async with self._request("GET", "models", None, self._retries) as response:
+            models: list[Json] = self._decode(await _read(response), _ModelList)["data"]
+            return models
+
+    async def complete(
+        self, body: bytes, on_accepted: Callable[[], None], on_chunk: Callable[[Json], None], *, retry: bool
+    ) -> bool:
+        """A whole answer is handed on as one chunk. Returns whether the provider marked the answer's end."""
+        async with self._request("POST", "chat/completions", body, self._retries if retry else 0) as response:
+            on_accepted()
+            if response.content_type != "text/event-stream":
+                answer = self._decode(await _read(response), AnswerShape)
+                on_chunk(answer)
+                return bool(answer.get("choices"))
+            async with aclosing(_events(response)) as events:
+                async for data in events:
+                    if data == b"[DONE]":
+                        return True
+                    on_chunk(self._decode(data, AnswerShape))
+            return False
+
+    @asynccontextmanager
+    async def _request(
+        self, method: str, path: str, body: bytes | None, retries: int
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        try:
+            async with await self._accepted(method, path, body, retries) as response:
+                yield response
+        except TimeoutError:
+            raise ModelProblem(504, "provider_timeout", "The model provider did not answer in time. Retry.") from None
+        except aiohttp.ClientError as error:
+            logger.warning("The connection to a model provider failed: %s", type(error).__name__)
+            raise provider_failed(
+                "The connection to the model provider failed. Retry, and tell the operator if it lasts."
+            ) from None
+
+    async def _accepted(self, method: str, path: str, body: bytes | None, retries: int) -> aiohttp.ClientResponse:
+        base, mark, query = self._provider.url.partition("?")
+        url, headers = f"{base.rstrip('/')}/{path}{mark}{query}", {"Content-Type": "application/json"}
+        if self._provider.key:
+            headers["Authorization"] = f"Bearer {self._provider.key}"
+        attempt = 0
+        while True:
+            try:
+                # A redirect would carry the prompt to an address that the operator did not choose.
+                response = await self._session.request(method, url, data=body, headers=headers, allow_redirects=False)
+            except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError):
+                # Usually a kept-alive connection that the provider had just closed.
+                if attempt >= retries:
+                    raise
+            else:
+                if response.status == 200:
+                    return response
+                async with response:
+                    refusal = self._refusal(response, await _read(response))
+                wait = wait_before_retry(response.status, response.headers, attempt)
+                if wait is None or attempt >= retries:
+                    raise refusal
+                await asyncio.sleep(wait)
+            attempt += 1
+
+    def _decode(self, data: bytes, shape: type[msgspec.Struct]) -> Json:
+        try:
+            answer = msgspec.json.decode(data, type=Json)
+            if answer.get("error"):
+                raise provider_failed(f"The model provider failed: {self._complaint(answer)[1]}")
+            msgspec.convert(answer, shape)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            raise provider_failed(
+                f"The model provider's answer is not in OpenAI's format ({self._redacted(str(error))}). "
+                "Ask the operator to check the provider's URL."
+            ) from None
+        return answer
+
+    def _refusal(self, response: aiohttp.ClientResponse, content: bytes) -> ModelProblem:
+        status = response.status
+        logger.warning("A model provider answered %d", status)
+        if status in (401, 403):
+            # These answers tend to quote a part of the key.
+            return provider_failed(f"The model provider refused the operator's key ({status}). Tell the operator.")
+        code, message = None, "It gave no reason."
+        with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            code, message = self._complaint(msgspec.json.decode(content))
+        return ModelProblem(
+            status if status in _REQUEST_FAULTS else 502,
+            code or "provider_error",
+            f"The model provider answered {status}: {message}",
+            asked_wait(response.headers),
+        )
+
+    def _complaint(self, answer: Any) -> tuple[str | None, str]:
+        """The code and the message of an error, whose shape differs between providers."""
+        match answer:
+            case {"error": {"message": str(message)} as error}:
+                code = error.get("code")
+                return self._redacted(code) if isinstance(code, str) else None, self._redacted(message)
+            case {"error": str(message)} if len(answer) == 1:
+                return None, self._redacted(message)
+        return None, self._redacted(msgspec.json.format(msgspec.json.encode(answer).decode(), indent=0))
+
+    def _redacted(self, text: str) -> str:
+        if key := self._provider.key:
+            # Also a word that has only the key's beginning or end, as a masked key does.
+            text = text.replace(key, "[key]")[: 2 * MAX_QUOTED_CHARACTERS]
+            if len(key) >= 16:
+                text = re.sub(rf"[\w*-]*(?:{re.escape(key[:8])}|{re.escape(key[-8:])})[\w*-]*", "[key]", text)
+        return text[:MAX_QUOTED_CHARACTERS]
+
+
+async def _pieces(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
+    async for piece in response.content.iter_any():
+        if response.content.total_bytes > MAX_ANSWER_BYTES:
+            raise provider_failed(f"The model's answer is longer than {MAX_ANSWER_BYTES:,} bytes. Set `max_tokens`.")
+        yield piece
+
+
+async def _read(response: aiohttp.ClientResponse) -> bytes:
+    return b"".join([piece async for piece in _pieces(response)])
+
+
+async def _events(response: aiohttp.ClientResponse) -> AsyncGenerator[bytes, None]:
+    """The data of each server-sent event."""
+    data: list[bytes] = []
+    rest = b""
+    async for piece in _pieces(response):
+        *lines, rest = (rest + piece).split(b"\n")
+        for line in map(bytes.strip, lines):
+            if line.startswith(b"data:"):
+                data.append(line[5:].lstrip())
+            elif not line:
+                if any(data):
+                    yield b"\n".join(data)
+                data = []
