@@ -7,10 +7,10 @@ from storystate.contracts.characters import CONFIG_FILE
 from storystate.errors import Conflict, Invalid
 from storystate_workers.custom.loading import AGENTS_FOLDER
 from storystate_workers.custom.manifest import AGENT_ID
+from storystate_workers.custom.starters import describe
 from storystate_workers.engine.config import BUILT_IN_PREFIX, parse_config
 from storystate_workers.sandboxes.languages import Language
 
-STARTER_ID = "mychar.starter"
 SAMPLE_ENTRIES = b"The miller has not been seen since the flood.\nSomeone is buying up every lantern in town.\n"
 
 
@@ -27,10 +27,11 @@ def add_agent(folder: Path, agent_id: str, language: Language, *, composable: bo
     if source_path.exists() or agent_id in config.custom_code:
         raise Conflict(f"The character already has {source_path} or {agent_id}. Choose another id.")
 
-    starter = language.folder / "starters" / f"{'composable' if composable else 'plain'}{language.suffix}"
-    files = {source_path: starter.read_bytes().replace(STARTER_ID.encode(), agent_id.encode())}
-    if language.declarations:
-        files[source_path.with_name(language.declarations.name)] = language.declarations.read_bytes()
+    offered = describe(language)
+    starter = offered.starters.composable if composable else offered.starters.plain
+    files = {source_path: starter.replace(offered.starters.agent, agent_id).encode()}
+    if offered.declarations:
+        files[folder / offered.declarations.path] = offered.declarations.source.encode()
     entry: object = agent_id
     if composable:
         entry = {"id": f"{agent_id}-rumours", "implementation": agent_id, "contextFile": ".rumours.txt"}

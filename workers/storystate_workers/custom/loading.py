@@ -4,7 +4,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import PurePosixPath
+from typing import Self
 
+from storystate.contracts.authoring import FileChecked
 from storystate.contracts.characters import CONFIG_FILE, Diagnostic
 from storystate.contracts.jobs import Caller
 from storystate.errors import Invalid
@@ -17,11 +19,16 @@ from storystate_workers.engine.config import BUILT_IN_PREFIX, AgentEntry
 from storystate_workers.engine.services import Services
 from storystate_workers.engine.texts import Unreadable, read_text
 from storystate_workers.sandboxes.hooks import Script
-from storystate_workers.sandboxes.languages import Language, language_of
+from storystate_workers.sandboxes.languages import Language, language_of, languages
 
 AGENTS_FOLDER = "agents"
 MAX_SOURCE_BYTES = 1024 * 1024
 MAX_UNLISTED_CHECKS = 20
+
+
+def _language_of_agent(path: str) -> Language | None:
+    is_agent = str(PurePosixPath(path).parent) == AGENTS_FOLDER and not path.endswith(".d.ts")
+    return language_of(path) if is_agent else None
 
 
 @dataclass
@@ -36,10 +43,9 @@ class _Folder:
     diagnostics: list[Diagnostic] = field(default_factory=list)
     _libraries: dict[str, Script] = field(default_factory=dict)
 
-    async def read(self) -> "_Folder":
-        for path in sorted(self.files.index):
-            is_source = str(PurePosixPath(path).parent) == AGENTS_FOLDER and not path.endswith(".d.ts")
-            if is_source and (language := language_of(path)):
+    async def read(self, only: str | None = None) -> Self:
+        for path in sorted(self.files.index) if only is None else [only]:
+            if language := _language_of_agent(path):
                 try:
                     await self._add(path, language)
                 except Unreadable as error:
@@ -113,3 +119,13 @@ async def check_unlisted(
         if number < MAX_UNLISTED_CHECKS:
             found += await program.check(services, caller)
     return found
+
+
+async def check_file(services: Services, caller: Caller, files: CharacterFiles, path: str) -> FileChecked:
+    if _language_of_agent(path) is None:
+        suffixes = ", ".join(language.suffix for language in languages().values())
+        raise Invalid(f"{path!r} is not an agent file. Those lie directly in {AGENTS_FOLDER}/ and end in {suffixes}.")
+    folder = await _Folder(files).read(only=path)
+    for program in folder.programs.values():
+        folder.diagnostics += await program.check(services, caller)
+    return FileChecked(next(iter(folder.paths), None), folder.diagnostics)
