@@ -1,5 +1,5 @@
 from litestar import Controller, Response, delete, get, post, put
-from litestar.params import FromPath
+from litestar.params import FromPath, JSONBody
 
 from storystate import exact_json
 from storystate.api.answers import attachment
@@ -39,7 +39,7 @@ class Characters(Controller):
 
     @put(ONE, opt=CHARACTER_BODY)
     async def save_character(
-        self, request: Call, character_id: FromPath[str], data: CharacterUpload
+        self, request: Call, character_id: FromPath[str], data: JSONBody[CharacterUpload]
     ) -> Response[CharacterView]:
         """Create the character or replace all of its files, whole or not at all. Conversations keep their state."""
         files = {path: file.encode() if isinstance(file, str) else file.base64 for path, file in data.files.items()}

@@ -1,5 +1,5 @@
 from litestar import Controller, Response, delete, get, put
-from litestar.params import FromPath, FromQuery
+from litestar.params import FromPath, FromQuery, JSONBody
 
 from storystate.api.answers import answer
 from storystate.api.guard import AUTHOR, PLAYER, check_binding
@@ -37,7 +37,7 @@ class Conversations(Controller):
 
     @put(ONE, opt=PLAYER)
     async def create_conversation(
-        self, request: Call, conversation_id: FromPath[str], data: CreateConversation
+        self, request: Call, conversation_id: FromPath[str], data: JSONBody[CreateConversation]
     ) -> Response[ConversationView]:
         """Begin a conversation, or fork one with `from`. Repeating the request changes nothing."""
         key = request.auth

@@ -1,7 +1,7 @@
 from typing import Annotated
 
 from litestar import Controller, delete, get, post
-from litestar.params import FromPath, QueryParameter
+from litestar.params import FromPath, JSONBody, QueryParameter
 
 from storystate.api.guard import ANY_KEY, KEY_MAKER
 from storystate.api.parameters import PAGE_SIZE, Cursor, Limit, after_of, cursor_of
@@ -18,7 +18,7 @@ class Keys(Controller):
     opt = KEY_MAKER
 
     @post()
-    async def create_key(self, request: Call, data: NewKey) -> IssuedKey:
+    async def create_key(self, request: Call, data: JSONBody[NewKey]) -> IssuedKey:
         """An author makes author and player keys. The operator makes monitor keys, and any tenant's keys."""
         if data.role is Role.OPERATOR or (data.role is Role.MONITOR and request.auth.role is not Role.OPERATOR):
             raise Forbidden(f"An {request.auth.role} key cannot make a key with the role {data.role}.")

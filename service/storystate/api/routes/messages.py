@@ -1,7 +1,7 @@
 from typing import Annotated, Literal
 
 from litestar import Controller, Response, delete, get, patch, post
-from litestar.params import FromPath, QueryParameter
+from litestar.params import FromPath, JSONBody, QueryParameter
 
 from storystate.api.guard import PLAYER
 from storystate.api.parameters import CONVERSATION, PAGE_SIZE, Cursor, Limit, TurnQuery, after_of, cursor_of
@@ -25,7 +25,7 @@ class MessageRoutes(Controller):
 
     @post(status_code=200)
     async def add_messages(
-        self, request: Call, conversation_id: FromPath[str], data: AddMessages, turn: TurnQuery = None
+        self, request: Call, conversation_id: FromPath[str], data: JSONBody[AddMessages], turn: TurnQuery = None
     ) -> Response[MessagesAdded]:
         """Record messages for history search. One whose id is on the branch already is skipped."""
         data.turn = data.turn or turn
@@ -49,7 +49,7 @@ class MessageRoutes(Controller):
 
     @patch("/{message_id:str}")
     async def edit_message(
-        self, request: Call, conversation_id: FromPath[str], message_id: FromPath[str], data: MessageEdit
+        self, request: Call, conversation_id: FromPath[str], message_id: FromPath[str], data: JSONBody[MessageEdit]
     ) -> Response[Message]:
         """The edit holds on every branch, and changes no store."""
         return await request.submit(conversation_id, EditMessage(message_id, data.content))

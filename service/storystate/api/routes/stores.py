@@ -1,7 +1,7 @@
 from typing import Any
 
 from litestar import Controller, Response, get, patch, post, put
-from litestar.params import FromPath
+from litestar.params import FromPath, JSONBody
 
 from storystate import exact_json
 from storystate.api.guard import AUTHOR
@@ -47,7 +47,7 @@ class Stores(Controller):
         request: Call,
         conversation_id: FromPath[str],
         agent_id: FromPath[str],
-        data: StoreUpload,
+        data: JSONBody[StoreUpload],
         turn: TurnQuery = None,
         parent: ParentQuery = None,
         if_match: IfMatch = None,
@@ -61,7 +61,7 @@ class Stores(Controller):
         request: Call,
         conversation_id: FromPath[str],
         agent_id: FromPath[str],
-        data: list[dict[str, Any]],
+        data: JSONBody[list[dict[str, Any]]],
         turn: TurnQuery = None,
         parent: ParentQuery = None,
         if_match: IfMatch = None,
@@ -76,7 +76,7 @@ class Stores(Controller):
         request: Call,
         conversation_id: FromPath[str],
         agent_id: FromPath[str],
-        data: DefaultChoice | None = None,
+        data: JSONBody[DefaultChoice | None] = None,
         turn: TurnQuery = None,
     ) -> Response[DefaultSaved]:
         """Make this store the one that the character's new conversations start with."""

@@ -1,5 +1,5 @@
 from litestar import Controller, delete, get, patch, post
-from litestar.params import FromPath
+from litestar.params import FromPath, JSONBody
 
 from storystate.api.guard import OPERATOR
 from storystate.api.parameters import PAGE_SIZE, Cursor, Limit, after_of, cursor_of
@@ -15,7 +15,7 @@ class Tenants(Controller):
     opt = OPERATOR
 
     @post()
-    async def create_tenant(self, request: Call, data: NewTenant) -> IssuedKey:
+    async def create_tenant(self, request: Call, data: JSONBody[NewTenant]) -> IssuedKey:
         """Answers with the tenant's id and its first author key."""
         tenant, transaction = tenants.Tenant(id=data.id), Transaction()
         tenants.add(transaction, tenant)
@@ -33,7 +33,7 @@ class Tenants(Controller):
         return (await tenants.get(request.database, tenant_id)).view()
 
     @patch("/{tenant_id:str}")
-    async def change_tenant(self, request: Call, tenant_id: FromPath[str], data: TenantChange) -> TenantView:
+    async def change_tenant(self, request: Call, tenant_id: FromPath[str], data: JSONBody[TenantChange]) -> TenantView:
         """Set limits, the model provider or the allowed models. What the body leaves out stays."""
         tenant = await tenants.update(request.database, tenant_id, data)
         request.services.key_ring.forget()

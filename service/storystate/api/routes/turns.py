@@ -1,5 +1,5 @@
 from litestar import Controller, Response, delete, get, put
-from litestar.params import FromPath
+from litestar.params import FromPath, JSONBody
 
 from storystate.api.answers import answer
 from storystate.api.guard import PLAYER
@@ -20,7 +20,7 @@ class Turns(Controller):
 
     @put("/head")
     async def move_head(
-        self, request: Call, conversation_id: FromPath[str], data: Head, if_match: IfMatch = None
+        self, request: Call, conversation_id: FromPath[str], data: JSONBody[Head], if_match: IfMatch = None
     ) -> Response[Head]:
         """Stores, agent files and messages follow. If-Match takes the head's ETag or its turn id."""
         return await request.submit(conversation_id, MoveHead(data.turn, if_match))
