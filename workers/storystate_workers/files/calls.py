@@ -1,0 +1,115 @@
+"""The file calls of sandboxed code, in every language. Their arguments are untrusted."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import msgspec
+
+from storystate.contracts.names import path_fault
+from storystate_workers.engine.scene import Scene
+from storystate_workers.files import globs, lines
+from storystate_workers.files.failures import FileError
+from storystate_workers.files.folder import Folder
+
+PARAMETERS = {
+    "write": ("path", "contents"),
+    "append": ("path", "contents"),
+    "str_replace": ("path", "old", "new"),
+    "delete": ("path",),
+    "read": ("path", "start", "end"),
+    "read_numbered": ("path", "start", "end"),
+    "glob": ("pattern",),
+    "exists": ("path",),
+}
+PATHS_BETWEEN_PAUSES = 50
+
+_decode_arguments = msgspec.json.Decoder(list[str | int | float | bool | list[Any] | dict[str, Any] | None]).decode
+
+
+class FileCalls:
+    """Make one for each sandboxed call."""
+
+    def __init__(self, scene: Scene, agent_id: str) -> None:
+        self._cells = scene.cells_of(agent_id)
+        self._folder = Folder(self._cells, agent_id, scene.conversation.caller.limits)
+
+    async def answer(self, name: str, arguments: bytes) -> bytes:
+        """Takes a call's name, such as `read`, and a JSON array. Gives JSON, or raises `FileError`."""
+        if name not in PARAMETERS:
+            raise FileError(f"there is no file call {name[:100]!r}")
+        call: Callable[..., Awaitable[object]] = getattr(self, f"_{name}")
+        with self._cells.savepoint():
+            return msgspec.json.encode(await call(*_checked(name, arguments)))
+
+    async def _write(self, path: str, contents: str) -> None:
+        await self._folder.write(path, contents.encode())
+
+    async def _append(self, path: str, contents: str) -> None:
+        await self._folder.append(path, contents.encode())
+
+    async def _str_replace(self, path: str, old: str, new: str) -> None:
+        if not old:
+            raise FileError("old must not be empty")
+        content, wanted = await self._folder.read(path), old.encode()
+        count, start = content.count(wanted), content.find(wanted)
+        if count != 1:
+            raise FileError(f"old must occur exactly once in {path!r}, and there are {count} matches")
+        if content.find(wanted, start + 1) >= 0:
+            raise FileError(f"old must occur exactly once in {path!r}, and there are 2 or more matches that overlap")
+        await self._folder.splice(path, start, start + len(wanted), new.encode())
+
+    async def _delete(self, path: str) -> None:
+        await self._folder.delete(path)
+
+    async def _read(self, path: str, start: int | None, end: int | None) -> str:
+        lines.check_range(start, end)
+        text = await self._text(path)
+        return text if start is None else "\n".join(lines.select(text, start, end))
+
+    async def _read_numbered(self, path: str, start: int | None, end: int | None) -> str:
+        lines.check_range(start, end)
+        return lines.numbered(lines.select(await self._text(path), start or 1, end), start or 1)
+
+    async def _glob(self, pattern: str) -> list[str]:
+        matches, found = globs.matcher(pattern), []
+        for count, entry in enumerate(await self._folder.entries(), 1):
+            if matches(entry.path):
+                found.append(entry.path)
+            if count % PATHS_BETWEEN_PAUSES == 0:
+                await asyncio.sleep(0)
+        return found
+
+    async def _exists(self, path: str) -> bool:
+        return await self._folder.exists(path)
+
+    async def _text(self, path: str) -> str:
+        try:
+            return (await self._folder.read(path)).decode()
+        except UnicodeDecodeError as error:
+            raise FileError(f"{path!r} is not UTF-8 text (byte {error.start:,}); upload it as UTF-8") from None
+
+
+def _checked(name: str, arguments: bytes) -> list[str | int | None]:
+    parameters = PARAMETERS[name]
+    try:
+        values = _decode_arguments(arguments)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        raise FileError(f"the arguments of {name} must be UTF-8 text and line numbers") from None
+    if any(value is not None for value in values[len(parameters) :]):
+        raise FileError(f"{name} takes only ({', '.join(parameters)})")
+    return list(map(_argument, parameters, [*values, *[None] * len(parameters)]))
+
+
+def _argument(parameter: str, value: object) -> str | int | None:
+    if parameter in ("start", "end"):
+        if isinstance(value, float) and value.is_integer():
+            return int(value)
+        if value is None or type(value) is int:
+            return value
+        raise FileError(f"{parameter} must be a whole number")
+    if not isinstance(value, str):
+        raise FileError(f"{parameter} must be a string")
+    if parameter in ("path", "pattern") and (fault := path_fault(value)):
+        raise FileError(f"invalid {parameter} {value[:200]!r}: {fault}")
+    return value
