@@ -2,15 +2,17 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from storystate.contracts.names import path_fault
-from storystate_workers.engine.scene import Scene
 from storystate_workers.files import globs, lines
 from storystate_workers.files.failures import FileError
 from storystate_workers.files.folder import Folder
+
+if TYPE_CHECKING:
+    from storystate_workers.engine.scene import Scene
 
 PARAMETERS = {
     "write": ("path", "contents"),
@@ -30,7 +32,7 @@ _decode_arguments = msgspec.json.Decoder(list[str | int | float | bool | list[An
 class FileCalls:
     """Make one for each sandboxed call."""
 
-    def __init__(self, scene: Scene, agent_id: str) -> None:
+    def __init__(self, scene: "Scene", agent_id: str) -> None:
         self._cells = scene.cells_of(agent_id)
         self._folder = Folder(self._cells, agent_id, scene.conversation.caller.limits)
 
