@@ -11,6 +11,7 @@ from storystate.storage.cells import Cells
 from storystate.storage.characters import CharacterFiles
 from storystate.storage.keys import Shelf
 from storystate.storage.transaction import Transaction
+from storystate_workers.custom.loading import check_unlisted
 from storystate_workers.engine.agent import Agent
 from storystate_workers.engine.character import Character, compile_character
 from storystate_workers.engine.defaults import seed
@@ -35,6 +36,7 @@ async def examine(services: Services, caller: Caller, files: CharacterFiles) -> 
         diagnostics += found
         if all(diagnostic.severity != "error" for diagnostic in found):
             active.append(agent)
+    diagnostics += await check_unlisted(services, caller, files, character.config.custom_code)
     character.agents = active
     return _view(character, list(dict.fromkeys(diagnostics)))
 
