@@ -2,7 +2,7 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
 
-.PHONY: setup run test lint openapi bench
+.PHONY: setup run test lint monaco openapi bench
 
 setup: .venv/.synced
 
@@ -26,6 +26,9 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+monaco: setup
+	$(BIN)/python -m storystate.console.install_monaco
 
 openapi: setup
 	$(BIN)/storystate openapi > openapi/openapi.json

@@ -3,6 +3,7 @@ from hypothesis import settings
 
 from tests.harness.clients import Operator, pool
 from tests.harness.processes import Deployment
+from tests.harness.provider import ScriptedProvider
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
@@ -44,3 +45,9 @@ def operator(deployment):
 @pytest.fixture
 def author(operator):
     return operator.tenant()
+
+
+@pytest.fixture
+def provider(operator, author):
+    with ScriptedProvider() as running:
+        yield running.attach(operator, author)
