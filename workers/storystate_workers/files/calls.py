@@ -44,6 +44,9 @@ class FileCalls:
         with self._cells.savepoint():
             return msgspec.json.encode(await call(*_checked(name, arguments)))
 
+    async def fingerprint(self) -> bytes:
+        return await self._folder.fingerprint()
+
     async def _write(self, path: str, contents: str) -> None:
         await self._folder.write(path, contents.encode())
 

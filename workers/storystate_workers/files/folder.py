@@ -2,6 +2,7 @@
 
 from base64 import b64decode, b64encode
 from collections.abc import Iterator
+from hashlib import blake2b
 
 import msgspec
 from msgspec import Struct
@@ -25,6 +26,11 @@ class _File(Struct, array_like=True):
     chunks: int = 0
 
 
+class _Totals(Struct, array_like=True):
+    size: int = 0
+    fingerprint: str = ""
+
+
 class _Binary(Struct):
     base64: str
 
@@ -41,14 +47,18 @@ class Folder:
         self._agent_id = agent_id
         self._files = f"/files/{agent_id}"
         self._chunks = f"/file-chunks/{agent_id}"
-        self.limit = limits.agent_files_bytes
-        self._write_budget = max(REWRITES * self.limit, LEAST_WRITE_BUDGET)
+        self._limit = limits.agent_files_bytes
+        self._write_budget = max(REWRITES * self._limit, LEAST_WRITE_BUDGET)
         self._written = 0
 
     async def entries(self) -> list[FileEntry]:
         """Sorted by path."""
         rows = await self._cells.scan(self._files)
         return [FileEntry(row.key, _decode_file(row.value).size) for row in sorted(rows)]
+
+    async def fingerprint(self) -> bytes:
+        """Changes with every edit, and rewinds with the files."""
+        return (await self._totals()).fingerprint.encode()
 
     async def exists(self, path: str) -> bool:
         return await self._find(path) is not None
@@ -82,6 +92,15 @@ class Folder:
         if file := await self._find(path):
             await self._store(path, file, 0, 0, [])
             await self._cells.delete(self._files, path)
+            await self._note(0, path, None)
+
+    async def _totals(self) -> _Totals:
+        return msgspec.json.decode(await self._cells.get(TOTALS, self._agent_id) or b"[]", type=_Totals)
+
+    async def _note(self, growth: int, *edit: object) -> None:
+        totals = await self._totals()
+        fingerprint = blake2b(msgspec.msgpack.encode((totals, edit)), digest_size=12).hexdigest()
+        await self._cells.put(TOTALS, self._agent_id, msgspec.json.encode(_Totals(totals.size + growth, fingerprint)))
 
     async def _find(self, path: str) -> _File | None:
         stored = await self._cells.get(self._files, path)
@@ -99,21 +118,23 @@ class Folder:
         """Make `chunks` the file's chunks from number `first` on."""
         if before is None and await self._cells.count(self._files) >= MAX_FILES:
             raise FilesFull(f"an agent may have {MAX_FILES:,} files; delete some")
-        before, after = before or _File(), _File(size, first + len(chunks))
-        total = int(await self._cells.get(TOTALS, self._agent_id) or 0) + after.size - before.size
-        if after.size > before.size and total > self.limit:
-            raise FilesFull(f"the agent's files would be larger than {self.limit:,} bytes (limit agent_files_bytes)")
-        keys = _keys(path, range(first, max(before.chunks, after.chunks)))
+        old, new = before or _File(), _File(size, first + len(chunks))
+        growth = new.size - old.size
+        if growth > 0 and (await self._totals()).size + growth > self._limit:
+            raise FilesFull(f"the agent's files would be larger than {self._limit:,} bytes (limit agent_files_bytes)")
+        keys = _keys(path, range(first, max(old.chunks, new.chunks)))
         compared = zip(keys, await self._cells.get_many(self._chunks, keys), map(_encoded, chunks), strict=False)
-        changed = {key: new for key, old, new in compared if new != old}
+        changed = {key: value for key, stored, value in compared if value != stored}
+        if not changed and new == before:
+            return
         self._spend(sum(map(len, changed.values())))
 
         for key, value in changed.items():
             await self._cells.put(self._chunks, key, value)
         for key in keys[len(chunks) :]:
             await self._cells.delete(self._chunks, key)
-        await self._cells.put(self._files, path, msgspec.json.encode(after))
-        await self._cells.put(TOTALS, self._agent_id, b"%d" % total)
+        await self._cells.put(self._files, path, msgspec.json.encode(new))
+        await self._note(growth, path, new, changed)
 
     def _spend(self, size: int) -> None:
         if self._written + size > self._write_budget:
