@@ -65,7 +65,9 @@ def issue(
 
 def add(transaction: Transaction, key: ApiKey) -> None:
     transaction.add("HSET", keys.api_key(key.id), "record", msgspec.json.encode(key))
-    transaction.add("ZADD", _index(key.namespace), 0, key.id)
+    transaction.touch(keys.api_key(key.id))
+    for index in indexes_of(key):
+        transaction.add("ZADD", index, 0, key.id)
 
 
 async def create(
@@ -99,9 +101,20 @@ async def page(
 async def revoke(database: Database, key: ApiKey) -> None:
     transaction = Transaction()
     transaction.add("UNLINK", keys.api_key(key.id))
-    transaction.add("ZREM", _index(key.namespace), key.id)
+    transaction.forget(keys.api_key(key.id))
+    for index in indexes_of(key):
+        transaction.add("ZREM", index, key.id)
     transaction.add("PUBLISH", keys.ACCESS_CHANNEL, "")
     await transaction.commit(database)
+
+
+def indexes_of(key: ApiKey) -> list[str]:
+    found = [_index(key.namespace)]
+    if key.namespace and key.user:
+        found.append(keys.Namespace(key.namespace).user(key.user).api_keys)
+    if key.namespace and key.conversation:
+        found.append(keys.Namespace(key.namespace).conversation(key.conversation).api_keys)
+    return found
 
 
 def _index(namespace: str | None) -> str:

@@ -200,10 +200,12 @@ class Conversation:
             commit = encode_commit(turn.commit, changes)
             turn.commit = record.last_commit = record.last_commit + 1
             transaction.add("HSET", self.keys.journal, turn.commit, commit)
+            transaction.touch(self.keys.root, "journal", [turn.commit])
             await self.turns.put(self.turn_id, turn)
             growth += len(commit)
         record.shelved = turn.commit
         transaction.add_many("HDEL", self.keys.journal, list(self._dropped_commits))
+        transaction.touch(self.keys.root, "journal", self._dropped_commits)
         return growth - sum(self._dropped_commits.values())
 
     def _register(self, transaction: Transaction) -> None:

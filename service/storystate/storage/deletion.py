@@ -21,6 +21,7 @@ def remove_conversation(transaction: Transaction, namespace: Namespace, record: 
     conversation = namespace.conversation(record.id)
     transaction.require(conversation.root, "version", record.version)
     transaction.add("UNLINK", *conversation.all())
+    transaction.forget(conversation.root)
     transaction.unlink_listed(keys.kept_replies(conversation.root))
     for index in indexes_of(namespace, record):
         transaction.add("ZREM", index, record.id)
@@ -43,6 +44,7 @@ async def delete_shared_state(database: Database, namespace: Namespace, characte
         transaction = Transaction()
         transaction.require(shelf.owner, "record", stored)
         transaction.add("UNLINK", shelf.owner, shelf.values, shelf.order)
+        transaction.forget(shelf.owner)
         transaction.add("ZREM", namespace.character(character_id).users, user)
         transaction.add("ZREM", namespace.user(user).characters, character_id)
         transaction.charge(namespace, -decode_shared_record(stored).bytes)
@@ -61,6 +63,7 @@ async def delete_character(database: Database, namespace: Namespace, character_i
         transaction.require_gone(character.conversations)
         transaction.require_gone(character.users)
         transaction.add("UNLINK", character.root, character.blobs)
+        transaction.forget(character.root)
         transaction.unlink_listed(keys.kept_replies(character.root))
         transaction.add("ZREM", namespace.characters, character_id)
         transaction.charge(namespace, -record.bytes)
@@ -78,6 +81,7 @@ async def delete_tenant(database: Database, tenant: Tenant) -> None:
     transaction.require_gone(namespace.api_keys)
     transaction.require_gone(namespace.characters)
     transaction.add("UNLINK", root, namespace.usage)
+    transaction.forget(root)
     transaction.add("ZREM", keys.TENANTS, tenant.id)
     await transaction.commit(database)
 

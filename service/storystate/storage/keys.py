@@ -15,6 +15,15 @@ JOBS = "ss:q:jobs"
 WORKERS = "ss:q:workers"
 JOB_PREFIX = "ss:q:job:"
 
+# The roots that have changed since their last snapshot, scored by when they first did.
+UNSAVED = "ss:snap:unsaved"
+# Pairs this data set with one snapshot folder.
+ORIGIN = "ss:snap:origin"
+SNAPSHOT_FAILURE = "ss:snap:failure"
+# Deletions whose data the append-only file still holds, and the lease of the worker that is rewriting it.
+ERASED = "ss:aof:erased"
+REWRITING = "ss:aof:rewriting"
+
 
 @lru_cache(maxsize=4096)
 def digest(*names: str) -> str:
@@ -46,11 +55,17 @@ def kept_reply(owner: str, name: str) -> str:
     return f"{owner}:reply:{name}"
 
 
+def unsaved(owner: str) -> str:
+    """The fields of an owner's hashes that have changed since its last snapshot."""
+    return f"{owner}:unsaved"
+
+
 class Shelf:
     """Ordered collections of cells: a hash holds the values and a sorted set their order."""
 
     def __init__(self, owner: str, name: str) -> None:
         self.owner = owner
+        self.name = name
         self.values = f"{owner}:{name}"
         self.order = f"{owner}:{name}:order"
 
@@ -63,6 +78,8 @@ class ConversationKeys:
         self.journal = f"{root}:journal"
         # Also the channel on which new events are announced.
         self.events = f"{root}:events"
+        # Keys are bound to an id, so they may be older than the conversation and outlive it.
+        self.api_keys = f"{root}:keys"
 
     def all(self) -> list[str]:
         shelves = [key for shelf in (self.state, self.records) for key in (shelf.values, shelf.order)]
@@ -81,6 +98,7 @@ class UserKeys:
     def __init__(self, root: str) -> None:
         self.conversations = f"{root}:conversations"
         self.characters = f"{root}:characters"
+        self.api_keys = f"{root}:keys"
 
 
 class Namespace:

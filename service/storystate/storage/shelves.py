@@ -67,9 +67,15 @@ async def get_all(database: Database, shelf: Shelf) -> tuple[bytes | None, dict[
     mark, flat = await database.run(_GET_ALL, (shelf.owner, shelf.values))
     collections: dict[str, dict[str, Cell]] = {}
     for field, value in zip(flat[::2], flat[1::2], strict=True):
-        collection, _, key = field.decode().partition(SEPARATOR)
-        collections.setdefault(collection, {})[key] = _cell(value)
+        collection, key, cell = parse(field.decode(), value)
+        collections.setdefault(collection, {})[key] = cell
     return mark, collections
+
+
+def parse(field: str, stored: bytes) -> tuple[str, str, Cell]:
+    """The collection, key and cell in one field of a shelf's hash."""
+    collection, _, key = field.partition(SEPARATOR)
+    return collection, key, _cell(stored)
 
 
 def write(transaction: Transaction, shelf: Shelf, changes: Changes) -> int:
@@ -78,10 +84,12 @@ def write(transaction: Transaction, shelf: Shelf, changes: Changes) -> int:
     removed: list[Argument] = []
     placed: list[Argument] = []
     displaced: list[Argument] = []
+    fields: list[str] = []
     growth = 0
     for collection, by_key in changes.items():
         for key, (before, after) in by_key.items():
             field = collection + SEPARATOR + key
+            fields.append(field)
             moved = before is None or after is None or before.position != after.position
             if before is not None:
                 growth -= len(field) + len(before.value)
@@ -98,6 +106,7 @@ def write(transaction: Transaction, shelf: Shelf, changes: Changes) -> int:
     transaction.add_many("HSET", shelf.values, stored)
     transaction.add_many("ZREM", shelf.order, displaced)
     transaction.add_many("ZADD", shelf.order, placed)
+    transaction.touch(shelf.owner, shelf.name, fields)
     return growth
 
 

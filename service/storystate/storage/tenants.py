@@ -38,6 +38,7 @@ def add(transaction: Transaction, tenant: Tenant) -> None:
     transaction.require(root, "record", None, taken)
     transaction.add("HSET", root, "record", msgspec.json.encode(tenant), "namespace", tenant.namespace)
     transaction.add("ZADD", keys.TENANTS, 0, tenant.id)
+    transaction.touch(root)
 
 
 async def find(database: Database, tenant_id: str) -> Tenant | None:
@@ -71,6 +72,7 @@ async def update(database: Database, tenant_id: str, change: TenantChange) -> Te
     transaction = Transaction()
     transaction.require(root, "record", stored)
     transaction.add("HSET", root, "record", msgspec.json.encode(tenant))
+    transaction.touch(root)
     transaction.add("PUBLISH", keys.ACCESS_CHANNEL, "")
     await transaction.commit(database)
     return tenant

@@ -2,12 +2,14 @@
 
 import asyncio
 import random
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+import time
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Sequence
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
 from storystate.contracts.limits import Limits
 from storystate.errors import TooLarge, Unavailable
+from storystate.storage import keys
 from storystate.storage.database import Argument, Database, Script
 from storystate.storage.keys import Namespace
 
@@ -15,6 +17,10 @@ from storystate.storage.keys import Namespace
 ARGUMENTS_PER_COMMAND = 2000
 
 STALE_ATTEMPTS = 200
+
+# Past this many changed fields, the next snapshot is told to read everything rather than given their names.
+NAMED_CHANGES = 1000
+ROOT_CHANGED, ALL_CHANGED = "", "*"
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -46,6 +52,7 @@ class Transaction:
         self._guards: list[Argument] = []
         self._refusals: list[Exception | None] = []
         self._commands: list[Argument] = []
+        self._touched: dict[str, list[str]] = {}
 
     def __bool__(self) -> bool:
         return bool(self._commands)
@@ -68,6 +75,21 @@ class Transaction:
         """Remove a sorted set of key names, and those keys."""
         self.add("UNLINK-LISTED", index)
 
+    def touch(self, owner: str, section: str = "", fields: Collection[str | int] = ()) -> None:
+        """Have the next snapshot save an owner's record, and these fields of its hash `section`."""
+        names = self._touched.setdefault(owner, [ROOT_CHANGED])
+        if len(names) + len(fields) > NAMED_CHANGES:
+            names[:] = [ALL_CHANGED]
+        else:
+            names += [f"{section} {field}" for field in fields]
+
+    def forget(self, owner: str) -> None:
+        """Have a deleted owner's snapshot removed, and its data cleared from the append-only file."""
+        self.add("UNLINK", keys.unsaved(owner))
+        self.add("HSETNX", keys.ERASED, "since", time.time())
+        self.add("HINCRBY", keys.ERASED, "count", 1)
+        self.touch(owner)
+
     def charge(self, namespace: Namespace, size: int, limits: Limits | None = None) -> None:
         """Count stored bytes. With `limits`, refuse to grow past the tenant's quota."""
         if limits is not None and size > 0:
@@ -80,7 +102,11 @@ class Transaction:
             self.add("HINCRBY", namespace.usage, "bytes", size)
 
     def arguments(self) -> list[Argument]:
-        return [len(self._refusals), *self._guards, *self._commands]
+        arguments = [len(self._refusals), *self._guards, *self._commands]
+        for owner, names in self._touched.items():
+            arguments += (2 + len(names), "SADD", keys.unsaved(owner), *names)
+            arguments += (5, "ZADD", keys.UNSAVED, "NX", int(time.time()), owner)
+        return arguments
 
     def refusal(self, guard_number: int) -> Exception:
         return self._refusals[guard_number - 1] or Stale()
