@@ -34,4 +34,4 @@ openapi: setup
 	$(BIN)/storystate openapi > openapi/openapi.json
 
 bench: setup
-	$(BIN)/python -m benchmarks $(ARGS)
+	$(UV) run --quiet --locked --group bench python -m benchmarks $(ARGS)

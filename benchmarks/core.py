@@ -53,9 +53,13 @@ def idle_memory(deployment: Deployment) -> list[Result]:
     ]
 
 
+def sample_facts(count: int) -> dict[str, str]:
+    return {f"fact {n}": f"The value of fact number {n}" for n in range(count)}
+
+
 def with_facts(author: Author, count: int) -> Chat:
     chat = author.chat(MEMORY, STATS)
-    chat.set_store(MEMORY, {"memories": {f"fact {n}": f"The value of fact number {n}" for n in range(count)}})
+    chat.set_store(MEMORY, {"memories": sample_facts(count)})
     return chat
 
 

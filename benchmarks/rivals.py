@@ -1,0 +1,107 @@
+"""Writing one fact, beside two other stores that give models a memory."""
+
+import asyncio
+import itertools
+import json
+import os
+import subprocess
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+import uvloop
+from langgraph.store.base import PutOp
+from langgraph.store.sqlite import SqliteStore
+
+from benchmarks.core import sample_facts, with_facts
+from benchmarks.measuring import Action, Connection, Result, medians, ratio, service
+from storystate.local.redis_binary import cache_dir
+from tests.harness.clients import Author
+
+MCP_PACKAGE = "@modelcontextprotocol/server-memory"
+MCP_VERSION = "2026.8.31"
+
+numbers = itertools.count()
+
+
+def run(quick: bool) -> list[Result]:
+    server = install_mcp_server()
+    results = []
+    with service() as (_, author):
+        for facts, target in ((100, 1), (10_000, 15)):
+            ms = uvloop.run(compare(author, server, facts, rounds=5 if quick else 50))
+            measure = f"Writing a fact beside {facts:,}: times as fast as"
+            results.append(ratio(f"{measure} server-memory {MCP_VERSION}", ms["mcp"], ms["ours"], at_least=target))
+            results.append(ratio(f"{measure} LangGraph's in-process SQLite store", ms["langgraph"], ms["ours"]))
+    return results
+
+
+def install_mcp_server() -> Path:
+    prefix = cache_dir() / f"server-memory-{MCP_VERSION}"
+    program = prefix / "node_modules" / MCP_PACKAGE / "dist/index.js"
+    if not program.exists():
+        package = f"{MCP_PACKAGE}@{MCP_VERSION}"
+        subprocess.run(["npm", "install", "--silent", "--ignore-scripts", "--prefix", prefix, package], check=True)
+    return program
+
+
+async def compare(author: Author, server: Path, facts: int, rounds: int) -> dict[str, float]:
+    """Each write adds a new fact, and every store keeps its files on the same disk."""
+    chat = with_facts(author, facts)
+    async with AsyncExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        connection = await stack.enter_async_context(Connection(author.url, author.key))
+        actions = {
+            "ours": lambda: connection.call(chat, "set_memory", key=new_name(), value="A new value"),
+            "mcp": await stack.enter_async_context(mcp_writer(server, folder, facts)),
+            "langgraph": await stack.enter_async_context(langgraph_writer(folder, facts)),
+        }
+        return await medians(actions, rounds)
+
+
+def new_name() -> str:
+    return f"new fact {next(numbers)}"
+
+
+@asynccontextmanager
+async def mcp_writer(server: Path, folder: Path, facts: int) -> AsyncIterator[Action]:
+    """Over its standard input, with its default storage: one file, rewritten for each change and not synced."""
+    pipe, environment = asyncio.subprocess.PIPE, os.environ | {"MEMORY_FILE_PATH": str(folder / "memory.jsonl")}
+    process = await asyncio.create_subprocess_exec(
+        "node", server, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=environment, limit=2**26
+    )
+
+    async def ask(method: str, **params: Any) -> None:
+        request = {"jsonrpc": "2.0", "id": next(numbers), "method": method, "params": params}
+        process.stdin.write(json.dumps(request).encode() + b"\n")
+        answer = json.loads(await process.stdout.readline())
+        if "error" in answer or answer["result"].get("isError"):
+            raise RuntimeError(answer)
+
+    async def add(values: dict[str, str]) -> None:
+        entities = [{"name": name, "entityType": "fact", "observations": [value]} for name, value in values.items()]
+        await ask("tools/call", name="create_entities", arguments={"entities": entities})
+
+    try:
+        await ask("initialize", protocolVersion="2025-06-18", capabilities={}, clientInfo={"name": "b", "version": "1"})
+        await add(sample_facts(facts))
+        yield lambda: add({new_name(): "A new value"})
+    finally:
+        process.kill()
+        await process.wait()
+
+
+@asynccontextmanager
+async def langgraph_writer(folder: Path, facts: int) -> AsyncIterator[Action]:
+    with SqliteStore.from_conn_string(str(folder / "store.sqlite")) as store:
+        store.setup()
+        puts = [PutOp(("memories",), name, {"value": value}) for name, value in sample_facts(facts).items()]
+        for start in range(0, facts, 1000):
+            store.batch(puts[start : start + 1000])
+
+        async def write() -> None:
+            store.put(("memories",), new_name(), {"value": "A new value"})
+
+        yield write
