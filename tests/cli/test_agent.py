@@ -7,13 +7,14 @@ from storystate.client import project_files
 from storystate_workers.authoring.scaffold import add_agent
 from storystate_workers.sandboxes.languages import languages
 from tests.harness.processes import PATIENCE, STORYSTATE, environment
+from tests.harness.provider import MODEL, ScriptedProvider
 
 
-def agent(folder, *arguments, status=0):
+def agent(folder, *arguments, status=0, **settings):
     done = subprocess.run(
         [STORYSTATE, "agent", *arguments],
         cwd=folder,
-        env=environment(),
+        env=environment(**settings),
         capture_output=True,
         text=True,
         timeout=PATIENCE,
@@ -57,7 +58,13 @@ def test_an_author_can_make_try_break_and_check_an_agent_without_a_server(tmp_pa
     assert source.read_text() == text
 
 
-def test_a_lone_file_can_be_tried_and_a_failure_shows_its_line(tmp_path):
-    code = "/** @agent my.a\n@tool go */\nexport function onToolCall() {\n  throw new Error('dry');\n}"
-    (tmp_path / "a.js").write_text(code)
-    assert "agents/a.js:4: Error: dry" in agent(tmp_path, "try", "a.js", "go", status=1)
+def test_a_lone_file_can_be_tried_with_a_model_and_a_failure_shows_its_line(tmp_path):
+    (tmp_path / "a.js").write_text("""/** @agent my.a
+        @api studio.model
+        @tool go */ export async function onToolCall(tool, args, store, studio) {
+            throw new Error(await studio.callModel("How is the well?"));
+        }""")
+    with ScriptedProvider(lambda _: "wet") as provider:
+        shown = agent(tmp_path, "try", "a.js", "go", status=1, model_url=provider.url, model=MODEL)
+    assert "agents/a.js:4: Error: wet" in shown
+    assert "agents/a.js:4: Error: dry" in agent(tmp_path, "try", "a.js", "go", "--model-reply", "dry", status=1)

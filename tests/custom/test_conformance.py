@@ -6,6 +6,7 @@ import pytest
 
 from tests.custom.sources import PROBE, agent_file, place_of, probe_file
 from tests.harness.clients import ok, tool_call
+from tests.harness.provider import ScriptedProvider
 
 AWKWARD = (
     r'{"text":"赤い竜 😀 é \" \\ \n \b \u0000 \u001f","":"no name","__proto__":{"z":1,"a":2},'
@@ -126,6 +127,19 @@ def test_a_store_that_is_not_json_names_the_path(chat, language):
     assert "store.bag.owner contains itself" in chat.refusal("probe", action="cycle")
     assert "store.bag.weight is " in chat.refusal("probe", action="nan")
     assert chat.store(PROBE) == {}
+
+
+def test_the_model_can_be_called_with_or_without_messages(operator, author, language):
+    chat = author.chat(PROBE, files=probe_file(language, "@api studio.model"))
+    said = {"role": "user", "content": "A cracked lute"}
+    with ScriptedProvider() as provider:
+        provider.attach(operator, author).script("Ten crowns 🪙", "Two")
+        assert chat.call("probe", action="ask", prompt="Price a sword.", messages=[], tokens=20) == "Ten crowns 🪙"
+        assert chat.call("probe", action="ask", prompt="Price it.", messages=[said], tokens=None) == "Two"
+    assert [(request["messages"], request["max_tokens"]) for request in provider.requests] == [
+        ([{"role": "user", "content": "Price a sword."}], 20),
+        ([{"role": "system", "content": "Price it."}, said], 1024),
+    ]
 
 
 def test_a_store_follows_swipes(chat):

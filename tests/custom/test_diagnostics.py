@@ -40,7 +40,7 @@ def test_a_missing_function_is_reported_on_the_tag_that_needs_it(author, languag
         ("lua", "", "while true do end", None, "CPU time"),
         ("python", "", "import requests", 5, "No module named 'requests'"),
         ("javascript", "@lib dice", "", 3, "agents/lib/dice.js"),
-        ("javascript", "", "import fs from 'fs'", None, "could not load module 'fs'"),
+        ("javascript", "", "\nimport dice from './dice.js'", 6, "load a library with @lib"),
         ("typescript", "", "type A = 1;\n\nlet a: A;\nlet a: A;", 8, "SyntaxError"),
     ],
 )

@@ -1,6 +1,7 @@
 """What is particular to one language."""
 
 import json
+import uuid
 
 import pytest
 
@@ -47,6 +48,14 @@ def test_javascript_has_timers_cloning_and_exact_large_integers(author):
     chat = chat_with(author, "javascript", code)
     assert json.loads(chat.call("go", id=2**64)) == ["ready", True, '{"id":18446744073709551616}', 1]
     assert chat.store("t.a") == {"next": 2**64 + 1, "when": "1970-01-01T00:00:00.000Z"}
+
+
+def test_javascript_draws_secure_random_values(author):
+    code = "export const onToolCall = () => [crypto.randomUUID(), crypto.getRandomValues(new Uint32Array(4)).join()]"
+    chat = chat_with(author, "javascript", code)
+    first, second = (json.loads(chat.call("go")) for _ in range(2))
+    assert uuid.UUID(first[0]).version == 4
+    assert len({*first, *second}) == 4
 
 
 def test_a_promise_that_never_settles_is_an_error_at_once(author):

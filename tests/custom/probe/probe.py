@@ -52,7 +52,7 @@ class Actions:
         self.studio.context.readFile(".missing")  # forgets
 
     def ask(self):
-        return self.studio.callModel(self.args["prompt"], self.args["messages"], self.args["tokens"])
+        return self.studio.callModel(self.args["prompt"], self.args["messages"], self.args.get("tokens"))
 
     def file(self):
         return getattr(self.studio.files, self.args["call"])(*self.args["values"])

@@ -50,7 +50,10 @@ def check(path: Path) -> None:
     type=click.Path(dir_okay=False, path_type=Path),
     help="A JSON file of stores by agent id, to start from and to update. It is made if it is missing.",
 )
-def try_(path: Path, name: str | None, arguments: tuple[str, ...], stores: Path | None) -> None:
+@click.option("--model-reply", help="What studio.callModel answers, in place of a real model.")
+def try_(
+    path: Path, name: str | None, arguments: tuple[str, ...], stores: Path | None, model_reply: str | None
+) -> None:
     """Call a tool or a command in a new conversation. Without a NAME, show the preload.
 
     PATH is a character's folder or one agent file. Exits with 1 if the call fails.
@@ -59,7 +62,7 @@ def try_(path: Path, name: str | None, arguments: tuple[str, ...], stores: Path 
       storystate agent try . note_promise '{"who": "Mara", "what": "Mend the sail"}'
       storystate agent try . @release 1
     """
-    tried = asyncio.run(trial.attempt(path, name, " ".join(arguments), stores))
+    tried = asyncio.run(trial.attempt(path, name, " ".join(arguments), stores, model_reply))
     _show_diagnostics(tried.diagnostics)
     sections = {
         "Result" if tried.ok else "Failed": [tried.result or "(no text)"],

@@ -4,6 +4,7 @@ import difflib
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from storystate import exact_json
@@ -17,6 +18,8 @@ from storystate.storage import debug_log
 from storystate.storage.characters import CharacterFiles
 from storystate.storage.conversation import Conversation, ConversationRecord
 from storystate.storage.transaction import Transaction
+from storystate_workers.authoring.models import ask_model
+from storystate_workers.custom.agent import CustomAgent
 from storystate_workers.custom.loading import AGENTS_FOLDER
 from storystate_workers.custom.manifest import parse_manifest
 from storystate_workers.engine.character import compile_character
@@ -50,10 +53,12 @@ async def check(path: Path) -> CharacterView:
         return await examine(services, AUTHOR, files)
 
 
-async def attempt(path: Path, name: str | None, arguments: str, stores_file: Path | None) -> Trial:
+async def attempt(
+    path: Path, name: str | None, arguments: str, stores_file: Path | None, model_reply: str | None
+) -> Trial:
     async with _opened(path) as (services, files):
         view = await examine(services, AUTHOR, files)
-        scene = await _new_scene(services, files, view)
+        scene = await _new_scene(services, files, view, model_reply)
         if stores_file:
             await _restore(scene, stores_file)
         before = await _stores(scene)
@@ -63,7 +68,11 @@ async def attempt(path: Path, name: str | None, arguments: str, stores_file: Pat
         entries = reversed((await debug_log.read(scene.conversation.records)).entries)
     if stores_file:
         _save(stores_file, after)
-    log = [entry.result for entry in entries if entry.kind in ("log", "callModel") or not entry.ok]
+    log = [
+        entry.result if entry.kind == "log" else f"{entry.name}: {entry.result}"
+        for entry in entries
+        if entry.kind in ("log", "callModel") or not entry.ok
+    ]
     changes = [line for agent in after for line in _difference(agent, before[agent], after[agent])]
     return Trial(ok, result, [toast.text for toast in scene.toasts], log, changes, view.diagnostics)
 
@@ -99,7 +108,7 @@ def _project(path: Path) -> dict[str, bytes]:
     return files
 
 
-async def _new_scene(services: Services, files: CharacterFiles, view: CharacterView) -> Scene:
+async def _new_scene(services: Services, files: CharacterFiles, view: CharacterView, model_reply: str | None) -> Scene:
     character, _ = await compile_character(files)
     active = {agent.id for agent in view.agents if agent.active}
     character.agents = [agent for agent in character.agents if agent.id in active]
@@ -107,6 +116,8 @@ async def _new_scene(services: Services, files: CharacterFiles, view: CharacterV
     conversation = await Conversation.create(services.database, AUTHOR, record, character_version="")
     for agent in character.agents:
         agent.debug = True
+        if isinstance(agent, CustomAgent):
+            agent.ask_model = partial(ask_model, model_reply)
         await seed(character, agent.id, conversation.state, AUTHOR.limits)
     return await Scene.open(services, conversation, character)
 

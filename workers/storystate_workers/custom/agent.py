@@ -11,12 +11,14 @@ from storystate.contracts.jobs import Caller
 from storystate.storage.cells import Cells
 from storystate.storage.characters import CharacterFiles
 from storystate_workers.custom import manifest
+from storystate_workers.custom.asking import AskModel
 from storystate_workers.custom.bridge import Bridge, is_context_file
-from storystate_workers.custom.program import Faulted, Program
+from storystate_workers.custom.program import LONGEST_MESSAGE, Faulted, Program
 from storystate_workers.engine.agent import Agent, Command, Context, Tool
 from storystate_workers.engine.budget import Block
 from storystate_workers.engine.config import AgentEntry
 from storystate_workers.engine.failures import AgentError, InvalidStore, StoreFull
+from storystate_workers.engine.model import complete
 from storystate_workers.engine.services import Services
 from storystate_workers.engine.store import Store
 from storystate_workers.sandboxes.hooks import Fault
@@ -30,7 +32,6 @@ KEPT_TEXTS = 16
 # An author decides how long a result should be, but not without bound.
 RESULT_LIMIT_FACTOR = 16
 CAUSE_CHARACTERS = 160
-DETAIL_CHARACTERS = 2000
 
 
 class _DropWrites(Exception):
@@ -42,6 +43,7 @@ class CustomAgent(Agent):
         super().__init__(entry, files)
         self._program = program
         self._manifest = declared = program.manifest
+        self.ask_model: AskModel = complete
         self.debug = entry.debug or declared.debug
         self.fixed_context = "\n".join(declared.context)
         self.tools = [self._offered(tool) for tool in declared.tools]
@@ -143,7 +145,7 @@ class CustomAgent(Agent):
         """Call a hook, keep the store as it left it, and give what it returned."""
         before = await context.store.dump()
         try:
-            with Bridge(context, self._manifest.apis) as bridge:
+            with Bridge(context, self._manifest.apis, self.ask_model) as bridge:
                 outcome = await self._program.invoke(
                     context.services,
                     context.scene.conversation.caller,
@@ -157,7 +159,7 @@ class CustomAgent(Agent):
         except Faulted as failure:
             raise _agent_error(failure.fault) from None
         if outcome.bad_arguments:
-            problems = "; ".join(outcome.bad_arguments)[:DETAIL_CHARACTERS]
+            problems = "; ".join(outcome.bad_arguments)[:LONGEST_MESSAGE]
             raise AgentError(f"The arguments are wrong: {problems}. Correct them and call again.")
         value = _read_result(outcome.value, context)
         if outcome.store != before:
@@ -183,10 +185,9 @@ def _as_text(value: Any) -> str:
 
 
 def _agent_error(fault: Fault) -> AgentError:
-    message = fault.message[:DETAIL_CHARACTERS]
-    cause = message.strip().partition("\n")[0][:CAUSE_CHARACTERS].removeprefix("The agent was stopped: ")
+    cause = fault.message.strip().partition("\n")[0][:CAUSE_CHARACTERS].removeprefix("The agent was stopped: ")
     place = fault.path if fault.line is None else f"{fault.path}:{fault.line}"
-    return AgentError(f"The agent failed and changed nothing: {cause.rstrip('.')}.", f"{place}: {message}")
+    return AgentError(f"The agent failed and changed nothing: {cause.rstrip('.')}.", f"{place}: {fault.message}")
 
 
 def _read_result(result: bytes, context: Context[Store]) -> Any:

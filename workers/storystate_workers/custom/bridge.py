@@ -1,10 +1,13 @@
 """The worker's side of `studio`. Whatever arrives here may have been forged by the sandboxed code."""
 
+import time
 from collections import Counter
 from typing import Self, TypeVar
 
 import msgspec
 
+from storystate_workers.custom.asking import AskModel, ModelCall
+from storystate_workers.custom.manifest import MODEL_API
 from storystate_workers.engine.agent import Context
 from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.results import cut
@@ -28,9 +31,10 @@ def is_context_file(path: str) -> bool:
 class Bridge:
     """Serves one call of one hook."""
 
-    def __init__(self, context: Context[Store], apis: set[str]) -> None:
+    def __init__(self, context: Context[Store], apis: set[str], ask_model: AskModel) -> None:
         self._context = context
         self._apis = apis
+        self._ask_model = ask_model
         self._calls: Counter[str] = Counter()
 
     def __enter__(self) -> Self:
@@ -55,6 +59,8 @@ class Bridge:
             case "context.readFile":
                 text = await self._read_file(*_parse(arguments, tuple[str], "context.readFile(path)"))
                 return msgspec.json.encode(text)
+            case "callModel":
+                return msgspec.json.encode(await self._call_model(arguments))
             case _:
                 raise HostError(f"There is no studio.{name[:100]}.")
         return b"null"
@@ -62,6 +68,22 @@ class Bridge:
     def _log(self, text: str) -> None:
         if self._calls["log"] <= LOG_LINES:
             self._context.log("log", "log", None, cut(text, LOG_LINE_CHARACTERS))
+
+    async def _call_model(self, arguments: bytes) -> str:
+        context = self._context
+        if MODEL_API not in self._apis:
+            raise HostError(f"studio.callModel needs `@api {MODEL_API}` in the manifest.")
+        if len(arguments) > (limit := context.limits.request_bytes):
+            raise HostError(f"studio.callModel was given more than {limit:,} bytes (limit request_bytes).")
+        request = _parse(arguments, ModelCall, "callModel(prompt, messages, maxTokens)").request()
+        started = time.perf_counter()
+        try:
+            text = (await self._ask_model(context.services, context.scene.conversation.caller, request)).text
+        except AgentError as error:
+            context.log("callModel", "callModel", request, error.detail, _ms_since(started), ok=False)
+            raise HostError(error.message) from None
+        context.log("callModel", "callModel", request, text, _ms_since(started))
+        return text
 
     async def _read_file(self, path: str) -> str:
         files, path = self._context.agent.files, path.removeprefix("./")
@@ -73,6 +95,10 @@ class Bridge:
             return read_text(path, await files.read(path))
         except Unreadable as error:
             raise HostError(str(error)) from None
+
+
+def _ms_since(started: float) -> float:
+    return round((time.perf_counter() - started) * 1000, 2)
 
 
 def _parse(arguments: bytes, kind: type[T], usage: str) -> T:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from storystate.contracts.characters import Diagnostic
 from storystate.contracts.jobs import Caller
-from storystate_workers.custom.manifest import Manifest
+from storystate_workers.custom.manifest import MAX_MISTAKES, Manifest
 from storystate_workers.engine.sandboxing import limits_in_sandbox, sandboxes
 from storystate_workers.engine.services import Services
 from storystate_workers.sandboxes.hooks import Compiled, Fault, Invocation, Outcome, Script
@@ -19,12 +19,16 @@ from storystate_workers.sandboxes.pool import HostHandler, no_host_calls
 
 T = TypeVar("T")
 
+LONGEST_MESSAGE = 2000
+LONGEST_NAME = 100
+KEPT_NAMES = 200
+
 
 class Faulted(Exception):
     """The file does not load, or its code threw or passed a limit."""
 
     def __init__(self, fault: Fault) -> None:
-        self.fault = fault
+        self.fault = replace(fault, message=fault.message[:LONGEST_MESSAGE])
 
 
 @dataclass
@@ -42,7 +46,11 @@ class Program:
     async def functions(self, services: Services, caller: Caller) -> list[str]:
         """Finding out runs the file's top level, so that too happens in a sandbox."""
         if self._functions is None:
-            self._functions = (await self.invoke(services, caller, None)).functions
+            found = (await self.invoke(services, caller, None)).functions
+            # This is cached with the character, and the file decides how much there is.
+            wanted = {self.language.load_hook, *(name for name, _, _ in self._needs())}
+            others = [name for name in found[:KEPT_NAMES] if len(name) <= LONGEST_NAME]
+            self._functions = [*wanted.intersection(found), *others]
         return self._functions
 
     async def invoke(
@@ -59,7 +67,7 @@ class Program:
         request = replace(Invocation(script=script, libraries=self.libraries, hook=hook), **given)
         outcome = await self._run(services, caller, self.language.engine, request, Outcome, len(request.store), host)
         if fault := outcome.fault:
-            if fault.path == script.path and fault.line and fault.line <= len(compiled.lines):
+            if fault.path == script.path and fault.line and 0 < fault.line <= len(compiled.lines):
                 fault = replace(fault, line=compiled.lines[fault.line - 1])
             raise Faulted(fault)
         return outcome
@@ -103,23 +111,24 @@ class Program:
         except Killed as error:
             raise Faulted(Fault(self.script.path, None, f"The agent was stopped: {error}.")) from None
 
-    def _missing_functions(self, functions: list[str]) -> list[Diagnostic]:
+    def _needs(self) -> list[tuple[str, str, int]]:
+        """Each function that the manifest calls for, with the tag that does and its line."""
         manifest = self.manifest
         needs = [(command.function, f"@command {command.word}", command.line) for command in manifest.commands]
         if manifest.tools:
             needs.append((self.language.tool_hook, "@tool", manifest.tools[0].line))
         if manifest.preload:
             needs.append((self.language.load_hook, "@preload", manifest.lines["preload"]))
-        candidates = [name for name in functions[:200] if len(name) < 100]
-        return [
-            self._error(
-                line,
-                f"{tag} needs the function {name}, which must be {self.language.export_hint}."
-                + "".join(f" The file has {close}." for close in get_close_matches(name[:100], candidates, 1)),
-            )
-            for name, tag, line in needs
-            if name not in functions
-        ]
+        return needs
+
+    def _missing_functions(self, functions: list[str]) -> list[Diagnostic]:
+        found = []
+        for name, tag, line in [need for need in self._needs() if need[0] not in functions][:MAX_MISTAKES]:
+            close = get_close_matches(name[:LONGEST_NAME], functions[-KEPT_NAMES:], 1)
+            hint = f" The file has {close[0]}." if close else ""
+            message = f"{tag} needs the function {name}, which must be {self.language.export_hint}.{hint}"
+            found.append(self._error(line, message))
+        return found
 
     async def _bad_schemas(self, services: Services, caller: Caller) -> list[Diagnostic]:
         tools = [tool for tool in self.manifest.tools if tool.parameters_line is not None]

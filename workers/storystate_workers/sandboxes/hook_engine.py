@@ -1,5 +1,6 @@
 """What the languages' engines share: how a guest is asked, how it answers, and how it reaches the host."""
 
+import os
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -71,6 +72,9 @@ def _bridge(host: Host, name: str, arguments: bytes) -> bytes:
     if name == "sleep":
         (seconds,) = msgspec.json.decode(arguments, type=tuple[float])
         time.sleep(min(seconds, _LONGEST_SLEEP_SECONDS))
+    elif name == "randomBytes":
+        (count,) = msgspec.json.decode(arguments, type=tuple[int])
+        return msgspec.json.encode({"value": list(os.urandom(count))})
     elif name in ("log", "toast"):
         host.notify(name, arguments)
     else:

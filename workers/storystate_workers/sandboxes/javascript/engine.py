@@ -25,6 +25,7 @@ _STACK_BYTES = 4 * 1024 * 1024
 # The binding calls every source "<input>", so each is given line numbers of its own: the agent has its true
 # ones, its libraries follow on, and the prelude is far below.
 _PRELUDE_LINE = 2_000_000
+_MISSING_MODULE = re.compile(r"^ReferenceError: could not load module '(.+)'")
 _FRAME_LINE = re.compile(r"<input>:(\d+)")
 
 # Finds, among harmless others, every number whose text a JavaScript number might not give back.
@@ -93,7 +94,13 @@ def _locate(scripts: list[Script], fault: GuestFault) -> Fault:
             if 0 < line - lines_before <= _line_count(script):
                 return Fault(script.path, line - lines_before, fault.message)
         lines_before += _line_count(script)
-    return Fault(scripts[0].path, None, fault.message)
+    agent = scripts[0]
+    if missing := _MISSING_MODULE.search(fault.message):
+        # The name that QuickJS reports has lost any leading `./`.
+        written = re.search(re.escape(missing[1]) + "[\"']", agent.source)
+        line_of_import = agent.source.count("\n", 0, written.start()) + 1 if written else None
+        return Fault(agent.path, line_of_import, f"{fault.message}. An agent cannot import; load a library with @lib.")
+    return Fault(agent.path, None, fault.message)
 
 
 def load(cache: Path) -> JavaScriptEngine:

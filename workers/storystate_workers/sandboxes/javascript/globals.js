@@ -49,6 +49,20 @@
   }
   Math.random = () => ((nextWord() >>> 5) * 2 ** 26 + (nextWord() >>> 6)) / 2 ** 53;
 
+  globalThis.crypto = {
+    getRandomValues(array) {
+      new Uint8Array(array.buffer, array.byteOffset, array.byteLength).set(callHost("randomBytes", array.byteLength));
+      return array;
+    },
+    randomUUID() {
+      const bytes = callHost("randomBytes", 16);
+      bytes[6] = (bytes[6] & 0x0f) | 0x40;
+      bytes[8] = (bytes[8] & 0x3f) | 0x80;
+      const hex = bytes.map((byte) => byte.toString(16).padStart(2, "0")).join("");
+      return hex.replace(/(.{8})(.{4})(.{4})(.{4})/, "$1-$2-$3-$4-");
+    },
+  };
+
   const timers = new Map();
   let lastTimer = 0;
   globalThis.setTimeout = (action, delay, ...values) => {
