@@ -11,13 +11,12 @@ from storystate_workers.engine.budget import Block
 from storystate_workers.engine.builtin import BuiltIn, command, tool
 from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.parts import MAX_NAME_LENGTH, Item, Name, Series, Table
-from storystate_workers.engine.results import bullet, listing
+from storystate_workers.engine.results import MOST_LISTED, bullet, listing
 from storystate_workers.engine.typed_store import TypedStore
 from storystate_workers.engine.words import first_word
 
 USAGE = "stats | stats set NAME VALUE [REASON] | stats delta NAME AMOUNT [REASON]"
 DIGITS = 30
-MOST_LISTED = 2000
 
 # Wide enough that adding any two values that pass `exact` never rounds.
 _ARITHMETIC = decimal.Context(prec=2 * DIGITS + 2, traps=[decimal.Inexact])

@@ -8,13 +8,11 @@ from storystate_workers.engine.budget import Block
 from storystate_workers.engine.builtin import BuiltIn, command, tool
 from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.parts import MAX_NAME_LENGTH, Item, Name, Table
-from storystate_workers.engine.results import bullet, listing
+from storystate_workers.engine.results import MOST_LISTED, bullet, listing
 from storystate_workers.engine.typed_store import TypedStore
 from storystate_workers.engine.words import first_word
 
 USAGE = "memory | memory set KEY VALUE | memory get KEY | memory delete KEY"
-# No result can show more than this many lines, so no more are read for one.
-MOST_LISTED = 2000
 MOST_SEARCH_WORDS = 16
 
 Key = Annotated[Name, Meta(description="A short, stable name for the fact, such as user_name.")]

@@ -20,6 +20,9 @@ T = TypeVar("T")
 
 MAX_NAME_LENGTH = 200
 Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_LENGTH)]
+# Text from which an id can be made.
+MAX_TITLE_LENGTH = 1000
+Title = Annotated[str, Meta(min_length=1, max_length=MAX_TITLE_LENGTH)]
 
 
 class Item(NamedTuple, Generic[T]):

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 
 ROOM_FOR_NOTE = 200
+# No result can show more than this many lines, so no more are read for one.
+MOST_LISTED = 2000
 
 
 def listing(records: Sequence[str], limit: int, hint: str = "", total: int | None = None) -> str:

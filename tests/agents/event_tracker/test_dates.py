@@ -1,0 +1,84 @@
+from datetime import datetime
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from storystate_workers.agents.event_tracker import dates
+from storystate_workers.engine.failures import AgentError
+
+
+@pytest.mark.parametrize(
+    ("text", "meant"),
+    {
+        "1905-12-03": "1905-12-03T09:00",
+        "1905-12-03 23:30": "1905-12-03T23:30",
+        "1905-12-03T23:30:15Z": "1905-12-03T23:30:15",
+        "1905-12-03T23:30+09:00": "1905-12-03T23:30",
+        "December 3, 1905": "1905-12-03T09:00",
+        "Sun, Dec. 3rd 1905 at 12 a.m.": "1905-12-03T00:00",
+        "the 3rd of December, 1905, noon": "1905-12-03T12:00",
+        "9:30 PM on 3 december 1905": "1905-12-03T21:30",
+        "25/12/1905": "1905-12-25T09:00",
+        "12/25/1905 7pm": "1905-12-25T19:00",
+        "04.04.1905": "1905-04-04T09:00",
+        "１９０５年１２月３日": "1905-12-03T09:00",
+        "March 15, 44": "0044-03-15T09:00",
+        "0001-01-01 00:00": "0001-01-01T00:00",
+        "December 31, 9999, 11:59 PM": "9999-12-31T23:59",
+    }.items(),
+)
+def test_dates_as_people_write_them(text, meant):
+    assert dates.stored(dates.read(text)) == meant
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "14th of Harvest Moon, Year 1247",
+        "March 25, 3019 of the Third Age",
+        "Morning of Frostfall 3",
+        "Stardate 41153.7",
+        "Day 3",
+        "March 15, 44 BC",
+        "霜月の十四日",
+    ],
+)
+def test_an_invented_calendar_is_never_half_parsed(text):
+    assert dates.read(text) is None
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    {
+        "03/04/1905": "could be March 4 or April 3",
+        "3.4.1905 10:00": "could be March 4 or April 3",
+        "12/25/05": "incomplete or ambiguous",
+        "December 4": "incomplete",
+        "December 4, 9 PM": "incomplete",
+        "December 1905": "incomplete",
+        "the next morning": "incomplete",
+        "three days later": "incomplete",
+        "9:30 PM": "incomplete",
+        "evening of December 3, 1905": "time by the clock",
+        "February 29, 1900": "not in the calendar",
+        "1905-12-03 25:00": "not in the calendar",
+        "10000-01-01": "1 to 9999",
+        "0000-01-01": "1 to 9999",
+        "9" * 50 + "-01-01": "1 to 9999",
+    }.items(),
+)
+def test_an_unclear_or_impossible_date_is_refused_with_the_reason(text, reason):
+    with pytest.raises(AgentError, match=reason):
+        dates.read(text)
+
+
+def test_the_weekday_is_that_of_the_storys_year():
+    assert dates.written(datetime.fromisoformat("1905-12-03T09:30")) == "Sunday, December 3, 1905, 9:30 AM"
+    assert dates.written(datetime.fromisoformat("0001-01-01T12:00")) == "Monday, January 1, 1, 12:00 PM"
+
+
+@given(st.datetimes())
+def test_a_date_reads_back_as_it_was_shown_or_stored(moment):
+    assert dates.read(dates.written(moment)) == moment.replace(second=0, microsecond=0)
+    assert dates.from_stored(dates.stored(moment)) == moment

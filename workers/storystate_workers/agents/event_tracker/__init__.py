@@ -1,0 +1,189 @@
+from decimal import Decimal
+from typing import Annotated
+
+from msgspec import Meta
+
+from storystate_workers.agents.event_tracker import dates, durations, finding
+from storystate_workers.agents.event_tracker.events import Event
+from storystate_workers.agents.event_tracker.ledger import Advance, Clock, Keyframe, Label, Record, replay
+from storystate_workers.agents.event_tracker.timeline import Timeline
+from storystate_workers.engine import ids
+from storystate_workers.engine.agent import Context
+from storystate_workers.engine.budget import Block
+from storystate_workers.engine.builtin import BuiltIn, command, tool
+from storystate_workers.engine.failures import AgentError
+from storystate_workers.engine.fields import trimmed
+from storystate_workers.engine.parts import MAX_TITLE_LENGTH, Item, Name, Title
+from storystate_workers.engine.results import bullet, listing
+
+GUARDED_MINUTES = 240
+
+Note = Annotated[str, Meta(max_length=2000, description="What happened, in a few words that find_event can match.")]
+
+
+class EventTracker(BuiltIn):
+    """Story time as a ledger: the date, a searchable log of how time passed, and events that count down on it."""
+
+    name = "studio.event-tracker"
+    store_type = Timeline
+    guidance = (
+        "The date and the coming events are listed under Story time; that clock moves only when you move it. In "
+        "each reply, call advance_time with the minutes that the scene really took and a short note. For a skip to "
+        "another day, call set_date. Give every deadline to add_event, and narrate an event when a result says that "
+        "it fired. Ask find_event when something happened or is due, and never guess."
+    )
+
+    async def prepare(self, context: Context[Timeline]) -> None:
+        await context.store.pin()
+
+    async def load(self, context: Context[Timeline], budget: int) -> Block | None:
+        clock = await context.store.clock()
+        heading = f"## Story time\n{_now(clock)}"
+        fetch = "Ask find_event about them."
+        block = await context.store.events.block(heading, lambda event: _line(event, clock), budget, fetch)
+        return block or Block(heading)
+
+    @tool
+    async def advance_time(
+        self,
+        context: Context[Timeline],
+        minutes: Annotated[Decimal, Meta(description="Minutes of story time. Fractions are fine: 0.5 is 30 seconds.")],
+        note: Note = "",
+        confirm: Annotated[bool, Meta(description="True only if four hours or more really passed.")] = False,
+    ) -> str:
+        """Record story time that has passed. Count what a clock in the scene would show: an ordinary exchange takes
+        1 to 3 minutes, a kiss or a sword stroke 0.5, a meal 30. A dramatic moment is not a long one. To skip to
+        another day, use set_date."""
+        try:
+            advance = Advance(minutes, note)
+        except ValueError as error:
+            raise AgentError(f"{error}. To go back in time, use set_date.") from None
+        if minutes >= GUARDED_MINUTES and not confirm:
+            raise AgentError(
+                f"No time has passed: {durations.spoken(durations.span_of(minutes))} is a long time for one step. "
+                "If the story really skipped that long, call again with confirm: true. Otherwise send a realistic "
+                "estimate; an ordinary exchange takes 1 to 3 minutes, however dramatic."
+            )
+        return await _pass_time(context, advance)
+
+    @tool
+    async def set_date(
+        self,
+        context: Context[Timeline],
+        date: Annotated[
+            Name,
+            Meta(description="A whole date, such as 1905-12-04 7:30 AM, or one in the story's own calendar."),
+        ],
+        note: Note = "",
+    ) -> str:
+        """Jump forwards or back to a date. For "the next morning" or "three days later", work the date out from the
+        current one. Without a time it is 9:00 AM. A date in an invented calendar is only shown and passes no time,
+        so call advance_time for the time that went by."""
+        try:
+            moment = dates.read(date := trimmed(date, "date"))
+        except AgentError as error:
+            raise AgentError(f"{error.message} {_now(await context.store.clock())}") from None
+        if moment:
+            return await _pass_time(context, Keyframe(dates.stored(moment), note))
+        told = await _pass_time(context, Label(date, note))
+        return f"{told}\nThis is a label in the story's own calendar, so no time passed. advance_time moves events on."
+
+    @tool
+    async def add_event(
+        self,
+        context: Context[Timeline],
+        description: Annotated[Title, Meta(description="What will happen, in a few words. The id is made from it.")],
+        duration: Annotated[str, Meta(description="How long from now, such as 35m, 2 days or 5 hours 30 minutes.")],
+    ) -> str:
+        """Schedule something that will happen after some story time: an arrival, a deadline, a potion wearing off.
+        You are told when it fires. The same description again resets its timer."""
+        description, clock = trimmed(description, "description"), await context.store.clock()
+        if not (minutes := durations.parse(duration)):
+            raise AgentError(f"An event needs a duration above zero. {durations.EXAMPLES}")
+        event_id, event = ids.id_from(description), Event(description, minutes=minutes).anchored(clock.now)
+        verb = "Rescheduled" if await context.store.events.delete(event_id) else "Scheduled"
+        await context.store.events.put(event_id, event)
+        return f"{verb} {description} ({event_id}): {event.when(clock)}."
+
+    @tool
+    async def remove_event(
+        self,
+        context: Context[Timeline],
+        id: Annotated[Title, Meta(description="The event's id, as listed under Story time.")],  # noqa: A002
+    ) -> str:
+        """Cancel an event that will no longer happen. One that has fired is gone already."""
+        event = await ids.resolve(context.store.events, id, lambda event: event.description, "pending event")
+        await context.store.events.delete(event.key)
+        return f"Cancelled {event.value.description} ({event.key})."
+
+    @tool
+    async def find_event(
+        self,
+        context: Context[Timeline],
+        query: Annotated[Title, Meta(description="The question or its key words, such as: crashed the car.")],
+    ) -> str:
+        """Find when something happened in the story, or when a scheduled event is due. The best match is first."""
+        store = context.store
+        log = await store.records()
+        clocks = replay(await store.beginning(), log)
+        fired = [item.value for item in await store.fired.items()]
+        pending = [item.value for item in await store.events.items()]
+        found = finding.answers(query, finding.moments(log, clocks, fired, pending), clocks[-1])
+        nothing = f"Nothing in the time log or the events matches {query!r}. Try other words."
+        return listing(found, context.limits.tool_result_chars) or nothing
+
+    @command("event", "event DESCRIPTION DURATION")
+    async def event(self, context: Context[Timeline], text: str) -> str:
+        if not (parts := durations.split_off(text)):
+            raise AgentError(f"Usage: event DESCRIPTION DURATION. The duration comes last. {durations.EXAMPLES}")
+        if len(parts[0]) > MAX_TITLE_LENGTH:
+            raise AgentError(f"An event's description may have {MAX_TITLE_LENGTH:,} characters.")
+        return await self.add_event(context, *parts)
+
+    @command("events")
+    async def events(self, context: Context[Timeline], text: str) -> str:
+        clock = await context.store.clock()
+        events = sorted(await context.store.events.items(), key=lambda item: item.value.remaining(clock.now))
+        return listing([_line(event, clock) for event in events], context.limits.tool_result_chars) or "No events."
+
+    @command("remove-event", "remove-event ID")
+    async def cancel(self, context: Context[Timeline], text: str) -> str:
+        if not 0 < len(text) <= MAX_TITLE_LENGTH:
+            raise AgentError("Usage: remove-event ID. The command `events` lists the ids.")
+        return await self.remove_event(context, text)
+
+    @command("date")
+    async def date(self, context: Context[Timeline], text: str) -> str:
+        if text:
+            raise AgentError("Usage: date. It only shows the date; add-offset or an edit of the store changes it.")
+        start, clock = await context.store.beginning(), await context.store.clock()
+        elapsed = durations.minutes_of(clock.now - start.now)
+        return f"{_now(clock)}\nStory start: {start.written()}\nElapsed: {elapsed:f} minutes"
+
+    @command("add-offset", "add-offset DURATION")
+    async def add_offset(self, context: Context[Timeline], text: str) -> str:
+        if not text:
+            raise AgentError(f"Usage: add-offset DURATION. {durations.EXAMPLES}")
+        return await _pass_time(context, Advance(durations.parse(text)))
+
+
+async def _pass_time(context: Context[Timeline], record: Record) -> str:
+    clock, fired, warned = await context.store.record(record)
+    lines = [_now(clock)]
+    for event in fired:
+        context.toast(f"Event fired: {event.description}")
+        ago = -event.remaining(clock.now)
+        lines.append(bullet(f"Fired {f'{durations.spoken(ago)} ago' if ago else 'just now'}: {event.description}"))
+    for event in warned:
+        left = durations.spoken(event.remaining(clock.now))
+        context.toast(f"{event.warned}-minute warning: {event.description} (in {left})")
+        lines.append(bullet(f"Due in {left}: {event.description}"))
+    return listing(lines, context.limits.tool_result_chars)
+
+
+def _now(clock: Clock) -> str:
+    return f"It is now {' '.join(clock.written().split())}."
+
+
+def _line(event: Item[Event], clock: Clock) -> str:
+    return bullet(f"{event.value.description} ({event.key}): {event.value.when(clock)}")

@@ -1,0 +1,115 @@
+"""Story dates. They have no time zone, and are read and written in English whatever the server's locale.
+
+General date parsers guess, and would find a year in `14th of Harvest Moon, Year 1247`. Here a text is a date only
+if all of it is one.
+"""
+
+import re
+import unicodedata
+from datetime import date, datetime, time
+
+from storystate_workers.engine.failures import AgentError
+
+MONTHS = (
+    *("January", "February", "March", "April", "May", "June"),
+    *("July", "August", "September", "October", "November", "December"),
+)
+WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+MORNING = time(9)
+
+_MONTH_NUMBERS = {"sept": 9} | {
+    spelling.lower(): number for number, name in enumerate(MONTHS, 1) for spelling in (name, name[:3])
+}
+_WEEKDAY_WORDS = {"tues", "thur", "thurs"} | {spelling.lower() for name in WEEKDAYS for spelling in (name, name[:3])}
+
+_MONTH = rf"(?P<month>{'|'.join(_MONTH_NUMBERS)})\.?"
+_DAY = r"(?:the )?(?P<day>[0-9]{1,2})(?:st|nd|rd|th)?"
+# `05` could be any century's, so a short year has no leading zero.
+_YEAR = r"(?:ad )?(?P<year>[0-9]{4,}|[1-9][0-9]{0,2})(?: ad| ce)?"
+_DATES = (
+    r"(?P<year>[0-9]{3,})[-/.](?P<month>[0-9]{1,2})[-/.](?P<day>[0-9]{1,2})",
+    r"(?P<first>[0-9]{1,2})[-/.](?P<second>[0-9]{1,2})[-/.](?P<year>[0-9]{3,})",
+    r"(?P<year>[0-9]+)年 ?(?P<month>[0-9]{1,2})月 ?(?P<day>[0-9]{1,2})日",
+    rf"{_MONTH} {_DAY} {_YEAR}",
+    rf"{_DAY}(?: of |[ -]){_MONTH}[ -]{_YEAR}",
+)
+# A zone is dropped: the story's clock shows the time as it was written.
+_TIME = (
+    r"(?P<time>noon|midnight|(?P<hour>[0-9]{1,2})(?=:| ?[ap])"
+    r"(?::(?P<minute>[0-9]{2})(?::(?P<seconds>[0-9]{2})(?:\.[0-9]+)?)?)?(?: ?(?P<half>[ap])\.?m\.?)?)"
+    r"(?: ?(?:z|utc|gmt|[+-][0-9]{2}:?[0-9]{2}))?"
+)
+_WEEKDAY = rf"(?:(?:{'|'.join(sorted(_WEEKDAY_WORDS))})\.? )?"
+_FORMS = [
+    re.compile(form)
+    for day in _DATES
+    for form in (rf"{_WEEKDAY}{day}(?:(?:t| | at | [-–—] ){_TIME})?\.?", rf"{_TIME} (?:on )?{_WEEKDAY}{day}\.?")
+]
+
+# A text that has nothing but these words is an attempt at an ordinary date, not a calendar of its own.
+_POINTING_WORDS = frozenset(
+    {*_MONTH_NUMBERS, *_WEEKDAY_WORDS}
+    | {"today", "tonight", "tomorrow", "yesterday", "now", "next", "following", "last", "later", "earlier", "ago"}
+    | {"dawn", "morning", "noon", "afternoon", "evening", "dusk", "night", "midnight", "am", "pm", "in"}
+)
+_FILLER_WORDS = re.compile(
+    r"an?|the|that|this|of|at|on|and|after|early|late|few|several|st|nd|rd|th|t|z|p|m|ad|ce"
+    r"|one|two|three|four|five|six|seven|eight|nine|ten|(?:minute|hour|day|week|month|year)s?"
+)
+
+
+def read(text: str) -> datetime | None:
+    """None for a date in a calendar of the story's own. Refuses an ordinary date that is unclear or impossible."""
+    plain = " ".join(unicodedata.normalize("NFKC", text).casefold().replace(",", " ").split())
+    for form in _FORMS:
+        if found := form.fullmatch(plain):
+            try:
+                return datetime.combine(_date(text, found.groupdict()), _time(found.groupdict()))
+            except (ValueError, OverflowError):
+                raise AgentError(f"{text!r} is not in the calendar of the years 1 to 9999. Check each part.") from None
+    words = set(re.findall(r"[^\W\d_]+", plain))
+    if not words or (words & _POINTING_WORDS and all(map(_FILLER_WORDS.fullmatch, words - _POINTING_WORDS))):
+        raise AgentError(
+            f"{text!r} is incomplete or ambiguous. Give the year, month and day, and any time by the clock, "
+            "as in 1905-12-04 7:30 AM."
+        )
+    return None
+
+
+def written(moment: datetime) -> str:
+    """Such as `Sunday, December 3, 1905, 9:30 AM`."""
+    clock = f"{moment.hour % 12 or 12}:{moment.minute:02} {'AM' if moment.hour < 12 else 'PM'}"
+    return f"{WEEKDAYS[moment.weekday()]}, {MONTHS[moment.month - 1]} {moment.day}, {moment.year}, {clock}"
+
+
+def stored(moment: datetime) -> str:
+    return moment.isoformat(timespec="auto" if moment.second or moment.microsecond else "minutes")
+
+
+def from_stored(text: str) -> datetime:
+    """A day alone begins at 9:00 AM. Raises ValueError."""
+    return datetime.fromisoformat(text) if "T" in text else datetime.combine(date.fromisoformat(text), MORNING)
+
+
+def _date(text: str, parts: dict[str, str]) -> date:
+    year = int(parts["year"])
+    if "first" not in parts:
+        return date(year, _MONTH_NUMBERS.get(parts["month"]) or int(parts["month"]), int(parts["day"]))
+    first, second = int(parts["first"]), int(parts["second"])
+    if first != second and {first, second} <= set(range(1, 13)):
+        raise AgentError(
+            f"{text!r} is ambiguous: it could be {MONTHS[first - 1]} {second} or {MONTHS[second - 1]} {first}. "
+            "Name the month, or write year-month-day."
+        )
+    return date(year, min(first, second), max(first, second))
+
+
+def _time(parts: dict[str, str]) -> time:
+    if not parts["hour"]:
+        return {"noon": time(12), "midnight": time(0)}.get(parts["time"], MORNING)
+    hour = int(parts["hour"])
+    if parts["half"]:
+        if hour > 12 and parts["half"] == "a":
+            raise ValueError
+        hour = hour if hour > 12 else hour % 12 + (12 if parts["half"] == "p" else 0)
+    return time(hour, int(parts["minute"] or 0), int(parts["seconds"] or 0))
