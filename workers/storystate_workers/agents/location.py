@@ -1,0 +1,74 @@
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from storystate_workers.engine.agent import Context
+from storystate_workers.engine.budget import Block
+from storystate_workers.engine.builtin import BuiltIn, command, tool
+from storystate_workers.engine.fields import amended, trimmed
+from storystate_workers.engine.parts import Name, Series, Table, Value
+from storystate_workers.engine.results import bullet
+from storystate_workers.engine.typed_store import TypedStore
+
+RECENT_MOVES = 10
+
+
+class Place(Struct, forbid_unknown_fields=True):
+    description: str = ""
+    notes: str = ""
+
+
+class Whereabouts(TypedStore):
+    current = Value[str | None](Name | None, None)
+    places = Table[Place](Place, ignore_case=True)
+    # Every arrival, oldest first.
+    history = Series[str](Name)
+
+    async def described(self) -> list[str]:
+        """The current place, with what matters most at the end, where a tight budget keeps it."""
+        if (name := await self.current.get()) is None:
+            return []
+        place = await self.places.get(name) or Place()
+        facts = {"Notes": place.notes, "Description": place.description, "Current location": name}
+        return [bullet(f"{label}: {text}") for label, text in facts.items() if text]
+
+
+class Location(BuiltIn):
+    """Where the scene is set, what is known of each place, and the way that the player came."""
+
+    name = "studio.location"
+    store_type = Whereabouts
+    guidance = (
+        "The scene takes place where Location says. Keep your descriptions true to it. Whenever the player goes "
+        "somewhere else, even to another room, call move_to before you describe their arrival."
+    )
+
+    async def load(self, context: Context[Whereabouts], budget: int) -> Block | None:
+        lines = await context.store.described()
+        return Block("## Location", lines, fetch="move_to with the same place gives it all.") if lines else None
+
+    @tool
+    async def move_to(
+        self,
+        context: Context[Whereabouts],
+        location: Annotated[Name, Meta(description="The place's name. Use the same one when returning.")],
+        description: Annotated[str | None, Meta(description="What it is like, in a sentence or two.")] = None,
+        notes: Annotated[str | None, Meta(description="What to remember here: exits, dangers, things left.")] = None,
+    ) -> str:
+        """Set where the player is. A known place keeps its description and notes unless you send new ones.
+        Name the current place to change them without moving."""
+        store, name = context.store, trimmed(location, "location")
+        known = await store.places.find(name)
+        name = known.key if known else name
+        await store.places.put(name, amended(known.value if known else Place(), description=description, notes=notes))
+        if name.casefold() != (await store.current.get() or "").casefold():
+            await store.history.append(name)
+        await store.current.set(name)
+        return "\n".join(reversed(await store.described()))
+
+    @command("location")
+    async def location(self, context: Context[Whereabouts], text: str) -> str:
+        lines = (await context.store.described())[::-1] or ["No location yet."]
+        if moves := await context.store.history.items(RECENT_MOVES, reverse=True):
+            lines.append(bullet("Recent moves: " + " → ".join(move.value for move in reversed(moves))))
+        return "\n".join(lines)

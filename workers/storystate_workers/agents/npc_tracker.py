@@ -1,0 +1,89 @@
+from typing import Annotated
+
+from msgspec import Meta, Struct, structs
+
+from storystate_workers.engine import ids
+from storystate_workers.engine.agent import Context
+from storystate_workers.engine.budget import Block
+from storystate_workers.engine.builtin import BuiltIn, command, tool
+from storystate_workers.engine.fields import amended, trimmed
+from storystate_workers.engine.parts import Item, Name, Table
+from storystate_workers.engine.results import MOST_LISTED, bullet, listing
+from storystate_workers.engine.typed_store import TypedStore
+
+NpcName = Annotated[Name, Meta(description="The character's name, as listed under NPCs. Case does not matter.")]
+
+
+class Npc(Struct, forbid_unknown_fields=True):
+    location: str = ""
+    disposition: str = ""
+    notes: str = ""
+
+
+class Npcs(TypedStore):
+    npcs = Table[Npc](Npc, ignore_case=True)
+
+    async def resolve(self, name: str) -> Item[Npc]:
+        return await ids.resolve(self.npcs, name.strip(), None, "NPC")
+
+
+class NpcTracker(BuiltIn):
+    """The people of the story: where each one is, how they regard the player, and what else matters about them."""
+
+    name = "studio.npc-tracker"
+    store_type = Npcs
+    guidance = (
+        "The people that the player has met are listed under NPCs; play each as their record says. Call update_npc "
+        "when someone who matters first appears, and whenever they move, change their mind about the player, or "
+        "gain a secret or a debt."
+    )
+
+    async def load(self, context: Context[Npcs], budget: int) -> Block | None:
+        return await context.store.npcs.block("## NPCs", _line, budget, "Look one up by name with get_npc.")
+
+    @tool
+    async def update_npc(
+        self,
+        context: Context[Npcs],
+        name: NpcName,
+        location: Annotated[str | None, Meta(description="Where they are now.")] = None,
+        disposition: Annotated[str | None, Meta(description="How they regard the player, such as wary.")] = None,
+        notes: Annotated[
+            str | None, Meta(description="History, secrets and debts. Replaces the notes, so repeat what still holds.")
+        ] = None,
+    ) -> str:
+        """Add a non-player character or change their record. Send only the fields that change: one that you leave
+        out stays as it is, and an empty one is erased."""
+        npcs, name = context.store.npcs, trimmed(name, "name")
+        before = await npcs.find(name)
+        after = amended(before.value if before else Npc(), location=location, disposition=disposition, notes=notes)
+        await npcs.put(name, after)
+        return f"Updated {_record(before.key, after)}" if before else f"Added {_record(name, after)}"
+
+    @tool
+    async def get_npc(self, context: Context[Npcs], name: NpcName) -> str:
+        """Read one character's record, also if it was left out of your context."""
+        npc = await context.store.resolve(name)
+        return _record(npc.key, npc.value)
+
+    @tool
+    async def remove_npc(self, context: Context[Npcs], name: NpcName) -> str:
+        """Forget a character who will never matter again. For a death or a departure, update their notes instead."""
+        npc = await context.store.resolve(name)
+        await context.store.npcs.delete(npc.key)
+        return f"Removed {npc.key}."
+
+    @command("npcs")
+    async def npcs(self, context: Context[Npcs], text: str) -> str:
+        npcs = context.store.npcs
+        lines = list(map(_line, await npcs.items(MOST_LISTED)))
+        return listing(lines, context.limits.tool_result_chars, total=await npcs.count()) or "No NPCs."
+
+
+def _record(name: str, npc: Npc) -> str:
+    fields = "; ".join(f"{field}: {text}" for field, text in structs.asdict(npc).items() if text)
+    return f"{name} ({fields})" if fields else name
+
+
+def _line(npc: Item[Npc]) -> str:
+    return bullet(_record(npc.key, npc.value))
