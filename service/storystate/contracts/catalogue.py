@@ -1,0 +1,34 @@
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+from storystate.contracts.calls import ToolDefinition
+from storystate.contracts.characters import CommandView
+from storystate.contracts.jobs import Operation
+
+
+class BuiltInView(Struct):
+    id: str
+    description: str
+    composable: Annotated[bool, Meta(description="It is used through instances, each of which names its tool.")]
+    deprecated: bool
+    guidance: Annotated[str, Meta(description="A paragraph to suggest for the character's instructions.")]
+    tools: list[ToolDefinition]
+    commands: list[CommandView]
+    store_schema: dict[str, Any]
+
+
+class Preset(Struct):
+    id: str
+    name: str
+    agents: Annotated[list[str], Meta(description="Ready to be the `agents` of a config.")]
+    composable: Annotated[list[str], Meta(description="To be added as an instance for each data file.")]
+
+
+class Catalogue(Struct):
+    agents: list[BuiltInView]
+    presets: list[Preset]
+
+
+class ReadCatalogue(Operation):
+    read_only = True

@@ -1,0 +1,32 @@
+import jsonschema
+
+from tests.harness.clients import Api, ok
+
+
+def test_any_key_of_a_tenant_reads_the_catalogue(author):
+    catalogue = ok(Api(author.url, author.new_key("player", user="u1")).get("/agents"))
+    agents = {agent["id"]: agent for agent in catalogue["agents"]}
+    assert [name for name, agent in agents.items() if agent["deprecated"]] == ["studio.calendar"]
+    assert [command["word"] for command in agents["studio.event-tracker"]["commands"]] == [
+        *("event", "events", "remove-event", "date", "add-offset")
+    ]
+    for agent in agents.values():
+        assert agent["description"]
+        assert agent["deprecated"] or agent["guidance"]
+        assert all(tool["function"]["description"] for tool in agent["tools"])
+
+
+def test_the_standalone_agents_work_together_as_the_catalogue_describes_them(author):
+    agents = [agent for agent in ok(author.get("/agents"))["agents"] if not agent["composable"]]
+    chat = author.chat(*(agent["id"] for agent in agents))
+    assert chat.preload()["tools"] == [tool for agent in agents for tool in agent["tools"]]
+    chat.command("memory set a b\nstats set HP 2.5\nroll d6\nevent Bell 1m\nevent Tide 9m\nadd-offset 5.5m")
+    chat.call("set_date", date="Frost 1")
+    chat.call("add_quest", title="Q", description="")
+    chat.call("add_todo", content="T")
+    chat.call("update_npc", name="N")
+    chat.call("move_to", location="L")
+    for agent in agents:
+        store = chat.get(f"/stores/{agent['id']}").json()["store"]
+        jsonschema.validate(store, agent["store_schema"])
+        assert chat.put(f"/stores/{agent['id']}", {"store": store}).json()["store"] == store
