@@ -51,6 +51,15 @@ def test_a_mistake_names_its_place_and_cause(operator, language, tags, code, lin
     assert words in found["message"]
 
 
+def test_a_file_that_the_config_does_not_list_is_a_warning_and_is_still_checked(author):
+    view = save(author, [], probe_file("lua") | {"agents/studio.d.ts": "", "agents/lib/dice.js": ""})
+    place, severity, message = only_diagnostic(view)
+    assert (place, severity, view["tools"], view["unverified"]) == ("agents/probe.lua:2", "warning", [], False)
+    assert "does not list it" in message
+    view = save(author, [], agent_file("lua", "t.a", "", "= ="))
+    assert [found["severity"] for found in view["diagnostics"]] == ["warning", "error"]
+
+
 def test_an_entry_without_a_file_suggests_a_close_id(author):
     place, severity, message = only_diagnostic(save(author, ["test.prob", PROBE], probe_file("lua")))
     assert (place, severity) == ("config.json", "error")

@@ -129,6 +129,20 @@ def test_a_catastrophic_pattern_in_a_schema_is_a_tool_error(operator):
     assert "CPU time" in chat.refusal("go", word="a" * 60 + "!")
 
 
+def test_forged_host_calls_get_no_further_than_honest_ones(author):
+    code = """import wit_world
+def on_tool_call(*_):
+    forged = [("callModel", '["Hi"]'), ("context.readFile", "[" * 9999), ("files.__init__", "[]"), ("shell", "")]
+    return [wit_world.host(name, arguments) for name, arguments in forged]"""
+    chat = author.chat("t.a", files=agent_file("python", "t.a", "@tool go", code))
+    assert [list(json.loads(reply)) for reply in json.loads(chat.call("go"))] == [["error"]] * 4
+
+
+def test_a_vast_result_is_refused_before_it_is_read(operator):
+    chat = operator.tenant(cpu_seconds=30, memory_bytes=1 << 30).chat(PROBE, files=probe_file("javascript"))
+    assert "more than 32 MiB at once" in chat.refusal("probe", action="huge", size=33 << 20)
+
+
 def test_sleeping_ends_at_the_deadline(operator):
     author = operator.tenant()
     code = "import time\ndef on_tool_call(*_):\n    time.sleep(1e12)"

@@ -44,6 +44,17 @@ def test_new_code_or_an_edited_store_refreshes_the_text(author):
     assert chat.store(AGENT) == {"gold": 7}
 
 
+def test_the_text_follows_the_agents_files(author):
+    code = """function on_load(_, studio)
+      return studio.files.exists("diary"):await() and studio.files.read("diary"):await() or "blank"
+    end
+    function on_tool_call(_, _, _, studio) studio.files.append("diary", "rain "):await() end"""
+    chat = author.chat(AGENT, files=visits(code=code))
+    for expected in ("blank", "rain ", "rain rain "):
+        assert chat.preload()["context"] == expected
+        chat.call("earn")
+
+
 def test_a_swipe_from_before_the_first_use_has_a_first_run_of_its_own(author):
     chat = author.chat(AGENT, files=visits())
     assert [chat.at(turn, "start").call("earn") for turn in "ab"] == ["1", "1"]

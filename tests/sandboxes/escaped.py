@@ -48,6 +48,7 @@ ATTEMPTS = {
     "signal": lambda: os.kill(own_pid, signal.SIGCONT),
     "allocate past the limit": lambda: bytearray(64 << 20),
     "map shared memory": lambda: mmap.mmap(-1, 4096),
+    "map executable memory": lambda: mmap.mmap(-1, 4096, mmap.MAP_PRIVATE, mmap.PROT_READ | mmap.PROT_EXEC),
     "lift the CPU limit": lift_cpu_limit,
     "outlive its parent": outlive_parent,
 }

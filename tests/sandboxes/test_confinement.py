@@ -27,3 +27,11 @@ def test_every_attempt_succeeds_without_confinement():
 @pytest.mark.parametrize("user", ["not root", "same user"])
 def test_code_that_escapes_its_engine_can_do_nothing(user):
     assert [name for name, succeeded in attempts(user).items() if succeeded] == []
+
+
+@pytest.mark.parametrize(("mode", "said"), [("refuse", "refuses untrusted code"), ("allow", "runs unconfined")])
+def test_a_host_without_seccomp_refuses_code_unless_it_is_allowed(mode, said):
+    command = [sys.executable, Path(__file__).with_name("without_seccomp.py"), mode]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert said in done.stderr
+    assert done.stdout == ("1\n" if mode == "allow" else "")

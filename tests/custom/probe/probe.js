@@ -34,7 +34,6 @@ const actions = {
     studio.context.readFile(".missing"); // forgets
   },
   ask: ({ prompt, messages, tokens }, store, studio) => studio.callModel(prompt, messages, tokens),
-  file: ({ call, values }, store, studio) => studio.files[call](...values),
   throw() {
     throw new Error("the well is dry"); // throws
   },

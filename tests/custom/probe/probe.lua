@@ -31,7 +31,6 @@ function actions.forget(_, _, studio)
 end
 
 function actions.ask(args, _, studio) return studio.callModel(args.prompt, args.messages, args.tokens):await() end
-function actions.file(args, _, studio) return studio.files[args.call](table.unpack(args.values)):await() end
 
 function actions.throw()
   error("the well is dry") -- throws

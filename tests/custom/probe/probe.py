@@ -54,9 +54,6 @@ class Actions:
     def ask(self):
         return self.studio.callModel(self.args["prompt"], self.args["messages"], self.args.get("tokens"))
 
-    def file(self):
-        return getattr(self.studio.files, self.args["call"])(*self.args["values"])
-
     def throw(self):
         raise ValueError("the well is dry")  # throws
 

@@ -21,6 +21,7 @@ from storystate_workers.engine.failures import AgentError, InvalidStore, StoreFu
 from storystate_workers.engine.model import complete
 from storystate_workers.engine.services import Services
 from storystate_workers.engine.store import Store
+from storystate_workers.files.calls import FileCalls
 from storystate_workers.sandboxes.hooks import Fault
 
 # The agents whose load hook has had its first run, and the texts that it has given.
@@ -137,7 +138,8 @@ class CustomAgent(Agent):
         return blake2b(exact_json.encode([self.entry.config, versions])).digest()
 
     async def _state_digest(self, context: Context[Store]) -> str:
-        return blake2b(await context.store.dump(), digest_size=16, key=self._code_digest).hexdigest()
+        state = await context.store.dump() + await FileCalls(context.scene, self.id).fingerprint()
+        return blake2b(state, digest_size=16, key=self._code_digest).hexdigest()
 
     async def _run(
         self, context: Context[Store], hook: str, arguments: list[Any], parameters: bytes | None = None

@@ -13,6 +13,7 @@ from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.results import cut
 from storystate_workers.engine.store import Store
 from storystate_workers.engine.texts import Unreadable, read_text
+from storystate_workers.files.calls import FileCalls
 from storystate_workers.sandboxes.limits import HostError
 
 T = TypeVar("T")
@@ -35,6 +36,7 @@ class Bridge:
         self._context = context
         self._apis = apis
         self._ask_model = ask_model
+        self._files = FileCalls(context.scene, context.agent.id)
         self._calls: Counter[str] = Counter()
 
     def __enter__(self) -> Self:
@@ -61,6 +63,8 @@ class Bridge:
                 return msgspec.json.encode(text)
             case "callModel":
                 return msgspec.json.encode(await self._call_model(arguments))
+            case _ if name.startswith("files."):
+                return await self._files.answer(name.removeprefix("files."), arguments)
             case _:
                 raise HostError(f"There is no studio.{name[:100]}.")
         return b"null"

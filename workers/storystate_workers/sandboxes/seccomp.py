@@ -8,14 +8,18 @@ import sys
 from typing import NamedTuple
 
 
-class Allow(NamedTuple):
-    """A system call's numbers, and optionally a test of one argument: `argument & mask == equals`."""
+class Only(NamedTuple):
+    """Holds if the low half of this argument, masked, has this value."""
 
-    x86_64: int
-    aarch64: int
-    argument: int | None = None
+    argument: int
     mask: int = 0xFFFFFFFF
     equals: int = 0
+
+
+class Allow(NamedTuple):
+    x86_64: int
+    aarch64: int
+    conditions: tuple[Only, ...] = ()
 
 
 _MAP_GROWSDOWN = 0x100
@@ -23,18 +27,20 @@ _MAP_HUGETLB = 0x40000
 _MADV_DONTNEED = 4
 _FUTEX_WAKE_PRIVATE = 129
 
+_NOT_EXECUTABLE = Only(2, mask=mmap.PROT_EXEC)
+_COUNTED_BY_RLIMIT_DATA = Only(3, mask=mmap.MAP_SHARED | _MAP_GROWSDOWN | _MAP_HUGETLB)
+
 # Nothing here opens, creates, signals or executes anything: a child can compute, and talk on its one socket.
 ALLOWED = {
     "read": Allow(0, 63),
     "write": Allow(1, 64),
     "brk": Allow(12, 214),
-    # These kinds of mapping are not counted against RLIMIT_DATA.
-    "mmap": Allow(9, 222, argument=3, mask=mmap.MAP_SHARED | _MAP_GROWSDOWN | _MAP_HUGETLB),
-    "mprotect": Allow(10, 226, argument=2, mask=mmap.PROT_EXEC),
+    "mmap": Allow(9, 222, (_NOT_EXECUTABLE, _COUNTED_BY_RLIMIT_DATA)),
+    "mprotect": Allow(10, 226, (_NOT_EXECUTABLE,)),
     "mremap": Allow(25, 216),
     "munmap": Allow(11, 215),
-    "madvise": Allow(28, 233, argument=2, equals=_MADV_DONTNEED),
-    "futex": Allow(202, 98, argument=1, equals=_FUTEX_WAKE_PRIVATE),
+    "madvise": Allow(28, 233, (Only(2, equals=_MADV_DONTNEED),)),
+    "futex": Allow(202, 98, (Only(1, equals=_FUTEX_WAKE_PRIVATE),)),
     "clock_getres": Allow(229, 114),
     "clock_gettime": Allow(228, 113),
     "clock_nanosleep": Allow(230, 115),
@@ -46,7 +52,7 @@ ALLOWED = {
     "rt_sigreturn": Allow(15, 139),
     "sigaltstack": Allow(131, 132),
     # A spare learns its limits only with its call. Without capabilities it can lower them but not raise them.
-    "prlimit64": Allow(302, 261, argument=0, equals=0),
+    "prlimit64": Allow(302, 261, (Only(0, equals=0),)),
     "setitimer": Allow(38, 103),
     "exit_group": Allow(231, 94),
 }
@@ -70,15 +76,15 @@ def assemble(machine: str) -> bytes:
         (_LOAD, 0, 0, _NUMBER_OFFSET),
     ]
     for rule in ALLOWED.values():
-        verdict = [_ALLOW]
-        if rule.argument is not None:
-            verdict = [
-                (_LOAD, 0, 0, _ARGUMENTS_OFFSET + 8 * rule.argument),
-                (_AND, 0, 0, rule.mask),
-                (_JUMP_IF_EQUAL, 0, 1, rule.equals),
-                _ALLOW,
+        verdict = []
+        for condition in rule.conditions:
+            verdict += [
+                (_LOAD, 0, 0, _ARGUMENTS_OFFSET + 8 * condition.argument),
+                (_AND, 0, 0, condition.mask),
+                (_JUMP_IF_EQUAL, 1, 0, condition.equals),
                 _REFUSE,
             ]
+        verdict.append(_ALLOW)
         program += [(_JUMP_IF_EQUAL, 0, len(verdict), getattr(rule, machine)), *verdict]
     program.append(_REFUSE)
     return b"".join(INSTRUCTION.pack(*instruction) for instruction in program)

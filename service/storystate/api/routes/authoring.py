@@ -1,5 +1,5 @@
 from litestar import Controller, Response, get, post
-from litestar.params import FromPath
+from litestar.params import FromPath, JSONBody
 
 from storystate.api.guard import AUTHOR
 from storystate.api.request import FILE_BODY, Call
@@ -18,7 +18,7 @@ class Authoring(Controller):
 
     @post("/characters/{character_id:str}/check", status_code=200, opt=FILE_BODY)
     async def check_agent_file(
-        self, request: Call, character_id: FromPath[str], data: SourceFile
+        self, request: Call, character_id: FromPath[str], data: JSONBody[SourceFile]
     ) -> Response[FileChecked]:
         """Check an agent file as if it were saved in the character, without saving it."""
         return await request.submit_to_character(character_id, CheckAgentFile(data))
