@@ -16,16 +16,19 @@ def _deny_attribute(*_: object) -> NoReturn:
 
 
 class Interpreter:
-    """The prelude is a chunk that takes the table of `sandbox.lua` and returns its entry function."""
+    """The prelude is a chunk that takes the table of `sandbox.lua` and returns its entry function.
 
-    def __init__(self, prelude: Path) -> None:
+    Each of `modules` takes that table too, and what they return follows it among the prelude's arguments.
+    """
+
+    def __init__(self, prelude: Path, *modules: Path) -> None:
         self._runtime = lua54.LuaRuntime(
             encoding=None, register_eval=False, register_builtins=False, attribute_filter=_deny_attribute
         )
         self._host: Callable[[str, bytes], bytes]
         self._seed = self._runtime.eval("math.randomseed")
         sandbox = self._load(_FOLDER / "sandbox.lua", self._load(_FOLDER / "json.lua"), self._call_host)
-        self._entry = self._load(prelude, sandbox)
+        self._entry = self._load(prelude, sandbox, *(self._load(module, sandbox) for module in modules))
 
     def seed(self) -> None:
         self._seed(*struct.unpack("qq", os.urandom(16)))
