@@ -28,6 +28,11 @@ def check_id(kind: str, name: str) -> str:
     return name
 
 
+def explained(fault: str) -> str:
+    """A validation error's message, with the pattern for ids put in words."""
+    return fault.replace(f"`str` matching regex {_ID_PATTERN!r}", "an id, which has no slash or control character")
+
+
 def path_fault(path: str) -> str | None:
     """Why `path` cannot name a file, or None if it can."""
     if len(path.encode()) > MAX_PATH_BYTES:

@@ -24,8 +24,20 @@ class Row(NamedTuple):
     value: bytes
 
 
+class Known(NamedTuple):
+    """What has been read from a shelf, by collection."""
+
+    # None for a key that is known to be missing.
+    cells: defaultdict[str, dict[str, Cell | None]]
+    totals: dict[str, int]
+    # The position from which on every cell is known. With 0, the whole collection is.
+    tails: dict[str, int]
+
+
 class Cells:
-    def __init__(self, database: Database, shelf: Shelf, last_position: int, lens: Lens | None) -> None:
+    def __init__(
+        self, database: Database, shelf: Shelf, last_position: int, lens: Lens | None, known: Known | None = None
+    ) -> None:
         """Without a lens the shelf is new, and nothing is read from Redis."""
         self._database = database
         self._shelf = shelf
@@ -33,8 +45,7 @@ class Cells:
         self.last_position = last_position
         # Counts writes, also of an equal value, and not those that were rolled back.
         self.writes = 0
-        self._known: defaultdict[str, dict[str, Cell | None]] = defaultdict(dict)
-        self._totals: dict[str, int] = {}
+        self._known, self._totals, self._tails = known or Known(defaultdict(dict), {}, {})
         self._staged: defaultdict[str, dict[str, Cell | None]] = defaultdict(dict)
         self._growth: defaultdict[str, int] = defaultdict(int)
         self._undo: list[tuple[str, str, Cell | None]] = []
@@ -140,6 +151,17 @@ class Cells:
                 changes[collection] = changed
         return changes
 
+    def once_committed(self) -> Known:
+        """What the next unit of work can take as known, if these writes commit and no others do."""
+        cells = defaultdict(dict, self._known)
+        totals = dict(self._totals)
+        for collection, staged in self._staged.items():
+            if staged:
+                cells[collection] = cells[collection] | staged
+            if collection in totals:
+                totals[collection] += self._growth[collection]
+        return Known(cells, totals, dict(self._tails))
+
     def _next_position(self) -> int:
         self.last_position += 1
         return self.last_position
@@ -163,8 +185,8 @@ class Cells:
 
     async def _get(self, collection: str, keys: Sequence[str]) -> None:
         known = self._known[collection]
-        if self._lens is None or self._totals.get(collection) == 0:
-            self._totals[collection] = 0
+        if self._lens is None or self._tails.get(collection) == 0:
+            self._totals.setdefault(collection, 0)
             known.update(dict.fromkeys(keys))
             return
         reading = await shelves.get(self._database, self._shelf, collection, keys)
@@ -177,28 +199,42 @@ class Cells:
         if collection not in self._totals:
             growth = sum((after is not None) - (before is not None) for before, after in corrections.values())
             self._totals[collection] = reading.total + growth
+            if self._totals[collection] == 0:
+                self._tails[collection] = 0
         return corrections
 
     async def _stretch(
         self, collection: str, after: int | None, size: int, reverse: bool
     ) -> tuple[list[Row], int | None]:
         """The rows in the next stretch of positions, and where that stretch ends unless it is the last."""
-        cells: dict[str, Cell | None] = {}
-        end = None
-        if self._lens is not None:
-            reading = await shelves.scan(self._database, self._shelf, collection, after, size, reverse)
-            cells = reading.cells
-            if size == len(cells) < reading.total and (last := next(reversed(cells.values()))):
-                end = last.position
-            corrections = await self._corrections(collection, reading, self._lens)
-            cells.update({key: change.after for key, change in corrections.items()})
-            # What was read first stays: a write is journalled against the value that it was computed from.
-            known = self._known[collection]
-            known.update({key: cell for key, cell in cells.items() if key not in known})
-        cells.update(self._staged[collection])
+        known, tail = self._known[collection], self._tails.get(collection, math.inf)
+        within_tail = tail < (after or math.inf) if reverse else tail <= (after or 0)
+        # Sorting very many known cells for each short scan would cost more than asking Redis.
+        if self._lens is None or (within_tail and len(known) <= PAGE_SIZE):
+            cells, end = known, (self._tails.get(collection) or None) if reverse else None
+        else:
+            cells, end = await self._read_stretch(collection, after, size, reverse, self._lens)
+        cells = cells | self._staged[collection]
         sign = -1 if reverse else 1
         low = -math.inf if after is None else sign * after
         high = math.inf if end is None else sign * end
         rows = [Row(key, *cell) for key, cell in cells.items() if cell and low < sign * cell.position <= high]
         rows.sort(key=attrgetter("position"), reverse=reverse)
         return rows, end
+
+    async def _read_stretch(
+        self, collection: str, after: int | None, size: int, reverse: bool, lens: Lens
+    ) -> tuple[dict[str, Cell | None], int | None]:
+        reading = await shelves.scan(self._database, self._shelf, collection, after, size, reverse)
+        cells, end = reading.cells, None
+        if size == len(cells) < reading.total and (last := next(reversed(cells.values()))):
+            end = last.position
+        corrections = await self._corrections(collection, reading, lens)
+        cells.update({key: change.after for key, change in corrections.items()})
+        # What was read first stays: a write is journalled against the value that it was computed from.
+        known = self._known[collection]
+        known.update({key: cell for key, cell in cells.items() if key not in known})
+        joins_tail = after is None or (reverse and after == self._tails.get(collection))
+        if joins_tail and (reverse or end is None):
+            self._tails[collection] = end or 0
+        return cells, end

@@ -13,12 +13,13 @@ from storystate.contracts.etags import etag_of
 from storystate.contracts.jobs import Caller
 from storystate.contracts.names import check_id
 from storystate.errors import Conflict, Invalid, NotFound
-from storystate.storage import events, shelves
+from storystate.storage import events, memos, shelves
 from storystate.storage.cells import Cells
 from storystate.storage.database import Database, Script
 from storystate.storage.format import FORMAT_VERSION
 from storystate.storage.journal import Journal, encode_commit, mark_of
 from storystate.storage.keys import Namespace
+from storystate.storage.memos import Memo
 from storystate.storage.shelves import Changes
 from storystate.storage.transaction import Transaction
 from storystate.storage.turns import Turn, Turns
@@ -35,7 +36,8 @@ class ConversationRecord(Struct, kw_only=True):
     created: datetime = msgspec.field(default_factory=lambda: datetime.now(UTC))
     # Tells this conversation from an earlier one that had the same id.
     epoch: str = msgspec.field(default_factory=lambda: secrets.token_hex(6))
-    revision: int = 0
+    # Random, and new with each save. None until the first.
+    version: str | None = None
     head: str = START
     # The commit whose state the shelf holds. Usually the head's.
     shelved: int = 0
@@ -44,10 +46,6 @@ class ConversationRecord(Struct, kw_only=True):
     last_record_position: int = 0
     last_event: int = 0
     bytes: int = 0
-
-    @property
-    def version(self) -> str | None:
-        return f"{self.epoch}:{self.revision}" if self.revision else None
 
     def view(self) -> ConversationView:
         return ConversationView(self.id, self.character, self.user, self.head, self.created)
@@ -66,7 +64,15 @@ class Conversation:
     turn_id: str
     turn: Turn
 
-    def __init__(self, database: Database, caller: Caller, record: ConversationRecord, character_version: str) -> None:
+    def __init__(
+        self,
+        database: Database,
+        caller: Caller,
+        record: ConversationRecord,
+        character_version: str,
+        *,
+        remembering: bool = False,
+    ) -> None:
         self.database = database
         self.caller = caller
         self.record = record
@@ -76,7 +82,9 @@ class Conversation:
         self.journal = Journal(database, self.keys, record.epoch)
         self._is_new = record.version is None
         lens = None if self._is_new else self._unchanged
-        self.records = Cells(database, self.keys.records, record.last_record_position, lens)
+        self._memo = memos.recall(self.keys.root, record.version) if remembering else None
+        known = self._memo.records if self._memo else None
+        self.records = Cells(database, self.keys.records, record.last_record_position, lens, known)
         self.turns = Turns(self.records)
         self._head_before = record.head
         self._events: list[tuple[str, Any]] = []
@@ -86,9 +94,12 @@ class Conversation:
     async def find(
         cls, database: Database, caller: Caller, conversation_id: str, root: list[bytes] | None = None
     ) -> Self | None:
+        """Only a job that heads the lane passes `root`. No write can overtake it, so it may trust a memo."""
         key = Namespace(caller.namespace).conversation(conversation_id).root
-        root = root or await database.run(_READ_ROOT, (key,))
-        return None if root is None else cls(database, caller, decode_record(root[0]), root[1].decode())
+        found = root or await database.run(_READ_ROOT, (key,))
+        if found is None:
+            return None
+        return cls(database, caller, decode_record(found[0]), found[1].decode(), remembering=root is not None)
 
     @classmethod
     async def open(
@@ -113,7 +124,8 @@ class Conversation:
         self.turn_id = turn_id or self.record.head
         self.turn = await self.turns.get(self.turn_id)
         lens = None if self._is_new else partial(self.journal.changes, target=self.turn.commit)
-        self.state = Cells(self.database, self.keys.state, self.record.last_state_position, lens)
+        known = self._memo.state if self._memo and self._memo.commit == self.turn.commit else None
+        self.state = Cells(self.database, self.keys.state, self.record.last_state_position, lens, known)
 
     async def enter(self, turn_id: str | None, parent: str | None, *, pending: bool = False) -> None:
         """Choose a turn, beginning it if it is new. A pending turn does not become the head."""
@@ -154,8 +166,14 @@ class Conversation:
         if record.head != self._head_before:
             self.announce("head", {"turn": record.head})
         changes, noted = self.state.changes(), self.records.changes()
-        if not (changes or noted or self._events):
-            return
+        if changes or noted or self._events:
+            await self._write(transaction, changes, noted)
+        if not self._is_new:
+            memo = Memo(record.version, self.records.once_committed(), self.turn.commit, self.state.once_committed())
+            memos.keep(self.keys.root, memo)
+
+    async def _write(self, transaction: Transaction, changes: Changes, noted: Changes) -> None:
+        record = self.record
         # Deleting and rewinding take room too, in the journal and on the shelf, and must work past the quota.
         adds = bool(changes or noted) and shelves.size_change(changes) + shelves.size_change(noted) >= 0
         transaction.require(self.keys.root, "version", record.version)
@@ -165,7 +183,7 @@ class Conversation:
         record.last_state_position = self.state.last_position
         record.last_record_position = self.records.last_position
         record.bytes += growth
-        record.revision += 1
+        record.version = secrets.token_hex(8)
         transaction.add(
             *("HSET", self.keys.root, "record", msgspec.json.encode(record)),
             *("version", record.version or "", "mark", mark_of(record.epoch, record.shelved)),

@@ -8,7 +8,9 @@ from typing import Any, TypeVar
 import msgspec
 
 from storystate.contracts.jobs import Caller, Job, Operation, Reply
+from storystate.contracts.names import explained
 from storystate.dispatch.worker import JobFunction
+from storystate.errors import Invalid
 from storystate.storage.conversation import Conversation
 from storystate.storage.transaction import Transaction
 from storystate_workers.engine.character import load_character
@@ -75,8 +77,13 @@ async def _attempt(
     root: list[bytes] | None,
     transaction: Transaction,
 ) -> Reply:
-    work = Work(services, job.caller, job.subject, transaction, root)
-    reply = await handler(work, msgspec.msgpack.decode(job.operation, type=kind))
+    work = Work(services, job.caller, job.subject, transaction, None if kind.read_only else root)
+    try:
+        operation = msgspec.msgpack.decode(job.operation, type=kind)
+    except msgspec.ValidationError as error:
+        # Values from the URL and the headers meet the operation's constraints only here.
+        raise Invalid(f"The request is wrong: {explained(str(error))}.") from None
+    reply = await handler(work, operation)
     if work._opened is not None and not kind.read_only:
         await work._opened.save(transaction)
     return reply

@@ -1,0 +1,91 @@
+"""Cells, with their staging, paging and memory of what was read, must behave like an ordered dict."""
+
+import asyncio
+import random
+from contextlib import suppress
+
+import pytest
+
+from storystate.storage import cells as cells_module
+from storystate.storage import shelves
+from storystate.storage.cells import Cells
+from storystate.storage.database import Database
+from storystate.storage.keys import Shelf
+from storystate.storage.transaction import Transaction
+from tests.harness.processes import RedisServer
+
+KEYS = [f"k{number}" for number in range(14)]
+
+
+@pytest.fixture(scope="module")
+def redis_url(tmp_path_factory):
+    server = RedisServer(tmp_path_factory.mktemp("cells"), "--appendonly", "no")
+    yield server.url
+    server.stop()
+
+
+async def unchanged(_mark):
+    return {}
+
+
+async def write(dice, cells, model):
+    key, value = dice.choice(KEYS), b"%d" % dice.randrange(100)
+    match dice.choice(["put", "put", "move", "delete", "append", "trim"]):
+        case "put":
+            await cells.put("c", key, value)
+            model[key] = value
+        case "move":
+            await cells.put("c", key, value, move_to_end=True)
+            model.pop(key, None)
+            model[key] = value
+        case "delete":
+            assert await cells.delete("c", key) == (model.pop(key, None) is not None)
+        case "append":
+            model[cells.append("c", value)] = value
+        case "trim":
+            await cells.trim("c", 12)
+            for oldest in list(model)[:-12]:
+                del model[oldest]
+
+
+async def read(dice, cells, model):
+    key, reverse, limit = dice.choice(KEYS), dice.random() < 0.7, dice.randint(1, 5)
+    if dice.random() < 0.5:
+        assert (await cells.get("c", key), await cells.count("c")) == (model.get(key), len(model))
+        return
+    expected, after = list(model.items())[:: -1 if reverse else 1], None
+    for start in range(0, dice.choice([1, 6, 99]), limit):
+        rows, after = await cells.page("c", after, limit, reverse=reverse)
+        assert [(row.key, row.value) for row in rows] == expected[start : start + limit]
+        assert (after is None) == (start + limit >= len(expected))
+        if after is None:
+            break
+
+
+async def play(database, dice, shelf):
+    model, position, known = {}, 0, None
+    for _ in range(150):
+        cells = Cells(database, shelf, position, unchanged, known if dice.random() < 0.8 else None)
+        for _ in range(dice.randint(1, 5)):
+            await dice.choice([read, write])(dice, cells, model)
+            with suppress(ZeroDivisionError), cells.savepoint():
+                await dice.choice([read, write])(dice, cells, dict(model))
+                raise ZeroDivisionError
+        transaction = Transaction()
+        shelves.write(transaction, shelf, cells.changes())
+        await transaction.commit(database)
+        position, known = cells.last_position, cells.once_committed()
+
+
+@pytest.mark.parametrize(("seed", "page_size"), [(0, 3), (1, 30), (2, 2000), (3, 2000)])
+def test_cells_agree_with_an_ordered_dict(redis_url, monkeypatch, seed, page_size):
+    monkeypatch.setattr(cells_module, "PAGE_SIZE", page_size)
+
+    async def main():
+        database = Database(redis_url)
+        try:
+            await play(database, random.Random(seed), Shelf(f"owner-{seed}", "state"))
+        finally:
+            await database.close()
+
+    asyncio.run(main())
