@@ -1,4 +1,5 @@
 import asyncio
+import time
 from contextlib import asynccontextmanager
 
 import psutil
@@ -117,6 +118,28 @@ def test_the_deadline_covers_host_calls(run, sandboxes):
 
     with pytest.raises(Killed, match=r"longer than 0\.2 s"):
         run(lua(sandboxes, ASK_HOST, host=never, wall_seconds=0.2))
+
+
+def test_the_workers_own_effort_on_host_calls_is_limited_but_its_waiting_is_not(run, sandboxes):
+    async def toil(name, arguments):
+        await asyncio.sleep(0)
+        end = time.thread_time() + 0.06
+        while time.thread_time() < end:
+            pass
+        return b"1"
+
+    async def wait_for_toil(name, arguments):
+        return await asyncio.create_task(toil(name, arguments))
+
+    thrice = "for _ = 1, 3 do studio.callModel('?'):await() end return 1"
+    assert run(lua(sandboxes, thrice, host=wait_for_toil, host_cpu_seconds=0.1)) == b"1"
+    with pytest.raises(Killed, match="of the worker's time"):
+        run(lua(sandboxes, thrice, host=toil, host_cpu_seconds=0.1))
+
+
+def test_what_host_calls_send_is_limited_in_all(run, sandboxes):
+    with pytest.raises(Killed, match="sent more than 1 MiB"):
+        run(lua(sandboxes, "for _ = 1, 20 do studio.log(('x'):rep(100000)) end", host_call_bytes=1 << 20))
 
 
 def test_idle_processes_are_bounded_and_end_with_the_pool(run, processes):

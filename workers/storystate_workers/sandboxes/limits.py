@@ -9,7 +9,7 @@ from storystate.errors import Unavailable
 MIB = 1024 * 1024
 MAX_NESTING = 4
 
-Reason = Literal["cpu", "memory", "deadline", "host_calls", "message_size", "nesting", "crash"]
+Reason = Literal["cpu", "memory", "deadline", "host_calls", "host_work", "message_size", "nesting", "crash"]
 
 
 class Limits(msgspec.Struct, frozen=True, kw_only=True):
@@ -21,6 +21,10 @@ class Limits(msgspec.Struct, frozen=True, kw_only=True):
     concurrent: int = 8
     """How many sandboxes the tenant may have at once."""
     host_calls: int = 10_000
+    host_call_bytes: int = 128 * MIB
+    """For all of its host calls together. The worker may have to hold what they write until the commit."""
+    host_cpu_seconds: float = 5.0
+    """What the worker may spend on answering them. A cheap call can ask for dear work, such as reading a big file."""
     message_bytes: int = 32 * MIB
 
     def allowing_for(self, data_bytes: int) -> "Limits":
@@ -43,6 +47,8 @@ class Killed(Exception):
                 "memory": f"it used more than {limits.memory_bytes // MIB} MiB of memory",
                 "deadline": f"it took longer than {round(limits.wall_seconds, 1):g} s",
                 "host_calls": f"it made more than {limits.host_calls:,} host calls",
+                "host_work": f"its host calls took more than {limits.host_cpu_seconds:g} s of the worker's time, "
+                f"or sent more than {limits.host_call_bytes // MIB} MiB",
                 "message_size": f"it produced more than {limits.message_bytes // MIB} MiB at once",
                 "nesting": f"its sandboxed calls were nested more than {MAX_NESTING} deep",
                 "crash": "it crashed its interpreter, as very deep recursion or lack of memory can",

@@ -1,6 +1,7 @@
 """`Sandboxes`: run one request in a fresh, confined process."""
 
 import asyncio
+import itertools
 import logging
 import signal
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -18,6 +19,7 @@ from storystate_workers.sandboxes import wire
 from storystate_workers.sandboxes.cache import default_cache
 from storystate_workers.sandboxes.launcher import ENGINE_STOPPED, Child, Launcher
 from storystate_workers.sandboxes.limits import MAX_NESTING, HostError, Killed, Limits, NoSeccomp, Reason
+from storystate_workers.sandboxes.metering import CpuMeter
 from storystate_workers.sandboxes.slots import Slots
 
 T = TypeVar("T")
@@ -192,8 +194,10 @@ async def _run(launcher: Launcher, request: object, answer: type[T], limits: Lim
 
 
 async def _converse(child: Child, limits: Limits, host: HostHandler) -> msgspec.Raw:
-    for calls_made in range(limits.host_calls + 1):
-        message = _decode(_MESSAGE, await _receive(child, limits))
+    meter, received = CpuMeter(), 0
+    for calls_made in itertools.count():
+        data = await _receive(child, limits)
+        message, received = _decode(_MESSAGE, data), received + len(data)
         if isinstance(message, wire.Answer):
             return message.value
         if isinstance(message, wire.EngineFailure):
@@ -201,8 +205,10 @@ async def _converse(child: Child, limits: Limits, host: HostHandler) -> msgspec.
             raise _Stop("crash")
         if calls_made == limits.host_calls:
             break
+        if meter.seconds > limits.host_cpu_seconds or received > limits.host_call_bytes:
+            raise _Stop("host_work")
         try:
-            reply = wire.HostReply(await host(message.name, message.arguments))
+            reply = wire.HostReply(await meter.measure(host(message.name, message.arguments)))
         except HostError as error:
             reply = wire.HostReply(error=str(error))
         if message.wants_reply:
