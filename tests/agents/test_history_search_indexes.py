@@ -1,0 +1,160 @@
+import asyncio
+import random
+from contextlib import suppress
+
+import pytest
+
+from storystate.contracts.jobs import Caller
+from storystate.contracts.limits import MIB, Limits
+from storystate.contracts.messages import NewMessage
+from storystate.settings import Settings
+from storystate.storage import keys
+from storystate.storage.branch_feed import BranchFeed
+from storystate.storage.conversation import Conversation
+from storystate.storage.messages import Messages
+from storystate_workers.agents.history_search.index import BranchIndex
+from storystate_workers.agents.history_search.indexes import Indexes, SearchSettings
+from storystate_workers.agents.history_search.query import Wanted
+from storystate_workers.chores import search_indexes
+from storystate_workers.engine.failures import AgentError
+from storystate_workers.engine.services import Services
+from tests.harness.clients import ok
+from tests.harness.processes import PATIENCE
+
+
+@pytest.fixture
+def in_worker(deployment, author):
+    """Runs `test(services, visit)` in this process, as a worker of the deployment would."""
+    caller = Caller(author.tenant, deployment.redis.hget(keys.tenant(author.tenant), "namespace").decode(), Limits())
+
+    async def run(test):
+        async with Services(Settings(redis_url=deployment.redis_url)) as services, asyncio.timeout(PATIENCE):
+
+            async def visit(chat, turn=None):
+                conversation = await Conversation.open(services.database, caller, chat.id)
+                await conversation.visit(turn)
+                return conversation
+
+            await test(services, visit)
+
+    return lambda test: asyncio.run(run(test))
+
+
+async def follow(feed, index, conversation):
+    """How many messages were read, and how many indexed."""
+    placements = {place: each async for batch in feed.changes(conversation) for place, each in batch.items()}
+    return len(placements), index.update(placements)
+
+
+def texts(index):
+    return [message.content for message in reversed(index.newest_first())]
+
+
+def test_a_change_touches_only_its_message_and_the_neighbours(author, in_worker):
+    chat = author.chat()
+    ids = chat.say(*(f"message {n}" for n in range(1200)))
+
+    async def test(services, visit):
+        feed, index = BranchFeed(), BranchIndex()
+        assert await follow(feed, index, await visit(chat)) == (1200, 1200)
+        assert await follow(feed, index, await visit(chat)) == (0, 0)
+        chat.at("A", "start").say("added")
+        assert await follow(feed, index, await visit(chat)) == (1, 3)
+        chat.at("B", "start").say("swiped")
+        assert await follow(feed, index, await visit(chat)) == (2, 3)
+        ok(chat.patch(f"/messages/{ids[600]}", {"content": "edited"}))
+        assert await follow(feed, index, await visit(chat)) == (1, 5)
+        ok(chat.delete("/turns/B"))
+        assert await follow(feed, index, await visit(chat)) == (1, 2)
+
+    in_worker(test)
+
+
+def test_an_index_that_follows_any_history_matches_as_a_new_one(author, in_worker):
+    chat, choose = author.chat(), random.Random(7)
+
+    async def test(services, visit):
+        feed, index, turns, ids = BranchFeed(), BranchIndex(), ["start"], []
+        for step in range(50):
+            text = f"{choose.choice(['red', 'green'])} w{step}?"
+            action = choose.choice(["turn", "turn", "add", "edit", "delete", "discard"]) if ids else "add"
+            if action == "turn":
+                ids += chat.at(f"t{step}", choose.choice(turns[-4:])).say(text)
+                turns.append(f"t{step}")
+            elif action == "add":
+                ids += chat.at(choose.choice(turns)).say(text, text)
+            elif action == "edit":
+                chat.patch(f"/messages/{choose.choice(ids)}", {"content": text})
+            elif action == "delete":
+                chat.delete(f"/messages/{choose.choice(ids)}")
+            elif chat.delete(f"/turns/{turns[-1]}").is_success:
+                turns.pop()
+            turn, fresh = choose.choice(turns[-3:]), BranchIndex()
+            await follow(feed, index, await visit(chat, turn))
+            await follow(BranchFeed(), fresh, await visit(chat, turn))
+            assert texts(index) == chat.at(turn).texts()
+            found = [each.search(Wanted.of("which red?"), 1000) for each in (index, fresh)]
+            assert len({(frozenset(message.id for message in messages), total) for messages, total in found}) == 1
+
+    in_worker(test)
+
+
+def test_a_jobs_uncommitted_messages_stay_out_of_the_index(author, in_worker):
+    chat = author.chat()
+    chat.say("kept")
+
+    async def test(services, visit):
+        conversation = await visit(chat)
+        await Messages(conversation).add([NewMessage("user", "never committed")])
+        assert await Indexes(services, SearchSettings()).use(conversation, texts) == ["kept"]
+
+    in_worker(test)
+
+
+def test_a_cancelled_search_leaves_a_whole_index(author, in_worker):
+    chat = author.chat()
+    chat.say(*["word"] * 1500)
+
+    async def test(services, visit):
+        indexes, conversation = Indexes(services, SearchSettings()), await visit(chat)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(indexes.use(conversation, len), 0.002)
+        assert await asyncio.gather(*(indexes.use(conversation, len) for _ in range(3))) == [1500] * 3
+
+    in_worker(test)
+
+
+def test_indexes_stay_within_their_memory(author, in_worker):
+    chats = [author.chat() for _ in range(4)]
+    for chat, words in zip(chats, (20_000, 20_000, 20_000, 60_000), strict=True):
+        chat.say("word " * words)
+
+    async def test(services, visit):
+        indexes = Indexes(services, SearchSettings(search_cache_bytes=MIB))
+        assert [await indexes.use(await visit(chat), len) for chat in chats[:3] * 2] == [1] * 6
+        assert len(indexes) == 2
+        with pytest.raises(AgentError, match="SEARCH_CACHE_BYTES"):
+            await indexes.use(await visit(chats[3]), len)
+
+    in_worker(test)
+
+
+def test_a_deleted_conversations_index_is_dropped_unasked(author, in_worker, monkeypatch):
+    monkeypatch.setenv("STORYSTATE_SEARCH_SWEEP_SECONDS", "0.01")
+    kept, deleted, replaced = chats = [author.chat() for _ in range(3)]
+
+    async def test(services, visit):
+        indexes = await services.shared(search_indexes.indexes)
+        for chat in chats:
+            await indexes.use(await visit(chat), len)
+        ok(deleted.delete())
+        ok(replaced.delete())
+        author.conversation(kept.character, replaced.id)
+        chore = asyncio.create_task(search_indexes.run(services))
+        while len(indexes) > 1:  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
+        chore.cancel()
+        await indexes.sweep()
+        assert len(indexes) == 1
+
+    in_worker(test)

@@ -1,0 +1,84 @@
+"""Checking the field names in a JMESPath condition, to which a misspelt one is merely null.
+
+The condition is only parsed here. It is evaluated in a sandbox.
+"""
+
+from itertools import pairwise
+from typing import Any
+
+import jmespath
+from jmespath.exceptions import JMESPathError
+from jmespath.lexer import Lexer
+
+from storystate import exact_json
+from storystate_workers.agents.agent_db.table import Field, Table
+from storystate_workers.engine.failures import AgentError
+
+# Nodes whose children each apply to the result of the one before. Fields look through arrays, as these do.
+_CHAINS = {"subexpression", "index_expression", "projection", "pipe", "flatten"}
+_UNCHANGED = {"identity", "current", "index", "slice"}
+
+
+def checked_condition(written: str, table: Table) -> str:
+    """The condition, with field names in the case that the records have."""
+    condition = written.strip()
+    if condition.startswith("[?") and condition.endswith("]"):
+        condition = condition[2:-1]
+    checker = _Checker(table)
+    try:
+        checker.result_of(jmespath.compile(condition).parsed, table.root)
+    except JMESPathError as error:
+        cause = str(error).splitlines()[0][:300].removesuffix(", for expression:").rstrip(":")
+        raise AgentError(
+            f"The JMESPath filter is not valid: {cause}. Give what goes inside [?...], with 'text' in single quotes "
+            "and `5` in backticks."
+        ) from None
+    except RecursionError:
+        raise AgentError("The JMESPath filter is nested too deeply. Use a simpler one.") from None
+    return checker.corrected(condition)
+
+
+class _Checker:
+    def __init__(self, table: Table) -> None:
+        self._table = table
+        self._spellings: dict[str, set[str]] = {}
+
+    def result_of(self, node: Any, current: Field | None) -> Field | None:
+        """The field that the node evaluates to, or None for anything that is computed."""
+        kind, children = node["type"], node["children"]
+        if kind in _UNCHANGED:
+            return current
+        if kind == "field":
+            return current and self._child(current, node["value"])
+        if kind in _CHAINS:
+            for child in children:
+                current = self.result_of(child, current)
+            return current
+        if kind == "filter_projection":
+            elements = self.result_of(children[0], current)
+            self.result_of(children[2], elements)
+            return self.result_of(children[1], elements)
+        if kind != "expref":
+            for child in children[:1] if kind == "value_projection" else children:
+                self.result_of(child, current)
+        return None
+
+    def corrected(self, condition: str) -> str:
+        tokens: list[Any] = list(Lexer().tokenize(condition))
+        for token, following in reversed(list(pairwise(tokens))):
+            if token["type"].endswith("_identifier") and following["type"] != "lparen":
+                (name, *others) = self._spellings.get(token["value"], [token["value"]])
+                if others:
+                    raise AgentError(f"`{token['value']}` could be `{name}` or `{others[0]}`. Write the exact case.")
+                quoted = exact_json.encode(name).decode()
+                if name != token["value"]:
+                    condition = condition[: token["start"]] + quoted + condition[following["start"] :]
+        return condition
+
+    def _child(self, parent: Field, name: str) -> Field:
+        found = [parent.children[name]] if name in parent.children else parent.named(name)
+        if not found:
+            missing = self._table.no_such_field(".".join((*parent.keys, name)))
+            raise AgentError(f"{missing} In JMESPath, 'text' takes single quotes, and `5` and `true` take backticks.")
+        self._spellings.setdefault(name, set()).add(found[0].keys[-1])
+        return found[0]

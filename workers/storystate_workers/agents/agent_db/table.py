@@ -1,0 +1,164 @@
+"""A data file's records, and the fields that they have between them."""
+
+import re
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from decimal import Decimal
+from difflib import get_close_matches
+from itertools import islice
+from typing import Any
+
+from storystate import exact_json
+from storystate.contracts.limits import Limits
+from storystate_workers.agents.agent_db.operators import caseless
+from storystate_workers.engine.failures import AgentError
+from storystate_workers.engine.texts import Unreadable, read_json
+
+MOST_FIELDS = 100_000
+MOST_NAMED = 100
+# What Python's objects take, measured on typical tables, for each byte of compact JSON.
+MEMORY_PER_BYTE = 8
+MEMORY_PER_FIELD = 700
+
+_KINDS = {str: "string", int: "number", Decimal: "number", bool: "boolean", type(None): "null", dict: "object"}
+
+
+class Field:
+    """One place in the records. Arrays are looked through: their elements count as values of the field."""
+
+    def __init__(self, keys: tuple[str, ...] = ()) -> None:
+        self.keys = keys
+        self.kinds: set[str] = set()
+        self.is_array = False
+        self.children: dict[str, Field] = {}
+        self._by_caseless_name: dict[str, list[Field]] = {}
+        # Whether one object has two keys that differ only in case, which then are different fields.
+        self._case_matters = False
+
+    @property
+    def path(self) -> str:
+        return ".".join(self.keys)
+
+    @property
+    def type(self) -> str:
+        kinds = " or ".join(sorted(self.kinds, key=lambda kind: (kind == "null", kind)))
+        return f"array of {kinds or 'nothing'}" if self.is_array else kinds
+
+    def note(self, value: Any) -> int:
+        """Returns how many new fields the value has."""
+        if isinstance(value, list):
+            self.is_array = True
+            return sum(map(self.note, value))
+        self.kinds.add(_KINDS[type(value)])
+        if not isinstance(value, dict):
+            return 0
+        new = [key for key in value if key not in self.children][: MOST_FIELDS + 1]
+        for key in new:
+            self.children[key] = Field((*self.keys, key))
+            self._by_caseless_name.setdefault(caseless(key), []).append(self.children[key])
+        if len(self._by_caseless_name) < len(self.children):
+            self._case_matters |= len(set(map(caseless, value))) < len(value)
+        return len(new) + sum(self.children[key].note(inner) for key, inner in value.items() if key in self.children)
+
+    def named(self, name: str) -> "list[Field]":
+        if self._case_matters and name in self.children:
+            return [self.children[name]]
+        return self._by_caseless_name.get(caseless(name), [])
+
+    def at(self, path: str) -> "list[Field]":
+        """A key may itself have dots."""
+        found = [*self.named(path)]
+        for dot in re.finditer(r"\.", path):
+            found += [field for child in self.named(path[: dot.start()]) for field in child.at(path[dot.end() :])]
+        return found
+
+    def descendants(self) -> "Iterator[Field]":
+        """The outermost first."""
+        waiting = deque(self.children.values())
+        while waiting:
+            yield (field := waiting.popleft())
+            waiting.extend(field.children.values())
+
+
+@dataclass(frozen=True)
+class Column:
+    """What a name in a query stands for: one field, or several where records spell it in different cases."""
+
+    fields: list[Field]
+
+    @property
+    def path(self) -> str:
+        return self.fields[0].path
+
+    def values(self, record: dict[str, Any]) -> list[Any]:
+        """With arrays flattened."""
+        found: list[Any] = []
+        for field in self.fields:
+            _collect(record, field.keys, found)
+        return found
+
+    def value(self, record: dict[str, Any]) -> Any:
+        """As it is in the record, or None."""
+        return next((found for field in self.fields if (found := _dig(record, field.keys)) is not None), None)
+
+    def require_plain_values(self) -> None:
+        field = self.fields[0]
+        if field.children and all(each.kinds <= {"object", "null"} for each in self.fields):
+            raise AgentError(f"`{field.path}` holds objects. Name a field inside it: {_names(field)}.")
+
+
+class Table:
+    def __init__(self, path: str, content: bytes, limits: Limits) -> None:
+        document = read_json(path, content, limits.json_depth)
+        candidates = document.values() if isinstance(document, dict) else [document]
+        rows = next((candidate for candidate in candidates if isinstance(candidate, list)), None)
+        if rows is None:
+            raise Unreadable(path, None, "neither a JSON array of records nor an object with such an array in it.")
+        self.records: list[dict[str, Any]] = [row if isinstance(row, dict) else {"value": row} for row in rows]
+        self.root, fields = Field(), 0
+        for record in self.records:
+            if (fields := fields + self.root.note(record)) > MOST_FIELDS:
+                raise Unreadable(path, None, f"too irregular: it has more than {MOST_FIELDS:,} different fields.")
+        self.encoded = exact_json.encode(self.records)
+        self.memory = MEMORY_PER_BYTE * len(self.encoded) + MEMORY_PER_FIELD * (fields + 1)
+
+    def column(self, name: str) -> Column:
+        if fields := self.root.at(name) or self.root.at(re.sub(r"\[\*?\]", "", name).strip()):
+            return Column(fields)
+        raise AgentError(self.no_such_field(name))
+
+    def no_such_field(self, name: str) -> str:
+        paths = {caseless(path): path for path in _paths(self.root, 10 * MOST_NAMED)}
+        close = get_close_matches(caseless(name[:100]), paths, 1)
+        hint = f" Did you mean `{paths[close[0]]}`?" if close else ""
+        return f"There is no field `{name[:100]}`.{hint} The fields are: {_names(self.root)}."
+
+
+def _paths(field: Field, most: int) -> list[str]:
+    return [inner.path[:100] for inner in islice(field.descendants(), most)]
+
+
+def _names(field: Field) -> str:
+    paths = _paths(field, MOST_NAMED + 1)
+    if len(paths) > MOST_NAMED:
+        paths[-1] = "and more, which `schema` lists"
+    return ", ".join(paths) or "none, since there are no records"
+
+
+def _collect(node: Any, keys: tuple[str, ...], found: list[Any]) -> None:
+    if isinstance(node, list):
+        for element in node:
+            _collect(element, keys, found)
+    elif not keys:
+        found.append(node)
+    elif isinstance(node, dict) and keys[0] in node:
+        _collect(node[keys[0]], keys[1:], found)
+
+
+def _dig(node: Any, keys: tuple[str, ...]) -> Any:
+    if not keys:
+        return node
+    if isinstance(node, list):
+        return [found for element in node if (found := _dig(element, keys)) is not None]
+    return _dig(node.get(keys[0]), keys[1:]) if isinstance(node, dict) else None

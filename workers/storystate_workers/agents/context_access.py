@@ -1,0 +1,113 @@
+import asyncio
+import re
+import sys
+from collections.abc import Iterable
+from itertools import islice
+from typing import Annotated, Any
+
+from msgspec import Meta
+
+from storystate.contracts.characters import CONFIG_FILE, Diagnostic
+from storystate.contracts.jobs import Caller
+from storystate.contracts.limits import Limits
+from storystate.storage.characters import CharacterFiles
+from storystate_workers.engine.agent import Context
+from storystate_workers.engine.builtin import BuiltIn, tool
+from storystate_workers.engine.config import AgentEntry
+from storystate_workers.engine.failures import AgentError
+from storystate_workers.engine.results import bullet, listing
+from storystate_workers.engine.services import Services
+from storystate_workers.engine.texts import read_text
+from storystate_workers.lookup.context_file import ContextFile
+from storystate_workers.lookup.excerpts import merged, quoted
+from storystate_workers.lookup.folding import FoldedText, Span, fold
+from storystate_workers.lookup.patterns import IsRegex, find_regex
+
+MOST_EXCERPTS = 10
+# Only so many matches are located for excerpts. All are counted.
+MOST_LOCATED = 500
+MOST_COUNTED_WORDS = 8
+DEFAULT_WIDTH = 300
+WIDTHS = range(40, 4001)
+
+
+class Document(FoldedText):
+    @property
+    def memory(self) -> int:
+        return sys.getsizeof(self.original) + 2 * sys.getsizeof(self.folded) + 1024
+
+
+class ContextAccess(BuiltIn):
+    """Keyword and regular-expression search in a text file that is too large for the system prompt."""
+
+    name = "studio.context-access"
+    composable = True
+    guidance = (
+        "Before you state anything that your reference text covers, look it up with its search tool and keep to "
+        "what the excerpts say. Search for one name or a short phrase at a time, and try another word if nothing "
+        "is found."
+    )
+
+    def __init__(self, entry: AgentEntry, files: CharacterFiles) -> None:
+        super().__init__(entry, files)
+        self._file = ContextFile(entry, files, _parse)
+        self._width = entry.config.get("excerptChars", DEFAULT_WIDTH)
+
+    def describe_instance(self, description: str) -> str:
+        return f"Search the reference text {self.entry.context_file}. {description}"
+
+    async def check(self, services: Services, caller: Caller) -> list[Diagnostic]:
+        if isinstance(self._width, int) and self._width in WIDTHS:
+            return await self._file.check(caller)
+        fault = f"`excerptChars` of {self.id!r} must be a whole number from {WIDTHS[0]} to {WIDTHS[-1]}."
+        return [Diagnostic(CONFIG_FILE, None, "error", fault)]
+
+    @tool
+    async def search(
+        self,
+        context: Context[Any],
+        query: Annotated[
+            str, Meta(max_length=1000, description="A keyword or a short phrase as the text would have it.")
+        ],
+        is_regex: IsRegex = False,
+        max_results: Annotated[int, Meta(ge=1, description=f"How many excerpts, up to {MOST_EXCERPTS}.")] = 5,
+    ) -> str:
+        """Gives the number of matches, and excerpts around the first ones. Case and accents are ignored."""
+        if not (query if is_regex else fold(query).strip()):
+            raise AgentError("The query is empty. Give a word or a phrase to look for.")
+        caller = context.scene.conversation.caller
+        document = await self._file.read(caller)
+        most, limit = min(max_results, MOST_EXCERPTS), context.limits.tool_result_chars
+        if not is_regex:
+            return await asyncio.to_thread(self._find_phrase, document, query, most, limit)
+        found = await find_regex(context.services, caller, query, [document.original], MOST_LOCATED)
+        if not found:
+            return "No matches."
+        return await asyncio.to_thread(self._report, document.original, found[0].total, found[0].spans, most, limit)
+
+    def _find_phrase(self, document: Document, query: str, most: int, limit: int) -> str:
+        phrase = fold(query).strip()
+        # Models put a phrase in quotes, as they would for a search engine.
+        if phrase not in document.folded and (inner := re.fullmatch(r'" ?([^" ][^"]*)"', phrase)):
+            phrase = inner[1].strip()
+        if total := document.folded.count(phrase):
+            return self._report(document.original, total, islice(document.find(phrase), MOST_LOCATED), most, limit)
+        words = list(dict.fromkeys(re.findall(r"\w{3,}", phrase)))[:MOST_COUNTED_WORDS]
+        counts = [f"{word} ({count:,})" for word in words if (count := document.folded.count(word))]
+        hint = f"These of its words occur alone: {', '.join(counts)}." if counts else "Try another or a shorter word."
+        return f"No matches. {hint}"
+
+    def _report(self, text: str, total: int, matches: Iterable[Span], most: int, limit: int) -> str:
+        excerpts, shown, line, counted_to = [], 0, 1, 0
+        for span, count in merged(text, matches, self._width, most):
+            line += text.count("\n", counted_to, span[0])
+            counted_to = span[0]
+            excerpts.append(bullet(f"(line {line}) {quoted(text, span)}"))
+            shown += count
+        heading = f"{total:,} {'match' if total == 1 else 'matches'}"
+        heading += ":" if shown == total else f". The first {shown:,} follow; a longer phrase finds others."
+        return f"{heading}\n{listing(excerpts, limit - len(heading) - 1)}"
+
+
+def _parse(path: str, content: bytes, limits: Limits) -> Document:
+    return Document(read_text(path, content).replace("\r\n", "\n").replace("\r", "\n"))

@@ -1,0 +1,83 @@
+"""One search of one branch."""
+
+import asyncio
+from collections import Counter
+from functools import partial
+
+from storystate.contracts.messages import Message
+from storystate.contracts.search import SearchHit, SearchResults
+from storystate.storage.conversation import Conversation
+from storystate_workers.agents.history_search.index import BranchIndex
+from storystate_workers.agents.history_search.indexes import indexes
+from storystate_workers.agents.history_search.query import Wanted
+from storystate_workers.agents.history_search.terms import located_stems
+from storystate_workers.engine.failures import AgentError
+from storystate_workers.engine.services import Services
+from storystate_workers.lookup.excerpts import around, quoted
+from storystate_workers.lookup.folding import FoldedText, Span, fold
+from storystate_workers.lookup.patterns import find_regex
+
+EXCERPT_CHARS = 300
+# Matches that lie within so many characters show well in one excerpt.
+CLUSTER_CHARS = 220
+SPEAKER_CHARS = 60
+
+Found = tuple[list[SearchHit], int]
+
+
+async def search_branch(
+    services: Services, conversation: Conversation, query: str, limit: int, *, is_regex: bool
+) -> SearchResults:
+    kept = await services.shared(indexes)
+    if not is_regex:
+        found = await kept.use(conversation, partial(_find_words, Wanted.of(query), limit))
+        return SearchResults(conversation.turn_id, *found)
+    if not query:
+        raise AgentError("The query is empty. Give a regular expression.")
+    messages = await kept.use(conversation, BranchIndex.newest_first)
+    matches = await find_regex(services, conversation.caller, query, [message.content for message in messages], 1)
+    hits = await asyncio.to_thread(lambda: [_hit(messages[match.index], match.spans[0]) for match in matches[:limit]])
+    return SearchResults(conversation.turn_id, hits, len(matches))
+
+
+def _find_words(wanted: Wanted, limit: int, index: BranchIndex) -> Found:
+    messages, total = index.search(wanted, limit)
+    if not total and " " not in wanted.phrase:
+        # The index knows only whole words. This finds part of one, a symbol or an emoji.
+        messages = [message for message in index.newest_first() if _has_fragment(message.content, wanted.phrase)]
+        messages, total = messages[:limit], len(messages)
+    return [_hit(message, _best_match(message.content, wanted)) for message in messages], total
+
+
+def _has_fragment(text: str, fragment: str) -> bool:
+    return fragment in (text.lower() if text.isascii() else fold(text))
+
+
+def _best_match(content: str, wanted: Wanted) -> Span:
+    """The phrase, or else the stretch that has the most different terms."""
+    if len(content) <= EXCERPT_CHARS:
+        return 0, 0
+    text = FoldedText(content)
+    if len(wanted.words) > 1 and (phrase := next(text.find(wanted.phrase), None)):
+        return phrase
+    stems = set(wanted.stems)
+    matches = [(span, stem) for span, stem in located_stems(text.folded) if stem in stems]
+    if not matches:
+        return next(text.find(wanted.phrase), (0, 0))
+    best, most, first = matches[0][0], 0, 0
+    within: Counter[str] = Counter()
+    for last, ((_, end), stem) in enumerate(matches):
+        within[stem] += 1
+        while first < last and end - matches[first][0][0] > CLUSTER_CHARS:
+            within[matches[first][1]] -= 1
+            first += 1
+        if len(+within) > most:
+            best, most = (matches[first][0][0], end), len(+within)
+    return text.in_original(best)
+
+
+def _hit(message: Message, match: Span) -> SearchHit:
+    speaker = (message.name or message.role)[:SPEAKER_CHARS]
+    text = quoted(message.content, around(message.content, match, EXCERPT_CHARS))
+    excerpt = " ".join(f"[{message.time.date()}] {speaker}: {text}".split())
+    return SearchHit(message.id, message.role, message.name, message.turn, message.time, excerpt)

@@ -1,0 +1,18 @@
+from storystate.contracts.jobs import Reply
+from storystate.contracts.search import SearchHistory
+from storystate.errors import Invalid
+from storystate_workers.agents.history_search.searching import search_branch
+from storystate_workers.engine.failures import AgentError
+from storystate_workers.engine.work import Work, handles
+
+
+@handles(SearchHistory)
+async def search(work: Work, request: SearchHistory) -> Reply:
+    conversation = await work.conversation()
+    await conversation.visit(request.turn)
+    try:
+        return Reply.of(
+            await search_branch(work.services, conversation, request.query, request.limit, is_regex=request.is_regex)
+        )
+    except AgentError as error:
+        raise Invalid(error.message) from None
