@@ -114,7 +114,7 @@ def _argument(parameter: str, value: object) -> str | int | None:
             return value
         raise FileError(f"{parameter} must be a whole number")
     if not isinstance(value, str):
-        raise FileError(f"{parameter} must be a string")
+        raise FileError(f"{parameter} must be a UTF-8 string")
     if parameter in ("path", "pattern") and (fault := path_fault(value)):
         raise FileError(f"invalid {parameter} {value[:200]!r}: {fault}")
     return value

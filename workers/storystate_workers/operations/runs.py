@@ -1,0 +1,131 @@
+import secrets
+
+from msgspec import Raw
+from msgspec.structs import replace
+
+from storystate.contracts.jobs import Reply
+from storystate.contracts.runs import USER_INPUT, AnswerRun, CancelRun, ContinueRun, FailRun, RunStatus, StartRun
+from storystate.errors import Conflict, Invalid
+from storystate.storage.conversation import Conversation
+from storystate.storage.runs import Program, Run, Runs
+from storystate_workers.engine.scene import Scene
+from storystate_workers.engine.texts import Unreadable, read_text
+from storystate_workers.engine.work import Work, handles
+from storystate_workers.runs.execution import CannotResume, Execution
+
+NO_QUOTA = 2**53
+
+
+@handles(StartRun)
+async def start(work: Work, request: StartRun) -> Reply:
+    scene = await work.enter(request.turn, request.parent)
+    program = Program(await _source(scene, request), Raw(request.vars), _granted(scene, request), secrets.randbits(53))
+    log_budget = min(request.log_events, work.caller.limits.lua_log_events)
+    run = Run(agent=request.agent, path=request.path, turn=scene.conversation.turn_id, log_budget=log_budget)
+    await Runs(scene.conversation).begin(run, program)
+    scene.conversation.move_head()
+    await Execution(scene, run, program, None, is_awaited=True).advance()
+    return await _commit(work, scene.conversation, run)
+
+
+@handles(AnswerRun)
+async def answer(work: Work, request: AnswerRun) -> Reply:
+    scene = await work.visit(None)
+    conversation, runs = scene.conversation, Runs(scene.conversation)
+    run = await runs.get(request.run)
+    _check_wait(run, request.seq)
+    if not await runs.is_on_branch(run):
+        raise Conflict(
+            f"The head {conversation.turn_id!r} has left the run's branch: it does not descend from what the run last "
+            f"did, at the turn {run.turn!r}. The run waits on. Move the head back there, or cancel the run."
+        )
+    try:
+        await Execution(scene, run, await runs.program(run), request.text, is_awaited=True).advance()
+    except CannotResume as cause:
+        raise Conflict(f"The run cannot resume, because {cause}. Nothing changed. Cancel it and start again.") from None
+    return await _commit(work, conversation, run)
+
+
+@handles(ContinueRun)
+async def carry_on(work: Work, request: ContinueRun) -> Reply:
+    conversation = await _at_head(work)
+    runs, head = Runs(conversation), conversation.record.head
+    run = await runs.get(request.run)
+    if run.revision != request.revision:
+        return Reply.of(await runs.view(run))
+    # Its start or input was acknowledged, so a run that the head has left goes on at its own turn.
+    if not await runs.is_on_branch(run) and await conversation.turns.find(run.turn):
+        await conversation.visit(run.turn)
+    if not await runs.is_on_branch(run):
+        return await _close(work, conversation, run, "failed", f"The run's turn {run.turn!r} was discarded.")
+    try:
+        await Execution(await work.scene(conversation), run, await runs.program(run), None, is_awaited=False).advance()
+    except CannotResume as cause:
+        return await _close(work, conversation, run, "failed", f"The run could not go on, because {cause}.")
+    conversation.record.head = head
+    return await _commit(work, conversation, run)
+
+
+@handles(CancelRun)
+async def cancel(work: Work, request: CancelRun) -> Reply:
+    conversation = await _at_head(work)
+    run = await Runs(conversation).get(request.run)
+    if not run.is_open or run.has_expired:
+        return Reply.of(await Runs(conversation).view(run))
+    return await _close(work, conversation, run, "cancelled", None)
+
+
+@handles(FailRun)
+async def fail(work: Work, request: FailRun) -> Reply:
+    conversation = await _at_head(work)
+    run = await Runs(conversation).get(request.run)
+    if run.revision != request.revision:
+        return Reply.of(await Runs(conversation).view(run))
+    return await _close(work, conversation, run, "failed", request.error)
+
+
+async def _at_head(work: Work) -> Conversation:
+    conversation = await work.conversation()
+    await conversation.visit()
+    return conversation
+
+
+async def _source(scene: Scene, request: StartRun) -> str:
+    if request.path is None:
+        return (request.source or "").removeprefix("\ufeff")
+    try:
+        return read_text(request.path, await scene.character.files.read(request.path))
+    except Unreadable as error:
+        raise Invalid(str(error)) from None
+
+
+def _granted(scene: Scene, request: StartRun) -> list[str]:
+    granted, known = [name for name in dict.fromkeys(request.tools) if name != USER_INPUT], scene.character.tools
+    if unknown := [name[:100] for name in granted if name not in known]:
+        raise Invalid(f"`tools` names {unknown[0]!r}, but the character's tools are: {', '.join(known) or 'none'}.")
+    return granted
+
+
+def _check_wait(run: Run, seq: int | None) -> None:
+    state = run.summary()
+    if state.status != "waiting":
+        raise Conflict(f"The run is not waiting for input: its status is {state.status}. {state.error or ''}".strip())
+    if seq not in (None, state.seq):
+        raise Conflict(f"The run is waiting at seq {state.seq}, not {seq}. Each wait takes one input.")
+
+
+async def _commit(work: Work, conversation: Conversation, run: Run) -> Reply:
+    runs = Runs(conversation)
+    run.turn = conversation.turn_id
+    if not run.is_open:
+        await runs.leave_branch(run)
+    await runs.save(run, work.transaction)
+    return Reply.of(await runs.view(run))
+
+
+async def _close(work: Work, conversation: Conversation, run: Run, status: RunStatus, error: str | None) -> Reply:
+    """Changes no turn's state, and works past the tenant's quota."""
+    conversation.caller = replace(work.caller, limits=replace(work.caller.limits, stored_bytes=NO_QUOTA))
+    run.status, run.error = status, error
+    await Runs(conversation).save(run, work.transaction)
+    return Reply.of(await Runs(conversation).view(run))

@@ -1,0 +1,32 @@
+"""What the worker and a run's sandbox share. The sandbox imports this, so it imports little."""
+
+from hashlib import blake2b
+
+from msgspec import Raw, Struct
+
+# The error that makes the program's side report its state and then repeat the call.
+CHECKPOINT = "checkpoint"
+DIVERGED = "diverged"
+
+
+class AnsweredCall(Struct, array_like=True):
+    digest: str
+    # `{"value": ...}` or `{"error": "..."}`.
+    reply: Raw
+
+
+class Request(Struct):
+    source: str
+    # Two JSON objects, for guest/run.lua.
+    vars: bytes
+    options: bytes
+    # JSON arrays of `AnsweredCall`.
+    recording: list[bytes]
+    # The call from which `cpu_seconds` counts. Before it the replay's budget does.
+    stretch_begins: int | None
+    cpu_seconds: float
+    replay_cpu_seconds: float
+
+
+def digest_of(name: str, arguments: bytes) -> str:
+    return blake2b(name.encode() + arguments, digest_size=8).hexdigest()
