@@ -1,0 +1,73 @@
+import asyncio
+import io
+import stat
+import zipfile
+from typing import Annotated
+
+from litestar import Response, get, post
+from litestar.params import FromPath, QueryParameter
+
+from storystate.api.answers import attachment
+from storystate.api.guard import AUTHOR
+from storystate.api.openapi import RAW_BODY
+from storystate.api.parameters import CONVERSATION
+from storystate.api.request import CHARACTER_BODY, LARGE_BODY, Call
+from storystate.contracts.characters import CharacterView
+from storystate.contracts.importing import ChatImported, ImportCharacter, ImportChat, is_shared
+from storystate.contracts.names import check_id
+from storystate.errors import Conflict
+from storystate.storage.characters import CharacterFiles
+from storystate.storage.transaction import until_fresh
+
+CHARACTER = "/v1/characters/{character_id:str}"
+
+LorebookName = Annotated[
+    str,
+    QueryParameter(pattern=r"^[A-Za-z0-9_-]{1,64}$(?!\n)", description="For a lorebook: names its file and its tool."),
+]
+
+
+@get(CHARACTER + "/export", tags=["Characters"], opt=AUTHOR, media_type="application/octet-stream")
+async def export_character(request: Call, character_id: FromPath[str]) -> Response[bytes]:
+    """A zip of the character's files, without conversations or logs. Refused while any diagnostic is an error."""
+    files = await _shared_files(request, character_id)
+    return attachment(f"{character_id}.zip", await asyncio.to_thread(_zipped, files))
+
+
+@post(CHARACTER + "/import", tags=["Characters"], opt=AUTHOR | CHARACTER_BODY | RAW_BODY, status_code=200)
+async def import_character(
+    request: Call, character_id: FromPath[str], name: LorebookName = "lorebook"
+) -> Response[CharacterView]:
+    """A zip or a Character Card (JSON, PNG, CHARX) creates or replaces the character. A lorebook is added to it."""
+    operation = ImportCharacter(await request.body(), name)
+    return await request.submit_to_character(check_id("character", character_id), operation)
+
+
+@post(CONVERSATION + "/import", tags=["Conversations"], opt=AUTHOR | LARGE_BODY | RAW_BODY, status_code=200)
+async def import_chat(request: Call, conversation_id: FromPath[str]) -> Response[ChatImported]:
+    """Fill a new conversation from a SillyTavern chat in JSONL. Each swipe becomes a turn."""
+    return await request.submit(conversation_id, ImportChat(await request.body()))
+
+
+@until_fresh
+async def _shared_files(request: Call, character_id: str) -> dict[str, bytes]:
+    files = await CharacterFiles.open(request.database, request.caller, character_id)
+    for diagnostic in files.record.view.diagnostics:
+        if diagnostic.severity == "error":
+            place = diagnostic.path + (f", line {diagnostic.line}" if diagnostic.line else "")
+            raise Conflict(f"A character with errors cannot be exported. Fix {place}: {diagnostic.message}")
+    return {path: await files.read(path) for path in sorted(files.index) if is_shared(path)}
+
+
+def _zipped(files: dict[str, bytes]) -> bytes:
+    """The entries have no dates, so equal characters give equal bytes."""
+    written = io.BytesIO()
+    with zipfile.ZipFile(written, "w") as archive:
+        for path, content in files.items():
+            entry = zipfile.ZipInfo(path)
+            entry.external_attr = (stat.S_IFREG | 0o644) << 16
+            archive.writestr(entry, content, zipfile.ZIP_DEFLATED)
+    return written.getvalue()
+
+
+ROUTES = [export_character, import_character, import_chat]

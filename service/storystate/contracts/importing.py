@@ -1,0 +1,53 @@
+"""Moving characters and chats in and out."""
+
+import re
+from datetime import datetime
+
+from msgspec import Struct
+
+from storystate.contracts.jobs import Operation
+from storystate.contracts.messages import MessageRole
+
+# What editors, version control and file managers leave in a folder.
+_CLUTTER = frozenset(
+    {".git", ".gitignore", ".hg", ".svn", ".idea", ".vscode", ".venv", ".env", ".storystate"}
+    | {"node_modules", "__pycache__", "__MACOSX", ".DS_Store", "Thumbs.db", "desktop.ini"}
+)
+_CONVERSATION_OR_LOG = re.compile(r"conversation_[0-9]+(\..+)?\.json|.+\.agent-log\.json")
+
+
+def is_shared(path: str) -> bool:
+    """Whether a file in a character's folder belongs to the character, and so goes with it."""
+    names = path.split("/")
+    is_private = _CONVERSATION_OR_LOG.fullmatch(names[-1])
+    return _CLUTTER.isdisjoint(names) and not names[-1].startswith("._") and not is_private
+
+
+class ImportCharacter(Operation):
+    content: bytes
+    lorebook_name: str
+
+
+class ImportChat(Operation):
+    content: bytes
+
+
+class Swipe(Struct, array_like=True):
+    text: str
+    time: datetime | None
+
+
+class ChatLine(Struct, array_like=True):
+    """One message of a chat that was held elsewhere, in each of its versions."""
+
+    role: MessageRole
+    name: str | None
+    swipes: list[Swipe]
+    # The version from which the chat went on.
+    chosen: int
+
+
+class ChatImported(Struct):
+    turn: str
+    turns: int
+    messages: int

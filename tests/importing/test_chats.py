@@ -1,0 +1,100 @@
+import json
+
+import pytest
+
+from tests.harness.clients import STATS, ok, problem
+
+HEADER = {"user_name": "Tam", "character_name": "Odile", "chat_metadata": {}}
+LINES = [
+    {"name": "Odile", "is_user": False, "mes": "Come in.", "send_date": "May 2, 2024 3:07pm"},
+    {"name": "Tam", "is_user": True, "mes": "A bed,\u2028please.", "send_date": "2024-05-02T17:08:00.000+02:00"},
+    {
+        "name": "Odile",
+        "mes": "Five gold.",
+        "send_date": 1714662600000,
+        "swipes": ["We are full.", "Fiev gold.", "Sleep in the barn."],
+        "swipe_id": 1,
+        "swipe_info": [{"send_date": "2024-5-2 @15h 09m 30s 120ms"}],
+    },
+    {"name": "System", "is_system": True, "mes": "Night falls.", "swipes": [], "swipe_id": 3},
+]
+TEXTS = [line["mes"] for line in LINES]
+
+
+def jsonl(*lines, end="\n"):
+    return "".join(json.dumps(line, ensure_ascii=False) + end for line in lines).encode()
+
+
+@pytest.fixture
+def chat(author):
+    return author.chat(STATS, files={f"{STATS}.agent.json": {"stats": {"gold": {"value": 50}}}})
+
+
+def test_swipes_become_turns_with_one_parent(chat):
+    assert ok(chat.post("/import", content=jsonl(HEADER, *LINES))) == {"turn": "m3.0", "turns": 6, "messages": 4}
+    assert {turn["id"]: turn["parent"] for turn in chat.all("/turns", "turns")} == {
+        "start": None,
+        "m0.0": "start",
+        "m1.0": "m0.0",
+        "m2.0": "m1.0",
+        "m2.1": "m1.0",
+        "m2.2": "m1.0",
+        "m3.0": "m2.1",
+    }
+    assert chat.texts() == TEXTS
+    chat.move_head("m2.0")
+    assert [(each["role"], each["name"], each["time"]) for each in chat.all("/messages", "messages")] == [
+        ("assistant", "Odile", "2024-05-02T15:07:00Z"),
+        ("user", "Tam", "2024-05-02T15:08:00Z"),
+        ("assistant", "Odile", "2024-05-02T15:09:30Z"),
+    ]
+    last = chat.all("/messages", "messages", turn="m3.0")
+    assert (last[2]["time"], last[3]["role"]) == ("2024-05-02T15:10:00Z", "system")
+
+
+def test_an_imported_chat_goes_on_like_any_other(chat):
+    chat.command("stats delta gold -5")
+    ok(chat.post("/import", content=jsonl(*LINES)))
+    chat.at("next").say("Good night.")
+    chat.command("stats delta gold -5")
+    assert (chat.texts(), chat.stat("gold")) == ([*TEXTS, "Good night."], 40)
+    fork = chat.fork(turn="m2.2")
+    assert (fork.texts(), fork.stat("gold")) == ([*TEXTS[:2], "Sleep in the barn."], 45)
+    ok(chat.delete("/turns/m2.0"))
+    chat.move_head("start")
+    assert chat.texts() == []
+
+
+def test_a_file_saved_on_windows_reads_the_same(chat):
+    ok(chat.post("/import", content=b"\xef\xbb\xbf" + jsonl(HEADER, *LINES, end="\r\n\r\n")))
+    assert chat.texts() == TEXTS
+
+
+def test_a_chat_is_imported_once(chat):
+    options = {"content": jsonl(*LINES), "headers": {"Idempotency-Key": "once"}}
+    assert ok(chat.post("/import", **options)) == ok(chat.post("/import", **options))
+    assert "new conversation" in problem(chat.post("/import", content=jsonl(*LINES)), 409)
+    assert chat.texts() == TEXTS
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (jsonl(HEADER, *LINES)[:-9], "Line 5 of the chat is not valid JSON"),
+        (jsonl(HEADER, LINES[0], {"role": "user", "content": "Hi"}), "Line 3"),
+        (jsonl({"mes": "Hi", "send_date": "03/04/2024"}), "`send_date` '03/04/2024'"),
+        (jsonl(HEADER), "no messages"),
+        (jsonl(*LINES).decode().encode("utf-16"), "UTF-16"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_chat_names_the_cause_and_adds_nothing(chat, content, cause):
+    assert cause in problem(chat.post("/import", content=content), 422)
+    assert (chat.head(), chat.texts()) == ("start", [])
+
+
+def test_a_chat_is_held_to_the_tenants_limits(operator):
+    assert "store_items" in problem(operator.tenant(store_items=5).chat().post("/import", content=jsonl(*LINES)), 413)
+    chat = operator.tenant(stored_bytes=5000).chat()
+    assert "stored_bytes" in problem(chat.post("/import", content=jsonl(*LINES * 20)), 413)
+    assert chat.texts() == []

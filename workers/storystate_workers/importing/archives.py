@@ -1,0 +1,85 @@
+"""Unpacking a zip into memory."""
+
+import io
+import lzma
+import re
+import stat
+import unicodedata
+import zipfile
+import zlib
+from collections.abc import Collection
+
+from storystate.contracts.importing import is_shared
+from storystate.contracts.limits import Limits
+from storystate.contracts.names import path_fault
+from storystate.errors import Invalid, TooLarge
+
+_ENCRYPTED = 0x1
+# zipfile lets the errors of its decompressors through, and has none of its own for what it does not support.
+_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, OSError, EOFError, ValueError, NotImplementedError)
+
+
+def is_zip(content: bytes) -> bool:
+    """Also one that is cut short, or that follows a picture, as some CHARX files do."""
+    return content.startswith(b"PK") or zipfile.is_zipfile(io.BytesIO(content))
+
+
+def unpack(content: bytes, limits: Limits, markers: Collection[str]) -> dict[str, bytes]:
+    """The files of the outermost folder that holds one of the `markers`, by their paths in it."""
+    try:
+        with zipfile.ZipFile(io.BytesIO(content), metadata_encoding="utf-8") as archive:
+            entries = _inside_root(_entries(archive), markers)
+            _check_sizes(entries, limits)
+            return {path: _read(archive, entry) for path, entry in entries.items()}
+    except UnicodeDecodeError as error:
+        name = error.object[:200].decode(errors="replace")
+        raise Invalid(f"The zip's file name {name!r} is not UTF-8. Rename the file, or zip with UTF-8 names.") from None
+    except _DAMAGE as error:
+        raise Invalid(f"The zip is damaged, cut short or of an unusual kind ({error}). Make it again.") from None
+
+
+def _entries(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
+    entries = {}
+    for entry in archive.infolist():
+        # Windows PowerShell writes backslashes, tar writes `./`, and macOS takes accents off their letters.
+        path = unicodedata.normalize("NFC", entry.orig_filename).replace("\\", "/").removeprefix("./")
+        if not path or path.endswith("/"):
+            continue
+        if fault := "it is not relative" if re.match("[A-Za-z]:/", path) else path_fault(path):
+            raise Invalid(f"The zip has the unsafe path {path[:200]!r}: {fault}. Remove it.")
+        if not is_shared(path):
+            continue
+        if stat.S_IFMT(entry.external_attr >> 16) not in (0, stat.S_IFREG):
+            raise Invalid(f"The zip's {path!r} is a link or a special file. Put a plain file in its place.")
+        if entry.flag_bits & _ENCRYPTED:
+            raise Invalid(f"The zip's {path!r} is encrypted. Make the zip without a password.")
+        if path in entries:
+            raise Invalid(f"The zip has {path!r} twice. Keep one.")
+        entries[path] = entry
+    return entries
+
+
+def _inside_root(entries: dict[str, zipfile.ZipInfo], markers: Collection[str]) -> dict[str, zipfile.ZipInfo]:
+    folders = {path.removesuffix(name) for path in entries if (name := path.rpartition("/")[2]) in markers}
+    if not folders:
+        raise Invalid(f"The zip has no {' or '.join(markers)}, so it holds no character.")
+    root, *others = sorted(folders, key=lambda folder: (folder.count("/"), folder))
+    if beside := [folder for folder in others if not folder.startswith(root)]:
+        raise Invalid(f"The zip holds more than one character, in {root!r} and {beside[0]!r}. Zip each by itself.")
+    return {path.removeprefix(root): entry for path, entry in entries.items() if path.startswith(root)}
+
+
+def _check_sizes(entries: dict[str, zipfile.ZipInfo], limits: Limits) -> None:
+    if len(entries) > limits.character_files:
+        raise TooLarge(f"The zip has more than {limits.character_files:,} files (limit character_files).")
+    if sum(entry.file_size for entry in entries.values()) > limits.character_bytes:
+        raise TooLarge(f"The zip unpacks to more than {limits.character_bytes:,} bytes (limit character_bytes).")
+    for path, entry in entries.items():
+        if entry.file_size > limits.file_bytes:
+            raise TooLarge(f"The zip's {path!r} is larger than {limits.file_bytes:,} bytes (limit file_bytes).")
+
+
+def _read(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:
+    """Inflates no more than the entry declares. One that holds more fails its checksum."""
+    with archive.open(entry) as file:
+        return file.read(entry.file_size + 1)

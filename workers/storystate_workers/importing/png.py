@@ -1,0 +1,49 @@
+"""The card in a PNG's text chunks. The picture itself is never decoded."""
+
+import base64
+import io
+import struct
+
+from PIL import PngImagePlugin
+
+from storystate.errors import Invalid
+
+SIGNATURE = b"\x89PNG\r\n\x1a\n"
+# In order of preference. Writers of V3 add `chara` for older readers.
+KEYWORDS = ("ccv3", "chara")
+
+_TEXT_CHUNKS = (b"tEXt", b"zTXt", b"iTXt")
+_CHECKSUM_BYTES = 4
+
+
+def card_in(image: bytes, most_bytes: int) -> bytes:
+    try:
+        texts = _texts(image, most_bytes)
+    except (SyntaxError, OSError, ValueError, struct.error) as error:
+        raise Invalid(f"The PNG is damaged or cut short ({error}). Download the card again.") from None
+    keyword = next((keyword for keyword in KEYWORDS if keyword in texts), None)
+    if keyword is None:
+        raise Invalid(
+            "The PNG holds no character card: it has no `ccv3` or `chara` text. "
+            "Image editors and chat apps remove it, so use the original file."
+        )
+    try:
+        return base64.b64decode(texts[keyword] + "==")
+    except ValueError:
+        raise Invalid(f"The PNG's `{keyword}` text is not base64. Export the card again.") from None
+
+
+def _texts(image: bytes, most_bytes: int) -> dict[str, str]:
+    """`Image.open` would decode every pixel to reach the text that follows them."""
+    # This process reads one file and ends, so Pillow's global limit can be the tenant's.
+    PngImagePlugin.MAX_TEXT_CHUNK = most_bytes
+    file = io.BytesIO(image)
+    file.seek(len(SIGNATURE))
+    stream = PngImagePlugin.PngStream(file)
+    while True:
+        kind, start, length = stream.read()
+        if kind == b"IEND":
+            return {keyword.lower(): str(text) for keyword, text in stream.im_text.items()}
+        if kind in _TEXT_CHUNKS:
+            stream.call(kind, start, length)
+        file.seek(start + length + _CHECKSUM_BYTES)

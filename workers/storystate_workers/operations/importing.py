@@ -1,0 +1,97 @@
+from typing import TypeVar
+
+from msgspec import structs
+
+from storystate import exact_json
+from storystate.contracts.characters import CONFIG_FILE
+from storystate.contracts.importing import ChatImported, ChatLine, ImportCharacter, ImportChat
+from storystate.contracts.jobs import Reply
+from storystate.contracts.limits import MIB
+from storystate.errors import Conflict, Invalid, Relayed, TooLarge
+from storystate.storage import transcripts
+from storystate.storage.characters import CharacterFiles
+from storystate_workers.engine.config import ACKNOWLEDGED_KEY, parse_config
+from storystate_workers.engine.sandboxing import limits_in_sandbox, sandboxes
+from storystate_workers.engine.saving import save_character
+from storystate_workers.engine.work import Work, handles
+from storystate_workers.importing.messages import ENGINE, Lore, Parsed, Project, ReadCharacter, ReadChat
+from storystate_workers.sandboxes.limits import Killed
+
+T = TypeVar("T")
+
+# What reading a file may cost, on top of what the tenant allows a call, by the most that the file can hold.
+BYTES_PER_CPU_SECOND = 8 * MIB
+COPIES_IN_MEMORY = 6
+
+
+@handles(ImportCharacter)
+async def import_character(work: Work, operation: ImportCharacter) -> Reply:
+    limits = work.caller.limits
+    request = ReadCharacter(operation.content, operation.lorebook_name, limits)
+    imported = await _parse(work, request, Parsed[Project | Lore], limits.character_bytes)
+    files = await CharacterFiles.open_or_begin(work.services.database, work.caller, work.subject)
+    if isinstance(imported, Lore):
+        await _add_lore(files, imported)
+    else:
+        _replace_files(files, imported, limits.json_depth)
+    return Reply.of(await save_character(work.services, work.caller, files, work.transaction))
+
+
+@handles(ImportChat)
+async def import_chat(work: Work, operation: ImportChat) -> Reply:
+    conversation, limits = await work.conversation(), work.caller.limits
+    lines = await _parse(work, ReadChat(operation.content, limits), Parsed[list[ChatLine]], limits.large_request_bytes)
+    await transcripts.fill(conversation, lines, work.transaction)
+    return Reply.of(ChatImported(conversation.turn_id, sum(len(line.swipes) for line in lines), len(lines)))
+
+
+async def _parse(work: Work, request: ReadCharacter | ReadChat, answer: type[Parsed[T]], most_bytes: int) -> T:
+    usual = limits_in_sandbox(work.caller.limits)
+    limits = structs.replace(
+        usual,
+        cpu_seconds=usual.cpu_seconds + most_bytes / BYTES_PER_CPU_SECOND,
+        memory_bytes=usual.memory_bytes + most_bytes * COPIES_IN_MEMORY,
+        message_bytes=usual.message_bytes + most_bytes,
+    )
+    try:
+        pool = await sandboxes(work.services)
+        parsed = await pool.call(ENGINE, request, answer, tenant=work.caller.tenant, limits=limits)
+    except Killed as error:
+        if error.reason == "crash":
+            raise Invalid("The file could not be read, and is probably damaged. Export it again.") from None
+        raise TooLarge(f"Reading the file was stopped: {error}. Import a smaller one.") from None
+    if parsed.problem:
+        raise Relayed(parsed.problem)
+    assert parsed.value is not None
+    return parsed.value
+
+
+def _replace_files(files: CharacterFiles, project: Project, max_depth: int) -> None:
+    files.index.clear()
+    for path, content in project.files.items():
+        files.put(path, content)
+    # Whether to trust the code is for the importer to say, not for whoever made the zip.
+    config = parse_config(project.files[CONFIG_FILE], max_depth).document
+    if ACKNOWLEDGED_KEY in config:
+        del config[ACKNOWLEDGED_KEY]
+        files.put(CONFIG_FILE, exact_json.pretty(exact_json.encode(config)))
+
+
+async def _add_lore(files: CharacterFiles, lore: Lore) -> None:
+    """A lorebook replaces one of the same name, and nothing else."""
+    config = parse_config(await files.read(CONFIG_FILE) if files.saved else b"{}")
+    agents = list(config.document.get("agents") or ())
+    place = next((index for index, entry in enumerate(config.entries) if entry.id == lore.entry["id"]), None)
+    if place is None and lore.path not in files.index:
+        agents.append(lore.entry)
+    elif place is not None and all(
+        config.entries[place].config.get(key) == lore.entry[key] for key in ("implementation", "contextFile")
+    ):
+        agents[place] = config.entries[place].config | lore.entry
+    else:
+        raise Conflict(
+            f"The character uses {lore.entry['id']!r} or {lore.path!r} for something else. "
+            "Give the lorebook another `name` in the query."
+        )
+    files.put(lore.path, lore.text)
+    files.put(CONFIG_FILE, exact_json.pretty(exact_json.encode(config.document | {"agents": agents})))
