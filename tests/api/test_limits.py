@@ -39,6 +39,22 @@ def test_a_character_has_limits(operator, limit, files):
     assert limit in problem(operator.tenant(**{limit: 500}).put("/characters/c", {"files": files}), 413)
 
 
+def test_messages_and_commands_come_in_limited_batches(operator):
+    chat = operator.tenant(batch_messages=2, script_lines=2).chat(MEMORY)
+    assert "batch_messages" in problem(chat.post("/messages", {"messages": [{"role": "user", "content": ""}] * 3}), 413)
+    assert "script_lines" in problem(chat.post("/commands", {"script": "memory\n" * 3}), 413)
+
+
+def test_a_store_of_the_greatest_size_can_be_saved_and_rewound(author):
+    chat = author.chat(MEMORY)
+    assert (
+        chat.at("t1").set_store(MEMORY, {"memories": dict.fromkeys(map(str, range(100_000)), "v")})["count"] == 100_000
+    )
+    assert "store_items" in chat.refusal("set_memory", key="one more", value="v")
+    chat.move_head("start")
+    assert chat.memories() == {}
+
+
 def test_past_the_quota_only_deleting_and_rewinding_work(operator, author):
     chat = author.chat(MEMORY)
     chat.at("t1").command("memory set a 1\nmemory set b 2")

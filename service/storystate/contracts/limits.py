@@ -18,6 +18,7 @@ class Limits(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
     character_files: Count = 2_000
     json_depth: Annotated[int, Meta(ge=8, le=200)] = 64
     batch_calls: Count = 128
+    batch_messages: Count = 20_000
     script_lines: Count = 10_000
     store_items: Count = 100_000
     custom_store_bytes: Count = 4 * MIB

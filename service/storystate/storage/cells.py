@@ -1,5 +1,7 @@
 """A shelf as one unit of work sees it: read lazily, with its own writes held back until the commit."""
 
+import asyncio
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator, Sequence
@@ -12,7 +14,10 @@ from storystate.storage.database import Database
 from storystate.storage.keys import Shelf
 from storystate.storage.shelves import Cell, Change, Changes, Reading
 
-PAGE_SIZE = 2000
+PAGE_SIZE = 20_000
+# Beyond this many, sorting the known cells for a short scan costs more than asking Redis.
+FEW_CELLS = 2000
+STEPS_BETWEEN_PAUSES = 2000
 
 # Given the mark of a reading, the changes that turn what was read into the state that is wanted.
 Lens = Callable[[bytes | None], Awaitable[Changes]]
@@ -48,6 +53,7 @@ class Cells:
         self._known, self._totals, self._tails = known or Known(defaultdict(dict), {}, {})
         self._staged: defaultdict[str, dict[str, Cell | None]] = defaultdict(dict)
         self._growth: defaultdict[str, int] = defaultdict(int)
+        self._steps = itertools.count(1)
         self._undo: list[tuple[str, str, Cell | None]] = []
 
     async def get(self, collection: str, key: str) -> bytes | None:
@@ -91,6 +97,9 @@ class Cells:
 
     async def fetch(self, collection: str, keys: Sequence[str]) -> None:
         """Read cells in one round trip, ahead of getting or putting them one by one."""
+        if not next(self._steps) % STEPS_BETWEEN_PAUSES:
+            # Work on a large store would otherwise hold up every other job of the process.
+            await asyncio.sleep(0)
         known = self._known[collection]
         missing = [key for key in keys if key not in known]
         for start in range(0, len(missing), PAGE_SIZE):
@@ -209,8 +218,7 @@ class Cells:
         """The rows in the next stretch of positions, and where that stretch ends unless it is the last."""
         known, tail = self._known[collection], self._tails.get(collection, math.inf)
         within_tail = tail < (after or math.inf) if reverse else tail <= (after or 0)
-        # Sorting very many known cells for each short scan would cost more than asking Redis.
-        if self._lens is None or (within_tail and len(known) <= PAGE_SIZE):
+        if self._lens is None or (within_tail and (len(known) <= FEW_CELLS or size == PAGE_SIZE)):
             cells, end = known, (self._tails.get(collection) or None) if reverse else None
         else:
             cells, end = await self._read_stretch(collection, after, size, reverse, self._lens)

@@ -20,6 +20,8 @@ Argument = str | bytes | int | float
 Command = tuple[Argument, ...]
 
 ANSWER_SECONDS = 5
+# A large write gets that much longer.
+BYTES_PER_SECOND = 2_000_000
 CONNECTION_ERRORS = (RedisError, OSError, TimeoutError)
 
 logger = logging.getLogger(__name__)
@@ -90,8 +92,9 @@ class Database:
     async def _send(self, batch: list[tuple[Command, asyncio.Future[Any]]]) -> None:
         outcome: Outcome = "not_applied"
         try:
-            async with asyncio.timeout(ANSWER_SECONDS), self.connection() as connection:
-                packed = pack([command for command, _ in batch])
+            packed = pack([command for command, _ in batch])
+            seconds = ANSWER_SECONDS + len(packed) / BYTES_PER_SECOND
+            async with asyncio.timeout(seconds), self.connection() as connection:
                 outcome = "unknown"
                 await connection.send_packed_command(packed, check_health=False)
                 for _, answer in batch:

@@ -1,11 +1,14 @@
 from storystate.contracts.jobs import Reply
 from storystate.contracts.messages import AddMessages, DeleteMessage, EditMessage, MessagesAdded
+from storystate.errors import TooLarge
 from storystate.storage.messages import Messages
 from storystate_workers.engine.work import Work, handles
 
 
 @handles(AddMessages)
 async def add(work: Work, request: AddMessages) -> Reply:
+    if len(request.messages) > (limit := work.caller.limits.batch_messages):
+        raise TooLarge(f"A request may add {limit:,} messages (limit batch_messages). Send the rest in another.")
     conversation = await work.conversation()
     await conversation.enter(request.turn, request.parent)
     ids = await Messages(conversation).add(request.messages)
