@@ -13,7 +13,9 @@ from storystate.errors import Unavailable
 from storystate.logs import configure_logging
 from storystate.settings import Settings, StartupError
 from storystate.storage.format import check_format
+from storystate.telemetry.reporting import telemetry
 from storystate_workers import chores, operations
+from storystate_workers.engine.sandboxing import share_slots_with_other_workers
 from storystate_workers.engine.services import Services
 from storystate_workers.engine.work import job_functions
 
@@ -21,7 +23,8 @@ logger = logging.getLogger("storystate_workers")
 
 
 async def run(settings: Settings) -> None:
-    async with Services(settings) as services:
+    async with Services(settings) as services, telemetry(services.database, "worker"):
+        share_slots_with_other_workers(services)
         await _wait_for_redis(services)
         modules_in(operations)
         worker = LaneWorker(services.database, settings, job_functions(services))

@@ -26,6 +26,9 @@ async def guard(request: Any, handler: Any) -> None:
     if request.method == "OPTIONS" or not (roles := handler.opt["roles"]):
         return
     principal = request.scope["auth"] = await request.services.key_ring.identify(request.headers.get("authorization"))
+    # Deleting always works, past any limit.
+    if (tenant := principal.tenant) and request.method != "DELETE":
+        await request.services.rate_limiter.admit(tenant.namespace, tenant.limits.requests_per_second)
     if principal.role not in roles:
         raise Forbidden(f"This needs a key with the role {' or '.join(roles)}, and yours is {principal.role}.")
     if (conversation_id := request.path_params.get("conversation_id")) is not None:

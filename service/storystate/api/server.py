@@ -9,6 +9,7 @@ from contextlib import contextmanager
 import uvicorn
 
 from storystate.api.app import create_app
+from storystate.api.observing import observed
 from storystate.api.services import Services
 from storystate.settings import Settings, StartupError
 
@@ -28,7 +29,7 @@ class ApiServer(uvicorn.Server):
     def __init__(self, settings: Settings) -> None:
         self.services = Services(settings)
         config = uvicorn.Config(
-            create_app(self.services),
+            observed(create_app(self.services)),
             http="httptools",
             ws="none",
             lifespan="on",

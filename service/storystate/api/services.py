@@ -10,7 +10,9 @@ from storystate.errors import Unavailable
 from storystate.settings import Settings
 from storystate.storage.database import Database
 from storystate.storage.format import check_format
+from storystate.storage.rate_limit import RateLimiter
 from storystate.storage.subscriber import Subscriber
+from storystate.telemetry.reporting import telemetry
 
 
 class Services:
@@ -20,6 +22,7 @@ class Services:
         self.subscriber = Subscriber(self.database)
         self.dispatcher = Dispatcher(self.database, settings)
         self.key_ring = KeyRing(self.database, settings.admin_key)
+        self.rate_limiter = RateLimiter(self.database)
         self.stopping = False
         self._endless: set[Callable[[], None]] = set()
         # For features that hold something until the process ends, such as an HTTP client.
@@ -47,9 +50,9 @@ class Services:
         with self.dispatcher.receiving(self.subscriber), self.key_ring.following(self.subscriber):
             listening = asyncio.create_task(self.subscriber.run())
             try:
-                yield
+                async with telemetry(self.database, "api"), self.resources:
+                    yield
             finally:
-                await self.resources.aclose()
                 listening.cancel()
                 await asyncio.wait([listening])
                 await self.database.close()

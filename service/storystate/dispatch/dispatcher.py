@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from hashlib import blake2b
 
 import msgspec
+from opentelemetry.trace import SpanKind
 
 from storystate.contracts.jobs import Caller, Job, Operation, Reply
 from storystate.errors import Unavailable
@@ -15,6 +16,7 @@ from storystate.storage import keys
 from storystate.storage.database import Database
 from storystate.storage.queue import Idempotency, JobQueue, Ticket
 from storystate.storage.subscriber import Subscriber
+from storystate.telemetry import tracing
 
 # How long to trust pub/sub before looking for a stored reply, a passed deadline or a lack of workers.
 CHECK_SECONDS = 0.5
@@ -36,33 +38,43 @@ class Dispatcher:
             yield
 
     async def to_conversation(
-        self, caller: Caller, conversation_id: str, operation: Operation, idempotency_key: str | None = None
+        self,
+        caller: Caller,
+        conversation_id: str,
+        operation: Operation,
+        idempotency_key: str | None = None,
+        *,
+        deletes: bool = False,
     ) -> Reply:
+        """A job that `deletes` is let into a full queue."""
         owner = keys.Namespace(caller.namespace).conversation(conversation_id).root
-        return await self._submit(caller, conversation_id, owner, operation, idempotency_key)
+        return await self._submit(caller, conversation_id, owner, operation, idempotency_key, deletes)
 
-    async def to_character(self, caller: Caller, character_id: str, operation: Operation) -> Reply:
+    async def to_character(
+        self, caller: Caller, character_id: str, operation: Operation, *, deletes: bool = False
+    ) -> Reply:
         owner = keys.Namespace(caller.namespace).character(character_id).root
-        return await self._submit(caller, character_id, owner, operation, None)
+        return await self._submit(caller, character_id, owner, operation, None, deletes)
 
     async def _submit(
-        self, caller: Caller, subject: str, owner: str, operation: Operation, idempotency_key: str | None
+        self, caller: Caller, subject: str, owner: str, operation: Operation, idempotency_key: str | None, deletes: bool
     ) -> Reply:
         function, arguments = type(operation).__name__, msgspec.msgpack.encode(operation)
-        payload = msgspec.msgpack.encode(Job(function, caller, subject, msgspec.Raw(arguments)))
         idempotency = None
         if idempotency_key is not None and not operation.read_only:
             idempotency = Idempotency(
                 idempotency_key, blake2b(function.encode() + arguments, digest_size=16).hexdigest()
             )
-        while True:
-            ticket_id = secrets.token_hex(TICKET_ID_LENGTH // 2)
-            ticket = Ticket(ticket_id, self._channel, owner, not operation.read_only, idempotency)
-            try:
-                if reply := await self._await_reply(ticket, caller, payload):
-                    return _decode_reply(reply)
-            finally:
-                self._waiting.pop(ticket_id, None)
+        with tracing.span("queue", SpanKind.PRODUCER):
+            payload = msgspec.msgpack.encode(Job(function, caller, subject, msgspec.Raw(arguments), tracing.carrier()))
+            while True:
+                ticket_id = secrets.token_hex(TICKET_ID_LENGTH // 2)
+                ticket = Ticket(ticket_id, self._channel, owner, not operation.read_only, idempotency, deletes)
+                try:
+                    if reply := await self._await_reply(ticket, caller, payload):
+                        return _decode_reply(reply)
+                finally:
+                    self._waiting.pop(ticket_id, None)
 
     async def _await_reply(self, ticket: Ticket, caller: Caller, payload: bytes) -> bytes:
         """Empty if the reply was missed and the job had no effect."""

@@ -5,10 +5,12 @@ import logging
 import secrets
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from contextlib import suppress
+from time import perf_counter
 from typing import Any
 
 import msgspec
 from arq.worker import Worker, func
+from opentelemetry.trace import SpanKind, StatusCode
 
 from storystate.contracts.jobs import Job, Reply
 from storystate.errors import Problem, ServerProblem, Unavailable
@@ -17,6 +19,8 @@ from storystate.storage import keys
 from storystate.storage.database import CONNECTION_ERRORS, Database, RedisDown
 from storystate.storage.queue import LATE, Claim, JobQueue
 from storystate.storage.transaction import Transaction, until_fresh
+from storystate.telemetry import tracing
+from storystate.telemetry.timings import JOBS
 
 HEARTBEAT_SECONDS = 1
 RECONNECT_SECONDS = 0.2
@@ -91,39 +95,54 @@ class LaneWorker(Worker):
                 await asyncio.sleep(RECONNECT_SECONDS)
 
     async def _run(self, claim: Claim) -> None:
+        began = perf_counter()
+        job = _readable(claim.payload)
+        operation = job.function if job and job.function in self.functions else "unknown"
         # If Redis is away, the lease runs out and the job runs again, unless its commit got through.
-        with suppress(Unavailable):
-            if failure := await self._failure_of(claim):
-                await self._queue.finish(claim.id, failure)
-                self.jobs_failed += 1
-            else:
-                self.jobs_complete += 1
+        with suppress(Unavailable), tracing.resume(operation, SpanKind.CONSUMER, job.trace if job else {}) as span:
+            reply, committed = await self._outcome_of(claim, job)
+            if not committed:
+                await self._queue.finish(claim.id, reply)
+            if reply.status >= 500:
+                span.set_status(StatusCode.ERROR)
+            JOBS.record(perf_counter() - began, operation, reply.status)
+            logger.debug("%s answered %s", operation, reply.status)
 
-    async def _failure_of(self, claim: Claim) -> Reply | None:
+    async def _outcome_of(self, claim: Claim, job: Job | None) -> tuple[Reply, bool]:
+        """The reply, and whether it has been committed, which a failure has not."""
         if claim.ms_left <= 0:
-            return LATE
-        if claim.attempt > self.max_tries:
-            return Reply.failure(ServerProblem("The work was interrupted again and again. Tell the operator."))
+            return LATE, False
         try:
+            if claim.attempt > self.max_tries:
+                raise ServerProblem("The work was interrupted again and again. Tell the operator.")
+            if job is None or job.function not in self.functions:
+                raise Unavailable("This worker is older than the API. Retry once the upgrade has finished.")
             async with asyncio.timeout(claim.ms_left / 1000):
-                await self._attempt(claim, _decode_job(claim.payload), [claim.root])
+                return await self._attempt(claim, job, [claim.root]), True
         except TimeoutError:
-            return LATE
+            return LATE, False
         except RedisDown:
             raise
         except Problem as problem:
-            return Reply.failure(problem)
+            return Reply.failure(problem), False
         except Exception:
             logger.exception("Job %s failed", claim.id)
-            return Reply.failure(ServerProblem(f"The worker failed. The operator's log has job {claim.id}."))
-        return None
+            return Reply.failure(ServerProblem(f"The worker failed. The operator's log has job {claim.id}.")), False
 
     @until_fresh
-    async def _attempt(self, claim: Claim, job: Job, roots: list[list[bytes] | None]) -> None:
-        if job.function not in self.functions:
-            raise Unavailable("This worker is older than the API. Retry once the upgrade has finished.")
+    async def _attempt(self, claim: Claim, job: Job, roots: list[list[bytes] | None]) -> Reply:
         function: Any = self.functions[job.function].coroutine
         transaction = Transaction()
         # What came with the claim is good for the first attempt only.
-        reply = await function(job, roots.pop() if roots else None, transaction)
-        await self._queue.finish(claim.id, reply, transaction)
+        reply: Reply = await function(job, roots.pop() if roots else None, transaction)
+        with tracing.span("commit", SpanKind.CLIENT):
+            await self._queue.finish(claim.id, reply, transaction)
+        return reply
+
+
+def _readable(payload: bytes) -> Job | None:
+    """None for a job from a later release, such as one with a limit that this one does not know."""
+    try:
+        return _decode_job(payload)
+    except msgspec.DecodeError:
+        return None

@@ -1,7 +1,7 @@
 """The job queue's side in Redis. lua/lanes.lua explains how a job moves through it."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -15,6 +15,7 @@ from storystate.storage.transaction import Transaction
 
 LEASE_MS = 4_000
 WAKE_SECONDS = 0.5
+DELETION_ROOM = 10_000
 # Long enough for a caller who missed the published reply to come and look.
 REPLY_KEEP_MS = 30_000
 IDEMPOTENCY_KEEP_MS = 24 * 3600 * 1000
@@ -24,6 +25,7 @@ _ENQUEUE = Script("lanes", "enqueue")
 _CLAIM = Script("lanes", "root", "claim")
 _FINISH = Script("lanes", "transaction", "finish")
 _CHECK = Script("lanes", "check")
+_WITHDRAW = Script("lanes", "withdraw")
 _HEARTBEAT = Script("lanes", "heartbeat")
 _STATE = Script("lanes", "queue_state")
 
@@ -46,6 +48,7 @@ class Ticket(NamedTuple):
     owner: str
     in_lane: bool
     idempotency: Idempotency | None
+    deletes: bool
 
     @property
     def reply_key(self) -> str:
@@ -77,13 +80,16 @@ class JobQueue:
         self, ticket: Ticket, caller: Caller, payload: bytes, timeout_ms: int, queue_size: int
     ) -> str | bytes:
         """The id of the job to wait for, or the reply that an earlier one left under the same key."""
-        limits = caller.limits
+        limits, tenant_size = caller.limits, caller.limits.queued_jobs
+        if ticket.deletes:
+            # Room that other work cannot fill, so that deleting works and the queue is still bounded.
+            tenant_size, queue_size = tenant_size + DELETION_ROOM, queue_size + DELETION_ROOM
         status, *result = await self._database.run(
             _ENQUEUE,
             _KEYS,
             *(ticket.id, payload, f"{ticket.channel} {ticket.id}"),
             *(ticket.owner, keys.lane(ticket.owner) if ticket.in_lane else ""),
-            *(keys.Namespace(caller.namespace).job_counts, limits.concurrent_jobs, limits.queued_jobs),
+            *(keys.Namespace(caller.namespace).job_counts, limits.concurrent_jobs, tenant_size),
             *(queue_size, timeout_ms),
             *(ticket.reply_key, ticket.idempotency.fingerprint if ticket.idempotency else ""),
         )
@@ -140,6 +146,10 @@ class JobQueue:
             raise transaction.refusal(result)
         if result == b"late":
             await self.finish(job_id, LATE)
+
+    async def withdraw(self, owners: Sequence[str], reply: Reply) -> None:
+        """End the jobs of these conversations or characters, whether waiting or running, with this reply."""
+        await self._database.run(_WITHDRAW, _KEYS, msgspec.msgpack.encode(reply), *owners)
 
     async def heartbeat(self, worker: str, running: Iterable[str]) -> None:
         await self._database.run(_HEARTBEAT, _KEYS, worker, LEASE_MS, *running)

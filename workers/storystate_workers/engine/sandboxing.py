@@ -1,9 +1,31 @@
 """The worker's sandbox pool, and a tenant's limits in it."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Annotated
+from weakref import WeakKeyDictionary
+
+from msgspec import Meta
+
 from storystate.contracts.limits import Limits
+from storystate.settings import FromEnvironment
+from storystate.storage.sandbox_slots import SandboxSlots
 from storystate_workers.engine.services import Services
 from storystate_workers.sandboxes import limits as sandbox_limits
 from storystate_workers.sandboxes.pool import Sandboxes
+
+
+class SandboxSettings(FromEnvironment, frozen=True, kw_only=True):
+    sandbox_slots: Annotated[int, Meta(ge=1)] = 64
+    sandbox_spares: Annotated[int, Meta(ge=0)] = 2
+
+
+_deployed: WeakKeyDictionary[Services, SandboxSettings] = WeakKeyDictionary()
+
+
+def share_slots_with_other_workers(services: Services) -> None:
+    """Without this the pool needs no Redis, which is how `storystate agent` uses it."""
+    _deployed[services] = SandboxSettings.load()
 
 
 async def sandboxes(services: Services) -> Sandboxes:
@@ -19,5 +41,19 @@ def limits_in_sandbox(limits: Limits) -> sandbox_limits.Limits:
     )
 
 
-def _open(services: Services) -> Sandboxes:
-    return Sandboxes(allow_unconfined=services.settings.allow_unconfined)
+@asynccontextmanager
+async def _open(services: Services) -> AsyncIterator[Sandboxes]:
+    settings = _deployed.get(services)
+    if settings is None:
+        async with Sandboxes(allow_unconfined=services.settings.allow_unconfined) as pool:
+            yield pool
+        return
+    slots = SandboxSlots(services.database)
+    pool = Sandboxes(
+        slots=settings.sandbox_slots,
+        spares=settings.sandbox_spares,
+        allow_unconfined=services.settings.allow_unconfined,
+        shared_slot=lambda tenant, limits: slots.hold(tenant, limits.concurrent),
+    )
+    async with slots.running(), pool:
+        yield pool

@@ -1,0 +1,90 @@
+from datetime import datetime
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+Tier = Literal["api", "worker"]
+
+
+class Series(Struct, frozen=True, array_like=True):
+    """One number of one metric, under its name in Prometheus."""
+
+    name: str
+    kind: Literal["counter", "gauge", "histogram"]
+    description: str
+    labels: tuple[tuple[str, str], ...] = ()
+    # Of a histogram: "sum", or the upper bound of the one bucket that is counted.
+    part: str = ""
+
+
+class Process(Struct):
+    tier: Tier
+    host: str
+    pid: int
+    started: datetime
+    peak_memory_bytes: int
+
+
+class Latency(Struct):
+    p50: float
+    p95: float
+    p99: float
+
+
+class TrafficStep(Struct):
+    time: datetime
+    requests: int
+    errors: int
+    throttled: int
+
+
+class Traffic(Struct):
+    """Requests to /v1 in the last `seconds`. Errors are 5xx answers, and throttled ones 429."""
+
+    seconds: int
+    requests: int
+    requests_per_second: float
+    errors: int
+    throttled: int
+    latency_ms: Latency | None
+    history: list[TrafficStep]
+
+
+class Queue(Struct):
+    jobs: int
+    capacity: int
+    oldest_seconds: float
+
+
+class RedisState(Struct):
+    memory_bytes: int
+    max_memory_bytes: int | None
+    durable: Annotated[bool, Meta(description="Whether the append-only file is on.")]
+    replicas: int
+
+
+class TenantUsage(Struct):
+    """`requests` and `throttled` cover the same time as the summary's traffic."""
+
+    id: str
+    characters: int
+    conversations: int
+    stored_bytes: int
+    model_tokens_today: int
+    queued_jobs: int
+    requests: int
+    throttled: int
+    limits: dict[str, float]
+
+
+class Summary(Struct):
+    version: str
+    traffic: Traffic
+    queue: Queue
+    workers: int
+    processes: list[Process]
+    redis: RedisState
+    snapshot_lag_seconds: float | None
+    sandbox_kills: dict[str, int]
+    tenants: list[TenantUsage]
+    next_cursor: str | None

@@ -1,0 +1,1 @@
+"""Traces and metrics. Neither ever holds story text or a key."""

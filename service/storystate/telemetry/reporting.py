@@ -1,0 +1,71 @@
+"""Every process adds its measurements to totals in Redis, so any API replica can speak for the whole deployment."""
+
+import asyncio
+import os
+import resource
+import secrets
+import socket
+import sys
+from collections import defaultdict
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from datetime import UTC, datetime
+
+from storystate.contracts.ops import Process, Series, Tier
+from storystate.errors import Unavailable
+from storystate.storage import metrics
+from storystate.storage.database import Database
+from storystate.telemetry import tracing, traffic
+from storystate.telemetry.instruments import Instruments
+from storystate.telemetry.timings import JOBS, REQUESTS
+
+REPORT_SECONDS = 1
+
+
+@asynccontextmanager
+async def telemetry(database: Database, tier: Tier) -> AsyncIterator[None]:
+    with tracing.exported(f"storystate-{tier}"):
+        reporter, stopping = _Reporter(database, tier), asyncio.Event()
+        reporting = asyncio.create_task(reporter.run(stopping))
+        try:
+            yield
+        finally:
+            stopping.set()
+            await reporting
+
+
+class _Reporter:
+    def __init__(self, database: Database, tier: Tier) -> None:
+        self._database = database
+        self._id = secrets.token_hex(8)
+        self._process = Process(tier, socket.gethostname(), os.getpid(), datetime.now(UTC), 0)
+        self._instruments = Instruments()
+        self._growth: defaultdict[Series, float] = defaultdict(float)
+        self._gauges: dict[Series, float] = {}
+
+    async def run(self, stopping: asyncio.Event) -> None:
+        while not stopping.is_set():
+            await self._report(alive=True)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(stopping.wait(), REPORT_SECONDS)
+        await self._report(alive=False)
+
+    async def _report(self, alive: bool) -> None:
+        for series, value in (*REQUESTS.take(), *JOBS.take(), *self._instruments.take()):
+            if series.kind == "gauge":
+                self._gauges[series] = value
+            else:
+                self._growth[series] += value
+        self._process.peak_memory_bytes = _peak_memory_bytes()
+        presence = metrics.Presence(self._process, list(self._gauges.items())) if alive else None
+        try:
+            await metrics.report(self._database, self._id, presence, self._growth, traffic.unreported.take())
+        except Unavailable as failure:
+            # What an outage did to requests is worth keeping, but not at the risk of counting it twice.
+            if failure.outcome == "not_applied":
+                return
+        self._growth.clear()
+
+
+def _peak_memory_bytes() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

@@ -1,0 +1,85 @@
+from collections import Counter
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from storystate.telemetry.traffic import summarize
+from tests.harness.clients import MEMORY, Api, ok, problem, unique
+from tests.harness.processes import wait_until
+
+
+def samples(url, key):
+    answer = Api(url, key, "").get("/metrics")
+    assert (answer.status_code, answer.headers["content-type"][:10]) == (200, "text/plain")
+    return [sample for family in text_string_to_metric_families(answer.text) for sample in family.samples]
+
+
+def total(client, name, **labels):
+    found = samples(client.url, client.key)
+    return sum(each.value for each in found if each.name == name and labels.items() <= each.labels.items())
+
+
+def test_only_an_operator_or_a_monitor_may_look(operator, author):
+    monitor = ok(operator.post("/keys", {"role": "monitor"}))["key"]
+    for path in ("/metrics", "/v1/ops/summary"):
+        problem(Api(operator.url, None, "").get(path), 401)
+        problem(Api(operator.url, author.key, "").get(path), 403)
+        assert Api(operator.url, monitor, "").get(path).status_code == 200
+
+
+def test_any_replica_reports_the_requests_and_jobs_of_all(replicas, operator, author):
+    chat, route = author.chat(MEMORY), "/v1/conversations/{conversation_id}/stores/{agent_id}/default"
+    for url in replicas.urls * 3:
+        ok(chat.via(url).post(f"/stores/{MEMORY}/default"))
+    for client in (Api(url, operator.key) for url in replicas.urls):
+        wait_until(lambda client=client: total(client, "storystate_http_requests_total", route=route) == 6)
+        wait_until(lambda client=client: total(client, "storystate_jobs_total", operation="SaveDefault") == 6)
+        assert total(client, "storystate_http_request_duration_seconds_bucket", route=route, le="+Inf") == 6
+        assert total(client, "storystate_http_request_duration_seconds_sum", route=route) > 0
+        assert total(client, "storystate_workers") == 2
+
+
+def test_clients_cannot_make_up_labels(operator, author):
+    invented = unique("invented")
+    author.get(f"/{invented}")
+    author.get(f"/conversations/{invented}")
+    author.request("PROPFIND", "/characters")
+    wait_until(lambda: total(operator, "storystate_http_requests_total", method="OTHER", route="unmatched"))
+    labels = {value for sample in samples(operator.url, operator.key) for value in sample.labels.values()}
+    assert not any(word in label for label in labels for word in (invented, author.tenant, "PROPFIND"))
+
+
+def test_what_happens_in_workers_reaches_metrics_and_the_summary(operator, author, oracle, provider):
+    chat = author.conversation(oracle)
+    provider.script("Yes.")
+    chat.call("ask")
+    ok(operator.patch(f"/tenants/{author.tenant}", {"limits": {"cpu_seconds": 0.05, "requests_per_second": 2}}))
+    assert "CPU" in chat.refusal("spin")
+    wait_until(lambda: author.get("/characters").status_code == 429)
+
+    def usage():
+        return next(each for each in operator.all("/ops/summary", "tenants", limit=5) if each["id"] == author.tenant)
+
+    wait_until(lambda: total(operator, "storystate_sandbox_kills_total", reason="cpu") and usage()["throttled"])
+    wait_until(lambda: total(operator, "storystate_model_tokens_total", kind="prompt") >= 100)
+    expected = {"characters": 1, "conversations": 1, "model_tokens_today": 110, "queued_jobs": 0, "throttled": 1}
+    assert expected.items() <= usage().items()
+    assert usage()["stored_bytes"] > 0
+    summary = ok(operator.get("/ops/summary"))
+    assert summary["sandbox_kills"]["cpu"] >= 1
+    assert [process["tier"] for process in summary["processes"]] == ["api", "api", "worker", "worker"]
+    assert summary["traffic"]["requests"] >= usage()["requests"] >= 5
+    assert summary["redis"]["durable"] is True
+
+
+@pytest.mark.parametrize(
+    ("counts", "expected"),
+    [
+        ({"0.001": 100}, (0.5, 0.95, 0.99)),
+        ({"0.01": 90, "1.0": 10}, (7.78, 750, 950)),
+        ({"+Inf": 1}, (60_000, 60_000, 60_000)),
+    ],
+)
+def test_latency_is_interpolated_within_a_bucket(counts, expected):
+    latency = summarize({0: Counter(counts), 10: Counter()}).latency_ms
+    assert (latency.p50, latency.p95, latency.p99) == expected

@@ -1,0 +1,77 @@
+import asyncio
+import time
+from itertools import cycle, islice
+
+import pytest
+
+from storystate.errors import Throttled
+from storystate.storage.database import Database
+from storystate.storage.rate_limit import RateLimiter
+from tests.harness.clients import MEMORY, Api, ok, problem, unique
+from tests.harness.processes import wait_until
+
+
+def test_replicas_share_one_rate_and_say_when_to_retry(replicas, operator):
+    author, neighbour = operator.tenant(requests_per_second=3), operator.tenant()
+    clients = [Api(url, author.key) for url in replicas.urls]
+    began = time.monotonic()
+    answers = [client.get("/characters") for client in islice(cycle(clients), 40)]
+    seconds = time.monotonic() - began
+    assert [answer.status_code for answer in answers[:3]] == [200] * 3
+    assert sum(answer.is_success for answer in answers) <= 3 + 3 * seconds
+    refused = next(answer for answer in answers if not answer.is_success)
+    assert "requests_per_second" in problem(refused, 429)
+    assert refused.headers["retry-after"] == "1"
+    ok(neighbour.get("/characters"))
+    wait_until(lambda: author.get("/characters").is_success, "the bucket to refill")
+
+
+def test_deleting_works_past_the_rate(operator, author):
+    chats = [author.chat(MEMORY) for _ in range(3)]
+    ok(operator.patch(f"/tenants/{author.tenant}", {"limits": {"requests_per_second": 1}}))
+    wait_until(lambda: author.get("/characters").status_code == 429, "the limit")
+    for chat in chats:
+        ok(chat.delete())
+        ok(author.delete(f"/characters/{chat.character}"))
+
+
+class CountingDatabase(Database):
+    scripts_run = 0
+
+    def run(self, *arguments):
+        self.scripts_run += 1
+        return super().run(*arguments)
+
+
+async def admitted(limiter, tenant, rate):
+    try:
+        await limiter.admit(tenant, rate)
+    except Throttled:
+        return False
+    return True
+
+
+@pytest.mark.parametrize("rate", [1, 7, 99, 100, 500])
+def test_a_burst_through_three_replicas_gets_one_seconds_worth(replicas, rate):
+    async def burst():
+        database, tenant = Database(replicas.redis_url), unique("tenant")
+        limiters = islice(cycle([RateLimiter(database) for _ in range(3)]), 3 * rate + 3)
+        results = await asyncio.gather(*(admitted(limiter, tenant, rate) for limiter in limiters))
+        await database.close()
+        return sum(results)
+
+    began = time.monotonic()
+    count = asyncio.run(burst())
+    assert rate <= count <= rate * (1 + time.monotonic() - began)
+
+
+def test_most_requests_do_not_ask_redis(replicas):
+    async def one_by_one():
+        database, tenant = CountingDatabase(replicas.redis_url), unique("tenant")
+        limiter = RateLimiter(database)
+        for _ in range(1000):
+            await limiter.admit(tenant, 2000)
+        await database.close()
+        return database.scripts_run
+
+    assert asyncio.run(one_by_one()) <= 15
