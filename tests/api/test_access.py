@@ -128,7 +128,9 @@ def test_a_revoked_key_stops_working_and_no_secret_is_stored(author, deployment)
     player = Api(author.url, issued["key"])
     assert ok(player.get("/whoami")) == {"role": "player", "tenant": author.tenant, "user": "ann", "conversation": None}
     assert issued["id"] in [key["id"] for key in author.all("/keys", "keys")]
-    stored = b"".join(deployment.redis.hget(name, "record") or b"" for name in deployment.redis.scan_iter("ss:key:*", _type="hash"))
+    stored = b"".join(
+        deployment.redis.hget(name, "record") or b"" for name in deployment.redis.scan_iter("ss:key:*", _type="hash")
+    )
     assert issued["id"].encode() in stored
     assert issued["key"].encode() not in stored
     ok(author.delete(f"/keys/{issued['id']}"))

@@ -58,6 +58,13 @@ def test_javascript_draws_secure_random_values(author):
     assert len({*first, *second}) == 4
 
 
+def test_an_error_outside_any_promise_still_has_its_line(author):
+    code = "export async function onToolCall() {\n queueMicrotask(() => { throw new Error('late') }); await 1 }"
+    chat = chat_with(author, "javascript", code)
+    chat.refusal("go")
+    assert ok(chat.get("/log"))["entries"][0]["result"] == "agents/a.js:8: Error: late"
+
+
 def test_a_promise_that_never_settles_is_an_error_at_once(author):
     chat = chat_with(author, "javascript", "export const onToolCall = () => new Promise(() => {})")
     assert "can never happen" in chat.refusal("go")

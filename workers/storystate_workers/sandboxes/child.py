@@ -3,7 +3,6 @@
 import os
 import select
 import time
-import traceback
 from typing import NoReturn, Protocol
 
 import msgspec
@@ -85,6 +84,6 @@ def serve(engine: Engine, descriptor: int, *, parent: int, confined: bool) -> No
     except MemoryError:
         os._exit(wire.OUT_OF_MEMORY_EXIT)
     except Exception as error:
-        host.send(wire.EngineFailure("".join(traceback.format_exception_only(error))))
+        host.send(wire.EngineFailure(type(error).__name__, str(error)))
     finally:
         os._exit(1)

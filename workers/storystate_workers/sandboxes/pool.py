@@ -201,7 +201,9 @@ async def _converse(child: Child, limits: Limits, host: HostHandler) -> msgspec.
         if isinstance(message, wire.Answer):
             return message.value
         if isinstance(message, wire.EngineFailure):
-            logger.warning("A sandbox's engine failed: %r", message.detail[:500])
+            logger.warning("A sandbox's engine failed with %r", message.kind[:100])
+            # The detail can quote a tenant's data.
+            logger.debug("%r", message.detail[:2000])
             raise _Stop("crash")
         if calls_made == limits.host_calls:
             break

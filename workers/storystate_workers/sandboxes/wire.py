@@ -46,6 +46,7 @@ class Answer(msgspec.Struct, tag=True, array_like=True):
 
 
 class EngineFailure(msgspec.Struct, tag=True, array_like=True):
+    kind: str
     detail: str
 
 

@@ -53,19 +53,23 @@ class JavaScriptEngine(HookEngine):
         self._bridge = bridge
         locate = partial(_locate, [invocation.script, *invocation.libraries])
         try:
-            rehearsal = self._load(invocation)
+            answer = self._run(invocation)
         except _quickjs.JSException as error:
             message, _, stack = str(error).partition("\n    at ")
             return Outcome(fault=locate(GuestFault(message.strip(), stack=stack)))
+        return read_outcome(answer.encode(), locate)
+
+    def _run(self, invocation: Invocation) -> str:
+        rehearsal = self._load(invocation)
         ordinary_numbers = not _UNUSUAL_NUMBER.search(invocation.store)
         request = guest_request(invocation).decode()
         self._guest("start", request, invocation.store.decode(), ordinary_numbers, rehearsal)
-        answer = None
+        answer: str | None = None
         while answer is None:
             while self._context.execute_pending_job():
                 pass
             answer = self._guest("settle")
-        return read_outcome(answer.encode(), locate)
+        return answer
 
     def _load(self, invocation: Invocation) -> Any:
         if invocation.script == self.rehearsal.script:

@@ -14,7 +14,7 @@
   }
   const printed = (values) => values.map(show).join(" ").toWellFormed();
   const log = (...values) => void callHost("log", printed(values));
-  globalThis.console = { log, debug: log, info: log, warn: log, error: log };
+  globalThis.console = { log, debug: log, dir: log, error: log, info: log, table: log, trace: log, warn: log };
 
   function clone(value, copies) {
     if (typeof value === "function") throw new DOMException("a function cannot be cloned", "DataCloneError");

@@ -58,7 +58,11 @@ def _invoke(request: dict[str, Any], store_json: str) -> str:
 
     store = exact_json.decode(store_json)
     hook = getattr(module, request["hook"])
-    value = hook(*request["arguments"], store, bridge.studio, Context(request["context"]))
+    arguments = [*request["arguments"], store, bridge.studio, Context(request["context"])]
+    # As in the other languages, a hook may leave out the last parameters.
+    if inspect.isfunction(hook) and not hook.__code__.co_flags & inspect.CO_VARARGS:
+        del arguments[hook.__code__.co_argcount :]
+    value = hook(*arguments)
     if inspect.isawaitable(value):
         value = bridge.EventLoop().run_until_complete(value)
     if bridge.unawaited:

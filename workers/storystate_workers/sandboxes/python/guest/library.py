@@ -16,6 +16,8 @@ MODULES = """
     ipaddress itertools json keyword locale logging math numbers operator os pathlib pickle pprint queue
     random re reprlib secrets shlex statistics string struct textwrap time tomllib traceback types typing
     unicodedata urllib.parse uuid warnings weakref xml.etree.ElementTree zlib zoneinfo
+    argparse configparser email.message email.parser email.policy email.utils getopt gettext gzip mimetypes
+    plistlib quopri sched timeit
     _pylong _strptime annotationlib string.templatelib xml.parsers.expat
     encodings.ascii encodings.cp437 encodings.cp1252 encodings.idna encodings.latin_1 encodings.punycode
     encodings.raw_unicode_escape encodings.rot_13 encodings.unicode_escape encodings.utf_8_sig
