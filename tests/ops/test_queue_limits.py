@@ -59,6 +59,17 @@ def test_a_full_queue_sheds_load_and_recovers(operator, author, oracle, asking):
     assert neighbour.memories() == {}
 
 
+def test_deleting_works_when_both_queues_are_full(operator, author, oracle, asking):
+    chat, other = author.conversation(oracle), author.chat(MEMORY, files={"notes.txt": "x"})
+    other.at("t1").say("Hello.")
+    limit(operator, author, queued_jobs=8)
+    with asking(*[chat] * 8):
+        problem(other.post("/preload"), 429)
+        ok(other.delete("/turns/t1"))
+        ok(author.delete(f"/characters/{other.character}/files/notes.txt"))
+        ok(other.delete())
+
+
 def test_a_tenant_at_its_concurrent_jobs_leaves_the_other_worker_free(operator, author, oracle, provider, asking):
     chats, neighbour = [author.conversation(oracle) for _ in range(3)], operator.tenant().chat(MEMORY)
     limit(operator, author, concurrent_jobs=1)

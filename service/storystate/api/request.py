@@ -61,10 +61,12 @@ class Call(Request[None, Principal, State]):
         key = self.headers.get("idempotency-key")
         if key is not None and not 0 < len(key) <= MAX_IDEMPOTENCY_KEY_LENGTH:
             raise Invalid(f"An Idempotency-Key has 1 to {MAX_IDEMPOTENCY_KEY_LENGTH} characters.")
-        return relay(await self.services.dispatcher.to_conversation(self.caller, conversation_id, operation, key))
+        dispatcher, deletes = self.services.dispatcher, self.method == "DELETE"
+        return relay(await dispatcher.to_conversation(self.caller, conversation_id, operation, key, deletes=deletes))
 
     async def submit_to_character(self, character_id: str, operation: Operation) -> Response[Any]:
-        return relay(await self.services.dispatcher.to_character(self.caller, character_id, operation))
+        dispatcher, deletes = self.services.dispatcher, self.method == "DELETE"
+        return relay(await dispatcher.to_character(self.caller, character_id, operation, deletes=deletes))
 
     async def conversation(self, conversation_id: str) -> Conversation:
         """For reading. Only workers write to conversations."""
