@@ -106,8 +106,8 @@ class Scene:
 
     @contextmanager
     def savepoint(self) -> Iterator[None]:
-        """Take back the writes and toasts made inside if an exception leaves."""
-        toasts = len(self.toasts)
+        """Take back the writes, toasts and move of the head made inside if an exception leaves."""
+        toasts, head = len(self.toasts), self.conversation.record.head
         with ExitStack() as savepoints:
             for cells in self._all_cells:
                 savepoints.enter_context(cells.savepoint())
@@ -115,6 +115,7 @@ class Scene:
                 yield
             except BaseException:
                 del self.toasts[toasts:]
+                self.conversation.record.head = head
                 raise
 
     def log(
