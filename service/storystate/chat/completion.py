@@ -117,12 +117,11 @@ def text_in(message: Json) -> str:
 
 
 def name_of(call: Json) -> str:
-    """The name in a tool call, or in a tool's definition."""
     return str((call.get("function") or {}).get("name") or "")
 
 
 def arguments_of(call: Json) -> str:
-    arguments = call["function"]["arguments"]
+    arguments = (call.get("function") or {}).get("arguments", "")
     return arguments if isinstance(arguments, str) else exact_json.encode(arguments).decode()
 
 

@@ -16,6 +16,8 @@ class ModelSettings(FromEnvironment, frozen=True, kw_only=True):
     chat_rounds: Annotated[int, Meta(ge=1)] = 8
     # How long one reply may take, with all of its rounds.
     chat_timeout: Annotated[float, Meta(gt=0)] = 900
+    # For chat templates that refuse a system message anywhere but at the beginning.
+    chat_one_system_message: bool = False
 
     @property
     def provider(self) -> Provider | None:

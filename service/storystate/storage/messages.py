@@ -1,5 +1,6 @@
 """Messages. Which ones a branch has is state; their texts are records, so an edit holds on every branch."""
 
+import asyncio
 import secrets
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
@@ -7,12 +8,15 @@ from datetime import UTC, datetime
 import msgspec
 from msgspec import Struct
 
+from storystate.contracts.chat import Said
 from storystate.contracts.messages import Message, NewMessage, text_of
 from storystate.errors import Conflict, NotFound
 from storystate.storage.conversation import Conversation
 from storystate.storage.journal import Step
+from storystate.storage.keys import digest
+from storystate.storage.trails import TRAIL_LENGTH, Trail, before_replies, mark_of
 
-# In the state: the ids on the branch, in order.
+# In the state: the ids on the branch, in order, each with its `Placing`.
 BRANCH = "/messages"
 # In the records: the texts by id. An edit moves one to the end, so an index can catch up from a position.
 TEXTS = "messages"
@@ -25,11 +29,19 @@ class StoredMessage(Struct, array_like=True):
     uses: int
 
 
+class Placing(Struct, array_like=True):
+    # The turn that put the message on this branch.
+    turn: str
+    mark: str | None
+
+
 decode_message = msgspec.json.Decoder(StoredMessage).decode
+_decode_placing = msgspec.json.Decoder(Placing).decode
 
 
 def added_by(steps: Iterable[Step]) -> list[str]:
-    return [message_id for step in steps for message_id in step.commit.replaced.get(BRANCH, ())]
+    placed = (entry for step in steps for entry in step.commit.replaced.get(BRANCH, {}).items())
+    return [message_id for message_id, (before, _) in placed if before is None]
 
 
 class Messages:
@@ -39,23 +51,64 @@ class Messages:
 
     async def add(self, messages: Sequence[NewMessage]) -> list[str]:
         """A message whose id is on the branch already is not added again."""
-        state = self._conversation.state
         ids = [message.id or secrets.token_hex(8) for message in messages]
-        await state.fetch(BRANCH, ids)
-        await self._records.fetch(TEXTS, ids)
+        await self._fetch(ids)
+        added = False
         for message_id, new in zip(ids, messages, strict=True):
-            stored = await self._find(message_id) or StoredMessage(self._stamped(message_id, new), 0)
-            if await state.get(BRANCH, message_id) is not None:
+            if await self._conversation.state.get(BRANCH, message_id) is not None:
                 continue
-            if stored.message and (stored.message.role, stored.message.content) != (new.role, new.content):
+            known = (stored := await self._find(message_id)) and stored.message
+            if known and (known.role, known.content) != (new.role, new.content):
                 raise Conflict(
                     f"Another branch has a different message with the id {message_id!r}. "
                     "Give each swipe's message its own id, or PATCH the message to edit it everywhere."
                 )
-            stored.uses += 1
-            await state.put(BRANCH, message_id, b"1")
-            await self._records.put(TEXTS, message_id, msgspec.json.encode(stored))
+            await self._place(message_id, new, mark_of(new.role, text_of(new.content)))
+            added = True
+        if added:
+            await self._note_trail()
         return ids
+
+    async def add_exchange(self, superseded: Sequence[str], heard: Sequence[Said], reply: Said) -> None:
+        """Record a chat request's new messages and their reply, in place of those that the client has edited."""
+        state = self._conversation.state
+        for message_id in superseded:
+            await state.delete(BRANCH, message_id)
+        # An id follows from the place and the text, so the swipes of a reply share the messages that they answer.
+        ids = [row.key for row in await state.scan(BRANCH, 1, reverse=True)] or [""]
+        for said in heard:
+            ids.append(digest(ids[-1], said.mark)[:16])
+        ids = [*ids[1:], secrets.token_hex(8)]
+        await self._fetch(ids)
+        for message_id, said in zip(ids, [*heard, reply], strict=True):
+            # A reply without text, such as a bare tool call, only holds its place for the histories to come.
+            new = NewMessage(said.role, said.text, name=said.name) if said.text.strip() else None
+            await self._place(message_id, new, said.mark)
+        await self._note_trail()
+
+    async def trail(self) -> Trail:
+        conversation = self._conversation
+        rows = (await conversation.state.scan(BRANCH, TRAIL_LENGTH, reverse=True))[::-1]
+        placings = {row.key: _decode_placing(row.value) for row in rows}
+        marks = {message_id: placing.mark for message_id, placing in placings.items() if placing.mark}
+        return Trail(
+            marks=list(marks.values()),
+            depth=await conversation.state.count(BRANCH) - (len(rows) - len(marks)),
+            own=sum(placings[message_id].turn == conversation.turn_id for message_id in marks),
+            last=rows[-1].key if rows else "",
+            replies=list(marks)[len(before_replies(list(marks.values()))) :],
+        )
+
+    async def placed_by(self, message_ids: Sequence[str]) -> list[str | None]:
+        """The turn that put each message on this branch, or None where it is not on it."""
+        found = await self._conversation.state.get_many(BRANCH, message_ids)
+        return [None if stored is None else _decode_placing(stored).turn for stored in found]
+
+    async def turn_after(self, message_id: str) -> str | None:
+        """The turn that added the next message, after one that is on this branch."""
+        row = await self._conversation.state.row(BRANCH, message_id)
+        following = await self._conversation.state.scan(BRANCH, 1, after=row.position) if row else []
+        return _decode_placing(following[0].value).turn if following else None
 
     async def get_many(self, ids: Sequence[str]) -> list[Message]:
         """Leaves out those that were deleted."""
@@ -86,6 +139,22 @@ class Messages:
                 await self._records.put(TEXTS, message_id, msgspec.json.encode(stored))
             else:
                 await self._records.delete(TEXTS, message_id)
+
+    async def _fetch(self, ids: Sequence[str]) -> None:
+        await asyncio.gather(self._conversation.state.fetch(BRANCH, ids), self._records.fetch(TEXTS, ids))
+
+    async def _place(self, message_id: str, new: NewMessage | None, mark: str | None) -> None:
+        conversation = self._conversation
+        await conversation.state.put(BRANCH, message_id, msgspec.json.encode(Placing(conversation.turn_id, mark)))
+        if new is not None:
+            stored = await self._find(message_id) or StoredMessage(self._stamped(message_id, new), 0)
+            stored.uses += 1
+            await self._records.put(TEXTS, message_id, msgspec.json.encode(stored))
+
+    async def _note_trail(self) -> None:
+        conversation = self._conversation
+        conversation.turn.trail = await self.trail()
+        await conversation.turns.put(conversation.turn_id, conversation.turn)
 
     def _stamped(self, message_id: str, new: NewMessage) -> Message:
         time = new.time or datetime.now(UTC).replace(microsecond=0)

@@ -1,6 +1,8 @@
 """The tree of turns. A turn points to its latest commit, as a branch does in git."""
 
+import asyncio
 import time
+from collections.abc import Iterable
 from datetime import UTC, datetime
 
 import msgspec
@@ -9,8 +11,19 @@ from msgspec import Struct
 from storystate.contracts.conversations import TurnStatus, TurnView
 from storystate.errors import NotFound
 from storystate.storage.cells import Cells, Row
+from storystate.storage.trails import Trail
 
 TURNS = "turns"
+# Each key of the index is a collection of turn ids.
+INDEX = "turns:"
+PENDING = "pending"
+
+
+class Lease(Struct, array_like=True):
+    """Which attempt at a reply may write to a pending turn, and until when."""
+
+    attempt: str
+    expires: float
 
 
 class Turn(Struct, array_like=True, omit_defaults=True):
@@ -20,6 +33,14 @@ class Turn(Struct, array_like=True, omit_defaults=True):
     commit: int
     created: int = msgspec.field(default_factory=lambda: int(time.time()))
     status: TurnStatus = "complete"
+    # None if the turn added no message.
+    trail: Trail | None = None
+    lease: Lease | None = None
+
+    def index_keys(self) -> set[str]:
+        if self.status == "pending":
+            return {PENDING}
+        return self.trail.index_keys() if self.trail else set()
 
 
 _decode = msgspec.json.Decoder(Turn).decode
@@ -42,10 +63,19 @@ class Turns:
         raise NotFound(f"The conversation has no turn {turn_id!r}. GET its /turns for those that it has.")
 
     async def put(self, turn_id: str, turn: Turn) -> None:
+        await self._reindex(turn_id, turn.index_keys())
         await self._records.put(TURNS, turn_id, msgspec.json.encode(turn))
 
     async def delete(self, turn_id: str) -> None:
+        await self._reindex(turn_id, set())
         await self._records.delete(TURNS, turn_id)
+
+    async def indexed(self, keys: Iterable[str], limit: int | None = None) -> dict[str, Turn]:
+        """The newest turns under each key, together and oldest first."""
+        scans = await asyncio.gather(*(self._records.scan(INDEX + key, limit, reverse=True) for key in keys))
+        rows = sorted((row for scan in scans for row in scan), key=lambda row: row.position)
+        await self.fetch(*{row.key for row in rows})
+        return {row.key: await self.get(row.key) for row in rows}
 
     async def all(self) -> dict[str, Turn]:
         return {row.key: _decode(row.value) for row in await self._records.scan(TURNS)}
@@ -58,6 +88,17 @@ class Turns:
     async def page(self, after: int | None, limit: int) -> tuple[list[TurnView], int | None]:
         rows, end = await self._records.page(TURNS, after, limit)
         return [view for view in map(_view, rows) if view.status != "pending"], end
+
+    async def _reindex(self, turn_id: str, keys: set[str]) -> None:
+        known = await self.find(turn_id)
+        before = known.index_keys() if known else set()
+        if keys == before:
+            return
+        await asyncio.gather(*(self._records.fetch(INDEX + key, (turn_id,)) for key in keys ^ before))
+        for key in keys - before:
+            await self._records.put(INDEX + key, turn_id, b"1")
+        for key in before - keys:
+            await self._records.delete(INDEX + key, turn_id)
 
 
 def _view(row: Row) -> TurnView:

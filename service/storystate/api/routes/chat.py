@@ -1,0 +1,187 @@
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated, Any
+from urllib.parse import quote, unquote_to_bytes
+
+import msgspec
+from litestar import Controller, MediaType, Response, get, post
+from litestar.openapi import ResponseSpec
+from litestar.openapi.spec import OpenAPIMediaType, OpenAPIType, Operation, Schema
+from litestar.params import FromPath, HeaderParameter, JSONBody
+
+from storystate.api.answers import event_stream
+from storystate.api.chat_errors import chat_error, chat_error_response
+from storystate.api.guard import PLAYER
+from storystate.api.parameters import CONVERSATION
+from storystate.api.problems import as_problem
+from storystate.api.request import LARGE_BODY, MAX_IDEMPOTENCY_KEY_LENGTH, Call
+from storystate.chat.attempt import Ask, Attempt
+from storystate.chat.attempts import Attempts
+from storystate.chat.completion import Json
+from storystate.chat.failures import ModelProblem
+from storystate.chat.models import TenantModels
+from storystate.contracts.chat import ChatAnswer, ChatErrorAnswer, ChatRequest, ModelList, Place
+from storystate.contracts.names import check_id
+from storystate.errors import Invalid
+
+KEEP_ALIVE_SECONDS = 15
+KEEP_ALIVE = b": waiting\n\n"
+
+TurnHeader = Annotated[
+    str | None, HeaderParameter(name="StoryState-Turn", description="The reply's turn, percent-encoded.")
+]
+ParentHeader = Annotated[
+    str | None, HeaderParameter(name="StoryState-Parent", description="Where it begins. Default: inferred.")
+]
+ActivityHeader = Annotated[
+    bool, HeaderParameter(name="StoryState-Activity", description="Also report the agents' calls and their results.")
+]
+
+_ERRORS = {500: ResponseSpec(ChatErrorAnswer, description="What went wrong, and the fix.", generate_examples=False)}
+
+
+@dataclass
+class _OpenAiOperation(Operation):
+    """Says what a handler's signature cannot: every error has OpenAI's shape, and an answer may be a stream."""
+
+    def __post_init__(self) -> None:
+        responses: Any = self.responses
+        responses["default"] = responses.pop("500")
+        if self.request_body is not None:
+            responses["200"].content["text/event-stream"] = OpenAPIMediaType(Schema(type=OpenAPIType.STRING))
+
+
+class Chat(Controller):
+    path = CONVERSATION
+    tags = ["Chat"]
+    exception_handlers = {Exception: chat_error_response}
+
+    @get("/models", opt=PLAYER, responses=_ERRORS, operation_class=_OpenAiOperation)
+    async def list_models(self, request: Call, conversation_id: FromPath[str]) -> ModelList:
+        """The models that the operator allows the tenant, or else those of the provider."""
+        await request.conversation(conversation_id)
+        assert request.auth.tenant is not None
+        return ModelList("list", await TenantModels((await _attempts(request)).models, request.auth.tenant).available())
+
+    @post(
+        "/chat/completions",
+        opt=PLAYER | LARGE_BODY,
+        status_code=200,
+        responses=_ERRORS,
+        operation_class=_OpenAiOperation,
+    )
+    async def complete_chat(
+        self,
+        request: Call,
+        conversation_id: FromPath[str],
+        data: JSONBody[ChatRequest],
+        turn: TurnHeader = None,
+        parent: ParentHeader = None,
+        activity: ActivityHeader = False,
+    ) -> Response[ChatAnswer]:
+        """OpenAI's chat completion, with the character's context added and its agents' tools run."""
+        assert request.auth.tenant is not None
+        ask = Ask(
+            tenant=request.auth.tenant,
+            caller=request.caller,
+            conversation=conversation_id,
+            request=data,
+            body=await request.body(),
+            turn=_turn_id(turn),
+            parent=_turn_id(parent),
+            idempotency_key=_idempotency_key(request),
+            show_activity=activity,
+        )
+        attempts = await _attempts(request)
+        try:
+            attempt = Attempt(ask, attempts.models, request.services.dispatcher)
+        except ModelProblem:
+            # A wrong conversation is the first thing to fix.
+            await request.conversation(conversation_id)
+            raise
+        # Whoever waits for a whole answer under an Idempotency-Key will come back for it.
+        goes_on_alone = ask.idempotency_key is not None and ask.records and not data.stream
+        running = attempts.start(attempt, None if goes_on_alone else partial(_disconnection, request))
+        return await (_streamed if data.stream else _whole)(request, attempt, running)
+
+
+async def _attempts(request: Call) -> Attempts:
+    state = request.app.state
+    if "attempts" not in state:
+        state.attempts = await request.services.resources.enter_async_context(Attempts.open(request.database))
+    attempts: Attempts = state.attempts
+    return attempts
+
+
+def _turn_id(header: str | None) -> str | None:
+    if not header:
+        return None
+    try:
+        return check_id("turn", unquote_to_bytes(header.encode("latin-1")).decode())
+    except UnicodeError:
+        raise Invalid("A turn's id in a header must be UTF-8, percent-encoded.") from None
+
+
+def _idempotency_key(request: Call) -> str | None:
+    key = request.headers.get("idempotency-key")
+    if key is not None and not 0 < len(key) <= MAX_IDEMPOTENCY_KEY_LENGTH:
+        raise Invalid(f"An Idempotency-Key has 1 to {MAX_IDEMPOTENCY_KEY_LENGTH} characters.")
+    return key
+
+
+async def _disconnection(request: Call) -> None:
+    while (await request.receive())["type"] != "http.disconnect":
+        pass
+
+
+async def _whole(_: Call, attempt: Attempt, running: asyncio.Task[Json]) -> Response[Any]:
+    answer = msgspec.json.encode(await asyncio.shield(running))
+    return Response(answer, media_type=MediaType.JSON, headers=_headers(attempt.place))
+
+
+async def _streamed(request: Call, attempt: Attempt, running: asyncio.Task[Json]) -> Response[Any]:
+    """The headers wait for the first chunk, so that a failure before it has a status of its own."""
+    frame = await _next_frame(attempt)
+    while frame == KEEP_ALIVE and attempt.place is None:
+        frame = await _next_frame(attempt)
+    if frame is None:
+        await running
+    return event_stream(_frames(request, attempt, running, frame), _headers(attempt.place))
+
+
+async def _frames(
+    request: Call, attempt: Attempt, running: asyncio.Task[Json], frame: bytes | None
+) -> AsyncIterator[bytes]:
+    while frame is not None:
+        yield frame
+        frame = await _next_frame(attempt)
+    try:
+        running.result()
+    except Exception as error:
+        yield _frame(chat_error(as_problem(request, error)))
+    else:
+        yield b"data: [DONE]\n\n"
+
+
+async def _next_frame(attempt: Attempt) -> bytes | None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(KEEP_ALIVE_SECONDS):
+            chunk = await attempt.chunks.get()
+        return None if chunk is None else _frame(chunk)
+    return KEEP_ALIVE
+
+
+def _frame(value: Any) -> bytes:
+    return b"data: %b\n\n" % msgspec.json.encode(value)
+
+
+def _headers(place: Place | None) -> dict[str, str]:
+    assert place is not None
+    headers = {"StoryState-Turn": quote(place.turn), "StoryState-Parent-Source": place.source}
+    return headers if place.parent is None else headers | {"StoryState-Parent": quote(place.parent)}
+
+
+ROUTES = [Chat]

@@ -1,0 +1,232 @@
+"""One attempt at a reply: begin a draft, loop over the model and its tools, then complete the draft or discard it."""
+
+import asyncio
+import secrets
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from hashlib import blake2b
+
+import msgspec
+from msgspec import Raw, Struct
+
+from storystate.chat.completion import Json, arguments_of, name_of
+from storystate.chat.failures import ModelProblem
+from storystate.chat.history import History, reply_said
+from storystate.chat.models import Models, TenantModels
+from storystate.chat.prompt import Prompt
+from storystate.chat.transcript import Transcript, closing_chunks, opening_chunks
+from storystate.contracts.calls import FunctionCall, ToolCall
+from storystate.contracts.chat import (
+    AbandonReply,
+    BeginReply,
+    CallReplyTools,
+    ChatContext,
+    ChatRequest,
+    FinishReply,
+    Handover,
+    Place,
+    ReadChatContext,
+    ReplyToolsCalled,
+)
+from storystate.contracts.jobs import Caller, Operation, Reply
+from storystate.dispatch.dispatcher import Dispatcher
+from storystate.errors import Problem, Unavailable
+from storystate.storage.kept_answers import HOLD_MS, KeptAnswer
+from storystate.storage.keys import Namespace
+from storystate.storage.tenants import Tenant
+
+POLL_SECONDS = 0.1
+# A draft outlives the time that its reply may take by this factor, which leaves room for the last job.
+LEASE_FACTOR = 1.5
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ask:
+    tenant: Tenant
+    caller: Caller
+    conversation: str
+    request: ChatRequest
+    body: bytes
+    turn: str | None
+    parent: str | None
+    idempotency_key: str | None
+    show_activity: bool
+
+    @property
+    def records(self) -> bool:
+        return self.request.tool_choice != "none"
+
+    @property
+    def fingerprint(self) -> str:
+        headers = msgspec.json.encode(["chat", self.turn, self.parent, self.show_activity])
+        return blake2b(headers + self.body, digest_size=16).hexdigest()
+
+
+class _Kept(Struct):
+    place: Place
+    answer: Json
+
+
+class Stopped(Unavailable):
+    """The client has gone, or the process is ending."""
+
+
+class Attempt:
+    def __init__(self, ask: Ask, models: Models, dispatcher: Dispatcher) -> None:
+        self.place: Place | None = None
+        # The chunks of a streamed reply, and then None.
+        self.chunks = asyncio.Queue[Json | None]()
+        self._ask = ask
+        self._id = secrets.token_hex(8)
+        self._settings = models.settings
+        self._database = models.database
+        self._dispatcher = dispatcher
+        self._models = TenantModels(models, ask.tenant)
+        self._model = self._models.choose(ask.request.model)
+        self._history = History(ask.request.messages)
+        send = self.chunks.put_nowait if ask.request.stream else None
+        self._transcript = Transcript(f"chatcmpl-{self._id}", self._model, send, show_activity=ask.show_activity)
+        self._stopped = False
+        self._deadline: asyncio.Timeout | None = None
+
+    async def run(self) -> Json:
+        try:
+            if self._ask.idempotency_key is None or not self._ask.records:
+                return self._close(await self._reply())
+            return await self._reply_once(self._ask.idempotency_key)
+        finally:
+            self.chunks.put_nowait(None)
+
+    def stop(self) -> None:
+        """Only waiting is cut short. The jobs that begin and end a draft always run to their end."""
+        self._stopped = True
+        if self._deadline is not None and not self._deadline.expired():
+            self._deadline.reschedule(0)
+
+    async def _reply_once(self, idempotency_key: str) -> Json:
+        conversation = Namespace(self._ask.caller.namespace).conversation(self._ask.conversation)
+        kept, fingerprint = KeptAnswer(self._database, conversation, idempotency_key, self._id), self._ask.fingerprint
+        async with self._stoppable():
+            while (stored := await kept.claim(fingerprint)) == b"":  # noqa: ASYNC110 (another process writes it)
+                await asyncio.sleep(POLL_SECONDS)
+        if stored is not None:
+            first = msgspec.json.decode(stored, type=_Kept)
+            self.place = first.place
+            return self._close(first.answer, is_repeat=True)
+        renewing = asyncio.create_task(_renew(kept))
+        try:
+            return self._close(await self._reply())
+        except Exception:
+            await kept.release()
+            raise
+        finally:
+            renewing.cancel()
+
+    async def _reply(self) -> Json:
+        ask, history = self._ask, self._history.end()
+        await self._models.check_quota()
+        if not ask.records:
+            return (await self._converse(await self._open(ReadChatContext(ask.turn, ask.parent, history))))[0]
+        seconds = self._settings.chat_timeout * LEASE_FACTOR
+        context = await self._open(BeginReply(self._id, ask.turn or self._id, ask.parent, history, seconds))
+        try:
+            return await self._write(context)
+        except Exception:
+            # If this fails too, the draft's lease runs out.
+            with suppress(Problem):
+                await self._submit(AbandonReply(context.draft, self._id))
+            raise
+
+    async def _open(self, operation: Operation) -> ChatContext:
+        context = (await self._submit(operation)).decode(ChatContext)
+        self.place = context.place
+        return context
+
+    async def _write(self, context: ChatContext) -> Json:
+        try:
+            (answer, handovers), interrupted = await self._converse(context), False
+        except Stopped:
+            if not (self._ask.request.stream and self._transcript.text.strip()):
+                raise
+            answer, handovers, interrupted = self._transcript.answer([]), [], True
+        key, news = self._ask.idempotency_key, self._history.news(context)
+        finish = FinishReply(
+            draft=context.draft,
+            attempt=self._id,
+            turn=context.place.turn,
+            interrupted=interrupted,
+            superseded=news.superseded,
+            heard=news.heard,
+            reply=reply_said(self._transcript.text, answer["choices"][0]["message"].get("tool_calls", ())),
+            handovers=msgspec.json.encode(handovers) if handovers else None,
+            kept=None if key is None else (key, msgspec.json.encode(_Kept(context.place, answer))),
+        )
+        await self._submit(finish)
+        return answer
+
+    async def _converse(self, context: ChatContext) -> tuple[Json, list[Handover]]:
+        """The tool loop. It ends when the model calls nothing, or calls a tool of the client's."""
+        ask, transcript, rounds = self._ask, self._transcript, list[Json]()
+        prompt = Prompt(ask.request, ask.body, context, one_system_message=self._settings.chat_one_system_message)
+        async with self._stoppable():
+            for number in range(1, self._settings.chat_rounds + 2):
+                with_tools = number <= self._settings.chat_rounds
+                request = prompt.request(self._model, rounds, with_tools=with_tools)
+                completion = await self._models.complete(request, transcript.forward, retry=not transcript.has_output)
+                transcript.end_round(completion)
+                if not (completion.tool_calls and with_tools and ask.records) or completion.is_cut_off:
+                    break
+                theirs = [call for call in completion.tool_calls if _is_clients(call, prompt)]
+                ours = [call for call in completion.tool_calls if not _is_clients(call, prompt)]
+                rounds += [completion.message, *await self._call_tools(context, ours, number)]
+                if theirs:
+                    handover = Handover([call["id"] for call in theirs], [Raw(msgspec.json.encode(m)) for m in rounds])
+                    return transcript.answer(theirs), [*prompt.handovers, handover]
+                await self._models.check_quota()
+        return transcript.answer([]), []
+
+    async def _call_tools(self, context: ChatContext, calls: list[Json], round_number: int) -> list[Json]:
+        if not calls:
+            return []
+        shown = [{"id": call["id"], "name": name_of(call), "arguments": arguments_of(call)} for call in calls]
+        self._transcript.note("tool_calls", round_number, calls=shown)
+        batch = [ToolCall(FunctionCall(call["name"], call["arguments"]), call["id"]) for call in shown]
+        called = (await self._submit(CallReplyTools(context.draft, self._id, batch))).decode(ReplyToolsCalled)
+        self._transcript.note("tool_results", round_number, results=called.results, toasts=called.toasts)
+        return [{"role": "tool", "tool_call_id": result.id, "content": result.content} for result in called.results]
+
+    def _close(self, answer: Json, *, is_repeat: bool = False) -> Json:
+        request = self._ask.request
+        if request.stream:
+            with_usage = bool(request.stream_options and request.stream_options.include_usage)
+            closing = closing_chunks(answer, has_role=is_repeat or self._transcript.has_output, with_usage=with_usage)
+            for chunk in (*(opening_chunks(answer) if is_repeat else ()), *closing):
+                self.chunks.put_nowait(chunk)
+        return answer
+
+    async def _submit(self, operation: Operation) -> Reply:
+        return (await self._dispatcher.to_conversation(self._ask.caller, self._ask.conversation, operation)).checked()
+
+    @asynccontextmanager
+    async def _stoppable(self) -> AsyncIterator[None]:
+        seconds = self._settings.chat_timeout
+        try:
+            async with asyncio.timeout(0 if self._stopped else seconds) as self._deadline:
+                yield
+        except TimeoutError:
+            if self._stopped:
+                raise Stopped("The reply was stopped before it was written. Retry.") from None
+            raise ModelProblem(504, "timeout", f"The reply took more than {seconds:g} s. Retry.") from None
+        finally:
+            self._deadline = None
+
+
+def _is_clients(call: Json, prompt: Prompt) -> bool:
+    return bool(call["type"] != "function" or name_of(call) in prompt.client_tools)
+
+
+async def _renew(kept: KeptAnswer) -> None:
+    while True:
+        await asyncio.sleep(HOLD_MS / 4000)
+        await kept.renew()

@@ -1,0 +1,56 @@
+"""How a branch's messages end, in a form that a client's history can be compared with."""
+
+from base64 import urlsafe_b64encode
+from collections.abc import Sequence
+from hashlib import blake2b
+
+from msgspec import Struct
+
+TRAIL_LENGTH = 32
+
+_USER, _REPLY = "u", "a"
+
+
+class Trail(Struct, array_like=True):
+    # The marks of the last messages, oldest first.
+    marks: list[str] = []
+    # How many messages the whole branch has.
+    depth: int = 0
+    # How many of the marks this turn added.
+    own: int = 0
+    # The ids of the last message, and of the replies since the user last spoke.
+    last: str = ""
+    replies: list[str] = []
+
+    def index_keys(self) -> set[str]:
+        """A history finds the turn by a message of its own, by what it answered, or by its length."""
+        return {*self.marks[len(self.marks) - self.own :], *before_replies(self.marks)[-1:], depth_key(self.depth)}
+
+
+def mark_of(role: str, text: str) -> str | None:
+    """None for the roles that clients insert and move at will. Spacing is ignored, because clients trim and join."""
+    kind = {"user": _USER, "assistant": _REPLY}.get(role)
+    if kind is None or (kind == _USER and not text.strip()):
+        return None
+    return kind + urlsafe_b64encode(blake2b("".join(text.split()).encode(), digest_size=6).digest()).decode()
+
+
+def depth_key(depth: int) -> str:
+    return f"#{depth}"
+
+
+def is_reply(mark: str) -> bool:
+    return mark.startswith(_REPLY)
+
+
+def before_replies(marks: Sequence[str]) -> Sequence[str]:
+    """Up to the user's last message."""
+    end = len(marks)
+    while end and is_reply(marks[end - 1]):
+        end -= 1
+    return marks[:end]
+
+
+def common_tail(first: Sequence[str], second: Sequence[str]) -> int:
+    pairs = zip(reversed(first), reversed(second), strict=False)
+    return next((count for count, (one, other) in enumerate(pairs) if one != other), min(len(first), len(second)))

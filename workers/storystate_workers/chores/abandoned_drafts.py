@@ -1,0 +1,45 @@
+"""Discarding the pending turns of replies whose API process died."""
+
+import asyncio
+import logging
+from contextlib import suppress
+
+from storystate.chat.settings import ModelSettings
+from storystate.contracts.jobs import Caller
+from storystate.errors import Unavailable
+from storystate.storage import drafts, tenants
+from storystate.storage.conversation import Conversation
+from storystate.storage.database import Database
+from storystate.storage.transaction import Transaction, until_fresh
+from storystate_workers.engine.services import Services
+
+PAUSE_SECONDS = 30
+
+logger = logging.getLogger(__name__)
+
+
+async def run(services: Services) -> None:
+    pause = min(PAUSE_SECONDS, ModelSettings.load().chat_timeout / 4)
+    while True:
+        await asyncio.sleep(pause)
+        with suppress(Unavailable):
+            for listing in await drafts.overdue(services.database):
+                try:
+                    await _discard(services.database, listing)
+                except Unavailable:
+                    raise
+                except Exception:
+                    logger.exception("An abandoned turn could not be discarded")
+
+
+@until_fresh
+async def _discard(database: Database, listing: drafts.Listing) -> None:
+    transaction = Transaction()
+    if tenant := await tenants.find(database, listing.tenant):
+        caller = Caller(tenant.id, tenant.namespace, tenant.limits)
+        if conversation := await Conversation.find(database, caller, listing.conversation):
+            await conversation.visit()
+            await drafts.discard_expired(conversation)
+            await conversation.save(transaction)
+    drafts.unlist(transaction, listing)
+    await transaction.commit(database)

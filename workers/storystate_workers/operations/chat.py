@@ -1,0 +1,152 @@
+"""The jobs that a chat reply is made of. The API asks the model between them."""
+
+import asyncio
+import time
+
+import msgspec
+
+from storystate import exact_json
+from storystate.contracts.characters import INSTRUCTIONS_FILE
+from storystate.contracts.chat import (
+    AbandonReply,
+    BeginReply,
+    CallReplyTools,
+    ChatContext,
+    FinishReply,
+    Handover,
+    Place,
+    ReadChatContext,
+    ReplyToolResult,
+    ReplyToolsCalled,
+)
+from storystate.contracts.jobs import Reply
+from storystate.errors import Conflict
+from storystate.storage import drafts
+from storystate.storage.branching import discard_turn
+from storystate.storage.conversation import Conversation
+from storystate.storage.kept_answers import KeptAnswer
+from storystate.storage.messages import Messages
+from storystate.storage.turns import Lease
+from storystate_workers.engine.budget import SEPARATOR
+from storystate_workers.engine.parents import infer_parent
+from storystate_workers.engine.preload import preload
+from storystate_workers.engine.scene import Outcome, Scene
+from storystate_workers.engine.texts import Unreadable, read_text
+from storystate_workers.engine.work import Work, handles
+
+# In the state: the handovers of the reply that waits for the client's tools.
+HANDOVERS = ("/chat", "handovers")
+
+
+@handles(ReadChatContext)
+async def read_context(work: Work, request: ReadChatContext) -> Reply:
+    conversation = await work.conversation()
+    if request.turn is not None and await conversation.turns.find(request.turn):
+        place = Place(request.turn, request.turn, "header")
+    elif request.parent is not None:
+        place = Place(request.parent, request.parent, "header")
+    else:
+        parent, source = await infer_parent(conversation, request.history)
+        if source == "start":
+            # A title or a summary often comes as one message, and is about the story so far.
+            parent, source = conversation.record.head, "head"
+        place = Place(parent, parent, source)
+    await conversation.visit(place.turn)
+    return Reply.of(await _context(await work.scene(conversation), place))
+
+
+@handles(BeginReply)
+async def begin(work: Work, request: BeginReply) -> Reply:
+    conversation = await work.conversation()
+    place, draft, base = await _place(conversation, request)
+    lease = Lease(request.attempt, time.time() + request.seconds)
+    await drafts.begin(conversation, work.transaction, draft, base, lease)
+    return Reply.of(await _context(await work.scene(conversation), place))
+
+
+@handles(CallReplyTools)
+async def call_tools(work: Work, request: CallReplyTools) -> Reply:
+    conversation = await work.conversation()
+    await drafts.resume(conversation, request.draft, request.attempt)
+    scene, limit = await work.scene(conversation), work.caller.limits.batch_calls
+    too_many = Outcome(None, False, f"Error: Only {limit:,} calls run at once. Make this one again.")
+    answer = ReplyToolsCalled([], scene.toasts)
+    for index, call in enumerate(request.calls):
+        outcome = (
+            await scene.call_tool(call.function.name or "", call.function.arguments) if index < limit else too_many
+        )
+        answer.results.append(ReplyToolResult(call.id or "", outcome.agent, outcome.ok, outcome.ms, outcome.text))
+    return Reply.of(answer)
+
+
+@handles(FinishReply)
+async def finish(work: Work, request: FinishReply) -> Reply:
+    conversation = await work.conversation()
+    # The chore does this too, but it does not know of the drafts that a restore has brought back.
+    await drafts.discard_expired(conversation)
+    await drafts.resume(conversation, request.draft, request.attempt)
+    await drafts.complete(conversation, request.turn, interrupted=request.interrupted)
+    await Messages(conversation).add_exchange(request.superseded, request.heard, request.reply)
+    if request.handovers is None:
+        await conversation.state.delete(*HANDOVERS)
+    else:
+        await conversation.state.put(*HANDOVERS, request.handovers)
+    if request.kept is not None:
+        key, answer = request.kept
+        KeptAnswer(conversation.database, conversation.keys, key, request.attempt).keep(work.transaction, answer)
+    drafts.unlist(work.transaction, drafts.Listing(work.caller.tenant, work.subject, request.attempt))
+    return Reply(204)
+
+
+@handles(AbandonReply)
+async def abandon(work: Work, request: AbandonReply) -> Reply:
+    conversation = await work.conversation()
+    await conversation.visit()
+    if await drafts.is_held(conversation, request.draft, request.attempt):
+        await discard_turn(conversation, request.draft)
+    drafts.unlist(work.transaction, drafts.Listing(work.caller.tenant, work.subject, request.attempt))
+    return Reply(204)
+
+
+async def _place(conversation: Conversation, request: BeginReply) -> tuple[Place, str, str]:
+    """Where the reply belongs, the id of its draft, and the turn that the draft begins from."""
+    known = await conversation.turns.find(request.turn)
+    if known is not None and known.status != "pending":
+        # Entering checks the parent.
+        await conversation.enter(request.turn, request.parent)
+        return Place(request.turn, known.parent, "header"), f"draft-{request.attempt}", request.turn
+    if known is not None:
+        # An earlier attempt under this id has died, or its client has given up on it.
+        await discard_turn(conversation, request.turn)
+    if request.parent is not None:
+        return Place(request.turn, request.parent, "header"), request.turn, request.parent
+    parent, source = await infer_parent(conversation, request.history)
+    return Place(request.turn, parent, source), request.turn, parent
+
+
+async def _context(scene: Scene, place: Place) -> ChatContext:
+    conversation = scene.conversation
+    instructions, trail, handovers, loaded = await asyncio.gather(
+        _instructions(scene), Messages(conversation).trail(), conversation.state.get(*HANDOVERS), preload(scene, None)
+    )
+    return ChatContext(
+        place=place,
+        draft=conversation.turn_id,
+        fixed=SEPARATOR.join(filter(None, (instructions, loaded.fixed))),
+        state=loaded.state,
+        tools={tool.function.name: msgspec.Raw(exact_json.encode(tool)) for tool in scene.character.tool_definitions},
+        handovers=msgspec.json.decode(handovers or b"[]", type=list[Handover]),
+        marks=trail.marks,
+        depth=trail.depth,
+        replies=trail.replies,
+    )
+
+
+async def _instructions(scene: Scene) -> str:
+    files = scene.character.files
+    if INSTRUCTIONS_FILE not in files.index:
+        return ""
+    try:
+        return read_text(INSTRUCTIONS_FILE, await files.read(INSTRUCTIONS_FILE)).replace("\r\n", "\n").strip()
+    except Unreadable as error:
+        raise Conflict(f"The character's {error}") from None
