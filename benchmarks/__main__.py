@@ -7,22 +7,19 @@ import benchmarks
 from benchmarks.measuring import Result
 from tests.harness.clients import pool
 
-MODULES = {
-    found.name: module
-    for found in pkgutil.iter_modules(benchmarks.__path__)
-    if found.name != "__main__" and hasattr(module := importlib.import_module(f"benchmarks.{found.name}"), "run")
-}
+SUPPORT = {"__main__", "bare", "measuring"}
+NAMES = [found.name for found in pkgutil.iter_modules(benchmarks.__path__) if found.name not in SUPPORT]
 
 
 @click.command()
-@click.argument("names", nargs=-1, type=click.Choice(list(MODULES)))
+@click.argument("names", nargs=-1, type=click.Choice(NAMES))
 @click.option("--quick", is_flag=True, help="Few rounds: shows that a benchmark works, not how fast the service is.")
 def main(names: tuple[str, ...], quick: bool) -> None:
     """Run the named benchmarks, or all, and print a Markdown table for each."""
     with pool:
-        for name in names or MODULES:
+        for name in names or NAMES:
             click.echo(f"\n### {name}\n\n| Measure | Result | Target | From |\n|---|---|---|---|")
-            for result in MODULES[name].run(quick):
+            for result in importlib.import_module(f"benchmarks.{name}").run(quick):
                 click.echo(_row(result))
 
 

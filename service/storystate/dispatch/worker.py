@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import secrets
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from contextlib import suppress
 from time import perf_counter
@@ -13,6 +12,7 @@ from arq.worker import Worker, func
 from opentelemetry.trace import SpanKind, StatusCode
 
 from storystate.contracts.jobs import Job, Reply
+from storystate.dispatch.heartbeat import RECONNECT_SECONDS, Heartbeat
 from storystate.errors import Problem, ServerProblem, Unavailable
 from storystate.settings import Settings
 from storystate.storage import keys
@@ -22,8 +22,6 @@ from storystate.storage.transaction import Transaction, until_fresh
 from storystate.telemetry import tracing
 from storystate.telemetry.timings import JOBS
 
-HEARTBEAT_SECONDS = 1
-RECONNECT_SECONDS = 0.2
 # Taking only a few at a time leaves work for the other workers.
 CLAIM_SIZE = 32
 # A job that has outlived this many workers is probably what killed them.
@@ -47,23 +45,18 @@ class LaneWorker(Worker):
             job_completion_wait=settings.drain_seconds,
         )
         self._queue = JobQueue(database)
-        self._name = secrets.token_hex(8)
+        self._heartbeat = Heartbeat(settings.require_redis_url(), lambda: list(self.tasks))
 
     async def main(self) -> None:
         """Returns by cancellation, once arq has let the running jobs finish after SIGTERM or SIGINT."""
-        heartbeat = asyncio.create_task(self._keep_leases())
-        try:
+        async with self._heartbeat.beating():
             while True:
                 await self._poll_iteration()
-        finally:
-            heartbeat.cancel()
-            with suppress(Problem):
-                await self._queue.leave(self._name)
 
     async def _poll_iteration(self) -> None:
         room = self.max_jobs - len(self.tasks)
         if not self.allow_pick_jobs:
-            await asyncio.sleep(HEARTBEAT_SECONDS)
+            await asyncio.Event().wait()
         elif room <= 0:
             await asyncio.wait(self.tasks.values(), return_when=asyncio.FIRST_COMPLETED)
         else:
@@ -85,14 +78,6 @@ class LaneWorker(Worker):
             # A lease can lapse while this process stalls, which hands it a job that it is still running.
             if claim.id not in self.tasks:
                 self._track(claim.id, self._run(claim))
-
-    async def _keep_leases(self) -> None:
-        while True:
-            try:
-                await self._queue.heartbeat(self._name, list(self.tasks))
-                await asyncio.sleep(HEARTBEAT_SECONDS)
-            except Unavailable:
-                await asyncio.sleep(RECONNECT_SECONDS)
 
     async def _run(self, claim: Claim) -> None:
         began = perf_counter()

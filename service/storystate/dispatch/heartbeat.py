@@ -1,0 +1,56 @@
+"""Telling Redis that a worker is alive, and renewing the leases of its jobs."""
+
+import asyncio
+import secrets
+import threading
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+
+from storystate.errors import Unavailable
+from storystate.storage.database import Database
+from storystate.storage.queue import JobQueue
+
+BEAT_SECONDS = 1
+RECONNECT_SECONDS = 0.2
+# An event loop that has not turned for this long is stuck, and its jobs should go to another worker.
+STUCK_SECONDS = 30
+
+
+class Heartbeat:
+    """It has its own thread and connection, so that a worker busy with a very large job is not taken for dead."""
+
+    def __init__(self, redis_url: str, running_jobs: Callable[[], list[str]]) -> None:
+        self._redis_url = redis_url
+        self._running_jobs = running_jobs
+        self._name = secrets.token_hex(8)
+        self._stopping = threading.Event()
+        self._turned = time.monotonic()
+
+    @asynccontextmanager
+    async def beating(self) -> AsyncIterator[None]:
+        beats = self._beat(asyncio.get_running_loop())
+        thread = threading.Thread(target=asyncio.run, args=[beats], name="heartbeat")
+        thread.start()
+        try:
+            yield
+        finally:
+            self._stopping.set()
+            await asyncio.to_thread(thread.join)
+
+    async def _beat(self, worker_loop: asyncio.AbstractEventLoop) -> None:
+        database, pause = Database(self._redis_url), 0.0
+        queue = JobQueue(database)
+        while not self._stopping.wait(pause):
+            worker_loop.call_soon_threadsafe(self._note_turn)
+            pause = RECONNECT_SECONDS
+            if time.monotonic() - self._turned < STUCK_SECONDS:
+                with suppress(Unavailable):
+                    await queue.heartbeat(self._name, self._running_jobs())
+                    pause = BEAT_SECONDS
+        with suppress(Unavailable):
+            await queue.leave(self._name)
+        await database.close()
+
+    def _note_turn(self) -> None:
+        self._turned = time.monotonic()
