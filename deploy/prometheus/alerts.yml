@@ -1,0 +1,104 @@
+groups:
+  - name: storystate
+    rules:
+      - alert: StoryStateDown
+        expr: up{job="storystate"} == 0
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: StoryState cannot be scraped.
+          description: The API or Redis is down, or the monitor key was revoked. Try /healthz, then /readyz.
+
+      - alert: StoryStateNoWorkers
+        expr: storystate_workers == 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: No worker is taking jobs.
+          description: Writes are refused with 503. Read the workers' logs.
+
+      - alert: StoryStateErrors
+        expr: >-
+          sum by (job) (rate(storystate_http_requests_total{route=~"/v1/.*", status=~"5.."}[5m]))
+          / sum by (job) (rate(storystate_http_requests_total{route=~"/v1/.*"}[5m])) > 0.02
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: More than 2% of requests fail.
+          description: Each 5xx has a log line with its route and trace id. A model provider's failures count too.
+
+      - alert: StoryStateSlowPreloads
+        expr: >-
+          histogram_quantile(0.99, sum by (job, le)
+          (rate(storystate_http_request_duration_seconds_bucket{route=~".*/preload"}[5m]))) > 1
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: One preload in a hundred takes over a second.
+          description: Look at the queue's age, the workers' CPU and the latency of Redis's disk.
+
+      - alert: StoryStateQueueFilling
+        expr: storystate_queue_depth / storystate_queue_capacity > 0.5
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The queue is more than half full.
+          description: A full queue refuses work. Add workers, or find the tenant in /v1/ops/summary.
+
+      - alert: StoryStateQueueStalled
+        expr: storystate_queue_oldest_age_seconds > 30
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: There is always a job that is over 30 seconds old.
+          description: Workers are short of CPU, or agents are waiting on a slow model provider.
+
+      - alert: StoryStateSandboxKills
+        expr: sum by (job, reason) (rate(storystate_sandbox_kills_total[10m])) > 0.2
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: Custom agents keep being killed ({{ $labels.reason }}).
+          description: An agent is broken, or someone is testing the limits. Traces name the tenant.
+
+      - alert: StoryStateSnapshotsLate
+        expr: storystate_snapshot_lag_seconds > 300
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Snapshots are more than five minutes behind.
+          description: Redis has the data, but the backup is ageing. Check the workers' volume.
+
+      - alert: StoryStateSnapshotsFailing
+        expr: increase(storystate_snapshot_failures_total[10m]) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: Snapshots are failing ({{ $labels.reason }}).
+          description: The workers' logs name the cause. docs/backups.md has the remedies.
+
+      - alert: StoryStateRedisFilling
+        expr: storystate_redis_memory_bytes / (storystate_redis_max_memory_bytes > 0) > 0.8
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: Redis has used 80% of its maxmemory.
+          description: A full Redis refuses writes. Give it more, or move tenants to another deployment.
+
+      - alert: StoryStateRedisNotDurable
+        expr: storystate_redis_durable == 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: Redis keeps no append-only file.
+          description: A restart would lose acknowledged writes. Set appendonly yes and appendfsync always.

@@ -1,0 +1,117 @@
+{{/* Short enough for the longest suffix, -snapshots. */}}
+{{- define "storystate.name" -}}
+{{- contains "storystate" .Release.Name | ternary .Release.Name (printf "%s-storystate" .Release.Name) | trunc 53 | trimSuffix "-" -}}
+{{- end }}
+
+{{- define "storystate.selector" -}}
+app.kubernetes.io/name: storystate
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "storystate.labels" -}}
+{{ include "storystate.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end }}
+
+{{/* The rest take (list $ "api") or (list $ "worker"). */}}
+
+{{- define "storystate.tierSelector" -}}
+{{ include "storystate.selector" (first .) }}
+app.kubernetes.io/component: {{ last . }}
+{{- end }}
+
+{{- define "storystate.podMetadata" -}}
+{{- $root := first . -}}
+labels:
+  {{- include "storystate.labels" $root | nindent 2 }}
+  app.kubernetes.io/component: {{ last . }}
+annotations:
+  checksum/secret: {{ toJson $root.Values.secret | sha256sum | quote }}
+  {{- with (get $root.Values (last .)).podAnnotations }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
+{{- end }}
+
+{{- define "storystate.pod" -}}
+{{- $root := first . }}
+{{- $tier := get $root.Values (last .) -}}
+automountServiceAccountToken: false
+# A Service named storystate would otherwise add variables that look like settings.
+enableServiceLinks: false
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 10001
+  runAsGroup: 10001
+  fsGroup: 10001
+  fsGroupChangePolicy: OnRootMismatch
+  seccompProfile:
+    type: RuntimeDefault
+topologySpreadConstraints:
+  - maxSkew: 1
+    topologyKey: kubernetes.io/hostname
+    whenUnsatisfiable: ScheduleAnyway
+    labelSelector:
+      matchLabels:
+        {{- include "storystate.tierSelector" . | nindent 8 }}
+{{- with $root.Values.image.pullSecrets }}
+imagePullSecrets: {{ toJson . }}
+{{- end }}
+{{- with $tier.nodeSelector }}
+nodeSelector: {{ toJson . }}
+{{- end }}
+{{- with $tier.tolerations }}
+tolerations: {{ toJson . }}
+{{- end }}
+{{- with $tier.runtimeClassName }}
+runtimeClassName: {{ quote . }}
+{{- end }}
+{{- end }}
+
+{{- define "storystate.container" -}}
+{{- $root := first . -}}
+image: "{{ $root.Values.image.repository }}:{{ $root.Values.image.tag | default $root.Chart.AppVersion }}"
+imagePullPolicy: {{ $root.Values.image.pullPolicy }}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+resources: {{ toJson (get $root.Values (last .)).resources }}
+{{- with $root.Values.envFrom }}
+envFrom: {{ toJson . }}
+{{- end }}
+{{- end }}
+
+{{/* These take $, and give list items that a tier adds to. */}}
+
+{{- define "storystate.env" -}}
+- name: STORYSTATE_REDIS_URL
+  valueFrom:
+    secretKeyRef: {name: {{ quote .Values.secret.name }}, key: redis-url}
+- name: STORYSTATE_MODEL_KEY
+  valueFrom:
+    secretKeyRef: {name: {{ quote .Values.secret.name }}, key: model-key, optional: true}
+{{- $chosen := dict "STORYSTATE_MODEL_URL" .Values.model.url "STORYSTATE_MODEL" .Values.model.name "STORYSTATE_DRAIN_SECONDS" .Values.drainSeconds }}
+{{- range $name, $value := merge (deepCopy .Values.env) $chosen }}
+- name: {{ $name }}
+  {{- /* Quoted as it is, a large number would get an exponent. */}}
+  value: {{ kindIs "string" $value | ternary $value (toJson $value) | quote }}
+{{- end }}
+{{- end }}
+
+{{- define "storystate.mounts" -}}
+- {name: tmp, mountPath: /tmp}
+{{- if .Values.redis.tlsSecret }}
+- {name: redis-tls, mountPath: /etc/storystate/redis, readOnly: true}
+{{- end }}
+{{- end }}
+
+{{- define "storystate.volumes" -}}
+- name: tmp
+  emptyDir: {sizeLimit: 1Gi}
+{{- with .Values.redis.tlsSecret }}
+- name: redis-tls
+  secret: {secretName: {{ quote . }}}
+{{- end }}
+{{- end }}
