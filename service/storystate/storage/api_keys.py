@@ -94,7 +94,7 @@ async def find_by_hash(database: Database, secret_hash: str) -> ApiKey | None:
 async def page(
     database: Database, namespace: str | None, after: str | None, limit: int
 ) -> tuple[list[ApiKey], str | None]:
-    ids, end = await indexes.page(database, _index(namespace), after, limit)
+    ids, end = await indexes.page(database, index_of(namespace), after, limit)
     return list(map(decode_key, await indexes.records(database, map(keys.api_key, ids)))), end
 
 
@@ -109,7 +109,7 @@ async def revoke(database: Database, key: ApiKey) -> None:
 
 
 def indexes_of(key: ApiKey) -> list[str]:
-    found = [_index(key.namespace)]
+    found = [index_of(key.namespace)]
     if key.namespace and key.user:
         found.append(keys.Namespace(key.namespace).user(key.user).api_keys)
     if key.namespace and key.conversation:
@@ -117,5 +117,5 @@ def indexes_of(key: ApiKey) -> list[str]:
     return found
 
 
-def _index(namespace: str | None) -> str:
+def index_of(namespace: str | None) -> str:
     return keys.MONITOR_KEYS if namespace is None else keys.Namespace(namespace).api_keys

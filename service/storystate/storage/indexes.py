@@ -1,9 +1,11 @@
 """Lists of ids, kept as sorted sets in the order of their names."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import AsyncIterator, Iterable
 
 from storystate.storage.database import Database
+
+WALK_PAGE_SIZE = 100
 
 
 async def page(database: Database, index: str, after: str | None, limit: int) -> tuple[list[str], str | None]:
@@ -11,6 +13,15 @@ async def page(database: Database, index: str, after: str | None, limit: int) ->
     found = await database.call("ZRANGEBYLEX", index, "-" if after is None else f"({after}", "+", "LIMIT", 0, limit + 1)
     names = [name.decode() for name in found[:limit]]
     return names, names[-1] if len(found) > limit else None
+
+
+async def pages(database: Database, index: str) -> AsyncIterator[list[str]]:
+    after = None
+    while True:
+        names, after = await page(database, index, after, WALK_PAGE_SIZE)
+        yield names
+        if after is None:
+            return
 
 
 async def records(database: Database, roots: Iterable[str]) -> list[bytes]:

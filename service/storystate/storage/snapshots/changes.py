@@ -1,0 +1,113 @@
+"""The side of snapshots in Redis: which owners have changed, and what they hold."""
+
+import time
+from collections.abc import AsyncIterator, Iterator
+from typing import Literal, NamedTuple
+
+from storystate.storage import api_keys, indexes, keys, tenants
+from storystate.storage.database import Database, Script
+from storystate.storage.keys import Namespace
+from storystate.storage.snapshots.entries import EVENTS, RECORD, Entry, entry_of
+from storystate.storage.snapshots.owners import Owner
+from storystate.storage.transaction import ALL_CHANGED, Transaction
+
+# Redis serves nobody else while it reads, so a read is kept to about this many fields.
+PAGE_SIZE = 500
+MOST_CHANGES = 10_000
+
+_TAKE = Script("take_unsaved")
+_MARK_SAVED = Script("mark_saved")
+
+# A section, a field of its hash, and the value unless the field is gone.
+Field = tuple[bytes, bytes, bytes | None]
+
+
+class Taken(NamedTuple):
+    # With "unknown", Redis cannot tell what has changed since the snapshot that was named.
+    status: Literal["changes", "unknown", "deleted", "foreign"]
+    record: bytes = b""
+    fields: list[Field] = []
+    events: list[tuple[bytes, list[bytes]]] = []
+
+    @property
+    def last_event(self) -> int:
+        return int(self.events[-1][0][2:]) if self.events else 0
+
+    def entries(self) -> Iterator[Entry]:
+        yield Entry(RECORD).holding(self.record)
+        yield from entries_of(self.fields)
+        for event_id, (kind, data) in self.events:
+            yield Entry(EVENTS, key=event_id[2:].decode(), type=kind.decode()).holding(data)
+
+
+def entries_of(fields: list[Field]) -> Iterator[Entry]:
+    return (entry_of(section.decode(), field.decode(), stored) for section, field, stored in fields)
+
+
+async def unsaved(database: Database, until: float) -> AsyncIterator[list[Owner]]:
+    """Pages of the owners whose first unsaved change is no later than `until`."""
+    async for page in _pairs(database, "ZSCAN", keys.UNSAVED):
+        yield [Owner.of(root.decode()) for root, since in page if float(since) <= until]
+
+
+async def is_unsaved(database: Database, owner: Owner, until: float) -> bool:
+    since = await database.call("ZSCORE", keys.UNSAVED, owner.root)
+    return since is not None and float(since) <= until
+
+
+async def take(database: Database, origin: str, owner: Owner, token: str, new_token: str, last_event: int) -> Taken:
+    names = (keys.ORIGIN, owner.root, keys.unsaved(owner.root))
+    status, *found = await database.run(_TAKE, names, origin, token, new_token, last_event, MOST_CHANGES)
+    return Taken(status.decode(), *found)
+
+
+async def scan(database: Database, owner: Owner) -> AsyncIterator[list[Field]]:
+    """Pages of all that an owner's hashes hold. Writes go on meanwhile, so the pages are not of one moment."""
+    for section in owner.sections:
+        async for page in _pairs(database, "HSCAN", f"{owner.root}:{section}"):
+            yield [(section.encode(), field, stored) for field, stored in page]
+
+
+async def mark_saved(database: Database, owner: Owner, began: float) -> None:
+    await database.run(_MARK_SAVED, (keys.UNSAVED, keys.unsaved(owner.root)), owner.root, began)
+
+
+async def mark_all_unsaved(database: Database) -> None:
+    async for roots in _all_roots(database):
+        transaction = Transaction()
+        for root in roots:
+            transaction.add("SADD", keys.unsaved(root), ALL_CHANGED)
+            transaction.add("ZADD", keys.UNSAVED, "NX", int(time.time()), root)
+        await transaction.commit(database)
+
+
+async def _all_roots(database: Database) -> AsyncIterator[list[str]]:
+    async for key_ids in indexes.pages(database, api_keys.index_of(None)):
+        yield [keys.api_key(key_id) for key_id in key_ids]
+    async for tenant_ids in indexes.pages(database, keys.TENANTS):
+        roots = [keys.tenant(tenant_id) for tenant_id in tenant_ids]
+        yield roots
+        for tenant in map(tenants.decode_tenant, await indexes.records(database, roots)):
+            async for roots in _roots_in(database, Namespace(tenant.namespace)):
+                yield roots
+
+
+async def _roots_in(database: Database, namespace: Namespace) -> AsyncIterator[list[str]]:
+    async for key_ids in indexes.pages(database, namespace.api_keys):
+        yield [keys.api_key(key_id) for key_id in key_ids]
+    async for characters in indexes.pages(database, namespace.characters):
+        yield [namespace.character(character).root for character in characters]
+        for character in characters:
+            async for users in indexes.pages(database, namespace.character(character).users):
+                yield [namespace.shared(character, user).owner for user in users]
+    async for conversations in indexes.pages(database, namespace.conversations):
+        yield [namespace.conversation(conversation).root for conversation in conversations]
+
+
+async def _pairs(database: Database, command: str, key: str) -> AsyncIterator[list[tuple[bytes, bytes]]]:
+    cursor = b"0"
+    while True:
+        cursor, flat = await database.call(command, key, cursor, "COUNT", PAGE_SIZE)
+        yield list(zip(flat[::2], flat[1::2], strict=True))
+        if cursor == b"0":
+            return

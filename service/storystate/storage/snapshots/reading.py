@@ -1,0 +1,58 @@
+"""Reading snapshots back, as far as they are sound."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import msgspec
+
+from storystate.storage.api_keys import ApiKey, decode_key
+from storystate.storage.characters import CharacterRecord, decode_character
+from storystate.storage.conversation import ConversationRecord, decode_record
+from storystate.storage.shared_state import SharedRecord, decode_shared_record
+from storystate.storage.snapshots.entries import RECORD, Entry, latest
+from storystate.storage.snapshots.folders import MANIFEST, Damaged, SnapshotFolder
+from storystate.storage.snapshots.owners import Kind, Owner
+from storystate.storage.tenants import Tenant, decode_tenant
+
+Record = Tenant | ApiKey | CharacterRecord | SharedRecord | ConversationRecord
+
+_DECODERS: dict[Kind, Callable[[bytes], Record]] = {
+    "tenants": decode_tenant,
+    "keys": decode_key,
+    "characters": decode_character,
+    "shared": decode_shared_record,
+    "conversations": decode_record,
+}
+
+
+class Snapshot(NamedTuple):
+    owner: Owner
+    record: Record
+    stored_record: bytes
+    entries: list[Entry]
+    # Empty if later steps were lost, so that the next snapshot does not build on them.
+    token: str
+
+
+def read_snapshot(snapshots: SnapshotFolder, owner: Owner, report: Callable[[str], None]) -> Snapshot | None:
+    """The latest state that no damaged file is part of. Each damage is reported."""
+    folder = snapshots.of(owner)
+    entries: list[Entry] = []
+    token, outcome = "", "Nothing in its folder can be restored."
+    try:
+        manifest = folder.manifest()
+        for step in manifest.steps:
+            entries += [entry for part in step.parts for entry in folder.read(part)]
+            outcome = f"Its folder can be restored as of {step.time:%Y-%m-%d %H:%M:%S} UTC."
+        token = manifest.token
+    except Damaged as damage:
+        report(f"{damage}. {outcome}")
+        if not entries:
+            return None
+    entries = latest(entries)
+    stored = next((entry.content for entry in entries if entry.section == RECORD), b"")
+    try:
+        return Snapshot(owner, _DECODERS[owner.kind](stored), stored, entries, token)
+    except msgspec.DecodeError as error:
+        report(f"{folder.path / MANIFEST} leads to no usable record ({error}). Nothing in its folder can be restored.")
+        return None

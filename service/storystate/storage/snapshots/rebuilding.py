@@ -1,0 +1,93 @@
+"""Putting one owner's entries back into Redis, with the indexes that follow from them."""
+
+import secrets
+from collections.abc import Collection, Iterator
+
+import msgspec
+
+from storystate.storage import events, runs, shelves
+from storystate.storage.characters import CharacterRecord
+from storystate.storage.conversation import ConversationRecord, indexes_of
+from storystate.storage.database import Database
+from storystate.storage.journal import mark_of
+from storystate.storage.keys import Namespace, Shelf
+from storystate.storage.shared_state import SharedRecord
+from storystate.storage.shelves import Cell, Change, Changes
+from storystate.storage.snapshots.entries import EVENTS, SHELVES, Entry
+from storystate.storage.snapshots.owners import Owner
+from storystate.storage.transaction import Transaction
+
+BATCH_ENTRIES = 2000
+BATCH_BYTES = 4 * 1024 * 1024
+
+
+class Rebuilding(Transaction):
+    def touch(self, owner: str, section: str = "", fields: Collection[str | int] = ()) -> None:
+        """What comes from a snapshot needs no new one."""
+
+
+async def fill(database: Database, owner: Owner, entries: list[Entry]) -> None:
+    """Write an owner's hashes and events, in place of any that an interrupted restore left."""
+    transaction = Rebuilding()
+    for section in (*owner.sections, EVENTS):
+        shelf = Shelf(owner.root, section)
+        transaction.add("UNLINK", shelf.values, shelf.order)
+    announced = [entry for entry in entries if entry.section == EVENTS]
+    for entry in announced[-events.KEPT_EVENTS :]:
+        transaction.add("XADD", f"{owner.root}:{EVENTS}", f"0-{entry.key}", entry.type, entry.content)
+    await transaction.commit(database)
+    for section in owner.sections:
+        for batch in _batches([entry for entry in entries if entry.section == section]):
+            await _writing(owner, section, batch).commit(database)
+
+
+def list_character(transaction: Transaction, namespace: Namespace, record: CharacterRecord) -> None:
+    transaction.add("HSET", namespace.character(record.view.id).root, "version", record.version)
+    transaction.add("ZADD", namespace.characters, 0, record.view.id)
+
+
+def list_shared_state(transaction: Transaction, namespace: Namespace, record: SharedRecord) -> None:
+    transaction.add("HSET", namespace.shared(record.character, record.user).owner, "mark", secrets.token_hex(8))
+    transaction.add("ZADD", namespace.character(record.character).users, 0, record.user)
+    transaction.add("ZADD", namespace.user(record.user).characters, 0, record.character)
+
+
+def list_conversation(transaction: Transaction, namespace: Namespace, record: ConversationRecord) -> None:
+    # Commit numbers that were lost will be used again, so no cache or ETag from before may match.
+    record.epoch = secrets.token_hex(6)
+    root = namespace.conversation(record.id).root
+    transaction.add(
+        *("HSET", root, "record", msgspec.json.encode(record), "version", record.version or ""),
+        *("mark", mark_of(record.epoch, record.shelved), "character", namespace.character(record.character).root),
+    )
+    for index in indexes_of(namespace, record):
+        transaction.add("ZADD", index, 0, record.id)
+
+
+def list_open_runs(transaction: Transaction, tenant_id: str, owner: Owner, entries: list[Entry]) -> None:
+    for entry in entries:
+        is_run = (entry.section, entry.collection) == ("records", runs.RUNS)
+        if is_run and msgspec.json.decode(entry.content, type=runs.Run).is_open:
+            runs.reindex(transaction, tenant_id, owner.root, entry.content)
+
+
+def _writing(owner: Owner, section: str, entries: list[Entry]) -> Transaction:
+    transaction = Rebuilding()
+    if section in SHELVES:
+        cells: Changes = {}
+        for entry in entries:
+            cells.setdefault(entry.collection, {})[entry.key] = Change(None, Cell(entry.position, entry.content))
+        shelves.write(transaction, Shelf(owner.root, section), cells)
+    else:
+        for entry in entries:
+            transaction.add("HSET", f"{owner.root}:{section}", entry.key, entry.content)
+    return transaction
+
+
+def _batches(entries: list[Entry]) -> Iterator[list[Entry]]:
+    start = size = 0
+    for end, entry in enumerate(entries, 1):
+        size += len(entry.content)
+        if end - start >= BATCH_ENTRIES or size >= BATCH_BYTES or end == len(entries):
+            yield entries[start:end]
+            start, size = end, 0

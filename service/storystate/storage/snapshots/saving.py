@@ -1,0 +1,228 @@
+"""Writing the snapshots of the owners that have changed."""
+
+import asyncio
+import math
+import secrets
+import time
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from itertools import chain
+from pathlib import Path
+from typing import Self, TypeVar
+
+from storystate.errors import Unavailable
+from storystate.settings import StartupError
+from storystate.storage import keys
+from storystate.storage.database import Database
+from storystate.storage.format import FORMAT_VERSION
+from storystate.storage.snapshots import changes
+from storystate.storage.snapshots.changes import Field, Taken
+from storystate.storage.snapshots.entries import Entry
+from storystate.storage.snapshots.folders import Damaged, Manifest, OwnerFolder, Part, SnapshotFolder, Step
+from storystate.storage.snapshots.owners import Owner
+
+WRITERS = 4
+PART_BYTES = 1024 * 1024
+MAX_STEPS = 100
+SCAN_ATTEMPTS = 3
+LOCK_POLL_SECONDS = 0.05
+
+T = TypeVar("T")
+
+
+class ForeignFolder(StartupError):
+    def __init__(self, folder: Path) -> None:
+        super().__init__(
+            f"The snapshots in {folder} were not made from this Redis, so they are left alone and none are written. "
+            "If Redis lost its data, run `storystate restore`. To start afresh, move that folder's contents away."
+        )
+
+
+class Postponed(Exception):
+    """The owner stays listed as unsaved."""
+
+
+@dataclass
+class Round:
+    """One pass over the owners whose first unsaved change is no later than `until`."""
+
+    until: float
+    # How long to wait for a lock that another writer holds.
+    patience: float = 0
+    # Nothing more is begun after this `time.monotonic()`.
+    deadline: float = math.inf
+    saved: int = 0
+    postponed: int = 0
+    failures: list[Exception] = field(default_factory=list)
+
+
+class Snapshots:
+    """Do not cancel its work: a lock would be released while a thread still writes. Move the round's deadline."""
+
+    def __init__(self, database: Database, data_dir: Path) -> None:
+        self.folder = SnapshotFolder(data_dir)
+        self._database = database
+        # Threads of its own, so that a volume that hangs holds up nothing else.
+        self._threads = ThreadPoolExecutor(WRITERS, "snapshots")
+        self._writers = asyncio.Semaphore(WRITERS)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._threads.shutdown()
+
+    async def save(self, this: Round, *, may_move: bool = True) -> None:
+        """With `may_move`, an empty folder takes over from the one that this Redis was saved to before."""
+        try:
+            origin = await self._origin(this.patience, may_move)
+        except Postponed:
+            this.postponed += 1
+            return
+        async for owners in changes.unsaved(self._database, this.until):
+            by_lock = defaultdict(list)
+            for owner in owners:
+                by_lock[owner.digest[0]].append(owner)
+            work = [self._save_under(lock, group, origin, this) for lock, group in by_lock.items()]
+            for failure in await asyncio.gather(*work, return_exceptions=True):
+                if failure is not None:
+                    raise failure
+            if time.monotonic() > this.deadline:
+                return
+
+    async def _origin(self, patience: float, may_move: bool) -> str:
+        if origin := await self._shared_origin():
+            return origin
+        known = await self._database.call("EXISTS", keys.ORIGIN)
+        if known and not may_move and await self._in_thread(self.folder.is_empty):
+            raise StartupError(
+                f"The workers do not keep their snapshots in {self.folder.path}. Set STORYSTATE_DATA_DIR as they do."
+            )
+        async with self._locked("origin", patience):
+            if origin := await self._shared_origin():
+                return origin
+            if not await self._in_thread(self.folder.is_empty):
+                raise ForeignFolder(self.folder.path)
+            # Redis first, which stops whoever writes to the folder before. The file last, once all is listed.
+            origin = secrets.token_hex(8)
+            await self._database.call("SET", keys.ORIGIN, origin)
+            await changes.mark_all_unsaved(self._database)
+            await self._in_thread(lambda: self.folder.set_origin(origin))
+            return origin
+
+    async def _shared_origin(self) -> str | None:
+        with suppress(Damaged):
+            origin = await self._in_thread(self.folder.origin)
+            if await self._database.call("GET", keys.ORIGIN) == origin.encode():
+                return origin
+        return None
+
+    async def _save_under(self, lock: str, owners: list[Owner], origin: str, this: Round) -> None:
+        try:
+            async with self._writers, self._locked(lock, min(this.patience, this.deadline - time.monotonic())):
+                for owner in owners:
+                    await self._try_to_save(owner, origin, this)
+        except Postponed:
+            this.postponed += len(owners)
+
+    async def _try_to_save(self, owner: Owner, origin: str, this: Round) -> None:
+        if time.monotonic() > this.deadline:
+            this.postponed += 1
+            return
+        if not await changes.is_unsaved(self._database, owner, this.until):
+            return
+        began, folder = time.time(), self.folder.of(owner)
+        try:
+            await self._save(owner, folder, origin)
+        except (Unavailable, ForeignFolder):
+            raise
+        except Exception as error:
+            if isinstance(error, Postponed):
+                this.postponed += 1
+            else:
+                this.failures.append(error)
+            with suppress(OSError):
+                await self._in_thread(folder.tidy)
+        else:
+            await changes.mark_saved(self._database, owner, began)
+            this.saved += 1
+
+    async def _save(self, owner: Owner, folder: OwnerFolder, origin: str) -> None:
+        before = await self._in_thread(folder.intact_manifest)
+        if before is None or not owner.sections or _has_grown(before):
+            before = Manifest(FORMAT_VERSION, "", 0, [])
+        token = secrets.token_hex(8)
+        taken = await changes.take(self._database, origin, owner, before.token, token, before.last_event)
+        parts: list[Part] = []
+        scanned: list[Field] = []
+        for _ in range(SCAN_ATTEMPTS):
+            if taken.status != "unknown":
+                break
+            # The scan is not of one moment, but what changed during it is taken afterwards, and comes later.
+            before = Manifest(FORMAT_VERSION, "", 0, [])
+            parts, scanned = await self._scan(owner, folder, token)
+            taken = await changes.take(self._database, origin, owner, token, token, 0)
+        if await self._has_changes(taken, folder):
+            name = _part_name(len(before.steps), len(parts), token)
+            parts.append(await self._write(folder, name, chain(changes.entries_of(scanned), taken.entries())))
+            steps = [*before.steps, Step(datetime.now(UTC), parts)]
+            manifest = Manifest(FORMAT_VERSION, token, taken.last_event or before.last_event, steps)
+            await self._in_thread(lambda: folder.publish(manifest))
+
+    async def _has_changes(self, taken: Taken, folder: OwnerFolder) -> bool:
+        match taken.status:
+            case "foreign":
+                raise ForeignFolder(self.folder.path)
+            case "unknown":
+                raise Postponed
+            case "deleted":
+                await self._in_thread(folder.remove)
+        return taken.status == "changes"
+
+    async def _scan(self, owner: Owner, folder: OwnerFolder, token: str) -> tuple[list[Part], list[Field]]:
+        """The parts that were filled, and the fields that are left over."""
+        parts: list[Part] = []
+        fields: list[Field] = []
+        size = 0
+        async for page in changes.scan(self._database, owner):
+            for each in page:
+                fields.append(each)
+                if (size := size + len(each[1]) + len(each[2] or b"")) >= PART_BYTES:
+                    parts.append(
+                        await self._write(folder, _part_name(0, len(parts), token), changes.entries_of(fields))
+                    )
+                    fields, size = [], 0
+        return parts, fields
+
+    async def _write(self, folder: OwnerFolder, name: str, entries: Iterable[Entry]) -> Part:
+        """`entries` is lazy, so that it is converted in the thread too."""
+        return await self._in_thread(lambda: folder.write(name, entries))
+
+    @asynccontextmanager
+    async def _locked(self, name: str, patience: float) -> AsyncIterator[None]:
+        give_up = time.monotonic() + patience
+        while (lock := await self._in_thread(lambda: self.folder.try_lock(name))) is None:
+            if time.monotonic() >= give_up:
+                raise Postponed
+            await asyncio.sleep(LOCK_POLL_SECONDS)
+        try:
+            yield
+        finally:
+            await self._in_thread(lock.close)
+
+    async def _in_thread(self, work: Callable[[], T]) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._threads, work)
+
+
+def _has_grown(manifest: Manifest) -> bool:
+    """Whether the additions outweigh the first step, so that writing it all again costs no more than they did."""
+    first, *added = manifest.steps
+    return len(manifest.steps) >= MAX_STEPS or sum(step.bytes for step in added) > first.bytes
+
+
+def _part_name(step: int, number: int, token: str) -> str:
+    return f"{step:03}-{number:04}-{token}.json"

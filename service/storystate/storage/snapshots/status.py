@@ -1,0 +1,33 @@
+"""How far snapshots are behind, for any process to read."""
+
+import asyncio
+import time
+
+from msgspec import Struct
+
+from storystate.storage import keys
+from storystate.storage.database import Database
+
+
+class SnapshotStatus(Struct):
+    # How many tenants, keys, characters, shared stores and conversations have changes that are not on disk.
+    pending: int
+    # The age of the oldest such change.
+    lag_seconds: float
+    # Why snapshots are failing, while they are.
+    failure: str | None
+
+
+async def snapshot_status(database: Database) -> SnapshotStatus:
+    pending, oldest, failure = await asyncio.gather(
+        database.call("ZCARD", keys.UNSAVED),
+        database.call("ZRANGE", keys.UNSAVED, 0, 0, "WITHSCORES"),
+        database.call("GET", keys.SNAPSHOT_FAILURE),
+    )
+    lag = max(0.0, time.time() - float(oldest[1])) if oldest else 0.0
+    return SnapshotStatus(pending, round(lag, 1), failure and failure.decode())
+
+
+async def report_failure(database: Database, reason: str, seconds: float) -> None:
+    """It lapses, because the worker that reported it may be gone by the time that the cause is."""
+    await database.call("SET", keys.SNAPSHOT_FAILURE, reason, "PX", round(seconds * 1000))

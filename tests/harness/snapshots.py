@@ -1,0 +1,90 @@
+"""Saving, wiping and restoring a deployment, and looking at what Redis and the disk hold."""
+
+import asyncio
+import json
+import math
+import shutil
+import subprocess
+
+from storystate.storage.database import Database
+from storystate.storage.snapshots.saving import Round, Snapshots
+from tests.harness.processes import PATIENCE, STORYSTATE, environment
+
+# What running processes keep for themselves.
+PASSING = (b"ss:q:", b"ss:format", b"ss:snap:", b"ss:aof:", b"ss:metrics:", b"ss:limit:")
+READERS = {
+    b"string": lambda redis, key: redis.get(key),
+    b"hash": lambda redis, key: redis.hgetall(key),
+    b"set": lambda redis, key: redis.smembers(key),
+    b"list": lambda redis, key: redis.lrange(key, 0, -1),
+    b"zset": lambda redis, key: redis.zrange(key, 0, -1),
+    b"stream": lambda redis, key: redis.xrange(key),
+    b"none": lambda redis, key: None,
+}
+
+
+def command(deployment, *arguments, status=0, **settings):
+    """What `storystate` prints."""
+    env = environment(**deployment.settings | settings)
+    done = subprocess.run([STORYSTATE, *arguments], env=env, capture_output=True, text=True, timeout=PATIENCE)
+    assert done.returncode == status, done.stdout + done.stderr
+    return done.stdout + done.stderr
+
+
+def save(deployment):
+    """What `storystate snapshot` does, without the wait for a process to start."""
+
+    async def once():
+        database = Database(deployment.redis_url)
+        with Snapshots(database, deployment.settings["data_dir"]) as snapshots:
+            try:
+                await snapshots.save(this := Round(math.inf, PATIENCE))
+            finally:
+                await database.close()
+        assert (this.failures, this.postponed) == ([], 0)
+
+    asyncio.run(once())
+
+
+def wipe(deployment):
+    """Spares only the list of workers, so that the next request need not wait for a heartbeat."""
+    if doomed := set(deployment.redis.keys()) - {b"ss:q:workers"}:
+        deployment.redis.delete(*doomed)
+
+
+def start_afresh(deployment):
+    wipe(deployment)
+    shutil.rmtree(folder_of(deployment), ignore_errors=True)
+
+
+def folder_of(deployment):
+    return deployment.settings["data_dir"] / "snapshots"
+
+
+def folder_with(deployment, kind, text):
+    """The one snapshot of this kind whose files hold the text."""
+    files = folder_of(deployment).glob(f"**/{kind}/*/*.json")
+    [folder] = {file.parent for file in files if text.encode() in file.read_bytes()}
+    return folder
+
+
+def steps_of(folder):
+    """The files of each step."""
+    steps = json.loads((folder / "manifest.json").read_text())["steps"]
+    return [[folder / part["file"] for part in step["parts"]] for step in steps]
+
+
+def files_in(folder):
+    return {file.relative_to(folder): file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+
+
+def everything_in(redis):
+    return {key: READERS[redis.type(key)](redis, key) for key in redis.scan_iter()}
+
+
+def lasting_data(redis):
+    return {
+        key: value
+        for key, value in everything_in(redis).items()
+        if not key.startswith(PASSING) and redis.ttl(key) == -1
+    }

@@ -1,0 +1,112 @@
+"""Saves what has changed, at an interval and once more when the worker stops."""
+
+import asyncio
+import errno
+import logging
+import math
+import time
+from contextlib import suppress
+
+from opentelemetry import metrics
+
+from storystate.errors import Unavailable
+from storystate.settings import StartupError
+from storystate.storage.snapshots.saving import ForeignFolder, Round, Snapshots
+from storystate.storage.snapshots.settings import SnapshotSettings
+from storystate.storage.snapshots.status import report_failure, snapshot_status
+from storystate_workers.engine.services import Services
+
+FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+LOG_AGAIN_SECONDS = 60
+
+logger = logging.getLogger(__name__)
+_meter = metrics.get_meter("storystate")
+_lag = _meter.create_gauge("storystate.snapshot.lag", "s", "The age of the oldest change that is not on disk.")
+_pending = _meter.create_gauge("storystate.snapshot.pending", description="Snapshots that are waiting to be written.")
+_writes = _meter.create_counter("storystate.snapshot.writes", description="Snapshots written or removed.")
+failures = _meter.create_counter("storystate.snapshot.failures", description="Failures to save or to clear data.")
+
+
+async def run(services: Services) -> None:
+    with Snapshots(services.database, services.settings.data_dir) as snapshots:
+        schedule = _Schedule(services, snapshots, SnapshotSettings.load().snapshot_seconds)
+        async with asyncio.TaskGroup() as group:
+            group.create_task(schedule.watch())
+            saving = asyncio.create_task(schedule.keep_saving())
+            try:
+                await asyncio.shield(saving)
+            finally:
+                schedule.stop()
+                await saving
+
+
+class _Schedule:
+    def __init__(self, services: Services, snapshots: Snapshots, seconds: float) -> None:
+        self._services = services
+        self._snapshots = snapshots
+        self._seconds = seconds
+        self._stopping = asyncio.Event()
+        self._round = Round(0)
+        self._logged: dict[str, float] = {}
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._round.deadline = 0
+
+    async def keep_saving(self) -> None:
+        # A change waits half of the interval for others to join it, which leaves a quarter for the writing.
+        while not self._stopping.is_set():
+            await self._save(Round(time.time() - self._seconds / 2))
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._stopping.wait(), self._seconds / 4)
+        limit = self._services.settings.drain_seconds
+        await self._save(last := Round(math.inf, limit, time.monotonic() + limit))
+        if time.monotonic() > last.deadline:
+            logger.warning("Stopping before every snapshot is written. The next worker will write the rest.")
+
+    async def watch(self) -> None:
+        """Apart from the saving, so that the lag is seen to grow while a volume hangs."""
+        for reason in ("disk_full", "io", "foreign_folder", "aof", "error"):
+            # An alert on an increase needs the series from before the first failure.
+            failures.add(0, {"reason": reason})
+        while True:
+            with suppress(Unavailable):
+                status = await snapshot_status(self._services.database)
+                _lag.set(status.lag_seconds)
+                _pending.set(status.pending)
+            await asyncio.sleep(min(5, self._seconds / 4))
+
+    async def _save(self, this: Round) -> None:
+        self._round = this
+        try:
+            await self._snapshots.save(this)
+        except Unavailable:
+            pass
+        except Exception as error:
+            this.failures.append(error)
+        _writes.add(this.saved)
+        for failure in this.failures:
+            self._record(failure)
+        if this.failures:
+            with suppress(Unavailable):
+                await report_failure(self._services.database, _reason(this.failures[-1]), max(self._seconds, 2))
+
+    def _record(self, failure: Exception) -> None:
+        reason, now = _reason(failure), time.monotonic()
+        failures.add(1, {"reason": reason})
+        if reason in self._logged and now - self._logged[reason] < LOG_AGAIN_SECONDS:
+            return
+        self._logged[reason] = now
+        if isinstance(failure, StartupError):
+            logger.error("%s", failure)
+        elif isinstance(failure, OSError):
+            folder = self._snapshots.folder.path
+            logger.error("Cannot write snapshots in %s (%s): %s. Redis still has the data.", folder, reason, failure)
+        else:
+            logger.error("A snapshot failed", exc_info=failure)
+
+
+def _reason(failure: Exception) -> str:
+    if isinstance(failure, OSError):
+        return "disk_full" if failure.errno in FULL else "io"
+    return "foreign_folder" if isinstance(failure, ForeignFolder) else "error"
