@@ -4,17 +4,19 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
 
+from storystate.contracts.jobs import Reply
 from storystate.errors import NotFound
 from storystate.storage import api_keys, indexes, keys
 from storystate.storage.characters import decode_character
 from storystate.storage.conversation import ConversationRecord, decode_record, indexes_of
 from storystate.storage.database import Database
 from storystate.storage.keys import Namespace
+from storystate.storage.queue import JobQueue
 from storystate.storage.shared_state import decode_shared_record
 from storystate.storage.tenants import Tenant
 from storystate.storage.transaction import Transaction, until_fresh
 
-AT_ONCE = 100
+ERASED = Reply.failure(NotFound("The conversation was erased with its user, and this request had no effect."))
 
 
 def remove_conversation(transaction: Transaction, namespace: Namespace, record: ConversationRecord) -> None:
@@ -30,10 +32,12 @@ def remove_conversation(transaction: Transaction, namespace: Namespace, record: 
 
 
 @until_fresh
-async def delete_conversation(database: Database, namespace: Namespace, conversation_id: str) -> None:
-    if stored := await database.call("HGET", namespace.conversation(conversation_id).root, "record"):
+async def delete_conversation(database: Database, namespace: Namespace, index: str, conversation_id: str) -> None:
+    """Only if it belongs in `index`: since that was read, the id may have gone to someone else's conversation."""
+    stored = await database.call("HGET", namespace.conversation(conversation_id).root, "record")
+    if stored and index in indexes_of(namespace, record := decode_record(stored)):
         transaction = Transaction()
-        remove_conversation(transaction, namespace, decode_record(stored))
+        remove_conversation(transaction, namespace, record)
         await transaction.commit(database)
 
 
@@ -54,7 +58,8 @@ async def delete_shared_state(database: Database, namespace: Namespace, characte
 @until_fresh
 async def delete_character(database: Database, namespace: Namespace, character_id: str) -> None:
     character = namespace.character(character_id)
-    await _each(database, character.conversations, partial(delete_conversation, database, namespace))
+    index = character.conversations
+    await _each(database, index, partial(delete_conversation, database, namespace, index))
     await _each(database, character.users, partial(delete_shared_state, database, namespace, character_id))
     if stored := await database.call("HGET", character.root, "record"):
         record = decode_character(stored)
@@ -86,15 +91,23 @@ async def delete_tenant(database: Database, tenant: Tenant) -> None:
     await transaction.commit(database)
 
 
+async def erase_user(database: Database, namespace: Namespace, user: str) -> None:
+    """Keys go first, so that the user's own client cannot add to what is being erased."""
+    held, revoke = namespace.user(user), partial(_revoke, database)
+    await _each(database, held.api_keys, revoke)
+    async for ids in indexes.pages(database, held.conversations):
+        conversations = [namespace.conversation(conversation_id) for conversation_id in ids]
+        await asyncio.gather(*(_each(database, conversation.api_keys, revoke) for conversation in conversations))
+        await JobQueue(database).withdraw([conversation.root for conversation in conversations], ERASED)
+        await asyncio.gather(*(delete_conversation(database, namespace, held.conversations, each) for each in ids))
+    await _each(database, held.characters, lambda character: delete_shared_state(database, namespace, character, user))
+
+
 async def _revoke(database: Database, key_id: str) -> None:
     if key := await api_keys.find(database, key_id):
         await api_keys.revoke(database, key)
 
 
 async def _each(database: Database, index: str, delete: Callable[[str], Awaitable[None]]) -> None:
-    after = None
-    while True:
-        names, after = await indexes.page(database, index, after, AT_ONCE)
+    async for names in indexes.pages(database, index):
         await asyncio.gather(*map(delete, names))
-        if after is None:
-            return

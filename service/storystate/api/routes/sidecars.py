@@ -1,0 +1,64 @@
+"""A conversation's stores and debug logs as files that are named after the conversation and the agent."""
+
+import asyncio
+import re
+from collections import defaultdict
+from io import BytesIO
+from urllib.parse import quote
+from zipfile import ZIP_DEFLATED, ZipFile
+
+from litestar import Response, get
+from litestar.params import FromPath
+
+from storystate import exact_json
+from storystate.api.answers import attachment
+from storystate.api.guard import AUTHOR
+from storystate.api.parameters import CONVERSATION, TurnQuery
+from storystate.api.request import Call
+from storystate.contracts.activity import DebugLog
+from storystate.contracts.characters import DEFAULT_STORE_SUFFIX
+from storystate.contracts.stores import ListStores, StoreList
+from storystate.storage import debug_log
+from storystate.storage.keys import digest
+
+LOG_SUFFIX = ".agent-log.json"
+# Leaves room for a digest and a suffix in the 255 bytes that a file's name may have.
+MAX_STEM_BYTES = 200
+_UNFIT_FOR_A_NAME = re.compile(r'[\\:*?"<>|%]|^\.')
+
+
+@get(f"{CONVERSATION}/export", opt=AUTHOR, tags=["Conversations"], media_type="application/octet-stream")
+async def export_conversation(request: Call, conversation_id: FromPath[str], turn: TurnQuery = None) -> Response[bytes]:
+    """A zip with `{conversation}.{agent}.agent.json` for each store, and `….agent-log.json` for each debug log."""
+    reply = await request.services.dispatcher.to_conversation(request.caller, conversation_id, ListStores(turn))
+    stores = reply.decode(StoreList)
+    log = await debug_log.read((await request.conversation(conversation_id)).records)
+    return attachment(f"{conversation_id}.zip", await asyncio.to_thread(_zipped, conversation_id, stores, log))
+
+
+def _zipped(conversation_id: str, stores: StoreList, log: DebugLog) -> bytes:
+    files: defaultdict[str, dict[str, bytes]] = defaultdict(dict)
+    for view in stores.stores:
+        files[view.agent][DEFAULT_STORE_SUFFIX] = bytes(view.store)
+    for agent in sorted({entry.agent for entry in log.entries} | log.injections.keys()):
+        entries = [entry for entry in log.entries if entry.agent == agent]
+        files[agent][LOG_SUFFIX] = exact_json.encode({"entries": entries, "injection": log.injections.get(agent)})
+    zipped, taken = BytesIO(), set[str]()
+    with ZipFile(zipped, "w", ZIP_DEFLATED) as archive:
+        for agent, by_suffix in files.items():
+            stem = _stem(f"{conversation_id}.{agent}", taken)
+            for suffix, content in by_suffix.items():
+                archive.writestr(stem + suffix, exact_json.pretty(content))
+    return zipped.getvalue()
+
+
+def _stem(name: str, taken: set[str]) -> str:
+    """`name` if any disk can hold it beside the others, or else something like it."""
+    stem = _UNFIT_FOR_A_NAME.sub(lambda found: "%2E" if found[0] == "." else quote(found[0]), name)
+    if len(stem.encode()) > MAX_STEM_BYTES or stem.casefold() in taken:
+        stem = f"{stem.encode()[:MAX_STEM_BYTES].decode(errors='ignore')}~{digest(name)[:8]}"
+    taken.add(stem.casefold())
+    return stem
+
+
+ROUTES = [export_conversation]

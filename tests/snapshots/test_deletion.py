@@ -1,0 +1,109 @@
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+from tests.harness.clients import MEMORY, STATS, Api, ok, problem, tool_call
+from tests.harness.processes import wait_until
+from tests.harness.snapshots import command, everything_in, files_in, folder_of, lasting_data, save, wipe
+
+AGENTS = ({"id": MEMORY, "scope": "user"}, {"id": STATS, "debug": True})
+
+
+def play(chat, word):
+    """Leaves the word in every place that a conversation has."""
+    chat.at(f"{word}-turn").say(f"{word} message")
+    chat.calls(tool_call("set_stat", name=word, value=1), headers={"Idempotency-Key": word})
+    ok(chat.put(f"/files/run/{word}.txt", content=word))
+    return chat
+
+
+def traces(deployment, word):
+    save(deployment)
+    held = everything_in(deployment.redis) | files_in(folder_of(deployment))
+    return [name for name, value in held.items() if word in repr((name, value))]
+
+
+def stored_bytes(deployment):
+    return sum(int(deployment.redis.hget(key, "bytes")) for key in deployment.redis.keys("ss:t:*:usage"))
+
+
+def test_deleting_a_conversation_a_character_and_a_tenant_leaves_nothing(deployment, operator, author):
+    character = author.character(*AGENTS, files={"notes.md": "heron"}, name="heron")
+    kept = play(author.conversation(character, user="heron-user"), "heron")
+    kept.call("set_memory", key="heron", value="heron")
+    author.new_key("player", user="bob", conversation="later")
+    save(deployment)
+    before = lasting_data(deployment.redis)
+
+    chat = play(author.conversation(character, "otter", user="heron-user"), "otter")
+    assert len(traces(deployment, "otter")) > 8
+    ok(chat.delete())
+    assert traces(deployment, "otter") == []
+    assert lasting_data(deployment.redis) == before
+
+    assert stored_bytes(deployment) > 0
+    ok(author.delete(f"/characters/{character}"))
+    assert traces(deployment, "heron") == []
+    assert stored_bytes(deployment) == 0
+
+    play(author.chat(*AGENTS, user="ann"), "stoat")
+    save(deployment)
+    ok(operator.delete(f"/tenants/{author.tenant}"))
+    assert traces(deployment, "stoat") == traces(deployment, author.tenant) == []
+    assert lasting_data(deployment.redis) == {}
+    assert {path.name for path in folder_of(deployment).iterdir()} == {"locks", "origin.json"}
+
+
+def test_a_conversation_made_again_under_its_id_keeps_nothing_of_the_first(deployment, author):
+    first = play(author.conversation(author.character(*AGENTS), "same"), "otter")
+    save(deployment)
+    ok(first.delete())
+    author.conversation(first.character, "same").say("anew")
+    assert traces(deployment, "otter") == []
+    wipe(deployment)
+    command(deployment, "restore")
+    assert first.texts() == ["anew"]
+
+
+def test_erasing_a_user_leaves_nothing_of_them_and_all_of_everyone_else(deployment, operator, author):
+    characters = [author.character(*AGENTS) for _ in range(2)]
+    neighbour = play(author.conversation(characters[0], user="u2"), "heron")
+    stranger = operator.tenant()
+    namesake = play(stranger.chat(*AGENTS, user="u1"), "stoat")
+    namesake_key = stranger.new_key("player", user="u1")
+    save(deployment)
+    before = lasting_data(deployment.redis)
+
+    chats = [play(author.conversation(each, f"otter-{n}", user="u1"), "otter") for n, each in enumerate(characters)]
+    chats[0].call("set_memory", key="otter", value="otter")
+    chats[0].fork()
+    keys = [author.new_key("player", user="u1"), author.new_key("player", conversation=chats[1].id)]
+    assert len(traces(deployment, "otter")) > 20
+
+    ok(author.delete("/users/u1"))
+
+    assert traces(deployment, "otter") == []
+    assert lasting_data(deployment.redis) == before
+    for key in keys:
+        problem(Api(author.url, key).get("/whoami"), 401)
+    problem(author.get("/users/u1"), 404)
+    problem(author.delete("/users/u1"), 404)
+    assert (neighbour.stat("heron"), namesake.via(key=namesake_key).texts()) == (1, ["stoat message"])
+
+
+def test_erasing_a_user_withdraws_their_waiting_jobs(deployment, author):
+    chat, [worker] = author.chat(MEMORY, user="ann"), deployment.workers
+    message = {"messages": [{"role": "user", "content": "otter"}]}
+    # Keeps the stopped worker listed, so that the job is not withdrawn for the lack of one.
+    deployment.redis.zadd("ss:q:workers", {"stopped": 2**50})
+    worker.send(signal.SIGSTOP)
+    try:
+        with ThreadPoolExecutor() as threads:
+            waiting = threads.submit(chat.post, "/messages", message, headers={"Idempotency-Key": "k"})
+            wait_until(lambda: deployment.redis.zcard("ss:q:jobs"), "the job")
+            ok(author.delete("/users/ann"))
+            assert traces(deployment, "otter") == []
+            assert "erased" in problem(waiting.result(), 404)
+    finally:
+        worker.send(signal.SIGCONT)
+        deployment.redis.zrem("ss:q:workers", "stopped")
+        deployment.wait_until_ready()
