@@ -46,6 +46,7 @@ class Program(Struct):
     vars: Raw
     tools: list[str]
     seed: int
+    max_depth: int
 
 
 class Wait(Struct):

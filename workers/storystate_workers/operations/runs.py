@@ -19,8 +19,9 @@ NO_QUOTA = 2**53
 @handles(StartRun)
 async def start(work: Work, request: StartRun) -> Reply:
     scene = await work.enter(request.turn, request.parent)
-    program = Program(await _source(scene, request), Raw(request.vars), _granted(scene, request), secrets.randbits(53))
-    log_budget = min(request.log_events, work.caller.limits.lua_log_events)
+    source, tools, limits = await _source(scene, request), _granted(scene, request), work.caller.limits
+    program = Program(source, Raw(request.vars), tools, secrets.randbits(53), limits.json_depth)
+    log_budget = min(request.log_events, limits.lua_log_events)
     run = Run(agent=request.agent, path=request.path, turn=scene.conversation.turn_id, log_budget=log_budget)
     await Runs(scene.conversation).begin(run, program)
     scene.conversation.move_head()

@@ -76,7 +76,7 @@ class Execution:
     async def _run_in_sandbox(self) -> None:
         run, program, limits = self._run, self._program, self._limits
         recording, readings = await self._runs.recording(run)
-        options = {"seed": program.seed, "max_depth": limits.json_depth, "readings": Raw(readings)}
+        options = {"seed": program.seed, "max_depth": program.max_depth, "readings": Raw(readings)}
         live = replace(limits_in_sandbox(limits), cpu_seconds=limits.run_cpu_seconds)
         live = live.allowing_for(len(await self._runs.vars(run)) + len(readings))
         replay_seconds = REPLAY_FACTOR * limits.run_cpu_seconds if self._is_replaying else 0
