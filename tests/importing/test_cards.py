@@ -120,6 +120,12 @@ def test_a_lorebook_is_added_to_a_character_once(author, book):
     assert "1871" in author.conversation("odile").call("harbour", query="tower")
 
 
+def test_a_keyword_finds_the_whole_of_a_long_entry(author):
+    ok(send(author, card()))
+    ok(send(author, {"entries": [{"keys": ["saga"], "content": "And so on. " * 150 + "{{char}} won."}]}))
+    assert author.conversation("odile").call("lorebook", query="saga").endswith("Odile won.")
+
+
 def test_a_lorebook_can_begin_a_character_but_overwrites_nothing_else(author):
     assert paths(send(author, WORLD, "new")) == [".lorebook.txt", "config.json"]
     author.character(name="odile", files={".lorebook.txt": "Mine."})

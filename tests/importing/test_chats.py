@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from tests.chat.frontend import ask, assistant
 from tests.harness.clients import STATS, ok, problem
 
 HEADER = {"user_name": "Tam", "character_name": "Odile", "chat_metadata": {}}
@@ -65,6 +66,20 @@ def test_an_imported_chat_goes_on_like_any_other(chat):
     assert chat.texts() == []
 
 
+def test_the_chat_endpoint_finds_an_imported_swipe_from_a_clients_history(chat, provider):
+    ok(chat.post("/import", content=jsonl(*LINES)))
+    provider.script("It is.")
+    answer = ask(chat, assistant(TEXTS[0]), TEXTS[1], assistant("Sleep in the barn."), "Is it dry?")
+    assert answer.parent == "m2.2"
+    assert chat.texts() == [*TEXTS[:2], "Sleep in the barn.", "Is it dry?", "It is."]
+
+
+def test_imported_messages_can_be_searched(chat):
+    ok(chat.post("/import", content=jsonl(*LINES)))
+    assert [hit["id"] for hit in ok(chat.get("/search", q="five gold"))["hits"]][:1] == ["m2.1"]
+    assert ok(chat.get("/search", q="barn"))["total"] == 0
+
+
 def test_a_file_saved_on_windows_reads_the_same(chat):
     ok(chat.post("/import", content=b"\xef\xbb\xbf" + jsonl(HEADER, *LINES, end="\r\n\r\n")))
     assert chat.texts() == TEXTS
@@ -93,8 +108,16 @@ def test_a_bad_chat_names_the_cause_and_adds_nothing(chat, content, cause):
     assert (chat.head(), chat.texts()) == ("start", [])
 
 
-def test_a_chat_is_held_to_the_tenants_limits(operator):
-    assert "store_items" in problem(operator.tenant(store_items=5).chat().post("/import", content=jsonl(*LINES)), 413)
+def test_a_chat_that_is_too_long_for_one_request_goes_in_parts(chat):
+    assert "before line 5001" in problem(chat.post("/import", content=jsonl({"mes": ""}) * 5_001), 413)
+    for part in (LINES[:3], LINES[3:]):
+        answer = ok(chat.post("/import?append=true", content=jsonl(*part)))
+    assert (answer["turn"], chat.texts()) == ("m3.0", TEXTS)
+    chat.move_head("m2.0")
+    assert "'m3.0'" in problem(chat.post("/import?append=true", content=jsonl(LINES[3])), 409)
+
+
+def test_a_chat_counts_towards_the_tenants_quota(operator):
     chat = operator.tenant(stored_bytes=5000).chat()
     assert "stored_bytes" in problem(chat.post("/import", content=jsonl(*LINES * 20)), 413)
     assert chat.texts() == []

@@ -30,6 +30,7 @@ class ImportCharacter(Operation):
 
 class ImportChat(Operation):
     content: bytes
+    append: bool
 
 
 class Swipe(Struct, array_like=True):

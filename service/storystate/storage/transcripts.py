@@ -1,59 +1,67 @@
-"""Filling a conversation with a whole chat, swipes included, in one transaction."""
+"""Adding a whole chat at a conversation's head, swipes included, in one transaction."""
 
 import asyncio
+from collections import deque
 from datetime import UTC, datetime
 
 import msgspec
 
-from storystate.contracts.conversations import START
 from storystate.contracts.importing import ChatLine
 from storystate.contracts.messages import Message
 from storystate.errors import Conflict
-from storystate.storage import shelves
+from storystate.storage import shelves, trails
 from storystate.storage.conversation import Conversation
-from storystate.storage.journal import encode_commit
-from storystate.storage.messages import BRANCH, TEXTS, StoredMessage
+from storystate.storage.journal import encode_commit, mark_of
+from storystate.storage.messages import BRANCH, TEXTS, Placing, StoredMessage
 from storystate.storage.shelves import Cell, Change
+from storystate.storage.trails import TRAIL_LENGTH, Trail
 from storystate.storage.transaction import Transaction
-from storystate.storage.turns import TURNS, Turn
+from storystate.storage.turns import INDEX, TURNS, Turn
 
-MESSAGES_BETWEEN_PAUSES = 200
+TURNS_BETWEEN_PAUSES = 100
 
 
-async def fill(conversation: Conversation, lines: list[ChatLine], transaction: Transaction) -> None:
+async def is_empty(conversation: Conversation) -> bool:
+    return await conversation.records.count(TURNS) == 1 and not await conversation.records.count(TEXTS)
+
+
+async def add(conversation: Conversation, lines: list[ChatLine], transaction: Transaction) -> None:
     """Every swipe is a turn with one commit, which adds its message. The last line's chosen swipe becomes the head."""
-    await conversation.visit(START)
-    if await conversation.records.count(TURNS) > 1 or await conversation.records.count(TEXTS):
-        raise Conflict("The conversation has turns or messages already. Import the chat into a new conversation.")
+    await conversation.visit()
     record, now = conversation.record, datetime.now(UTC).replace(microsecond=0)
-    parent, base = START, conversation.turn.commit
+    parent, base = conversation.turn_id, conversation.turn.commit
+    to_head = await conversation.journal.changes(mark_of(record.epoch, record.shelved), base)
+    rows = await conversation.state.scan(BRANCH, TRAIL_LENGTH - 1, reverse=True)
+    recent = deque(((row.key, msgspec.json.decode(row.value, type=Placing)) for row in rows[::-1]), TRAIL_LENGTH - 1)
     commits: dict[int, bytes] = {}
     branch: dict[str, Change] = {}
-    turns: dict[str, bytes] = {}
-    texts: dict[str, bytes] = {}
-    for number, line in enumerate(lines):
+    unsaved: list[tuple[Turn, Message]] = []
+    for number, line in enumerate(lines, await conversation.state.count(BRANCH)):
         record.last_state_position += 1
-        added = Change(None, Cell(record.last_state_position, b"1"))
-        first_commit = record.last_commit + 1
         for index, swipe in enumerate(line.swipes):
-            name, time = _name(number, index), swipe.time or now
+            name, time = f"m{number}.{index}", swipe.time or now
+            placing = Placing(name, trails.mark_of(line.role, swipe.text))
+            added = Change(None, Cell(record.last_state_position, msgspec.json.encode(placing)))
             record.last_commit += 1
             commits[record.last_commit] = encode_commit(base, {BRANCH: {name: added}})
-            turns[name] = msgspec.json.encode(Turn(parent, base, record.last_commit, int(time.timestamp())))
-            texts[name] = msgspec.json.encode(
-                StoredMessage(Message(name, line.role, line.name, swipe.text, name, time), uses=1)
-            )
-            if len(texts) % MESSAGES_BETWEEN_PAUSES == 0:
-                await asyncio.sleep(0)
-        parent, base = _name(number, line.chosen), first_commit + line.chosen
-        branch[parent] = added
+            trail = _trail(dict([*recent, (name, placing)]), number + 1, name)
+            turn = Turn(parent, base, record.last_commit, int(time.timestamp()), trail=trail)
+            unsaved.append((turn, Message(name, line.role, line.name, swipe.text, name, time)))
+            if index == line.chosen:
+                branch[name], chosen = added, (placing, turn.commit)
+            if len(unsaved) == TURNS_BETWEEN_PAUSES:
+                await _add_records(conversation, unsaved)
+                unsaved.clear()
+        placing, base = chosen
+        parent = placing.turn
+        recent.append((parent, placing))
+    await _add_records(conversation, unsaved)
 
-    await _add_records(conversation, TURNS, turns)
-    await _add_records(conversation, TEXTS, texts)
     transaction.add_many("HSET", conversation.keys.journal, [part for commit in commits.items() for part in commit])
     transaction.touch(conversation.keys.root, "journal", commits)
     # The new commits are not in Redis yet, so `save` could not follow them. The shelf is moved here.
-    size = shelves.write(transaction, conversation.keys.state, {BRANCH: branch}) + sum(map(len, commits.values()))
+    size = shelves.write(transaction, conversation.keys.state, shelves.compose(to_head, {BRANCH: branch}))
+    size += sum(map(len, commits.values()))
     transaction.charge(conversation.namespace, size, conversation.caller.limits)
     record.bytes += size
     record.shelved = base
@@ -61,13 +69,28 @@ async def fill(conversation: Conversation, lines: list[ChatLine], transaction: T
     conversation.move_head()
 
 
-def _name(number: int, swipe: int) -> str:
-    return f"m{number}.{swipe}"
+def _trail(placings: dict[str, Placing], length: int, turn_id: str) -> Trail:
+    """What lets the chat endpoint find this turn from a client's history. `placings` are the branch's last."""
+    marks = {message_id: placing.mark for message_id, placing in placings.items() if placing.mark}
+    return Trail(
+        marks=list(marks.values()),
+        depth=length - (len(placings) - len(marks)),
+        own=int(turn_id in marks),
+        last=turn_id,
+        replies=list(marks)[len(trails.before_replies(list(marks.values()))) :],
+    )
 
 
-async def _add_records(conversation: Conversation, collection: str, values: dict[str, bytes]) -> None:
-    await conversation.records.fetch(collection, list(values))
-    for count, (key, value) in enumerate(values.items()):
-        await conversation.records.put(collection, key, value)
-        if count % MESSAGES_BETWEEN_PAUSES == 0:
-            await asyncio.sleep(0)
+async def _add_records(conversation: Conversation, additions: list[tuple[Turn, Message]]) -> None:
+    records, names = conversation.records, [message.id for _, message in additions]
+    # One round trip, where putting the turns one by one would take several for each.
+    await asyncio.gather(
+        records.fetch(TURNS, names),
+        records.fetch(TEXTS, names),
+        *(records.fetch(INDEX + key, (message.id,)) for turn, message in additions for key in turn.index_keys()),
+    )
+    for turn, message in additions:
+        if await records.get(TURNS, message.id) or await records.get(TEXTS, message.id):
+            raise Conflict(f"The conversation has a turn or message {message.id!r} already. Import into a new one.")
+        await conversation.turns.put(message.id, turn)
+        await records.put(TEXTS, message.id, msgspec.json.encode(StoredMessage(message, uses=1)))

@@ -43,7 +43,7 @@ def is_card(document: Any) -> bool:
 def files_of(document: Any) -> dict[str, bytes]:
     """The card is kept too, with its credits and whatever else has no use here."""
     card = _fields(document)
-    if not (name := (card.name or "").strip()):
+    if not (name := " ".join((card.name or "").split())):
         raise Invalid("The card's `name` is empty. Give the character a name, and import it again.")
     called = (card.nickname or "").strip() or name
     entries = card.character_book.in_use() if card.character_book else []
@@ -52,7 +52,7 @@ def files_of(document: Any) -> dict[str, bytes]:
     config = {"name": name, "greetings": list(filter(None, greetings)), "agents": [lore.entry] if lore else []}
     return {
         CONFIG_FILE: exact_json.pretty(exact_json.encode(config)),
-        INSTRUCTIONS_FILE: _instructions(card, called, entries).encode(),
+        INSTRUCTIONS_FILE: _instructions(card, name, called, entries).encode(),
         CARD_FILE: exact_json.pretty(exact_json.encode(document)),
     } | ({lore.path: lore.text} if lore else {})
 
@@ -68,7 +68,7 @@ def _fields(document: Any) -> Fields:
         raise Invalid(f"The card is wrong: {error}.") from None
 
 
-def _instructions(card: Fields, called: str, entries: list[Entry]) -> str:
+def _instructions(card: Fields, name: str, called: str, entries: list[Entry]) -> str:
     lore = [entry.text for entry in entries if entry.constant]
     if entries:
         lore.append(f"Look people, places and history up with the {LORE_TOOL} tool before you describe them.")
@@ -81,7 +81,7 @@ def _instructions(card: Fields, called: str, entries: list[Entry]) -> str:
         "Example dialogue": card.mes_example,
         "Above all": card.post_history_instructions,
     }
-    usual = f"You are {card.name}. Stay in character, and write only your own part of the story."
+    usual = f"You are {name}. Stay in character, and write only your own part of the story."
     own = (card.system_prompt or "").replace("{{original}}", usual)
     parts = [expand(own, called) or usual]
     parts += [f"## {title}\n\n{body}" for title, text in sections.items() if (body := expand(text or "", called))]

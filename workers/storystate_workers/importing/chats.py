@@ -15,6 +15,9 @@ from storystate.contracts.messages import MessageRole
 from storystate.errors import Invalid, TooLarge
 from storystate_workers.engine.texts import read_text
 
+# An import is one commit, and Redis serves nobody else while it applies one.
+MOST_TURNS = 5_000
+
 Date = str | int | None
 
 _HEADER_KEYS = {"chat_metadata", "user_name", "character_name"}
@@ -54,8 +57,11 @@ def read(content: bytes, limits: Limits) -> list[ChatLine]:
             raise Invalid(f"Line {number} of the chat is {error}. Each line must be one JSON object.") from None
         except ValueError as error:
             raise Invalid(f"Line {number} of the chat is not a SillyTavern message: {error}.") from None
-        if turns > limits.store_items:
-            raise TooLarge(f"A chat may have {limits.store_items:,} messages and swipes (limit store_items).")
+        if turns > MOST_TURNS:
+            raise TooLarge(
+                f"One import may have {MOST_TURNS:,} messages, counting each swipe. "
+                f"Split the file before line {number}, and send the later parts with `?append=true`."
+            )
     if not lines:
         raise Invalid("The chat has no messages. Send a SillyTavern chat's JSONL file as the raw body.")
     return lines

@@ -53,7 +53,7 @@ def _read(request: ReadCharacter) -> Project | Lore:
     if cards.is_card(document):
         return Project(cards.files_of(document))
     if lorebooks.is_lorebook(document):
-        return lorebooks.standalone(document, request.lorebook_name)
+        return lorebooks.standalone(document, request.lorebook_name, request.character_name)
     raise Invalid(f"The JSON has neither a card's `spec` nor a lorebook's `entries`. {KINDS}")
 
 

@@ -11,6 +11,8 @@ from storystate_workers.importing.macros import expand
 from storystate_workers.importing.messages import Lore
 
 MOST_TOPIC_CHARACTERS = 600
+EXCERPT_MARGIN = 100
+WIDEST_EXCERPT = 4000
 
 Keys = list[str | int] | str | None
 
@@ -59,29 +61,31 @@ def is_lorebook(document: Any) -> bool:
     return isinstance(document, dict) and ("entries" in document or document.get("spec") == "lorebook_v3")
 
 
-def standalone(document: dict[str, Any], name: str) -> Lore:
+def standalone(document: dict[str, Any], name: str, character: str) -> Lore:
     try:
         entries = msgspec.convert(document if "entries" in document else document.get("data"), Lorebook).in_use()
     except msgspec.ValidationError as error:
         raise Invalid(f"The lorebook is wrong: {error}.") from None
     if not entries:
         raise Invalid("The lorebook has no entry that is enabled and has `content`, so there is nothing to import.")
-    return searchable(entries, name, character="Character")
+    return searchable(entries, name, character)
 
 
 def searchable(entries: list[Entry], name: str, character: str) -> Lore:
-    text = expand("\n\n".join(map(_section, entries)), character) + "\n"
+    sections = [expand(_section(entry), character) for entry in entries]
     topics = expand(", ".join(dict.fromkeys(entry.title for entry in entries if entry.title)), character)
     if len(topics) > MOST_TOPIC_CHARACTERS:
         topics = topics[:MOST_TOPIC_CHARACTERS].rpartition(", ")[0] + ", and more"
     description = "Search the lore of this story's world by a name or keyword, before you state a fact about it."
-    entry = {
+    entry: dict[str, str | int] = {
         "id": f"char.{name}",
         "implementation": "studio.context-access",
         "contextFile": f".{name}.txt",
+        # An excerpt is centred on its hit, so this shows a whole entry from its keywords on.
+        "excerptChars": min(2 * max(map(len, sections)) + EXCERPT_MARGIN, WIDEST_EXCERPT),
         "description": f"{description} It covers: {topics}." if topics else description,
     }
-    return Lore(text.encode(), entry)
+    return Lore(("\n\n".join(sections) + "\n").encode(), entry)
 
 
 def _section(entry: Entry) -> str:

@@ -14,7 +14,9 @@ ENGINE = "storystate_workers.importing.engine"
 
 class ReadCharacter(Struct, tag=True):
     content: bytes
+    # For a lorebook: what to call it, and the character whom it joins.
     lorebook_name: str
+    character_name: str
     limits: Limits
 
 
@@ -33,11 +35,11 @@ class Lore(Struct, tag=True):
     """A file to search, and the config's entry for the agent that searches it."""
 
     text: bytes
-    entry: dict[str, str]
+    entry: dict[str, str | int]
 
     @property
     def path(self) -> str:
-        return self.entry["contextFile"]
+        return str(self.entry["contextFile"])
 
 
 class Parsed(Struct, Generic[T]):

@@ -10,7 +10,7 @@ from storystate.contracts.limits import MIB
 from storystate.errors import Conflict, Invalid, Relayed, TooLarge
 from storystate.storage import transcripts
 from storystate.storage.characters import CharacterFiles
-from storystate_workers.engine.config import ACKNOWLEDGED_KEY, parse_config
+from storystate_workers.engine.config import ACKNOWLEDGED_KEY, Config, parse_config
 from storystate_workers.engine.sandboxing import limits_in_sandbox, sandboxes
 from storystate_workers.engine.saving import save_character
 from storystate_workers.engine.work import Work, handles
@@ -27,11 +27,13 @@ COPIES_IN_MEMORY = 6
 @handles(ImportCharacter)
 async def import_character(work: Work, operation: ImportCharacter) -> Reply:
     limits = work.caller.limits
-    request = ReadCharacter(operation.content, operation.lorebook_name, limits)
-    imported = await _parse(work, request, Parsed[Project | Lore], limits.character_bytes)
     files = await CharacterFiles.open_or_begin(work.services.database, work.caller, work.subject)
+    config = parse_config(await files.read(CONFIG_FILE) if files.saved else b"{}")
+    called = name if isinstance(name := config.document.get("name"), str) else files.id
+    request = ReadCharacter(operation.content, operation.lorebook_name, called, limits)
+    imported = await _parse(work, request, Parsed[Project | Lore], limits.character_bytes)
     if isinstance(imported, Lore):
-        await _add_lore(files, imported)
+        _add_lore(files, config, imported)
     else:
         _replace_files(files, imported, limits.json_depth)
     return Reply.of(await save_character(work.services, work.caller, files, work.transaction))
@@ -40,8 +42,10 @@ async def import_character(work: Work, operation: ImportCharacter) -> Reply:
 @handles(ImportChat)
 async def import_chat(work: Work, operation: ImportChat) -> Reply:
     conversation, limits = await work.conversation(), work.caller.limits
+    if not (operation.append or await transcripts.is_empty(conversation)):
+        raise Conflict("The conversation has begun. Import into a new conversation, or go on with `?append=true`.")
     lines = await _parse(work, ReadChat(operation.content, limits), Parsed[list[ChatLine]], limits.large_request_bytes)
-    await transcripts.fill(conversation, lines, work.transaction)
+    await transcripts.add(conversation, lines, work.transaction)
     return Reply.of(ChatImported(conversation.turn_id, sum(len(line.swipes) for line in lines), len(lines)))
 
 
@@ -77,9 +81,8 @@ def _replace_files(files: CharacterFiles, project: Project, max_depth: int) -> N
         files.put(CONFIG_FILE, exact_json.pretty(exact_json.encode(config)))
 
 
-async def _add_lore(files: CharacterFiles, lore: Lore) -> None:
+def _add_lore(files: CharacterFiles, config: Config, lore: Lore) -> None:
     """A lorebook replaces one of the same name, and nothing else."""
-    config = parse_config(await files.read(CONFIG_FILE) if files.saved else b"{}")
     agents = list(config.document.get("agents") or ())
     place = next((index for index, entry in enumerate(config.entries) if entry.id == lore.entry["id"]), None)
     if place is None and lore.path not in files.index:

@@ -25,6 +25,7 @@ LorebookName = Annotated[
     str,
     QueryParameter(pattern=r"^[A-Za-z0-9_-]{1,64}$(?!\n)", description="For a lorebook: names its file and its tool."),
 ]
+Append = Annotated[bool, QueryParameter(description="Go on from the head, as for the next part of a long chat.")]
 
 
 @get(CHARACTER + "/export", tags=["Characters"], opt=AUTHOR, media_type="application/octet-stream")
@@ -44,9 +45,9 @@ async def import_character(
 
 
 @post(CONVERSATION + "/import", tags=["Conversations"], opt=AUTHOR | LARGE_BODY | RAW_BODY, status_code=200)
-async def import_chat(request: Call, conversation_id: FromPath[str]) -> Response[ChatImported]:
+async def import_chat(request: Call, conversation_id: FromPath[str], append: Append = False) -> Response[ChatImported]:
     """Fill a new conversation from a SillyTavern chat in JSONL. Each swipe becomes a turn."""
-    return await request.submit(conversation_id, ImportChat(await request.body()))
+    return await request.submit(conversation_id, ImportChat(await request.body(), append))
 
 
 @until_fresh
