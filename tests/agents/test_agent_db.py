@@ -107,6 +107,7 @@ def test_a_filter_keeps_these_records(ships, query, expected):
         ({"query": "guns: 9..1"}, "lower number"),
         ({"query": "colour: [red"}, "not a list"),
         ({"query": "built: >1800"}, '"1801-05-01"'),
+        ({"query": "colour: red, guns: 0"}, "line of its own"),
         ({"query": "crew: cook"}, "crew.role"),
         ({"query": "".join(f"{' ' * n}or:\n" for n in range(40))}, "nested more than"),
         ({"distinct": "yard"}, "yard.town"),

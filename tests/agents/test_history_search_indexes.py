@@ -126,11 +126,11 @@ def test_a_cancelled_search_leaves_a_whole_index(author, in_worker):
 
 def test_indexes_stay_within_their_memory(author, in_worker):
     chats = [author.chat() for _ in range(4)]
-    for chat, words in zip(chats, (20_000, 20_000, 20_000, 60_000), strict=True):
+    for chat, words in zip(chats, (6000, 6000, 6000, 60_000), strict=True):
         chat.say("word " * words)
 
     async def test(services, visit):
-        indexes = Indexes(services, SearchSettings(search_cache_bytes=MIB))
+        indexes = Indexes(services, SearchSettings(search_cache_bytes=3 * MIB // 2))
         assert [await indexes.use(await visit(chat), len) for chat in chats[:3] * 2] == [1] * 6
         assert len(indexes) == 2
         with pytest.raises(AgentError, match="SEARCH_CACHE_BYTES"):

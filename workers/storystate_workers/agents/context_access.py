@@ -102,7 +102,8 @@ class ContextAccess(BuiltIn):
         for span, count in merged(text, matches, self._width, most):
             line += text.count("\n", counted_to, span[0])
             counted_to = span[0]
-            excerpts.append(bullet(f"(line {line}) {quoted(text, span)}"))
+            written = "\n".join(filter(str.strip, quoted(text, span).split("\n")))
+            excerpts.append(bullet(f"(line {line}) {written}"))
             shown += count
         heading = f"{total:,} {'match' if total == 1 else 'matches'}"
         heading += ":" if shown == total else f". The first {shown:,} follow; a longer phrase finds others."

@@ -10,7 +10,7 @@ from storystate_workers.agents.agent_db import answers
 from storystate_workers.agents.agent_db.filters import parse_filter
 from storystate_workers.agents.agent_db.jmespath_fields import checked_condition
 from storystate_workers.agents.agent_db.selection import select
-from storystate_workers.agents.agent_db.table import Table
+from storystate_workers.agents.agent_db.table import MAX_PATH_LENGTH, Table
 from storystate_workers.engine.agent import Context
 from storystate_workers.engine.builtin import BuiltIn, tool
 from storystate_workers.engine.config import AgentEntry
@@ -33,7 +33,7 @@ JMESPATH_SYNTAX = (
     "contains(tags, 'rare') && price < `20`."
 )
 
-Name = Annotated[str, Meta(max_length=500)]
+Name = Annotated[str, Meta(max_length=MAX_PATH_LENGTH)]
 
 
 class AgentDb(BuiltIn):
@@ -65,7 +65,7 @@ class AgentDb(BuiltIn):
         jmes_path: Annotated[str, Meta(max_length=2000, description=JMESPATH_SYNTAX)] | None = None,
         schema: Annotated[bool, Meta(description="True to list the fields and their types.")] = False,
         distinct: Annotated[Name, Meta(description="A field whose different values are to be listed.")] | None = None,
-        fields: Annotated[list[Name], Meta(max_length=200, description="Return only these fields.")] | None = None,
+        fields: Annotated[list[Name], Meta(max_length=100, description="Return only these fields.")] | None = None,
         max_results: Annotated[
             int, Meta(ge=1, description=f"How many records: {DEFAULT_RECORDS} unless given, up to {MOST_RECORDS}.")
         ]

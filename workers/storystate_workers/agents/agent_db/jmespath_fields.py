@@ -76,9 +76,11 @@ class _Checker:
         return condition
 
     def _child(self, parent: Field, name: str) -> Field:
-        found = [parent.children[name]] if name in parent.children else parent.named(name)
+        path = ".".join((*parent.keys, name))
+        spellings = [name, *(field.keys[-1] for field in self._table.fields_at(path))]
+        found = [parent.children[key] for key in spellings if key in parent.children]
         if not found:
-            missing = self._table.no_such_field(".".join((*parent.keys, name)))
+            missing = self._table.no_such_field(path)
             raise AgentError(f"{missing} In JMESPath, 'text' takes single quotes, and `5` and `true` take backticks.")
         self._spellings.setdefault(name, set()).add(found[0].keys[-1])
         return found[0]

@@ -1,5 +1,6 @@
 """Applying a filter to a table."""
 
+import re
 import time
 from collections.abc import Iterable
 from typing import Any
@@ -9,6 +10,8 @@ from storystate_workers.agents.agent_db.filters import Condition, Group
 from storystate_workers.agents.agent_db.operators import Compares, Equals, LiteralOr, Not, OneOf, Present, Test
 from storystate_workers.agents.agent_db.table import Column, Table
 from storystate_workers.engine.failures import AgentError
+
+_SECOND_CONDITION = re.compile(r"(?:,| and| or) ([\w.]+): ")
 
 
 def select(table: Table, query: Group, cpu_seconds: float) -> list[int]:
@@ -52,6 +55,9 @@ class _Selection:
         kept = _indexes(test, values)
         if not kept and isinstance(test, Compares):
             _require_comparable(test, column, values)
+        second = _SECOND_CONDITION.search(test.text) if isinstance(test, Equals) else None
+        if not kept and second and self._table.fields_at(second[1]):
+            raise AgentError(f"Put the condition on `{second[1]}` on a line of its own. For either one, use `or:`.")
         return kept
 
 

@@ -2,11 +2,11 @@
 
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 from difflib import get_close_matches
-from itertools import islice
+from itertools import count, islice
 from typing import Any
 
 from storystate import exact_json
@@ -16,10 +16,13 @@ from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.texts import Unreadable, read_json
 
 MOST_FIELDS = 100_000
+# A longer path is data rather than a name: it is returned with its record, and cannot be asked for.
+MAX_PATH_LENGTH = 500
+MOST_SPELLINGS = 8
 MOST_NAMED = 100
 # What Python's objects take, measured on typical tables, for each byte of compact JSON.
 MEMORY_PER_BYTE = 8
-MEMORY_PER_FIELD = 700
+MEMORY_PER_FIELD = 1200
 
 _KINDS = {str: "string", int: "number", Decimal: "number", bool: "boolean", type(None): "null", dict: "object"}
 
@@ -29,49 +32,37 @@ class Field:
 
     def __init__(self, keys: tuple[str, ...] = ()) -> None:
         self.keys = keys
+        self.path = ".".join(keys)
         self.kinds: set[str] = set()
         self.is_array = False
         self.children: dict[str, Field] = {}
-        self._by_caseless_name: dict[str, list[Field]] = {}
         # Whether one object has two keys that differ only in case, which then are different fields.
-        self._case_matters = False
-
-    @property
-    def path(self) -> str:
-        return ".".join(self.keys)
+        self.case_matters = False
 
     @property
     def type(self) -> str:
         kinds = " or ".join(sorted(self.kinds, key=lambda kind: (kind == "null", kind)))
         return f"array of {kinds or 'nothing'}" if self.is_array else kinds
 
-    def note(self, value: Any) -> int:
-        """Returns how many new fields the value has."""
+    def note(self, value: Any, count_field: Callable[[], None]) -> None:
         if isinstance(value, list):
             self.is_array = True
-            return sum(map(self.note, value))
+            for element in value:
+                self.note(element, count_field)
+            return
         self.kinds.add(_KINDS[type(value)])
         if not isinstance(value, dict):
-            return 0
-        new = [key for key in value if key not in self.children][: MOST_FIELDS + 1]
-        for key in new:
-            self.children[key] = Field((*self.keys, key))
-            self._by_caseless_name.setdefault(caseless(key), []).append(self.children[key])
-        if len(self._by_caseless_name) < len(self.children):
-            self._case_matters |= len(set(map(caseless, value))) < len(value)
-        return len(new) + sum(self.children[key].note(inner) for key, inner in value.items() if key in self.children)
-
-    def named(self, name: str) -> "list[Field]":
-        if self._case_matters and name in self.children:
-            return [self.children[name]]
-        return self._by_caseless_name.get(caseless(name), [])
-
-    def at(self, path: str) -> "list[Field]":
-        """A key may itself have dots."""
-        found = [*self.named(path)]
-        for dot in re.finditer(r"\.", path):
-            found += [field for child in self.named(path[: dot.start()]) for field in child.at(path[dot.end() :])]
-        return found
+            return
+        known = len(self.children)
+        for key, inner in value.items():
+            if key not in self.children:
+                if len(self.path) + len(key) >= MAX_PATH_LENGTH:
+                    continue
+                count_field()
+                self.children[key] = Field((*self.keys, key))
+            self.children[key].note(inner, count_field)
+        if len(self.children) > known:
+            self.case_matters |= len(set(map(caseless, value))) < len(value)
 
     def descendants(self) -> "Iterator[Field]":
         """The outermost first."""
@@ -116,15 +107,27 @@ class Table:
         if rows is None:
             raise Unreadable(path, None, "neither a JSON array of records nor an object with such an array in it.")
         self.records: list[dict[str, Any]] = [row if isinstance(row, dict) else {"value": row} for row in rows]
-        self.root, fields = Field(), 0
-        for record in self.records:
-            if (fields := fields + self.root.note(record)) > MOST_FIELDS:
+        self.root, fields = Field(), count(1)
+
+        def count_field() -> None:
+            if next(fields) > MOST_FIELDS:
                 raise Unreadable(path, None, f"too irregular: it has more than {MOST_FIELDS:,} different fields.")
+
+        self.root.note(self.records, count_field)
+        self._by_caseless_path: dict[str, list[Field]] = {}
+        for field in self.root.descendants():
+            self._by_caseless_path.setdefault(caseless(field.path), []).append(field)
+        self._case_matters = any(field.case_matters for field in (self.root, *self.root.descendants()))
         self.encoded = exact_json.encode(self.records)
-        self.memory = MEMORY_PER_BYTE * len(self.encoded) + MEMORY_PER_FIELD * (fields + 1)
+        self.memory = MEMORY_PER_BYTE * len(self.encoded) + MEMORY_PER_FIELD * next(fields)
+
+    def fields_at(self, path: str) -> list[Field]:
+        fields = self._by_caseless_path.get(caseless(path), [])
+        exact = [field for field in fields if field.path == path] if self._case_matters else []
+        return (exact or fields)[:MOST_SPELLINGS]
 
     def column(self, name: str) -> Column:
-        if fields := self.root.at(name) or self.root.at(re.sub(r"\[\*?\]", "", name).strip()):
+        if fields := self.fields_at(name) or self.fields_at(re.sub(r"\[\*?\]", "", name).strip()):
             return Column(fields)
         raise AgentError(self.no_such_field(name))
 

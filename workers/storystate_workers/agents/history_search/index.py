@@ -1,16 +1,17 @@
 """A full-text index of one branch, in memory. Its methods block, and one may run at a time."""
 
 import math
+import time
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping
-from functools import cache
+from collections.abc import Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from tantivy import Document, Index, Occur, Query, Schema, SchemaBuilder, Searcher
 
 from storystate.contracts.messages import Message
 from storystate_workers.agents.history_search.query import Wanted, name_terms
-from storystate_workers.agents.history_search.terms import statements_and_questions, stemmer, terms, words
+from storystate_workers.agents.history_search.terms import statements_and_questions, stems, terms, words
 from storystate_workers.lookup.folding import fold
 
 # What a term is worth to a message, as a share of its rarity. In the message's own text it is scored by BM25,
@@ -25,6 +26,7 @@ SPEAKER = 1.0
 # More than any number of terms can score.
 EXACT_PHRASE = 2000.0
 
+MOST_INDEXED_CHARS = 1_000_000
 REACH = 2
 MOST_LENT_TERMS = 150
 # Hits are fetched beyond the limit, so that equal scores can be put newest first.
@@ -37,17 +39,16 @@ class _Analysis(NamedTuple):
     terms: list[str]
     # The terms of its questions, and those of them that no statement has.
     asks: list[str]
-    only_asks: list[str]
+    only_asks: set[str]
 
 
 def _schema() -> Schema:
     builder = SchemaBuilder()
     builder.add_unsigned_field("position", indexed=True, fast=True)
     builder.add_text_field("words", tokenizer_name="whitespace")
-    builder.add_text_field("speaker", tokenizer_name="whitespace", index_option="basic")
-    builder.add_text_field("text", tokenizer_name="stems", index_option="freq")
-    for field in ("only_asks", "asked", "near", "far"):
-        builder.add_text_field(field, tokenizer_name="stems", index_option="basic")
+    builder.add_text_field("text", tokenizer_name="whitespace", index_option="freq")
+    for field in ("speaker", "only_asks", "asked", "near", "far"):
+        builder.add_text_field(field, tokenizer_name="whitespace", index_option="basic")
     return builder.build()
 
 
@@ -61,7 +62,6 @@ class BranchIndex:
         self._order: list[int] = []
         self._index = Index(_SCHEMA)
         self._index.config_reader("manual")
-        self._index.register_tokenizer("stems", stemmer())
 
     def __len__(self) -> int:
         return len(self._order)
@@ -77,7 +77,7 @@ class BranchIndex:
         self._order = sorted(self._messages)
         ranks = (bisect_left(self._order, position) for position in changed)
         stale = sorted({near for rank in ranks for near in self._ranks_around(rank)})
-        analysis = cache(self._analyse)
+        analysis = lru_cache(2 * REACH + 1)(self._analyse)
         # A writer holds threads and a large buffer, so none is kept between updates.
         with self._index.writer(WRITER_HEAP_BYTES, 1) as writer:
             replaced = [*changed, *(self._order[rank] for rank in stale)]
@@ -85,6 +85,8 @@ class BranchIndex:
             for rank in stale:
                 around = {near - rank: analysis(near) for near in self._ranks_around(rank)}
                 writer.add_document(self._document(self._order[rank], around))
+                # Hands the GIL to the event loop, which would otherwise wait 5 ms for it after every system call.
+                time.sleep(0)
         self._index.reload()
         return len(stale)
 
@@ -113,20 +115,18 @@ class BranchIndex:
         return range(max(0, rank - REACH), min(len(self._order), rank + REACH + 1))
 
     def _analyse(self, rank: int) -> _Analysis:
-        folded = fold(self._messages[self._order[rank]].content)
+        folded = fold(self._messages[self._order[rank]].content[:MOST_INDEXED_CHARS])
         statements, questions = statements_and_questions(folded)
-        asks = terms(questions)
-        only_asks = list(set(asks).difference(terms(statements))) if asks else []
-        return _Analysis(" ".join(words(folded)), terms(folded), asks, only_asks)
+        states, asks = stems(terms(statements)), stems(terms(questions))
+        return _Analysis(" ".join(words(folded)), states + asks, asks, set(asks).difference(states))
 
     def _document(self, position: int, around: dict[int, _Analysis]) -> Document:
         """`around` is by distance from the message."""
 
-        def lent(distance: int) -> Iterator[str]:
-            if before := around.get(-distance):
-                yield from before.terms[-MOST_LENT_TERMS:]
-            if after := around.get(distance):
-                yield from after.terms[:MOST_LENT_TERMS]
+        def lent(distance: int) -> str:
+            before = around[-distance].terms[-MOST_LENT_TERMS:] if -distance in around else []
+            after = around[distance].terms[:MOST_LENT_TERMS] if distance in around else []
+            return " ".join(before + after)
 
         own, document = around[0], Document()
         document.add_unsigned("position", position)
@@ -135,8 +135,8 @@ class BranchIndex:
         document.add_text("text", " ".join(own.terms))
         document.add_text("only_asks", " ".join(own.only_asks))
         document.add_text("asked", " ".join(around[-1].asks[-MOST_LENT_TERMS:] if -1 in around else ()))
-        document.add_text("near", " ".join(lent(1)))
-        document.add_text("far", " ".join(lent(2)))
+        document.add_text("near", lent(1))
+        document.add_text("far", lent(2))
         return document
 
 

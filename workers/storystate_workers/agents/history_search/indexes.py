@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Annotated, TypeVar
 
@@ -19,9 +19,12 @@ from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.services import Services
 
 IDLE_SECONDS = 3600
-MEMORY_PER_INDEX = 64 * 1024
+# Long builds take turns, so that they leave threads for searches.
+LONG_BUILD_MESSAGES = 500
+LONG_BUILDS_AT_ONCE = 2
+MEMORY_PER_INDEX = 512 * 1024
 MEMORY_PER_MESSAGE = 800
-MEMORY_PER_CHARACTER = 4
+MEMORY_PER_CHARACTER = 6
 
 T = TypeVar("T")
 
@@ -53,6 +56,7 @@ class Indexes:
     def __init__(self, services: Services, settings: SearchSettings) -> None:
         self.settings = settings
         self._database = services.database
+        self._long_builds = asyncio.Semaphore(LONG_BUILDS_AT_ONCE)
         self._kept: TTLCache[tuple[str, str, str], _Kept] = TTLCache(
             settings.search_cache_bytes,
             IDLE_SECONDS,
@@ -83,7 +87,8 @@ class Indexes:
         async with kept.lock:
             try:
                 if placements := await self._changes(kept, conversation):
-                    await asyncio.to_thread(kept.index.update, placements)
+                    async with self._long_builds if len(placements) > LONG_BUILD_MESSAGES else nullcontext():
+                        await asyncio.to_thread(kept.index.update, placements)
             except BaseException:
                 kept.feed, kept.index = BranchFeed(), BranchIndex()
                 raise

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Self
 
-from storystate_workers.agents.history_search.terms import is_question, stemmer, terms, words
+from storystate_workers.agents.history_search.terms import is_question, stems, terms, words
 from storystate_workers.engine.failures import AgentError
 from storystate_workers.lookup.folding import fold
 
@@ -31,8 +31,8 @@ class Wanted:
             raise AgentError("The query is empty. Give some words or a question.")
         if quoted:
             return cls(phrase, words(phrase), [], [], False)
-        stems = list(dict.fromkeys(stemmer().analyze(" ".join(terms(phrase)))))[:MOST_STEMS]
-        return cls(phrase, words(phrase), stems, name_terms(query)[:MOST_STEMS], is_question(phrase))
+        different = list(dict.fromkeys(stems(terms(phrase))))[:MOST_STEMS]
+        return cls(phrase, words(phrase), different, name_terms(query)[:MOST_STEMS], is_question(phrase))
 
 
 def name_terms(text: str) -> list[str]:

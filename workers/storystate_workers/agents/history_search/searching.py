@@ -7,7 +7,7 @@ from functools import partial
 from storystate.contracts.messages import Message
 from storystate.contracts.search import SearchHit, SearchResults
 from storystate.storage.conversation import Conversation
-from storystate_workers.agents.history_search.index import BranchIndex
+from storystate_workers.agents.history_search.index import MOST_INDEXED_CHARS, BranchIndex
 from storystate_workers.agents.history_search.indexes import indexes
 from storystate_workers.agents.history_search.query import Wanted
 from storystate_workers.agents.history_search.terms import located_stems
@@ -44,12 +44,13 @@ def _find_words(wanted: Wanted, limit: int, index: BranchIndex) -> Found:
     messages, total = index.search(wanted, limit)
     if not total and " " not in wanted.phrase:
         # The index knows only whole words. This finds part of one, a symbol or an emoji.
-        messages = [message for message in index.newest_first() if _has_fragment(message.content, wanted.phrase)]
+        messages = [message for message in index.newest_first() if _has_fragment(message, wanted.phrase)]
         messages, total = messages[:limit], len(messages)
     return [_hit(message, _best_match(message.content, wanted)) for message in messages], total
 
 
-def _has_fragment(text: str, fragment: str) -> bool:
+def _has_fragment(message: Message, fragment: str) -> bool:
+    text = message.content[:MOST_INDEXED_CHARS]
     return fragment in (text.lower() if text.isascii() else fold(text))
 
 
@@ -57,7 +58,7 @@ def _best_match(content: str, wanted: Wanted) -> Span:
     """The phrase, or else the stretch that has the most different terms."""
     if len(content) <= EXCERPT_CHARS:
         return 0, 0
-    text = FoldedText(content)
+    text = FoldedText(content[:MOST_INDEXED_CHARS])
     if len(wanted.words) > 1 and (phrase := next(text.find(wanted.phrase), None)):
         return phrase
     stems = set(wanted.stems)

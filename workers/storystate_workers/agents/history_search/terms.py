@@ -3,7 +3,7 @@
 import re
 from importlib.resources import files
 
-from tantivy import Filter, TextAnalyzer, TextAnalyzerBuilder, Tokenizer
+from tantivy import Filter, TextAnalyzerBuilder, Tokenizer
 
 from storystate_workers.lookup.folding import UNSPACED, Span
 
@@ -25,9 +25,10 @@ _PLAIN_FORMS = {
 }
 
 
-def stemmer() -> TextAnalyzer:
-    """For terms that are joined by spaces."""
-    return TextAnalyzerBuilder(Tokenizer.whitespace()).filter(Filter.stemmer("english")).build()
+def stems(found: list[str]) -> list[str]:
+    # An analyzer cannot be shared between threads, and costs little to make.
+    stemmer = TextAnalyzerBuilder(Tokenizer.whitespace()).filter(Filter.stemmer("english")).build()
+    return stemmer.analyze(" ".join(found))
 
 
 def words(folded: str) -> list[str]:
@@ -49,8 +50,7 @@ def located_stems(folded: str) -> list[tuple[Span, str]]:
     if not folded.isascii():
         found += [(term.span(1), term[1]) for pattern in _UNSPACED_TERMS for term in pattern.finditer(folded)]
         found.sort()
-    stems = stemmer().analyze(" ".join(term for _, term in found))
-    return [(span, stem) for (span, _), stem in zip(found, stems, strict=True)]
+    return list(zip((span for span, _ in found), stems([term for _, term in found]), strict=True))
 
 
 def is_question(folded: str) -> bool:
