@@ -1,0 +1,129 @@
+"""History search: its speed in a long conversation, and its ranking against plain BM25 over single messages.
+
+The questions in search_questions/ are model-written and model-labelled, and the ranking was not tuned against them.
+"""
+
+import asyncio
+import random
+import statistics
+from collections.abc import Callable
+from itertools import accumulate, cycle
+from pathlib import Path
+
+from tantivy import Document, Index, SchemaBuilder
+
+from benchmarks.measuring import Connection, Result, medians, ratio, service, timed
+from tests.harness.clients import STATS, Author, Chat, ok
+
+SEARCH = "studio.history-search"
+DEPTH = 10
+
+Messages = list[dict[str, str]]
+# Each with the id of the message that answers it.
+Questions = list[tuple[str, str]]
+
+
+def run(quick: bool) -> list[Result]:
+    messages, questions = _labelled_stories()
+    with service() as (_, author):
+        chat = author.chat(SEARCH, STATS)
+        size = 2000 if quick else 20_000
+        history = _long_history(messages, size)
+        for start in range(0, size, 2000):
+            chat.say(*history[start : start + 2000])
+        speed = asyncio.run(_speed(chat, size, [question for question, _ in questions], 10 if quick else 150))
+        return speed + _quality(author, messages, questions)
+
+
+async def _speed(chat: Chat, size: int, questions: list[str], rounds: int) -> list[Result]:
+    asked = cycle(questions)
+    async with Connection(chat.url, chat.key) as http, Connection(chat.url, chat.key) as bystander:
+
+        async def search() -> None:
+            await http.call(chat, "search_history", query=next(asked))
+
+        async def call() -> None:
+            await http.call(chat, "set_stat", name="HP", value=random.random())
+
+        await call()
+        building, waits = asyncio.create_task(timed(search)), []
+        while not building.done():
+            waits.append(await timed(lambda: bystander.send("GET", f"{chat.prefix}/stores/{STATS}")))
+            await asyncio.sleep(0.01)
+        build = building.result()
+        warm = await medians({"search": search, "call": call}, rounds)
+        after_adding = []
+        for _ in range(rounds // 3):
+            await http.send("POST", f"{chat.prefix}/messages", {"messages": [{"role": "user", "content": "A boat."}]})
+            after_adding.append(await timed(search))
+    return [
+        ratio(f"Warm search of {size:,} messages / a built-in call", warm["search"], warm["call"], at_most=20),
+        ratio("Search after adding a message / the first search", statistics.median(after_adding), build, at_most=0.1),
+        ratio("Slowest other request during the first search / that search", max(waits), build),
+    ]
+
+
+def _quality(author: Author, messages: Messages, questions: Questions) -> list[Result]:
+    chat = author.chat()
+    chat.say(*messages)
+    ours = _ranks(questions, lambda query: [hit["id"] for hit in ok(chat.get("/search", q=query, limit=DEPTH))["hits"]])
+    plain = _ranks(questions, _plain_bm25(messages))
+    measures: dict[str, Callable[[int], float]] = {
+        "Answer ranked first": lambda rank: rank == 1,
+        "Answer in the first five": lambda rank: 0 < rank <= 5,
+        "Mean reciprocal rank": lambda rank: rank and 1 / rank,
+    }
+    results = []
+    for name, score in measures.items():
+        mine, theirs = (statistics.fmean(map(score, ranks)) for ranks in (ours, plain))
+        basis = f"{mine:.2f} / {theirs:.2f}, on {len(questions)} model-written questions"
+        results.append(Result(f"{name} / plain BM25", mine / theirs, at_least=1, basis=basis))
+    return results
+
+
+def _ranks(questions: Questions, search: Callable[[str], list[str]]) -> list[int]:
+    """0 where the answer was not found."""
+    return [found.index(answer) + 1 if answer in (found := search(question)) else 0 for question, answer in questions]
+
+
+def _plain_bm25(messages: Messages) -> Callable[[str], list[str]]:
+    """With stemming and the speaker's name, as anyone would set it up."""
+    schema = SchemaBuilder().add_text_field("text", tokenizer_name="en_stem").add_text_field("id", stored=True).build()
+    index = Index(schema)
+    with index.writer(num_threads=1) as writer:
+        for message in messages:
+            writer.add_document(Document(id=message["id"], text=f"{message['name']}: {message['content']}"))
+    index.reload()
+    searcher = index.searcher()
+
+    def search(question: str) -> list[str]:
+        query = index.parse_query("".join(letter if letter.isalnum() else " " for letter in question.lower()), ["text"])
+        return [searcher.doc(address)["id"][0] for _, address in searcher.search(query, DEPTH).hits]
+
+    return search
+
+
+def _labelled_stories() -> tuple[Messages, Questions]:
+    messages: Messages = []
+    questions: Questions = []
+    for path in sorted(Path(__file__).with_name("search_questions").glob("*.txt")):
+        for line in path.read_text().splitlines():
+            if line.startswith("? "):
+                questions.append((line[2:], messages[-1]["id"]))
+            elif not line.startswith("#"):
+                name, content = line.split(": ", 1)
+                messages.append({"id": str(len(messages)), "role": "user", "name": name, "content": content})
+    return messages, questions
+
+
+def _long_history(stories: Messages, size: int) -> Messages:
+    """Messages of one to eight of the stories' lines, with made-up words so that the vocabulary has a long tail."""
+    choose = random.Random(1)
+    rare = [f"w{number}" for number in range(30_000)]
+    weights = list(accumulate(1 / rank for rank in range(1, len(rare) + 1)))
+    history = []
+    for _ in range(size):
+        lines = choose.choices(stories, k=choose.randint(1, 8))
+        parts = [line["content"] for line in lines] + choose.choices(rare, cum_weights=weights, k=5)
+        history.append({"role": "user", "name": lines[0]["name"], "content": " ".join(parts)})
+    return history
