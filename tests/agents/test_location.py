@@ -12,6 +12,7 @@ def test_a_place_is_as_it_was_left(author):
         "- Current location: Cellar\n- Description: Damp.\n- Notes: A loose brick.\n"
         "- Recent moves: Cellar → Quay → Cellar"
     )
+    assert chat.read(LOCATION)["view"] == {"visits": {"Cellar": 2, "Quay": 1}}
     assert "Description: Damp." in chat.preload()["context"]
 
 

@@ -25,6 +25,7 @@ def test_ended_quests_move_to_the_history(chat):
     assert chat.preload()["context"] == (
         "## Quests\n- [failed] 赤い竜\n- [completed] Find the Bell\n- [active] Pay Odile (pay_odile): Five gold."
     )
+    assert chat.read(QUESTS)["view"] == {"active": 1, "completed": 1, "failed": 1}
     assert chat.command("quests").splitlines()[:2] == [
         "- [active] Pay Odile (pay_odile): Five gold.",
         "- [completed] Find the Bell",

@@ -20,6 +20,7 @@ def test_only_open_todos_are_in_the_context(chat):
     assert chat.preload()["context"] == (
         "## Todos\n- [pending, medium] Buy rope (buy_rope)\n- [in_progress, high] Oil the lamp (oil)"
     )
+    assert chat.read(TODOS)["view"] == {"pending": 1, "in_progress": 1, "completed": 0, "cancelled": 1}
     assert chat.store(TODOS)["closed"] == {"sweep": {"content": "Sweep", "priority": "medium", "status": "cancelled"}}
 
 

@@ -1,4 +1,5 @@
-from typing import Annotated
+from collections import Counter
+from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
@@ -23,6 +24,9 @@ class Whereabouts(TypedStore):
     places = Table[Place](Place, ignore_case=True)
     # Every arrival, oldest first.
     history = Series[str](Name)
+
+    async def view(self) -> dict[str, Any]:
+        return {"visits": dict(Counter(move.value for move in await self.history.items()))}
 
     async def described(self) -> list[str]:
         """The current place, with what matters most at the end, where a tight budget keeps it."""

@@ -1,4 +1,4 @@
-from typing import Annotated
+from typing import Annotated, Any
 
 from msgspec import Meta, Struct, structs
 
@@ -22,6 +22,13 @@ class Npc(Struct, forbid_unknown_fields=True):
 
 class Npcs(TypedStore):
     npcs = Table[Npc](Npc, ignore_case=True)
+
+    async def view(self) -> dict[str, Any]:
+        by_location: dict[str, list[str]] = {}
+        for name, npc, _ in await self.npcs.items():
+            if npc.location:
+                by_location.setdefault(npc.location, []).append(name)
+        return {"by_location": by_location}
 
     async def resolve(self, name: str) -> Item[Npc]:
         return await ids.resolve(self.npcs, name.strip(), None, "NPC")

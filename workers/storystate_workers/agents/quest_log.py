@@ -1,7 +1,8 @@
+from collections import Counter
 from dataclasses import replace
 from itertools import count
 from operator import attrgetter
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
@@ -39,6 +40,10 @@ class Quests(TypedStore):
     async def replace(self, document: bytes) -> None:
         await super().replace(document)
         await ids.check_apart(self.active, self.history)
+
+    async def view(self) -> dict[str, Any]:
+        ended = Counter(quest.value.status for quest in await self.history.items())
+        return {"active": await self.active.count(), "completed": ended["completed"], "failed": ended["failed"]}
 
     async def free_id(self, title: str) -> str:
         """A quest that is taken on again gets a number, so that its earlier ending stays in the history."""

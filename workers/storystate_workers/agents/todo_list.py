@@ -1,6 +1,7 @@
+from collections import Counter
 from collections.abc import Sequence
 from operator import attrgetter
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from msgspec import Meta, Struct
 
@@ -44,6 +45,11 @@ class Todos(TypedStore):
     async def replace(self, document: bytes) -> None:
         await super().replace(document)
         await ids.check_apart(self.open, self.closed)
+
+    async def view(self) -> dict[str, Any]:
+        todos: list[Todo] = [*await self.open.items(), *await self.closed.items()]
+        counts = Counter(todo.value.status for todo in todos)
+        return {status: counts[status] for status in get_args(Status)}
 
     async def find(self, todo_id: str) -> Todo | None:
         return await self.open.find(todo_id) or await self.closed.find(todo_id)

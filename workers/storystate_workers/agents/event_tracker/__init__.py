@@ -1,3 +1,4 @@
+import asyncio
 from decimal import Decimal
 from typing import Annotated
 
@@ -5,7 +6,7 @@ from msgspec import Meta
 
 from storystate_workers.agents.event_tracker import dates, durations, finding
 from storystate_workers.agents.event_tracker.events import Event
-from storystate_workers.agents.event_tracker.ledger import Advance, Clock, Keyframe, Label, Record, replay
+from storystate_workers.agents.event_tracker.ledger import Advance, Clock, Keyframe, Label, Record
 from storystate_workers.agents.event_tracker.timeline import Timeline
 from storystate_workers.engine import ids
 from storystate_workers.engine.agent import Context
@@ -124,11 +125,10 @@ class EventTracker(BuiltIn):
     ) -> str:
         """Find when something happened in the story, or when a scheduled event is due. The best match is first."""
         store = context.store
-        log = await store.records()
-        clocks = replay(await store.beginning(), log)
+        start, log = await store.beginning(), await store.records()
         fired = [item.value for item in await store.fired.items()]
         pending = [item.value for item in await store.events.items()]
-        found = finding.answers(query, finding.moments(log, clocks, fired, pending), clocks[-1])
+        found = await asyncio.to_thread(finding.answers, query, start, log, fired, pending)
         nothing = f"Nothing in the time log or the events matches {query!r}. Try other words."
         return listing(found, context.limits.tool_result_chars) or nothing
 

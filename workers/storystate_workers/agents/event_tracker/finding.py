@@ -4,7 +4,6 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
-from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -12,7 +11,7 @@ from tantivy import Filter, TextAnalyzer, TextAnalyzerBuilder, Tokenizer
 
 from storystate_workers.agents.event_tracker import dates, durations
 from storystate_workers.agents.event_tracker.events import Event, FiredEvent
-from storystate_workers.agents.event_tracker.ledger import Clock, Label, Record
+from storystate_workers.agents.event_tracker.ledger import Clock, Label, Record, replay
 
 MOST_ANSWERS = 5
 
@@ -31,7 +30,7 @@ class Moment(NamedTuple):
     is_pending: bool = False
 
 
-def moments(
+def _moments(
     log: Sequence[Record], clocks: Sequence[Clock], fired: Sequence[FiredEvent], pending: Sequence[Event]
 ) -> Iterator[Moment]:
     """`clocks` is the log's replay."""
@@ -49,10 +48,13 @@ def moments(
         yield Moment(event.description, Clock(event.due(clock.now), clock.label), is_pending=True)
 
 
-def answers(question: str, known: Iterator[Moment], clock: Clock) -> list[str]:
+def answers(
+    question: str, start: Clock, log: Sequence[Record], fired: Sequence[FiredEvent], pending: Sequence[Event]
+) -> list[str]:
     """Those that share the most words. Among equals, what is still to come, and then what is nearest."""
-    wanted = _words(question)
-    scored = [(score, moment) for moment in known if (score := len(wanted & _words(moment.text)))]
+    clocks, analyzer = replay(start, log), _analyzer()
+    clock, known, wanted = clocks[-1], _moments(log, clocks, fired, pending), _words(question, analyzer)
+    scored = [(score, moment) for moment in known if (score := len(wanted & _words(moment.text, analyzer)))]
     scored.sort(key=lambda pair: (-pair[0], not pair[1].is_pending, abs(pair[1].clock.now - clock.now)))
     return [_answer(moment, clock) for _, moment in scored[:MOST_ANSWERS]]
 
@@ -70,14 +72,13 @@ def _answer(moment: Moment, clock: Clock) -> str:
     return f'"{" ".join(moment.text.split())}" — {when}'
 
 
-def _words(text: str) -> set[str]:
+def _words(text: str, analyzer: TextAnalyzer) -> set[str]:
     text = unicodedata.normalize("NFKC", text)
     runs = _UNSPACED.findall(text)
     pairs = {run[index : index + 2] for run in runs for index in range(max(1, len(run) - 1))}
-    return pairs.union(_analyzer().analyze(_UNSPACED.sub(" ", text)))
+    return pairs.union(analyzer.analyze(_UNSPACED.sub(" ", text)))
 
 
-@cache
 def _analyzer() -> TextAnalyzer:
     builder = TextAnalyzerBuilder(Tokenizer.simple()).filter(Filter.lowercase()).filter(Filter.ascii_fold())
     builder = builder.filter(Filter.stopword("english")).filter(Filter.custom_stopword([*_QUESTION_WORDS.split(), "s"]))
