@@ -1,6 +1,9 @@
 """A chat frontend that knows nothing of StoryState: OpenAI's own client, and a list of messages."""
 
+import json
+from contextlib import closing
 from dataclasses import dataclass
+from http.client import HTTPConnection
 
 import openai
 
@@ -60,3 +63,11 @@ def ask(chat, *messages, stream=False, headers=None, **options):
         raw = completions.with_raw_response.create(**options)
         completion = raw.parse()
     return Answer(completion, *(raw.headers.get(f"StoryState-{name}") for name in ("Turn", "Parent", "Parent-Source")))
+
+
+def raw_request(chat, body, headers):
+    """Sends a request without waiting for its answer, and hangs up on leaving the context."""
+    connection = HTTPConnection(chat.url.removeprefix("http://"))
+    headers = headers | {"Authorization": f"Bearer {chat.key}"}
+    connection.request("POST", f"{chat.prefix}/chat/completions", json.dumps(body), headers)
+    return closing(connection)

@@ -18,8 +18,10 @@ _LASTING = ("provider_not_configured", "insufficient_quota")
 
 def chat_error(problem: Problem) -> ChatErrorAnswer:
     kind = _TYPES.get(problem.status, "server_error" if problem.status >= 500 else "invalid_request_error")
-    code = problem.code if isinstance(problem, ModelProblem) else HTTPStatus(problem.status).phrase
-    return ChatErrorAnswer(ChatError(problem.detail, kind, None, code.lower().replace(" ", "_"), problem.outcome))
+    code = HTTPStatus(problem.status).phrase.lower().replace(" ", "_")
+    if isinstance(problem, ModelProblem):
+        code = problem.code
+    return ChatErrorAnswer(ChatError(problem.detail, kind, None, code, problem.outcome))
 
 
 def chat_error_response(request: Request[Any, Any, Any], error: Exception) -> Response[ChatErrorAnswer]:

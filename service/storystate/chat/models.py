@@ -26,6 +26,7 @@ from storystate.storage.tenants import Tenant
 # For an answer that was stopped, or whose provider reports no usage.
 BYTES_PER_TOKEN = 4
 SECONDS_PER_DAY = 24 * 3600
+_NO_MESSAGES: Json = {"record_exception": False, "set_status_on_exception": False}
 
 logger = logging.getLogger(__name__)
 _tracer = trace.get_tracer(__name__)
@@ -105,6 +106,12 @@ class TenantModels:
     ) -> Completion:
         """One request in OpenAI's format, after `check_quota`. It is counted even if it fails or is cancelled."""
         model = self.choose(request.get("model"))
+        # Some providers take a list of fallbacks as `models`, and some ignore the case of a field's name.
+        others = [name for name in request if name != "model" and name.casefold() in ("model", "models")]
+        if others and self._tenant.models is not None:
+            raise ModelProblem(
+                403, "model_not_allowed", f"The tenant's models are restricted. Leave out `{others[0]}`."
+            )
         body = exact_json.encode(request | {"model": model})
         completion, accepted = Completion(), asyncio.Event()
 
@@ -114,9 +121,13 @@ class TenantModels:
                 on_chunk(chunk)
 
         attributes = {"gen_ai.operation.name": "chat", "gen_ai.request.model": model}
-        with _tracer.start_as_current_span("model", kind=trace.SpanKind.CLIENT, attributes=attributes):
+        # A provider's error message may quote the story, so the span gets only its code.
+        with _tracer.start_span("model", kind=trace.SpanKind.CLIENT, attributes=attributes, **_NO_MESSAGES) as span:
             try:
                 ended = await self._client.complete(body, accepted.set, take, retry=retry)
+            except ModelProblem as problem:
+                span.set_status(trace.StatusCode.ERROR, problem.code)
+                raise
             finally:
                 if accepted.is_set():
                     await self._count(completion, len(body))

@@ -20,6 +20,7 @@ from storystate.contracts.tenants import Provider
 MAX_ANSWER_BYTES = 64 * MIB
 MAX_QUOTED_CHARACTERS = 1000
 CONNECT_SECONDS = 10
+END_SECONDS = 0.05
 # The statuses that blame the request, which its sender can correct. They are passed on as they are.
 _REQUEST_FAULTS = (400, 404, 413, 422, 429)
 
@@ -68,6 +69,9 @@ class ProviderClient:
             async with aclosing(_events(response)) as events:
                 async for data in events:
                     if data == b"[DONE]":
+                        # A connection can serve the next round only if this answer is read to its end.
+                        with suppress(TimeoutError, aiohttp.ClientError):
+                            await asyncio.wait_for(response.content.wait_eof(), END_SECONDS)
                         return True
                     on_chunk(self._decode(data, AnswerShape))
             return False

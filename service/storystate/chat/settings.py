@@ -11,7 +11,7 @@ class ModelSettings(FromEnvironment, frozen=True, kw_only=True):
     model_key: str | None = None
     model: str | None = None
     # How long the provider may stay silent.
-    model_timeout: Annotated[float, Meta(gt=0)] = 120
+    model_timeout: Annotated[float, Meta(gt=0)] = 300
     model_retries: Annotated[int, Meta(ge=0)] = 2
     chat_rounds: Annotated[int, Meta(ge=1)] = 8
     # How long one reply may take, with all of its rounds.

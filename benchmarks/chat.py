@@ -1,0 +1,111 @@
+"""What the chat endpoint adds to a provider's time to first token, while 200 slow streams are open."""
+
+import asyncio
+import statistics
+import time
+from contextlib import AsyncExitStack
+from typing import Any
+
+import aiohttp
+
+from benchmarks.measuring import Connection, Result, ratio, service, timed
+from tests.harness.clients import MEMORY, RANDOM, STATS, Author, Chat, Operator
+from tests.harness.provider import MODEL, ScriptedProvider, Steps, delta
+
+OPEN_STREAMS = 200
+SECONDS_BETWEEN_TOKENS = 0.5
+SENT_MESSAGES = 40
+FILES = {
+    "instructions.md": "You keep the inn at the foot of the pass. " * 50,
+    f"{STATS}.agent.json": {"stats": {name: {"value": 50} for name in ("HP", "Gold", "Trust")}},
+    f"{MEMORY}.agent.json": {"memories": {f"fact-{number}": "Something worth keeping." for number in range(20)}},
+}
+
+
+def run(quick: bool) -> list[Result]:
+    with service() as (deployment, author), ScriptedProvider(_respond) as provider:
+        provider.attach(Operator(deployment.url), author)
+        return asyncio.run(_measure(author, provider, rounds=20 if quick else 200, turns=100 if quick else 2000))
+
+
+def _respond(request: dict[str, Any]) -> Any:
+    said = request["messages"][-1]["content"]
+    return Steps(*[delta(content="word "), SECONDS_BETWEEN_TOKENS] * 1000) if said == "Slowly." else f"To: {said}"
+
+
+def _exchange(number: int) -> list[dict[str, str]]:
+    said = f"I walk on, for hour {number}, and look about me."
+    return [{"role": "user", "content": said}, {"role": "assistant", "content": f"To: {said}"}]
+
+
+class Story:
+    """A client that sends the end of its history, and no turn headers."""
+
+    def __init__(self, session: aiohttp.ClientSession, url: str, turns: int) -> None:
+        self._session, self._url, self._turns = session, url, turns
+
+    async def first_token(self) -> float:
+        history = [message for back in range(SENT_MESSAGES // 2, -1, -1) for message in _exchange(self._turns - back)]
+        started = time.perf_counter()
+        async with self._session.post(self._url, json=_body(history[:-1])) as response:
+            await _first_text(response)
+            ms = (time.perf_counter() - started) * 1000
+            if not (await response.read()).endswith(b"[DONE]\n\n"):
+                raise RuntimeError("A stream failed.")
+        if response.headers.get("StoryState-Parent-Source", "match") != "match":
+            raise RuntimeError("The parent was not found.")
+        self._turns += 1
+        return ms
+
+
+async def _measure(author: Author, provider: ScriptedProvider, rounds: int, turns: int) -> list[Result]:
+    character = author.character(STATS, MEMORY, RANDOM, files=FILES)
+    headers = {"Authorization": f"Bearer {author.key}"}
+    async with AsyncExitStack() as stack:
+        session = aiohttp.ClientSession(headers=headers, connector=aiohttp.TCPConnector(limit=0))
+        await stack.enter_async_context(session)
+        connection = await stack.enter_async_context(Connection(author.url, author.key))
+        stories = {"direct": Story(session, f"{provider.url}/chat/completions", SENT_MESSAGES)}
+        for name, length in (("short", SENT_MESSAGES), ("long", turns)):
+            chat = author.conversation(character)
+            for number in range(length):
+                body = {"turn": f"t{number}", "messages": _exchange(number)}
+                await connection.send("POST", f"{chat.prefix}/messages", body)
+            stories[name] = Story(session, _url(chat), length)
+
+        for _ in range(OPEN_STREAMS):
+            slowly = _body([{"role": "user", "content": "Slowly."}])
+            response = await stack.enter_async_context(session.post(_url(author.conversation(character)), json=slowly))
+            await _first_text(response)
+
+        caller = author.conversation(character)
+        samples: dict[str, list[float]] = {name: [] for name in (*stories, "call")}
+        for _ in range(rounds):
+            samples["call"].append(await timed(lambda: connection.call(caller, "delta_stat", name="HP", delta=1)))
+            for name, story in stories.items():
+                samples[name].append(await story.first_token())
+        still_open = provider.open_requests
+
+    ms = {name: statistics.median(times[rounds // 10 :]) for name, times in samples.items()}
+    short, long = ms["short"] - ms["direct"], ms["long"] - ms["direct"]
+    return [
+        ratio("added time to first token / built-in call", short, ms["call"], at_most=3),
+        ratio(f"the same after {turns:,} turns / after {SENT_MESSAGES}", long, short, at_most=1.5),
+        Result("slow streams open meanwhile, on one API process", still_open, "streams", at_least=OPEN_STREAMS),
+    ]
+
+
+def _url(chat: Chat) -> str:
+    return f"{chat.url}{chat.prefix}/chat/completions"
+
+
+def _body(messages: list[dict[str, str]]) -> dict[str, Any]:
+    return {"model": MODEL, "messages": messages, "stream": True}
+
+
+async def _first_text(response: aiohttp.ClientResponse) -> None:
+    response.raise_for_status()
+    async for line in response.content:
+        if b'"content":"' in line.replace(b" ", b""):
+            return
+    raise RuntimeError("A stream had no text.")
