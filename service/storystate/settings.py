@@ -30,6 +30,8 @@ class Settings(FromEnvironment, frozen=True, kw_only=True):
     redis_url: str | None = None
     data_dir: Path = Path(".storystate")
     admin_key: str | None = None
+    # Separated by commas.
+    cors_origins: str = ""
     job_timeout: Annotated[float, Meta(gt=0)] = 90
     worker_jobs: Annotated[int, Meta(ge=1)] = 256
     queue_size: Annotated[int, Meta(ge=1)] = 20_000

@@ -18,6 +18,7 @@ ROUTES = {
 GUARDED = [route for route, roles in ROUTES.items() if roles]
 # For the routes that check their body first, one that they accept.
 BODIES = {
+    "POST /v1/characters/{}/check": {"path": "agents/a.lua", "source": ""},
     "PUT /v1/conversations/{}": {"from": {"conversation": "chat"}},
     "POST /v1/conversations/{}/tool-calls": {"tool_calls": [tool_call("get_stats")]},
     "POST /v1/conversations/{}/commands": {"script": "stats"},

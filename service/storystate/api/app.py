@@ -1,6 +1,7 @@
 """The ASGI application."""
 
 from litestar import Litestar
+from litestar.config.cors import CORSConfig
 
 from storystate.api import routes
 from storystate.api.guard import guard
@@ -10,8 +11,18 @@ from storystate.api.services import Services
 from storystate.discovery import modules_in
 
 
-def create_app(services: Services | None = None) -> Litestar:
-    """Without services the application can describe itself, and no more."""
+EXPOSED_HEADERS = [
+    "ETag",
+    "Retry-After",
+    "X-Trace-Id",
+    "StoryState-Turn",
+    "StoryState-Parent",
+    "StoryState-Parent-Source",
+]
+
+
+def create_app(services: Services) -> Litestar:
+    origins = services.settings.cors_origins.replace(",", " ").split()
     app = Litestar(
         route_handlers=[handler for module in modules_in(routes) for handler in module.ROUTES],
         guards=[guard],
@@ -19,7 +30,8 @@ def create_app(services: Services | None = None) -> Litestar:
         # Call enforces each tenant's own limits.
         request_max_body_size=None,
         exception_handlers={Exception: problem_response},
-        lifespan=[] if services is None else [services.running()],
+        lifespan=[services.running()],
+        cors_config=CORSConfig(allow_origins=origins, expose_headers=EXPOSED_HEADERS) if origins else None,
         openapi_config=None,
         logging_config=None,
     )

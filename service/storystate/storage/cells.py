@@ -48,8 +48,6 @@ class Cells:
         self._shelf = shelf
         self._lens = lens
         self.last_position = last_position
-        # Counts writes, also of an equal value, and not those that were rolled back.
-        self.writes = 0
         self._known, self._totals, self._tails = known or Known(defaultdict(dict), {}, {})
         self._staged: defaultdict[str, dict[str, Cell | None]] = defaultdict(dict)
         self._growth: defaultdict[str, int] = defaultdict(int)
@@ -57,8 +55,7 @@ class Cells:
         self._undo: list[tuple[str, str, Cell | None]] = []
 
     async def get(self, collection: str, key: str) -> bytes | None:
-        await self.fetch(collection, (key,))
-        cell = self._current(collection, key)
+        cell = await self._cell(collection, key)
         return cell and cell.value
 
     async def get_many(self, collection: str, keys: Sequence[str]) -> list[bytes | None]:
@@ -66,8 +63,7 @@ class Cells:
         return [(cell := self._current(collection, key)) and cell.value for key in keys]
 
     async def row(self, collection: str, key: str) -> Row | None:
-        await self.fetch(collection, (key,))
-        cell = self._current(collection, key)
+        cell = await self._cell(collection, key)
         return cell and Row(key, *cell)
 
     async def count(self, collection: str) -> int:
@@ -97,17 +93,13 @@ class Cells:
 
     async def fetch(self, collection: str, keys: Sequence[str]) -> None:
         """Read cells in one round trip, ahead of getting or putting them one by one."""
-        if not next(self._steps) % STEPS_BETWEEN_PAUSES:
-            # Work on a large store would otherwise hold up every other job of the process.
-            await asyncio.sleep(0)
         known = self._known[collection]
         missing = [key for key in keys if key not in known]
         for start in range(0, len(missing), PAGE_SIZE):
             await self._get(collection, missing[start : start + PAGE_SIZE])
 
     async def put(self, collection: str, key: str, value: bytes, *, move_to_end: bool = False) -> None:
-        await self.fetch(collection, (key,))
-        cell = self._current(collection, key)
+        cell = await self._cell(collection, key)
         position = self._next_position() if cell is None or move_to_end else cell.position
         self._write(collection, key, Cell(position, value))
 
@@ -127,8 +119,7 @@ class Cells:
             self.last_position = max(self.last_position, cell.position)
 
     async def delete(self, collection: str, key: str) -> bool:
-        await self.fetch(collection, (key,))
-        existed = self._current(collection, key) is not None
+        existed = await self._cell(collection, key) is not None
         if existed:
             self._write(collection, key, None)
         return existed
@@ -140,16 +131,24 @@ class Cells:
             for row in await self.scan(collection, excess):
                 self._write(collection, row.key, None)
 
+    @property
+    def writes(self) -> int:
+        """How many stand so far, counting those that left a value as it was."""
+        return len(self._undo)
+
+    def roll_back(self, writes: int) -> None:
+        """Take back all but the first `writes` writes."""
+        while len(self._undo) > writes:
+            self._stage(*self._undo.pop())
+
     @contextmanager
     def savepoint(self) -> Iterator[None]:
         """Take back the writes made inside if an exception leaves."""
-        depth = len(self._undo)
+        writes = self.writes
         try:
             yield
         except BaseException:
-            while len(self._undo) > depth:
-                self._stage(*self._undo.pop())
-                self.writes -= 1
+            self.roll_back(writes)
             raise
 
     def changes(self) -> Changes:
@@ -175,6 +174,14 @@ class Cells:
         self.last_position += 1
         return self.last_position
 
+    async def _cell(self, collection: str, key: str) -> Cell | None:
+        if not next(self._steps) % STEPS_BETWEEN_PAUSES:
+            # Work on a large store would otherwise hold up every other job of the process.
+            await asyncio.sleep(0)
+        if key not in self._known[collection]:
+            await self._get(collection, (key,))
+        return self._current(collection, key)
+
     def _current(self, collection: str, key: str) -> Cell | None:
         staged = self._staged[collection]
         return staged[key] if key in staged else self._known[collection][key]
@@ -186,7 +193,6 @@ class Cells:
     def _write(self, collection: str, key: str, cell: Cell | None) -> None:
         self._undo.append((collection, key, self._current(collection, key)))
         self._stage(collection, key, cell)
-        self.writes += 1
 
     def _stage(self, collection: str, key: str, cell: Cell | None) -> None:
         self._growth[collection] += (cell is not None) - (self._current(collection, key) is not None)

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from difflib import get_close_matches
 from typing import Any, NamedTuple, Self
@@ -51,6 +51,7 @@ class Scene:
         self.toasts: list[Toast] = []
         self._shared = shared
         self._all_cells = [conversation.state, *([shared.cells] if shared else [])]
+        self._stores: dict[str, Store] = {}
         self._log: list[LogEntry] = []
 
     @classmethod
@@ -66,14 +67,13 @@ class Scene:
         return self._shared.cells if self._shared and entry and entry.scope == "user" else self.conversation.state
 
     async def store_of(self, agent_id: str) -> Store:
-        if self.character.entry(agent_id) is None:
-            enabled = ", ".join(entry.id for entry in self.character.config.entries) or "none"
-            raise NotFound(f"The character's config does not list the agent {agent_id!r}. It lists: {enabled}.")
-        cells, limits = self.cells_of(agent_id), self.conversation.caller.limits
-        if cells is not self.conversation.state and await cells.get(SEEDED, agent_id) is None:
-            await cells.put(SEEDED, agent_id, b"1")
-            await seed(self.character, agent_id, cells, limits)
-        return self.character.store_type(agent_id)(cells, agent_id, limits)
+        if agent_id not in self._stores:
+            self._stores[agent_id] = self._open_store(agent_id)
+        store = self._stores[agent_id]
+        if store.cells is not self.conversation.state and await store.cells.get(SEEDED, agent_id) is None:
+            await store.cells.put(SEEDED, agent_id, b"1")
+            await seed(self.character, agent_id, store.cells, store.limits)
+        return store
 
     async def load(self, agent: Agent, budget: int) -> Block | None:
         try:
@@ -108,15 +108,15 @@ class Scene:
     def savepoint(self) -> Iterator[None]:
         """Take back the writes, toasts and move of the head made inside if an exception leaves."""
         toasts, head = len(self.toasts), self.conversation.record.head
-        with ExitStack() as savepoints:
-            for cells in self._all_cells:
-                savepoints.enter_context(cells.savepoint())
-            try:
-                yield
-            except BaseException:
-                del self.toasts[toasts:]
-                self.conversation.record.head = head
-                raise
+        writes = [cells.writes for cells in self._all_cells]
+        try:
+            yield
+        except BaseException:
+            for cells, count in zip(self._all_cells, writes, strict=True):
+                cells.roll_back(count)
+            del self.toasts[toasts:]
+            self.conversation.record.head = head
+            raise
 
     def log(
         self,
@@ -149,6 +149,12 @@ class Scene:
         if self._shared:
             self._shared.save(transaction)
         await conversation.save(transaction)
+
+    def _open_store(self, agent_id: str) -> Store:
+        if self.character.entry(agent_id) is None:
+            enabled = ", ".join(entry.id for entry in self.character.config.entries) or "none"
+            raise NotFound(f"The character's config does not list the agent {agent_id!r}. It lists: {enabled}.")
+        return self.character.store_type(agent_id)(self.cells_of(agent_id), agent_id, self.conversation.caller.limits)
 
     async def _prepared(self, agent: Agent, path: CallPath) -> Context[Store]:
         context = Context(agent, await self.store_of(agent.id), path, self)
