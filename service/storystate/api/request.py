@@ -43,6 +43,13 @@ class Call(Request[None, Principal, State]):
     def namespace(self) -> Namespace:
         return Namespace(self.caller.namespace)
 
+    @property
+    def idempotency_key(self) -> str | None:
+        key = self.headers.get("idempotency-key")
+        if key is not None and not 0 < len(key) <= MAX_IDEMPOTENCY_KEY_LENGTH:
+            raise Invalid(f"An Idempotency-Key has 1 to {MAX_IDEMPOTENCY_KEY_LENGTH} characters.")
+        return key
+
     async def body(self) -> bytes:
         if not hasattr(self, "_content"):
             self._content = await self._read_within_limit()
@@ -58,9 +65,7 @@ class Call(Request[None, Principal, State]):
 
     async def submit(self, conversation_id: str, operation: Operation) -> Response[Any]:
         """Have a worker do the operation, at most once for each Idempotency-Key, and pass its answer on."""
-        key = self.headers.get("idempotency-key")
-        if key is not None and not 0 < len(key) <= MAX_IDEMPOTENCY_KEY_LENGTH:
-            raise Invalid(f"An Idempotency-Key has 1 to {MAX_IDEMPOTENCY_KEY_LENGTH} characters.")
+        key = self.idempotency_key
         dispatcher, deletes = self.services.dispatcher, self.method == "DELETE"
         return relay(await dispatcher.to_conversation(self.caller, conversation_id, operation, key, deletes=deletes))
 

@@ -17,7 +17,7 @@ from storystate.api.chat_errors import chat_error, chat_error_response
 from storystate.api.guard import PLAYER
 from storystate.api.parameters import CONVERSATION
 from storystate.api.problems import as_problem
-from storystate.api.request import LARGE_BODY, MAX_IDEMPOTENCY_KEY_LENGTH, Call
+from storystate.api.request import LARGE_BODY, Call
 from storystate.chat.attempt import Ask, Attempt
 from storystate.chat.attempts import Attempts
 from storystate.chat.completion import Json
@@ -92,7 +92,7 @@ class Chat(Controller):
             body=await request.body(),
             turn=_turn_id(turn),
             parent=_turn_id(parent),
-            idempotency_key=_idempotency_key(request),
+            idempotency_key=request.idempotency_key,
             show_activity=activity,
         )
         attempts = await _attempts(request)
@@ -123,13 +123,6 @@ def _turn_id(header: str | None) -> str | None:
         return check_id("turn", unquote_to_bytes(header.encode("latin-1")).decode())
     except UnicodeError:
         raise Invalid("A turn's id in a header must be UTF-8, percent-encoded.") from None
-
-
-def _idempotency_key(request: Call) -> str | None:
-    key = request.headers.get("idempotency-key")
-    if key is not None and not 0 < len(key) <= MAX_IDEMPOTENCY_KEY_LENGTH:
-        raise Invalid(f"An Idempotency-Key has 1 to {MAX_IDEMPOTENCY_KEY_LENGTH} characters.")
-    return key
 
 
 async def _disconnection(request: Call) -> None:
