@@ -8,7 +8,7 @@ from tests.harness.runs import Run
     ("source", "error"),
     [
         ("\nlocal x = = 1", "program:2: unexpected symbol near '='"),
-        ("\n\nerror('the bridge is out')", "program:3: the bridge is out"),
+        ("#!/usr/bin/env lua\n\nerror('the bridge is out')", "program:3: the bridge is out"),
         (r"error('caf\xe9')", "program:1: caf?"),
         ("\n('%d'):format('x')", "program:2: bad argument #2 to 'format' (number expected, got string)"),
         ("for _ in pairs(var.none) do end", "program:1: bad argument #1 to 'pairs' (table expected, got nil)"),

@@ -4,11 +4,13 @@ import re
 import subprocess
 import sys
 import threading
+import time
 
 import psutil
 import pytest
 
 from storystate.storage.runs import DUE
+from storystate_workers.runs.execution import PAUSE_AFTER_SECONDS
 from tests.custom.sources import agent_file
 from tests.harness.clients import Chat, Operator, ok
 from tests.harness.processes import PATIENCE, STORYSTATE, Deployment, environment, wait_until
@@ -116,16 +118,24 @@ def test_a_slow_run_is_answered_as_running_and_a_repeat_gets_that_answer(oracle)
 
 def test_a_running_run_that_the_head_leaves_ends_on_its_own_turn(oracle):
     chat, released, provider = oracle
-    # The run pauses before its second call only if the first has taken a while.
-    source = f"tools.call('foretell') local from = os.time() repeat until os.time() > from + 2 {SLOW}"
-    run = Run(chat.at("a", "start"), source, tools=["foretell"])
+    run = Run(chat.at("a", "start"), f"tools.call('foretell') {SLOW}", tools=["foretell"])
     wait_until(lambda: provider.requests)
     swipe = threading.Thread(target=chat.at("b", "start").say, args=["a swipe"])
     swipe.start()
+    # The run then pauses after its first call, and lets the swipe through.
+    time.sleep(PAUSE_AFTER_SECONDS)
     released.set()
     swipe.join()
     assert ended(run).file("f") == "before;after;"
     assert (chat.head(), chat.all("/files/run", "files")) == ("b", [])
+
+
+def test_a_running_run_that_can_never_commit_fails_with_the_cause(fragile):
+    author = Operator(fragile.url).tenant(stored_bytes=50_000)
+    chat = author.chat("t.a", files=agent_file("lua", "t.a", "@tool go", "function on_tool_call() return '' end"))
+    run = Run(chat, "store.write('f', 'kept') tools.call('go') store.write('f', ('x'):rep(60000))", tools=["go"])
+    assert "limit stored_bytes" in ended(run).error
+    assert run.file("f") == "kept"
 
 
 def test_a_waiting_run_holds_no_process(fragile):

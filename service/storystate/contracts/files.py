@@ -3,7 +3,6 @@
 from msgspec import Struct
 
 from storystate.contracts.conversations import AtTurn
-from storystate.contracts.jobs import Operation
 
 
 class FileEntry(Struct):
@@ -23,23 +22,6 @@ class FileSaved(Struct):
     turn: str
     path: str
     size: int
-
-
-class ListFiles(Operation):
-    """Its answer's `next_cursor` is the page's last path."""
-
-    read_only = True
-    agent: str
-    turn: str | None
-    after: str | None
-    limit: int
-
-
-class ReadFile(Operation):
-    read_only = True
-    agent: str
-    path: str
-    turn: str | None
 
 
 class EditFile(AtTurn):

@@ -1,1 +1,1 @@
-"""An agent's files: `store` in a run, `studio.files` in a hook, and the file routes."""
+"""The file calls of sandboxed code: `store` in a run, and `studio.files` in a hook."""

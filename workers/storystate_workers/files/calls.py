@@ -1,4 +1,4 @@
-"""The file calls of sandboxed code, in every language. Their arguments are untrusted."""
+"""One implementation for every language. The arguments are untrusted."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from storystate.contracts.names import path_fault
+from storystate.storage.agent_files import AgentFiles, FilesFull, NoSuchFile
 from storystate_workers.files import globs, lines
-from storystate_workers.files.failures import FileError
-from storystate_workers.files.folder import Folder
+from storystate_workers.sandboxes.limits import HostError
 
 if TYPE_CHECKING:
     from storystate_workers.engine.scene import Scene
@@ -34,38 +34,41 @@ class FileCalls:
 
     def __init__(self, scene: "Scene", agent_id: str) -> None:
         self._cells = scene.cells_of(agent_id)
-        self._folder = Folder(self._cells, agent_id, scene.conversation.caller.limits)
+        self._files = AgentFiles(self._cells, agent_id, scene.conversation.caller.limits)
 
     async def answer(self, name: str, arguments: bytes) -> bytes:
-        """Takes a call's name, such as `read`, and a JSON array. Gives JSON, or raises `FileError`."""
+        """Takes a call's name, such as `read`, and a JSON array. Gives JSON, or raises `HostError`."""
         if name not in PARAMETERS:
-            raise FileError(f"there is no file call {name[:100]!r}")
+            raise HostError(f"there is no file call {name[:100]!r}")
         call: Callable[..., Awaitable[object]] = getattr(self, f"_{name}")
-        with self._cells.savepoint():
-            return msgspec.json.encode(await call(*_checked(name, arguments)))
+        try:
+            with self._cells.savepoint():
+                return msgspec.json.encode(await call(*_checked(name, arguments)))
+        except (NoSuchFile, FilesFull) as error:
+            raise HostError(str(error)) from None
 
     async def fingerprint(self) -> bytes:
-        return await self._folder.fingerprint()
+        return await self._files.fingerprint()
 
     async def _write(self, path: str, contents: str) -> None:
-        await self._folder.write(path, contents.encode())
+        await self._files.write(path, contents.encode())
 
     async def _append(self, path: str, contents: str) -> None:
-        await self._folder.append(path, contents.encode())
+        await self._files.append(path, contents.encode())
 
     async def _str_replace(self, path: str, old: str, new: str) -> None:
         if not old:
-            raise FileError("old must not be empty")
-        content, wanted = await self._folder.read(path), old.encode()
+            raise HostError("old must not be empty")
+        content, wanted = await self._files.read(path), old.encode()
         count, start = content.count(wanted), content.find(wanted)
         if count != 1:
-            raise FileError(f"old must occur exactly once in {path!r}, and there are {count} matches")
+            raise HostError(f"old must occur exactly once in {path!r}, and there are {count} matches")
         if content.find(wanted, start + 1) >= 0:
-            raise FileError(f"old must occur exactly once in {path!r}, and there are 2 or more matches that overlap")
-        await self._folder.splice(path, start, start + len(wanted), new.encode())
+            raise HostError(f"old must occur exactly once in {path!r}, and there are 2 or more matches that overlap")
+        await self._files.splice(path, start, start + len(wanted), new.encode())
 
     async def _delete(self, path: str) -> None:
-        await self._folder.delete(path)
+        await self._files.delete(path)
 
     async def _read(self, path: str, start: int | None, end: int | None) -> str:
         lines.check_range(start, end)
@@ -78,7 +81,7 @@ class FileCalls:
 
     async def _glob(self, pattern: str) -> list[str]:
         matches, found = globs.matcher(pattern), []
-        for count, entry in enumerate(await self._folder.entries(), 1):
+        for count, entry in enumerate(await self._files.entries(), 1):
             if matches(entry.path):
                 found.append(entry.path)
             if count % PATHS_BETWEEN_PAUSES == 0:
@@ -86,13 +89,13 @@ class FileCalls:
         return found
 
     async def _exists(self, path: str) -> bool:
-        return await self._folder.exists(path)
+        return await self._files.exists(path)
 
     async def _text(self, path: str) -> str:
         try:
-            return (await self._folder.read(path)).decode()
+            return (await self._files.read(path)).decode()
         except UnicodeDecodeError as error:
-            raise FileError(f"{path!r} is not UTF-8 text (byte {error.start:,}); upload it as UTF-8") from None
+            raise HostError(f"{path!r} is not UTF-8 text (byte {error.start:,}); upload it as UTF-8") from None
 
 
 def _checked(name: str, arguments: bytes) -> list[str | int | None]:
@@ -100,9 +103,9 @@ def _checked(name: str, arguments: bytes) -> list[str | int | None]:
     try:
         values = _decode_arguments(arguments)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        raise FileError(f"the arguments of {name} must be UTF-8 text and line numbers") from None
+        raise HostError(f"the arguments of {name} must be UTF-8 text and line numbers") from None
     if any(value is not None for value in values[len(parameters) :]):
-        raise FileError(f"{name} takes only ({', '.join(parameters)})")
+        raise HostError(f"the only arguments are ({', '.join(parameters)})")
     return list(map(_argument, parameters, [*values, *[None] * len(parameters)]))
 
 
@@ -112,9 +115,9 @@ def _argument(parameter: str, value: object) -> str | int | None:
             return int(value)
         if value is None or type(value) is int:
             return value
-        raise FileError(f"{parameter} must be a whole number")
+        raise HostError(f"{parameter} must be a whole number")
     if not isinstance(value, str):
-        raise FileError(f"{parameter} must be a UTF-8 string")
+        raise HostError(f"{parameter} must be a UTF-8 string")
     if parameter in ("path", "pattern") and (fault := path_fault(value)):
-        raise FileError(f"invalid {parameter} {value[:200]!r}: {fault}")
+        raise HostError(f"invalid {parameter} {value[:200]!r}: {fault}")
     return value

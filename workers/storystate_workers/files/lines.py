@@ -1,6 +1,6 @@
 """Ranges of lines. They count from 1, and both ends are included."""
 
-from storystate_workers.files.failures import FileError
+from storystate_workers.sandboxes.limits import HostError
 
 MAX_NUMBERED_LINES = 1_000_000
 
@@ -8,11 +8,11 @@ MAX_NUMBERED_LINES = 1_000_000
 def check_range(start: int | None, end: int | None) -> None:
     if start is None:
         if end is not None:
-            raise FileError("start is required when end is given")
+            raise HostError("start is required when end is given")
     elif start < 1:
-        raise FileError(f"start must be at least 1, and is {start}")
+        raise HostError(f"start must be at least 1, and is {start}")
     elif end is not None and end < start:
-        raise FileError(f"end ({end}) must not be before start ({start})")
+        raise HostError(f"end ({end}) must not be before start ({start})")
 
 
 def select(text: str, start: int, end: int | None) -> list[str]:
@@ -25,6 +25,6 @@ def select(text: str, start: int, end: int | None) -> list[str]:
 
 def numbered(lines: list[str], start: int) -> str:
     if len(lines) > MAX_NUMBERED_LINES:
-        raise FileError(f"at most {MAX_NUMBERED_LINES:,} lines can be numbered at once; give start and end")
+        raise HostError(f"at most {MAX_NUMBERED_LINES:,} lines can be numbered at once; give start and end")
     width = len(str(start + len(lines) - 1))
     return "\n".join(f"{number:>{width}}| {line}" for number, line in enumerate(lines, start))

@@ -92,12 +92,14 @@ async def _at_head(work: Work) -> Conversation:
 
 
 async def _source(scene: Scene, request: StartRun) -> str:
-    if request.path is None:
-        return (request.source or "").removeprefix("\ufeff")
-    try:
-        return read_text(request.path, await scene.character.files.read(request.path))
-    except Unreadable as error:
-        raise Invalid(str(error)) from None
+    source = (request.source or "").removeprefix("\ufeff")
+    if request.path is not None:
+        try:
+            source = read_text(request.path, await scene.character.files.read(request.path))
+        except Unreadable as error:
+            raise Invalid(str(error)) from None
+    # The `lua` command skips such a first line too.
+    return f"--{source}" if source.startswith("#!") else source
 
 
 def _granted(scene: Scene, request: StartRun) -> list[str]:

@@ -13,7 +13,6 @@ from storystate.storage.runs import Run, Runs
 from storystate_workers.engine.results import cut
 from storystate_workers.engine.scene import Scene
 from storystate_workers.files.calls import FileCalls
-from storystate_workers.files.failures import FileError
 from storystate_workers.sandboxes.limits import MIB, HostError
 
 T = TypeVar("T")
@@ -86,7 +85,7 @@ class Calls:
         path = cut(parse(bytes(first), str), NOTED_NAME_CHARACTERS) if bytes(first).startswith(b'"') else None
         try:
             result = await self._files.answer(operation, arguments)
-        except FileError as error:
+        except HostError as error:
             await self._note("store", op=operation, path=path, ok=False, error=str(error))
             raise HostError(f"store.{operation}: {error}") from None
         await self._note("store", op=operation, path=path, ok=True)

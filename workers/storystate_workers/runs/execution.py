@@ -21,8 +21,8 @@ ENGINE = "storystate_workers.runs.engine"
 
 # A replay may take this many times run_cpu_seconds.
 REPLAY_FACTOR = 4
-# After this long a run pauses before its next tool call, which lets the conversation's other writes through.
-PAUSE_AFTER_SECONDS = 2
+# After this long a run pauses before its next call, which lets the conversation's other writes through.
+PAUSE_AFTER_SECONDS = 3
 CALLS_BETWEEN_WAITS = 50_000
 RECORDED_BYTES = 32 * MIB
 
@@ -35,10 +35,12 @@ class _Stopped(Exception):
     """Ends the sandbox in a way that the program cannot catch."""
 
 
-class _ToolCall(NamedTuple):
+class _Stop(NamedTuple):
+    """The call at which the run stops."""
+
     digest: str
-    name: str
-    args: str
+    # Those of `user_input`, unless the run only pauses.
+    args: str | None
 
 
 class Execution:
@@ -55,7 +57,7 @@ class Execution:
         self._limits = scene.conversation.caller.limits
         self._is_replaying = run.pending is not None
         self._live_since: float | None = None
-        self._stopping_at: _ToolCall | None = None
+        self._stopping_at: _Stop | None = None
         self._answered: list[AnsweredCall] = []
 
     async def advance(self) -> None:
@@ -128,11 +130,10 @@ class Execution:
         run, digest = self._run, digest_of(name, arguments)
         self._check_stretch()
         is_resumed, run.pending, run.wait = run.pending is not None, None, None
-        if name == "tools.call" and not is_resumed:
-            call = _ToolCall(digest, *parse(arguments, tuple[str, str]))
-            if call.name == USER_INPUT or self._should_pause(call.name):
-                self._stopping_at = call
-                raise HostError(CHECKPOINT)
+        tool, args = parse(arguments, tuple[str, str]) if name == "tools.call" else (None, None)
+        if not is_resumed and (tool == USER_INPUT or self._should_pause(tool)):
+            self._stopping_at = _Stop(digest, args if tool == USER_INPUT else None)
+            raise HostError(CHECKPOINT)
         try:
             if is_resumed and self._text is not None:
                 value = await self._calls.take_input(self._text)
@@ -155,9 +156,9 @@ class Execution:
         self._live_since = self._live_since or time.monotonic()
         return time.monotonic() - self._live_since
 
-    def _should_pause(self, tool: str) -> bool:
-        is_due = self._seconds_live() > PAUSE_AFTER_SECONDS or (self._is_awaited and self._calls.may_be_slow(tool))
-        return is_due and self._can_stop
+    def _should_pause(self, tool: str | None) -> bool:
+        keeps_caller_waiting = self._is_awaited and tool is not None and self._calls.may_be_slow(tool)
+        return self._can_stop and (keeps_caller_waiting or self._seconds_live() > PAUSE_AFTER_SECONDS)
 
     @property
     def _can_stop(self) -> bool:
@@ -170,7 +171,7 @@ class Execution:
         if self._can_stop:
             self._answered.append(AnsweredCall(digest, Raw(reply)))
 
-    async def _stop(self, call: _ToolCall, name: str, arguments: bytes) -> None:
+    async def _stop(self, call: _Stop, name: str, arguments: bytes) -> None:
         run = self._run
         if name != CHECKPOINT:
             raise RunFailed("The run cannot wait, because `var` is too large or too deep to be saved.")
@@ -181,7 +182,7 @@ class Execution:
         await self._runs.record(run, msgspec.json.encode(self._answered), bytes(readings))
         run.status, run.pending = "running", call.digest
         run.stretch.seconds += self._seconds_live()
-        if call.name == USER_INPUT:
+        if call.args is not None:
             expires = datetime.now(UTC) + timedelta(seconds=self._limits.run_wait_seconds)
             run.status, run.wait = "waiting", Wait(*await self._calls.ask_operator(call.args), expires)
 

@@ -1,3 +1,5 @@
+from urllib.parse import unquote
+
 from litestar import Controller, Response, delete, get, put
 from litestar.params import FromPath
 
@@ -16,13 +18,17 @@ from storystate.api.parameters import (
     cursor_of,
 )
 from storystate.api.request import FILE_BODY, Call
-from storystate.contracts.files import EditFile, FilePage, FileSaved, ListFiles, ReadFile
+from storystate.contracts.etags import etag_of
+from storystate.contracts.files import EditFile, FilePage, FileSaved
 from storystate.contracts.names import check_id, check_path
+from storystate.errors import Invalid, NotFound
+from storystate.storage.agent_files import AgentFiles, NoSuchFile
+from storystate.storage.transaction import until_fresh
 
 FILE = "/{path:path}"
 
 
-class AgentFiles(Controller):
+class FileRoutes(Controller):
     path = CONVERSATION + "/files/{agent_id:str}"
     tags = ["Files"]
     opt = AUTHOR
@@ -38,11 +44,7 @@ class AgentFiles(Controller):
         limit: Limit = PAGE_SIZE,
     ) -> FilePage:
         """Sorted by path. A run's files belong to the agent `run` unless it named another."""
-        operation = ListFiles(check_id("agent", agent_id), turn, after_of(cursor, str), limit)
-        reply = await request.services.dispatcher.to_conversation(request.caller, conversation_id, operation)
-        page = reply.decode(FilePage)
-        page.next_cursor = cursor_of(page.next_cursor)
-        return page
+        return await _list(request, conversation_id, check_id("agent", agent_id), turn, after_of(cursor, str), limit)
 
     @get(FILE, media_type="application/octet-stream")
     async def get_agent_file(
@@ -53,9 +55,7 @@ class AgentFiles(Controller):
         path: FromPath[str],
         turn: TurnQuery = None,
     ) -> Response[bytes]:
-        operation = ReadFile(*_place(agent_id, path), turn)
-        reply = await request.services.dispatcher.to_conversation(request.caller, conversation_id, operation)
-        return attachment(path, reply.checked().body, reply.etag)
+        return await _download(request, conversation_id, *_place(request, agent_id, path), turn)
 
     @put(FILE, opt=FILE_BODY | RAW_BODY)
     async def save_agent_file(
@@ -68,7 +68,7 @@ class AgentFiles(Controller):
         parent: ParentQuery = None,
         if_match: IfMatch = None,
     ) -> Response[FileSaved]:
-        operation = EditFile(*_place(agent_id, path), await request.body(), if_match, turn=turn, parent=parent)
+        operation = EditFile(*_place(request, agent_id, path), await request.body(), if_match, turn=turn, parent=parent)
         return await request.submit(conversation_id, operation)
 
     @delete(FILE)
@@ -83,12 +83,39 @@ class AgentFiles(Controller):
         if_match: IfMatch = None,
     ) -> Response[None]:
         """Deleting a file that does not exist succeeds."""
-        operation = EditFile(*_place(agent_id, path), None, if_match, turn=turn, parent=parent)
+        operation = EditFile(*_place(request, agent_id, path), None, if_match, turn=turn, parent=parent)
         return await request.submit(conversation_id, operation)
 
 
-def _place(agent_id: str, path: str) -> tuple[str, str]:
+def _place(request: Call, agent_id: str, path: str) -> tuple[str, str]:
+    # The router drops empty segments, so that `a//b` would overwrite `a/b`.
+    sent = unquote(request.scope["raw_path"].decode("latin-1"))
+    if "//" in sent or sent.endswith("/"):
+        raise Invalid("The URL cannot be a file's path: it has an empty segment.")
     return check_id("agent", agent_id), check_path(path.removeprefix("/"))
 
 
-ROUTES = [AgentFiles]
+@until_fresh
+async def _list(
+    request: Call, conversation_id: str, agent_id: str, turn: str | None, after: str | None, limit: int
+) -> FilePage:
+    conversation = await request.conversation(conversation_id)
+    await conversation.visit(turn)
+    entries = await (await AgentFiles.for_reading(conversation, agent_id)).entries()
+    later = [entry for entry in entries if entry.path > (after or "")]
+    end = later[limit - 1].path if len(later) > limit else None
+    return FilePage(agent_id, conversation.turn_id, later[:limit], cursor_of(end))
+
+
+@until_fresh
+async def _download(request: Call, conversation_id: str, agent_id: str, path: str, turn: str | None) -> Response[bytes]:
+    conversation = await request.conversation(conversation_id)
+    await conversation.visit(turn)
+    try:
+        content = await (await AgentFiles.for_reading(conversation, agent_id)).read(path)
+    except NoSuchFile:
+        raise NotFound(f"The agent {agent_id!r} has no file {path!r} at this turn. List its files.") from None
+    return attachment(path, content, etag_of(content))
+
+
+ROUTES = [FileRoutes]

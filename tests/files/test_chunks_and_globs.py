@@ -7,58 +7,57 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from storystate.contracts.limits import Limits
+from storystate.storage import agent_files
+from storystate.storage.agent_files import AgentFiles, FilesFull
 from storystate.storage.cells import Cells
 from storystate.storage.keys import Shelf
-from storystate_workers.files import folder as folder_module
-from storystate_workers.files.failures import FilesFull
-from storystate_workers.files.folder import Folder
 from storystate_workers.files.globs import matcher
 
 CONTENTS = st.text("a竜🐉\n", max_size=12).map(str.encode) | st.binary(max_size=12)
 EDITS = st.tuples(st.sampled_from(["write", "append", "splice", "delete"]), st.sampled_from(["a", "a#0"]), CONTENTS)
 
 
-def new_folder(**limits):
-    return Folder(Cells(None, Shelf("owner", "state"), 0, None), "agent", Limits(**limits))
+def new_files(**limits):
+    return AgentFiles(Cells(None, Shelf("owner", "state"), 0, None), "agent", Limits(**limits))
 
 
 @given(st.lists(EDITS, max_size=15), st.randoms(use_true_random=False))
 def test_chunked_files_hold_what_plain_ones_would(edits, random):
     async def check():
-        folder, plain = new_folder(), {}
+        files, plain = new_files(), {}
         for kind, path, content in edits:
-            before, fingerprint, old = dict(plain), await folder.fingerprint(), plain.get(path, b"")
+            before, fingerprint, old = dict(plain), await files.fingerprint(), plain.get(path, b"")
             if kind == "delete":
-                await folder.delete(path)
+                await files.delete(path)
                 plain.pop(path, None)
             elif kind != "splice":
-                await getattr(folder, kind)(path, content)
+                await getattr(files, kind)(path, content)
                 plain[path] = content if kind == "write" else old + content
             elif old:
                 start, end = sorted(random.sample(range(len(old) + 1), 2))
-                await folder.splice(path, start, end, content)
+                await files.splice(path, start, end, content)
                 plain[path] = old[:start] + content + old[end:]
-            assert {entry.path: await folder.read(entry.path) for entry in await folder.entries()} == plain
-            assert [entry.size for entry in await folder.entries()] == [len(plain[name]) for name in sorted(plain)]
-            assert plain == before or await folder.fingerprint() != fingerprint
+            assert {entry.path: await files.read(entry.path) for entry in await files.entries()} == plain
+            assert [entry.size for entry in await files.entries()] == [len(plain[name]) for name in sorted(plain)]
+            assert plain == before or await files.fingerprint() != fingerprint
 
-    with patch.object(folder_module, "CHUNK_BYTES", 5):
+    with patch.object(agent_files, "CHUNK_BYTES", 5):
         asyncio.run(check())
 
 
 def test_the_number_of_files_and_the_bytes_written_in_one_call_are_limited():
-    async def make_files(folder):
+    async def make_files(files):
         for number in range(10_001):
-            await folder.write(str(number), b"")
+            await files.write(str(number), b"")
 
-    async def rewrite(folder):
+    async def rewrite(files):
         for letter in b"ab" * 10:
-            await folder.write("large", bytes([letter]) * (8 << 20))
+            await files.write("large", bytes([letter]) * (8 << 20))
 
     with pytest.raises(FilesFull, match="10,000 files"):
-        asyncio.run(make_files(new_folder()))
+        asyncio.run(make_files(new_files()))
     with pytest.raises(FilesFull, match="one call may write"):
-        asyncio.run(rewrite(new_folder()))
+        asyncio.run(rewrite(new_files()))
 
 
 def matches_by_definition(pattern, path):

@@ -3,6 +3,7 @@
 from base64 import b64decode, b64encode
 from collections.abc import Iterator
 from hashlib import blake2b
+from typing import Self
 
 import msgspec
 from msgspec import Struct
@@ -10,7 +11,9 @@ from msgspec import Struct
 from storystate.contracts.files import FileEntry
 from storystate.contracts.limits import Limits
 from storystate.storage.cells import Cells
-from storystate_workers.files.failures import FilesFull, NoSuchFile
+from storystate.storage.characters import CharacterFiles
+from storystate.storage.conversation import Conversation
+from storystate.storage.shared_state import SharedState
 
 CHUNK_BYTES = 8 * 1024
 MAX_FILES = 10_000
@@ -19,6 +22,15 @@ REWRITES = 8
 LEAST_WRITE_BUDGET = 128 * 1024 * 1024
 
 TOTALS = "/file-totals"
+
+
+class NoSuchFile(Exception):
+    def __init__(self, path: str) -> None:
+        super().__init__(f"file not found: {path!r}")
+
+
+class FilesFull(Exception):
+    """A write that would pass a limit, and that changes nothing."""
 
 
 class _File(Struct, array_like=True):
@@ -39,7 +51,7 @@ _decode_file = msgspec.json.Decoder(_File).decode
 _decode_chunk = msgspec.json.Decoder(str | _Binary).decode
 
 
-class Folder:
+class AgentFiles:
     """Paths must be valid. The slashes keep these collections out of every agent's store."""
 
     def __init__(self, cells: Cells, agent_id: str, limits: Limits) -> None:
@@ -50,6 +62,17 @@ class Folder:
         self._limit = limits.agent_files_bytes
         self._write_budget = max(REWRITES * self._limit, LEAST_WRITE_BUDGET)
         self._written = 0
+
+    @classmethod
+    async def for_reading(cls, conversation: Conversation, agent_id: str) -> Self:
+        """At the conversation's chosen turn, or in the user's shared state if that is the agent's scope."""
+        database, caller, record = conversation.database, conversation.caller, conversation.record
+        cells = conversation.state
+        if record.user is not None:
+            agents = (await CharacterFiles.open(database, caller, record.character)).record.view.agents
+            if any(agent.id == agent_id and agent.scope == "user" for agent in agents):
+                cells = (await SharedState.open(database, caller, record.character, record.user)).cells
+        return cls(cells, agent_id, caller.limits)
 
     async def entries(self) -> list[FileEntry]:
         """Sorted by path."""
