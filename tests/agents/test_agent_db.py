@@ -186,6 +186,11 @@ def test_a_long_answer_is_cut_at_whole_records_and_stays_json(operator):
     assert "of 41 fields" in ask(chat, schema=True)["note"]
 
 
+def test_stray_spaces_in_the_data_hide_no_record(author):
+    chat = database(author, [{"Name": "Sea\u00a0Gull ", "guns ": " 12 "}])
+    assert ask(chat, query="name: sea gull\nguns: >5")["total"] == 1
+
+
 def test_irregular_records_are_understood(author):
     chat = database(author, [{"Name": "a", "v.2": "7", "hp: max": 1}, {"Name": "b", "V.2": 9}, "loose"])
     assert names(chat, query="v.2: >5") == "a b"

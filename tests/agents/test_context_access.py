@@ -89,7 +89,7 @@ def test_a_miss_tells_which_words_occur(author):
 
 
 def test_regular_expressions_are_javascripts(author):
-    chat = lore(author, "Alba: white\r\nAlma: soul\r\nSalma: 平和\r\n")
+    chat = lore(author, "Alba: white\r\nAlma: soul \t\r\nSalma: 平和\r\n")
     expected = {r"^al\w+:": 2, r"(?<name>a)l[bm]\k<name>": 3, "soul$": 1, "/Al/": 2, r"\p{Script=Han}": 2}
     assert {regex: int(chat.call("sea_lore", query=regex, isRegex=True).split()[0]) for regex in expected} == expected
     assert chat.call("sea_lore", query="^z", isRegex=True) == "No matches."

@@ -56,11 +56,14 @@ def test_another_encoding_is_named_and_leaves_the_agents_inactive(author, chat, 
     ("content", "line", "cause"),
     [
         (b'[\n{"a": 1},\n]', 3, "trailing comma"),
+        (b"[\n// rows\n]", 2, "at '// rows'"),
+        (b'[{"a": NaN}]', 1, "NaN"),
+        (b"", None, "empty"),
         (b'{"a": {"b": []}}', None, "array of records"),
         (b"[" * 500 + b"]" * 500, None, "json_depth"),
         (json.dumps([dict.fromkeys(range(100_001), 0)]).encode(), None, "different fields"),
     ],
-    ids=["syntax", "no array", "depth", "fields"],
+    ids=["comma", "comment", "NaN", "empty", "no array", "depth", "fields"],
 )
 def test_a_file_that_is_no_table_is_explained(author, chat, content, line, cause):
     ok(upload(author, chat, content))

@@ -30,6 +30,9 @@ MOST_COUNTED_WORDS = 8
 DEFAULT_WIDTH = 300
 WIDTHS = range(40, 4001)
 
+# Nobody sees it, and it would keep `$` from matching.
+_TRAILING_SPACE = re.compile(r"[ \t](?<![ \t]{2})[ \t]*+$", re.MULTILINE)
+
 
 class Document(FoldedText):
     @property
@@ -111,4 +114,5 @@ class ContextAccess(BuiltIn):
 
 
 def _parse(path: str, content: bytes, limits: Limits) -> Document:
-    return Document(read_text(path, content).replace("\r\n", "\n").replace("\r", "\n"))
+    text = read_text(path, content).replace("\r\n", "\n").replace("\r", "\n")
+    return Document(_TRAILING_SPACE.sub("", text))

@@ -31,5 +31,8 @@ def read_json(path: str, content: bytes, max_depth: int | None) -> Any:
         return exact_json.decode(data, max_depth)
     except exact_json.BadJson as error:
         offset = re.search(r"\(byte (\d+)\)", str(error))
-        line = data.count(b"\n", 0, int(offset[1])) + 1 if offset else None
-        raise Unreadable(path, line, f"{error}.") from None
+        if offset is None:
+            raise Unreadable(path, None, f"{error}." if data.strip() else "empty, which is not valid JSON.") from None
+        at = int(offset[1])
+        there = data[at : at + 30].decode(errors="ignore").partition("\n")[0].strip()
+        raise Unreadable(path, data.count(b"\n", 0, at) + 1, f"{error}, at {there!r}.") from None

@@ -94,7 +94,8 @@ Test = Equals | HasText | Compares | Present | OneOf | Not | LiteralOr
 
 
 def caseless(text: str) -> str:
-    return unicodedata.normalize("NFC", text).casefold()
+    """Also without the stray and no-break spaces that spreadsheets leave."""
+    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
 
 
 def unquoted(text: str) -> str:
@@ -173,6 +174,8 @@ def _bound(written: str, whole: str) -> Decimal | str:
 
 
 def _comparable(value: Any, bound: Decimal | str) -> Decimal | int | str | None:
+    if isinstance(value, str):
+        value = value.strip()
     if isinstance(bound, str):
         return value[: len(bound)] if isinstance(value, str) and _DATE.match(value) else None
     if isinstance(value, str):
