@@ -31,6 +31,7 @@ def replicas(tmp_path_factory, collector):
     """Two of each tier, with every trace exported and everything logged. Its workers take one job each."""
     settings = {"OTEL_EXPORTER_OTLP_ENDPOINT": collector.url, "OTEL_BSP_SCHEDULE_DELAY": 50, "log_level": "debug"}
     folder = tmp_path_factory.mktemp("replicas")
+    settings["liveness_file"] = folder / "alive"
     with Deployment(folder, apis=2, workers=2, worker_jobs=1, queue_size=8, **settings) as running:
         yield running
 

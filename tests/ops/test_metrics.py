@@ -1,11 +1,20 @@
+import asyncio
+import re
 from collections import Counter
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from storystate.contracts.ops import Series
+from storystate.storage import metrics
+from storystate.storage.database import Database
+from storystate.storage.metrics import RecentCounts
+from storystate.storage.transaction import Stale
 from storystate.telemetry.traffic import summarize
-from tests.harness.clients import MEMORY, Api, ok, problem, unique
-from tests.harness.processes import wait_until
+from tests.harness.clients import MEMORY, Api, Operator, ok, problem, unique
+from tests.harness.processes import Deployment, wait_until
 
 
 def samples(url, key):
@@ -49,14 +58,18 @@ def test_clients_cannot_make_up_labels(operator, author):
     assert not any(word in label for label in labels for word in (invented, author.tenant, "PROPFIND"))
 
 
-def test_what_happens_in_workers_reaches_metrics_and_the_summary(operator, author, oracle, provider):
+@pytest.fixture
+def busy(operator, author, oracle, provider):
+    """The tenant has used the model, had a sandbox killed, and been throttled."""
     chat = author.conversation(oracle)
     provider.script("Yes.")
     chat.call("ask")
-    ok(operator.patch(f"/tenants/{author.tenant}", {"limits": {"cpu_seconds": 0.05, "requests_per_second": 2}}))
+    ok(operator.patch(f"/tenants/{author.tenant}", {"limits": {"cpu_seconds": 0.1, "requests_per_second": 2}}))
     assert "CPU" in chat.refusal("spin")
     wait_until(lambda: author.get("/characters").status_code == 429)
 
+
+def test_what_happens_in_workers_reaches_metrics_and_the_summary(operator, author, busy):
     def usage():
         return next(each for each in operator.all("/ops/summary", "tenants", limit=5) if each["id"] == author.tenant)
 
@@ -70,6 +83,52 @@ def test_what_happens_in_workers_reaches_metrics_and_the_summary(operator, autho
     assert [process["tier"] for process in summary["processes"]] == ["api", "api", "worker", "worker"]
     assert summary["traffic"]["requests"] >= usage()["requests"] >= 5
     assert summary["redis"]["durable"] is True
+    assert summary["snapshot_lag_seconds"] >= 0
+
+
+def test_counts_outlast_a_full_redis_and_a_dead_one(tmp_path):
+    with Deployment(tmp_path, workers=0) as deployment:
+        operator = Operator(deployment.url)
+        deployment.redis.config_set("maxmemory", 1)
+        problem(operator.post("/tenants", {"id": "a"}), 503)
+        wait_until(lambda: total(operator, "storystate_http_requests_total", status="503") == 1)
+        deployment.redis_server.kill()
+        for _ in range(3):
+            problem(operator.get("/tenants"), 503)
+        deployment.redis_server.start()
+        wait_until(lambda: operator.get("/ops/summary").json().get("traffic", {}).get("errors") == 4)
+        assert total(operator, "storystate_http_requests_total", route="/v1/tenants", status="503") == 4
+
+
+def test_a_report_that_is_sent_again_is_counted_once(deployment):
+    series = Series(unique("test").replace("-", "_") + "_total", "counter", "")
+
+    async def send_twice():
+        database, report = Database(deployment.redis_url), metrics.report("test", None, {series: 2}, RecentCounts())
+        await report.commit(database)
+        with pytest.raises(Stale):
+            await report.commit(database)
+        totals = await metrics.totals(database)
+        await database.close()
+        return totals[series]
+
+    assert asyncio.run(send_twice()) == 2
+
+
+@pytest.mark.parametrize(
+    "file", ["deploy/grafana/dashboard.json", "deploy/prometheus/alerts.yml", "docs/operations.md"]
+)
+def test_every_metric_that_is_named_exists(operator, busy, file):
+    named = set(re.findall(r"\bstorystate_[a-z_]+", Path(file).read_text()))
+    assert len(named) > 10
+
+    def missing():
+        served = {sample.name for sample in samples(operator.url, operator.key)}
+        return named - served - {name.removesuffix("_bucket") for name in served}
+
+    with suppress(AssertionError):
+        wait_until(lambda: not missing(), seconds=20)
+    assert missing() == set()
 
 
 @pytest.mark.parametrize(
@@ -83,3 +142,9 @@ def test_what_happens_in_workers_reaches_metrics_and_the_summary(operator, autho
 def test_latency_is_interpolated_within_a_bucket(counts, expected):
     latency = summarize({0: Counter(counts), 10: Counter()}).latency_ms
     assert (latency.p50, latency.p95, latency.p99) == expected
+
+
+def test_a_worker_keeps_its_liveness_file_fresh(replicas):
+    file = replicas.settings["liveness_file"]
+    file.unlink(missing_ok=True)
+    wait_until(file.exists)

@@ -7,7 +7,7 @@ import pytest
 
 from storystate.logs import JsonFormatter, TextFormatter
 from tests.harness.clients import MEMORY, Operator, tool_call
-from tests.harness.processes import ADMIN_KEY, STORYSTATE, environment, wait_until
+from tests.harness.processes import ADMIN_KEY, PATIENCE, STORYSTATE, environment, wait_until
 from tests.harness.provider import KEY, Refuse
 
 CALLERS_SPAN = "00f067aa0ba902b7"
@@ -88,11 +88,17 @@ def test_an_exception_is_logged_with_its_place_and_without_its_message(formatter
     assert all(word in line for word in ("KeyError", "ValueError", "No space left", __file__))
 
 
-def test_a_protocol_that_is_not_supported_is_named_at_the_start(replicas, collector):
-    settings = {"OTEL_EXPORTER_OTLP_ENDPOINT": collector.url, "OTEL_EXPORTER_OTLP_PROTOCOL": "grpc"}
-    for tier in (["api", "--port", "0"], ["worker"]):
-        started = subprocess.run(
-            [STORYSTATE, *tier], env=environment(**replicas.settings | settings), capture_output=True, text=True
-        )
-        assert started.returncode != 0
-        assert "OTEL_EXPORTER_OTLP_PROTOCOL can only be http/protobuf" in started.stderr
+@pytest.mark.parametrize(
+    ("tier", "wrong", "cause"),
+    [
+        (["api", "--port", "0"], {"model_timeout": "soon"}, "STORYSTATE_MODEL_TIMEOUT"),
+        (["worker"], {"snapshot_seconds": 0}, "STORYSTATE_SNAPSHOT_SECONDS"),
+        (["worker"], {"OTEL_EXPORTER_OTLP_PROTOCOL": "grpc"}, "can only be http/protobuf"),
+    ],
+)
+def test_a_wrong_setting_is_named_at_the_start(replicas, tier, wrong, cause):
+    env = environment(**replicas.settings | wrong)
+    started = subprocess.run([STORYSTATE, *tier], env=env, capture_output=True, text=True, timeout=PATIENCE)
+    assert started.returncode == 1
+    assert started.stderr.startswith("Error: ")
+    assert cause in started.stderr

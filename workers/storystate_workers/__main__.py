@@ -11,7 +11,7 @@ from storystate.discovery import modules_in
 from storystate.dispatch.worker import LaneWorker
 from storystate.errors import Unavailable
 from storystate.logs import configure_logging
-from storystate.settings import Settings, StartupError
+from storystate.settings import FromEnvironment, Settings, StartupError
 from storystate.storage.format import check_format
 from storystate.telemetry.reporting import telemetry
 from storystate_workers import chores, operations
@@ -23,13 +23,17 @@ logger = logging.getLogger("storystate_workers")
 
 
 async def run(settings: Settings) -> None:
+    modules_in(operations)
+    all_chores = modules_in(chores)
+    # Each feature reads its settings at first use, which is too late to learn of a wrong one.
+    for declared in FromEnvironment.__subclasses__():
+        declared.load()
     async with Services(settings) as services, telemetry(services.database, "worker"):
         share_slots_with_other_workers(services)
         await _wait_for_redis(services)
-        modules_in(operations)
         worker = LaneWorker(services.database, settings, job_functions(services))
         async with asyncio.TaskGroup() as group:
-            running = [group.create_task(chore.run(services)) for chore in modules_in(chores)]
+            running = [group.create_task(chore.run(services)) for chore in all_chores]
             logger.info("The worker is taking jobs")
             with suppress(asyncio.CancelledError):
                 await worker.async_run()

@@ -11,7 +11,7 @@ import uvicorn
 from storystate.api.app import create_app
 from storystate.api.observing import observed
 from storystate.api.services import Services
-from storystate.settings import Settings, StartupError
+from storystate.settings import FromEnvironment, Settings, StartupError
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -42,6 +42,9 @@ class ApiServer(uvicorn.Server):
             timeout_graceful_shutdown=settings.drain_seconds,
         )
         super().__init__(config)
+        # Each feature reads its settings at first use, which is too late to learn of a wrong one.
+        for declared in FromEnvironment.__subclasses__():
+            declared.load()
 
     def stop(self) -> None:
         self.should_exit = True

@@ -1,6 +1,7 @@
 """The measurements of all processes together. Every key here expires, and none is part of a snapshot."""
 
 import asyncio
+import secrets
 import time
 from collections import Counter
 from collections.abc import Mapping
@@ -52,11 +53,17 @@ class Holdings(NamedTuple):
     queued_jobs: int
 
 
-async def report(
-    database: Database, process_id: str, presence: Presence | None, growth: Mapping[Series, float], recent: RecentCounts
-) -> None:
-    """No presence says that the process is ending."""
+def report(
+    process_id: str, presence: Presence | None, growth: Mapping[Series, float], recent: RecentCounts
+) -> Transaction:
+    """Committing it a second time raises Stale, and counts nothing. No presence says that the process is ending."""
     transaction, now, step = Transaction(), time.time(), _steps()[-1]
+    receipt, report_id = f"{_presence_key(process_id)}:receipt", secrets.token_hex(8)
+    transaction.require(receipt, report_id, None)
+    # A full Redis lets a script go on if its first write frees memory, so metrics outlast that too.
+    transaction.add("DEL", receipt)
+    transaction.add("HSET", receipt, report_id, 1)
+    transaction.add("EXPIRE", receipt, TOTALS_SECONDS)
     if presence is None:
         transaction.add("DEL", _presence_key(process_id))
     else:
@@ -73,7 +80,7 @@ async def report(
         transaction.add("EXPIRE", key, TOTALS_SECONDS)
     for key in (_step_key(step), _tenants_key(step)):
         transaction.add("EXPIRE", key, STEP_SECONDS * (STEPS + 1))
-    await transaction.commit(database)
+    return transaction
 
 
 async def totals(database: Database) -> dict[Series, float]:

@@ -15,6 +15,7 @@ from storystate.contracts.ops import Process, Series, Tier
 from storystate.errors import Unavailable
 from storystate.storage import metrics
 from storystate.storage.database import Database
+from storystate.storage.transaction import Stale, Transaction
 from storystate.telemetry import tracing, traffic
 from storystate.telemetry.instruments import Instruments
 from storystate.telemetry.timings import JOBS, REQUESTS
@@ -40,7 +41,7 @@ class _Reporter:
         self._id = secrets.token_hex(8)
         self._process = Process(tier, socket.gethostname(), os.getpid(), datetime.now(UTC), 0)
         self._instruments = Instruments()
-        self._growth: defaultdict[Series, float] = defaultdict(float)
+        self._unconfirmed: Transaction | None = None
         self._gauges: dict[Series, float] = {}
 
     async def run(self, stopping: asyncio.Event) -> None:
@@ -51,20 +52,28 @@ class _Reporter:
         await self._report(alive=False)
 
     async def _report(self, alive: bool) -> None:
+        """While Redis is away the counts gather here, so what an outage did to requests is seen afterwards."""
+        with suppress(Unavailable):
+            await self._deliver()
+            self._unconfirmed = self._next_report(alive)
+            await self._deliver()
+
+    async def _deliver(self) -> None:
+        if self._unconfirmed is not None:
+            with suppress(Stale):
+                await self._unconfirmed.commit(self._database)
+            self._unconfirmed = None
+
+    def _next_report(self, alive: bool) -> Transaction:
+        growth = defaultdict[Series, float](float)
         for series, value in (*REQUESTS.take(), *JOBS.take(), *self._instruments.take()):
             if series.kind == "gauge":
                 self._gauges[series] = value
             else:
-                self._growth[series] += value
+                growth[series] += value
         self._process.peak_memory_bytes = _peak_memory_bytes()
         presence = metrics.Presence(self._process, list(self._gauges.items())) if alive else None
-        try:
-            await metrics.report(self._database, self._id, presence, self._growth, traffic.unreported.take())
-        except Unavailable as failure:
-            # What an outage did to requests is worth keeping, but not at the risk of counting it twice.
-            if failure.outcome == "not_applied":
-                return
-        self._growth.clear()
+        return metrics.report(self._id, presence, growth, traffic.unreported.take())
 
 
 def _peak_memory_bytes() -> int:
