@@ -9,7 +9,6 @@ x-confined: &confined
 
 x-storystate: &storystate
   <<: *confined
-  image: storystate:local
   build: ..
   tmpfs: [/tmp]
   networks: [default, storage]
@@ -22,6 +21,7 @@ x-settings: &settings
   STORYSTATE_MODEL_URL: ${STORYSTATE_MODEL_URL:-}
   STORYSTATE_MODEL_KEY: ${STORYSTATE_MODEL_KEY:-}
   STORYSTATE_MODEL: ${STORYSTATE_MODEL:-}
+  STORYSTATE_CORS_ORIGINS: ${STORYSTATE_CORS_ORIGINS:-}
   OTEL_EXPORTER_OTLP_ENDPOINT: ${OTEL_EXPORTER_OTLP_ENDPOINT:-}
 
 services:

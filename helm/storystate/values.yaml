@@ -26,7 +26,7 @@ model:
 # How long a stopping pod may take to finish its work. The grace periods follow from it.
 drainSeconds: 20
 
-# More variables for both tiers, such as STORYSTATE_QUEUE_SIZE or OTEL_EXPORTER_OTLP_ENDPOINT.
+# More variables for both tiers, such as STORYSTATE_CORS_ORIGINS or OTEL_EXPORTER_OTLP_ENDPOINT.
 env: {}
 envFrom: []
 

@@ -1,0 +1,47 @@
+"""What a turn costs in Redis, against the quota and on disk: the figures that docs/operations.md sizes from."""
+
+import subprocess
+import tempfile
+from pathlib import Path
+
+from benchmarks.measuring import Result
+from tests.harness.clients import STATS, Operator, ok, tool_call
+from tests.harness.processes import STORYSTATE, Deployment, environment
+
+MESSAGE = ("The rain had not let up since noon. " * 14)[:500]
+
+
+def run(quick: bool) -> list[Result]:
+    turns = 50 if quick else 1_000
+    with tempfile.TemporaryDirectory() as folder, Deployment(Path(folder)) as deployment:
+        operator = Operator(deployment.url)
+        chat = operator.tenant().chat(STATS)
+        chat.call("set_stat", name="gold", value=0)
+        before = _sizes(deployment, operator)
+        for number in range(turns):
+            turn = chat.at(f"turn-{number}")
+            turn.calls(tool_call("delta_stat", name="gold", delta=1), headers={"Idempotency-Key": f"key-{number}"})
+            turn.say(MESSAGE, {"role": "assistant", "content": MESSAGE})
+        after = _sizes(deployment, operator)
+    basis = f"{turns:,} turns, each with one stat change and two messages of 500 characters"
+    return [Result(name, (after[name] - before[name]) / turns, "bytes", basis=basis) for name in after]
+
+
+def _sizes(deployment, operator):
+    redis = deployment.redis
+
+    def memory(keys):
+        return sum(redis.memory_usage(key, samples=0) or 0 for key in keys)
+
+    subprocess.run(
+        [STORYSTATE, "snapshot", "--all"], env=environment(**deployment.settings), check=True, capture_output=True
+    )
+    files = (deployment.folder / "data" / "snapshots").rglob("*.json")
+    keys = set(redis.scan_iter("ss:t:*", count=1000))
+    replies = {key for key in keys if b":reply:" in key}
+    return {
+        "Redis memory per turn": memory(key for key in keys - replies if not key.endswith(b":replies")),
+        "Counted against stored_bytes per turn": ok(operator.get("/ops/summary"))["tenants"][0]["stored_bytes"],
+        "Snapshot files per turn": sum(file.stat().st_size for file in files),
+        "Redis memory per reply kept for an Idempotency-Key": memory(key for key in replies if redis.ttl(key) > 3600),
+    }
