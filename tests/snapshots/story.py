@@ -2,8 +2,10 @@
 
 from urllib.parse import quote
 
+from tests.chat.frontend import ask, assistant, hit
 from tests.harness.clients import MEMORY, RANDOM, STATS, Api, Author, Chat, Operator, ok, tool_call
 from tests.harness.processes import ADMIN_KEY
+from tests.harness.provider import ScriptedProvider
 
 DIARY = """/**
  * @agent my.diary
@@ -26,6 +28,7 @@ EVERY_BUILT_IN = (
     *("studio.location", "studio.history-search", "studio.calendar"),
     {"id": "my.lore", "implementation": "studio.context-access", "contextFile": ".lore.md"},
     {"id": "my.menu", "implementation": "studio.agent-db", "contextFile": ".menu.json"},
+    {"id": "my.sage", "implementation": "studio.sub-agent", "prompt": "Advise.", "description": "A sage.", "tools": []},
 )
 THIRTY_YEARS = 30 * 365 * 24 * 3600
 
@@ -47,9 +50,14 @@ def tell(url, midway):
     ok(author.post("/characters/keeper/acknowledge"))
     _branch(author.conversation("keeper", "main", user="ann"), author)
     ok(operator.patch("/tenants/inn", {"limits": {"run_wait_seconds": THIRTY_YEARS}}))
-    author.character(*EVERY_BUILT_IN, files={".lore.md": "The bell sank.", ".menu.json": [{"dish": "eel"}]}, name="gm")
+    files = {".lore.md": "The bell sank.", ".menu.json": [{"dish": "eel"}]}
+    # Without a start, story time would follow the clock, and the answers with it.
+    files["studio.event-tracker.agent.json"] = {"start": "1905-12-03T09:00"}
+    author.character(*EVERY_BUILT_IN, files=files, name="gm")
     _adventure(author.conversation("gm", "adventure", user="bob"))
     author.conversation("keeper", "赤い竜 & <Main>").say("No user here.")
+    with ScriptedProvider() as provider:
+        _duel(author.conversation("gm", "duel"), provider.attach(operator, author))
     midway()
     chat = Chat(url, author.key, "main", "keeper")
     ok(chat.delete("/turns/t2c"))
@@ -89,6 +97,14 @@ def _adventure(chat):
     assert ok(chat.post("/runs", {"source": GAME}))["status"] == "waiting"
 
 
+def _duel(chat, provider):
+    """Chat replies: one, and the same one regenerated."""
+    chat.call("set_stat", name="HP", value=50)
+    provider.script(*hit(5, "A scratch."), *hit(20, "A deep cut."))
+    for _ in range(2):
+        ask(chat, "En garde!")
+
+
 def go_on(url, keys):
     """Shows that the story can be taken up where it was left, on any branch."""
     chat = Chat(url, keys["author"], "main", "keeper")
@@ -101,6 +117,11 @@ def go_on(url, keys):
     assert (ended["status"], ended["vars"]) == ("succeeded", {"greeting": "Well met, Bob"})
     assert adventure.get("/files/run/scores.txt").text == "began\n"
     assert "eel" in adventure.call("menu", query="dish: eel")
+    with ScriptedProvider() as provider:
+        provider.attach(Operator(url), Author(url, keys["author"], "inn")).script(*hit(1, "A graze."))
+        duel = Chat(url, keys["author"], "duel", "gm")
+        ask(duel, "En garde!", assistant("A scratch."), "Again!")
+    assert (duel.stat("HP"), duel.texts()) == (44, ["En garde!", "A scratch.", "Again!", "A graze."])
 
 
 def reads(url, keys):

@@ -1,6 +1,7 @@
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
+from tests.chat.frontend import ask
 from tests.harness.clients import MEMORY, STATS, Api, ok, problem, tool_call
 from tests.harness.processes import wait_until
 from tests.harness.snapshots import command, everything_in, files_in, folder_of, lasting_data, save, wipe
@@ -64,7 +65,7 @@ def test_a_conversation_made_again_under_its_id_keeps_nothing_of_the_first(deplo
     assert first.texts() == ["anew"]
 
 
-def test_erasing_a_user_leaves_nothing_of_them_and_all_of_everyone_else(deployment, operator, author):
+def test_erasing_a_user_leaves_nothing_of_them_and_all_of_everyone_else(deployment, operator, author, provider):
     characters = [author.character(*AGENTS) for _ in range(2)]
     neighbour = play(author.conversation(characters[0], user="u2"), "heron")
     stranger = operator.tenant()
@@ -76,6 +77,9 @@ def test_erasing_a_user_leaves_nothing_of_them_and_all_of_everyone_else(deployme
     chats = [play(author.conversation(each, f"otter-{n}", user="u1"), "otter") for n, each in enumerate(characters)]
     chats[0].call("set_memory", key="otter", value="otter")
     chats[0].fork()
+    ok(chats[0].post("/runs", {"source": "log('otter')"}))
+    provider.script("An otter.")
+    ask(chats[1], "otter?", headers={"Idempotency-Key": "reply"})
     keys = [author.new_key("player", user="u1"), author.new_key("player", conversation=chats[1].id)]
     assert len(traces(deployment, "otter")) > 20
 
