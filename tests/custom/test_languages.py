@@ -31,6 +31,14 @@ def test_libraries_load_in_order_as_globals(author, language):
     assert ok(chat.get("/log"))["entries"][0]["result"].startswith("agents/a.")
 
 
+def test_a_library_that_looks_for_a_web_worker_finds_one(author):
+    libraries = {"agents/lib/luck.js": "if (typeof importScripts !== 'undefined') self.luck = 7"}
+    assert (
+        chat_with(author, "javascript", "export const onToolCall = () => luck", "@lib luck", libraries).call("go")
+        == "7"
+    )
+
+
 def test_a_broken_library_is_reported_at_its_own_line(author):
     libraries = {"agents/lib/dice.js": UMD, "agents/lib/bad.js": "\n\nlet = = 1"}
     chat = chat_with(author, "javascript", "", "@lib dice\n@lib bad", libraries)

@@ -208,8 +208,8 @@ def _read_result(result: bytes, context: Context[Store]) -> Any:
 def _read_store(store: bytes, size_before: int, context: Context[Store]) -> bytes:
     """In the one spelling that stores have, whichever engine wrote it."""
     limit = context.limits.custom_store_bytes
-    # Engines escape a few characters that the stored form does not, so the exact test is the store's.
-    if len(store) > 3 * max(limit, size_before):
+    # The store tests this too, but only once the worker has spent time and memory on reading it.
+    if len(store) > max(limit, size_before):
         raise StoreFull(f"The store would be larger than {limit:,} bytes (limit custom_store_bytes).")
     try:
         return exact_json.encode(exact_json.decode(store, context.limits.json_depth))

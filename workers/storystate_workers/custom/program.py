@@ -13,7 +13,7 @@ from storystate_workers.engine.sandboxing import limits_in_sandbox, sandboxes
 from storystate_workers.engine.services import Services
 from storystate_workers.sandboxes.hooks import Compiled, Fault, Invocation, Outcome, Script
 from storystate_workers.sandboxes.languages import Language
-from storystate_workers.sandboxes.limits import Killed, NoSeccomp
+from storystate_workers.sandboxes.limits import Killed, Limits, NoSeccomp
 from storystate_workers.sandboxes.patterns.client import BadPattern, Patterns
 from storystate_workers.sandboxes.pool import HostHandler, no_host_calls
 
@@ -65,7 +65,9 @@ class Program:
         compiled = await self._compile(services, caller)
         script = Script(self.script.path, compiled.source)
         request = replace(Invocation(script=script, libraries=self.libraries, hook=hook), **given)
-        outcome = await self._run(services, caller, self.language.engine, request, Outcome, len(request.store), host)
+        request.code_cpu_seconds = caller.limits.cpu_seconds
+        limits = limits_in_sandbox(caller.limits).allowing_for_store(request.store)
+        outcome = await self._run(services, caller, self.language.engine, request, Outcome, limits, host)
         if fault := outcome.fault:
             if fault.path == script.path and fault.line and 0 < fault.line <= len(compiled.lines):
                 fault = replace(fault, line=compiled.lines[fault.line - 1])
@@ -88,9 +90,8 @@ class Program:
         if self.language.compiler is None:
             return Compiled(source=self.script.source)
         if self._compiled is None:
-            self._compiled = await self._run(
-                services, caller, self.language.compiler, self.script, Compiled, len(self.script.source)
-            )
+            limits = limits_in_sandbox(caller.limits).allowing_for(len(self.script.source))
+            self._compiled = await self._run(services, caller, self.language.compiler, self.script, Compiled, limits)
         if self._compiled.fault:
             raise Faulted(self._compiled.fault)
         return self._compiled
@@ -102,14 +103,16 @@ class Program:
         engine: str,
         request: object,
         answer: type[T],
-        data_bytes: int,
+        limits: Limits,
         host: HostHandler = no_host_calls,
     ) -> T:
-        pool, limits = await sandboxes(services), limits_in_sandbox(caller.limits).allowing_for(data_bytes)
+        pool = await sandboxes(services)
         try:
             return await pool.call(engine, request, answer, tenant=caller.tenant, limits=limits, host=host)
         except Killed as error:
-            raise Faulted(Fault(self.script.path, None, f"The agent was stopped: {error}.")) from None
+            # The author knows the tenant's limits, and not what was added to them.
+            cause = Killed(error.reason, limits_in_sandbox(caller.limits))
+            raise Faulted(Fault(self.script.path, None, f"The agent was stopped: {cause}.")) from None
 
     def _needs(self) -> list[tuple[str, str, int]]:
         """Each function that the manifest calls for, with the tag that does and its line."""

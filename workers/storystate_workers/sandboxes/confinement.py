@@ -94,6 +94,6 @@ def limit(cpu_seconds: float, memory_bytes: int, in_use: dict[int, int]) -> None
     allow_cpu(cpu_seconds)
 
 
-def allow_cpu(seconds: float) -> None:
-    """End the process after this much more CPU time. It cannot extend the limit that the call began with."""
-    signal.setitimer(signal.ITIMER_PROF, seconds)
+def allow_cpu(seconds: float) -> float:
+    """End the process after this much more CPU time, and give what was left. `RLIMIT_CPU` stays as it was."""
+    return signal.setitimer(signal.ITIMER_PROF, seconds)[0]

@@ -10,6 +10,7 @@ from pathlib import Path
 import msgspec
 
 from storystate_workers.sandboxes.child import Host
+from storystate_workers.sandboxes.cpu_share import CpuShare
 from storystate_workers.sandboxes.hooks import Fault, Invocation, Outcome, Script
 from storystate_workers.sandboxes.patterns import schemas
 
@@ -50,26 +51,38 @@ class HookEngine(ABC):
         )
 
     @abstractmethod
-    def invoke(self, invocation: Invocation, bridge: Bridge) -> Outcome: ...
+    def invoke(self, invocation: Invocation, bridge: Bridge) -> Outcome:
+        """Read the store, call `codeBegins` on the bridge, run the agent, call `codeEnds` and write the store."""
 
     def rehearse(self) -> None:
         invocation = _INVOCATION.decode(msgspec.msgpack.encode(self.rehearsal))
-        outcome = self._check_and_invoke(invocation, lambda *_: _NOTHING)
+        assert not _argument_problems(invocation)
+        outcome = self.invoke(invocation, lambda *_: _NOTHING)
         assert outcome.value != b"null", outcome
 
     def handle(self, request: bytes, host: Host) -> Outcome:
-        return self._check_and_invoke(_INVOCATION.decode(request), partial(_bridge, host))
+        invocation = _INVOCATION.decode(request)
+        share = CpuShare(invocation.code_cpu_seconds)
+        share.begin()
+        if problems := _argument_problems(invocation):
+            return Outcome(bad_arguments=problems)
+        share.end()
+        return self.invoke(invocation, partial(_bridge, host, share))
 
-    def _check_and_invoke(self, invocation: Invocation, bridge: Bridge) -> Outcome:
-        if invocation.parameters is not None:
-            _, arguments = msgspec.json.decode(invocation.arguments)
-            if problems := schemas.value_problems(msgspec.json.decode(invocation.parameters), arguments):
-                return Outcome(bad_arguments=problems)
-        return self.invoke(invocation, bridge)
+
+def _argument_problems(invocation: Invocation) -> list[str]:
+    if invocation.parameters is None:
+        return []
+    _, arguments = msgspec.json.decode(invocation.arguments)
+    return schemas.value_problems(msgspec.json.decode(invocation.parameters), arguments)
 
 
-def _bridge(host: Host, name: str, arguments: bytes) -> bytes:
-    if name == "sleep":
+def _bridge(host: Host, share: CpuShare, name: str, arguments: bytes) -> bytes:
+    if name == "codeBegins":
+        share.begin()
+    elif name == "codeEnds":
+        share.end()
+    elif name == "sleep":
         (seconds,) = msgspec.json.decode(arguments, type=tuple[float])
         time.sleep(min(seconds, _LONGEST_SLEEP_SECONDS))
     elif name == "randomBytes":

@@ -1,5 +1,7 @@
 """The request and answer that every language's engine has in common."""
 
+from typing import Annotated
+
 import msgspec
 
 
@@ -20,10 +22,12 @@ class Invocation(msgspec.Struct, kw_only=True):
     """For a tool hook, whose arguments are a name and an object: the JSON Schema of that object."""
     store: bytes = b"{}"
     context: bytes = b"{}"
+    code_cpu_seconds: float = 1.0
+    """The part of the call's CPU time that the author's code may use. The rest is for copying the store."""
 
 
 class Fault(msgspec.Struct, frozen=True):
-    path: str
+    path: Annotated[str, msgspec.Meta(max_length=1024)]
     line: int | None
     message: str
 

@@ -35,6 +35,17 @@ class Limits(msgspec.Struct, frozen=True, kw_only=True):
             memory_bytes=self.memory_bytes + 48 * data_bytes,
         )
 
+    def allowing_for_store(self, store: bytes) -> "Limits":
+        """As `allowing_for`, but by what the store holds, so that padding it with text buys little."""
+        pieces = store.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"')
+        structure = b"".join(pieces[::2])
+        # Engines keep a table for each list and object, and may need more to remember a null or a decimal.
+        tables = sum(map(structure.count, (b"[", b"{"))) + 2 * sum(map(structure.count, (b"null", b".")))
+        memory = min(12 * len(store) + 40 * structure.count(b",") + 200 * tables, 80 * len(store))
+        return msgspec.structs.replace(
+            self, cpu_seconds=self.cpu_seconds + memory / (32 * MIB), memory_bytes=self.memory_bytes + memory
+        )
+
 
 class Killed(Exception):
     """The code passed a limit or broke its engine. The message is a clause: "it used more than ..."."""

@@ -8,9 +8,12 @@
     name = "StudioError";
   }
 
+  // QuickJS keeps a long concatenation as a rope, which the binding cannot convert. Joining makes a plain string.
+  const flat = (...parts) => parts.join("");
+
   function callHost(name, ...values) {
     const encoded = values.map((value, index) => json.encode(value, `argument ${index + 1}`));
-    const reply = JSON.parse(host(name, `[${encoded.join()}]`));
+    const reply = JSON.parse(host(name, flat("[", encoded.join(), "]")));
     if (reply.error !== undefined) throw new StudioError(reply.error);
     return reply.value;
   }
@@ -47,36 +50,41 @@
     files: Object.fromEntries(FILE_CALLS.map((name) => [name, awaited(`files.${name}`)])),
   };
 
-  async function invoke(loading, request, storeJson, ordinaryNumbers) {
+  let store;
+
+  async function invoke(loading, request) {
     const module = await loading;
     if (request.hook === null) {
       const functions = Object.keys(module).filter((name) => typeof module[name] === "function");
-      return `${JSON.stringify({ functions })}\n`;
+      return flat(JSON.stringify({ functions }), "\n");
     }
-    const store = json.decode(storeJson, ordinaryNumbers);
     const value = await module[request.hook](...request.arguments, store, studio, request.context);
     for (const error of unawaited.values()) throw error;
     const result = json.encode(typeof value === "string" ? value.toWellFormed() : value, "the result");
-    return `{"value":${result}}\n${json.encode(store, "store")}`;
+    callHost("codeEnds");
+    return flat('{"value":', result, "}\n", json.encode(store, "store"));
   }
 
   let answer = null;
 
   function fail(error) {
-    // QuickJS throws null when it has no memory even for an error.
-    const outOfMemory = error === null || (error instanceof InternalError && error.message === "out of memory");
-    const fault = { message: printed([error]), stack: printed([error?.stack ?? ""]), outOfMemory };
-    answer ??= `${JSON.stringify({ fault })}\n`;
+    const fault = { message: printed([error]), stack: printed([error?.stack ?? ""]) };
+    answer ??= flat(JSON.stringify({ fault }), "\n");
   }
 
   const operations = {
     seed,
 
-    start(request, storeJson, ordinaryNumbers, rehearsal) {
+    readStore(storeJson, ordinaryNumbers) {
+      store = json.decode(storeJson, ordinaryNumbers);
+      callHost("codeBegins");
+    },
+
+    start(request, rehearsal) {
       answer = null;
       // The binding gives every module this name, and the agent's is the only one.
       const loading = rehearsal ?? import("<input>");
-      invoke(loading, json.decode(request), storeJson, ordinaryNumbers).then((text) => (answer ??= text), fail);
+      invoke(loading, json.decode(request)).then((text) => (answer ??= text), fail);
     },
 
     // Called whenever no job is pending. Gives the answer, or null once a timer has made more jobs possible.

@@ -26,6 +26,8 @@ _STACK_BYTES = 4 * 1024 * 1024
 # ones, its libraries follow on, and the prelude is far below.
 _PRELUDE_LINE = 2_000_000
 _MISSING_MODULE = re.compile(r"^ReferenceError: could not load module '(.+)'")
+# The last two are what QuickJS throws when it has no memory for the message, or for the error itself.
+_OUT_OF_MEMORY = ("InternalError: out of memory", "InternalError: Invalid error message", "null")
 _FRAME_LINE = re.compile(r"<input>:(\d+)")
 
 # Finds, among harmless others, every number whose text a JavaScript number might not give back.
@@ -60,10 +62,9 @@ class JavaScriptEngine(HookEngine):
         return read_outcome(answer.encode(), locate)
 
     def _run(self, invocation: Invocation) -> str:
-        rehearsal = self._load(invocation)
         ordinary_numbers = not _UNUSUAL_NUMBER.search(invocation.store)
-        request = guest_request(invocation).decode()
-        self._guest("start", request, invocation.store.decode(), ordinary_numbers, rehearsal)
+        self._guest("readStore", invocation.store.decode(), ordinary_numbers)
+        self._guest("start", guest_request(invocation).decode(), self._load(invocation))
         answer: str | None = None
         while answer is None:
             while self._context.execute_pending_job():
@@ -91,6 +92,8 @@ def _line_count(script: Script) -> int:
 
 def _locate(scripts: list[Script], fault: GuestFault) -> Fault:
     """The innermost frame in the agent's own file or, failing that, in a library."""
+    if fault.message in _OUT_OF_MEMORY:
+        raise MemoryError
     frames = [int(line) for line in _FRAME_LINE.findall(fault.stack)]
     lines_before = 0
     for script in scripts:

@@ -2,7 +2,11 @@
 (callHost) => {
   "use strict";
 
+  // Some libraries define their global only if these tell them that they are in a web worker.
   globalThis.self = globalThis;
+  globalThis.importScripts = () => {
+    throw new Error("An agent cannot import; load a library with @lib.");
+  };
 
   function show(value) {
     if (typeof value !== "object" || value === null || value instanceof Error) return String(value);

@@ -4,7 +4,8 @@
 
   const MAX_DEPTH = 200;
   const { parse, stringify, rawJSON } = JSON;
-  const { keys } = Object;
+  const { keys, getPrototypeOf } = Object;
+  const { isArray } = Array;
 
   // container -> key -> the text of a number, such as 1.10, that JavaScript would write differently
   const spellings = new WeakMap();
@@ -22,8 +23,8 @@
     if (typeof value !== "number") return value;
     if (!Number.isSafeInteger(value) && /^-?\d+$/.test(source)) return BigInt(source);
     if (source !== String(value)) {
-      if (!spellings.has(this)) spellings.set(this, new Map());
-      spellings.get(this).set(key, source);
+      if (!spellings.has(this)) spellings.set(this, { __proto__: null });
+      spellings.get(this)[key] = source;
     }
     return value;
   }
@@ -65,8 +66,8 @@
   }
 
   function writeContainer(container, parents) {
-    const isArray = Array.isArray(container);
-    if (!isArray && container.constructor !== Object) {
+    const isList = isArray(container);
+    if (!isList && container.constructor !== Object) {
       // A class of the agent's own is data. A Map, a Set or a Promise would silently become {}.
       const kind = Object.prototype.toString.call(container).slice(8, -1);
       if (kind !== "Object") throw new NotJson(`is of type ${kind}, which JSON cannot hold`);
@@ -74,28 +75,48 @@
     if (parents.includes(container)) throw new NotJson("contains itself");
     if (parents.push(container) > MAX_DEPTH) throw new NotJson(`is nested more than ${MAX_DEPTH} levels deep`);
 
-    const names = isArray ? container : keys(container);
+    const names = isList ? container : keys(container);
     const spelled = spellings.get(container);
     const parts = [];
     let key;
     try {
       for (let index = 0; index < names.length; index++) {
-        key = isArray ? index : names[index];
+        key = isList ? index : names[index];
         const item = container[key];
-        if (item === undefined && !isArray) continue;
-        const spelling = spelled?.get(`${key}`);
+        if (item === undefined && !isList) continue;
+        const spelling = spelled?.[key];
         const text = spelling !== undefined && Number(spelling) === item ? spelling : write(item, parents);
-        parts.push(isArray ? text : `${quote(key)}:${text}`);
+        parts.push(isList ? text : `${quote(key)}:${text}`);
       }
     } catch (error) {
-      if (error instanceof NotJson) error.path = (isArray ? `[${key}]` : `.${key}`) + error.path;
+      if (error instanceof NotJson) error.path = (isList ? `[${key}]` : `.${key}`) + error.path;
       throw error;
     }
     parents.pop();
-    return isArray ? `[${parts.join()}]` : `{${parts.join()}}`;
+    return isList ? `[${parts.join()}]` : `{${parts.join()}}`;
+  }
+
+  // Whether the native encoder, which is far quicker, would lose nothing.
+  function isPlain(container, depth) {
+    if (depth > MAX_DEPTH || spellings.has(container)) return false;
+    const isList = isArray(container);
+    if (isList ? container.toJSON : getPrototypeOf(container) !== Object.prototype) return false;
+    const items = isList ? container : Object.values(container);
+    for (let index = 0; index < items.length; index++) {
+      const item = items[index];
+      const kind = typeof item;
+      if (kind === "string" || kind === "boolean" || item === null) continue;
+      if (!(kind === "object" ? isPlain(item, depth + 1) : Number.isFinite(item))) return false;
+    }
+    return true;
   }
 
   function encode(value, name) {
+    if (typeof value === "object" && value !== null && isPlain(value, 1)) {
+      const text = stringify(value);
+      // This is how it writes half of a character.
+      if (!text.includes("\\ud")) return text;
+    }
     try {
       return write(value, []);
     } catch (error) {

@@ -4,6 +4,7 @@ local sandbox = ...
 local json = sandbox.json
 
 local FILE_CALLS = { "write", "append", "str_replace", "delete", "read", "read_numbered", "glob", "exists" }
+local LONG_ANSWER_BYTES = 1 << 20
 
 -- Bridge calls that failed. One that is never awaited fails the hook, so that a lost write is never silent.
 local failures = {}
@@ -47,12 +48,13 @@ local function functions_of(environment)
 end
 
 local function invoke(request, store_json)
+  local store = json.decode(store_json)
+  sandbox.call_host("codeBegins")
   local environment = sandbox.environment()
   environment.print = studio.log
   sandbox.load(request.source, environment)()
   if not request.hook then return json.encode({ functions = functions_of(environment) }) .. "\n" end
 
-  local store = json.decode(store_json)
   local arguments = request.arguments
   table.move({ store, studio, request.context }, 1, 3, #arguments + 1, arguments)
   local value = environment[request.hook](table.unpack(arguments))
@@ -62,11 +64,14 @@ local function invoke(request, store_json)
     end
   end
   local result = type(value) == "string" and json.quote(value) or json.encode(value, "the result")
+  sandbox.call_host("codeEnds")
   return '{"value":' .. result .. "}\n" .. json.encode(store, "store")
 end
 
 return function(invocation, store_json)
   local succeeded, result = sandbox.protect(invoke, json.decode(invocation), store_json)
+  -- Lua collects when it runs short itself, but not when the host does in copying a long answer.
+  if succeeded and #result > LONG_ANSWER_BYTES then collectgarbage() end
   if succeeded then return result end
   return ('{"fault":{"line":%s,"message":%s,"outOfMemory":%s}}\n'):format(
     result.line or "null", json.quote(result.message), result.outOfMemory

@@ -9,6 +9,7 @@ local concat, sort, math_type, utf8_len = table.concat, table.sort, math.type, u
 local next, type, tonumber, error = next, type, tonumber, error
 
 local MAX_DEPTH = 200
+local NO_KEYS = {}
 
 local json = {}
 
@@ -85,6 +86,29 @@ local function skip_space(text, at)
   return character, at
 end
 
+local function read_key(text, at)
+  local key, after = match(text, '^"([^"\\]*)":()', at)
+  if key then return key, after end
+  local character
+  character, at = skip_space(text, at)
+  key, at = read_string(text, at)
+  character, at = skip_space(text, at)
+  if character ~= 58 then malformed(at) end
+  return key, at + 1
+end
+
+-- Records of one kind share a list of keys, which would otherwise take as much memory as each record.
+local latest_orders = setmetatable({}, { __mode = "v" }) -- first key -> list of keys
+
+local function shared_order(keys)
+  local latest = latest_orders[keys[1]]
+  local same = latest and #latest == #keys
+  for index = 2, #keys do same = same and latest[index] == keys[index] end
+  if same then return latest end
+  latest_orders[keys[1]] = keys
+  return keys
+end
+
 local read_value
 
 local function read_array(text, at)
@@ -102,22 +126,20 @@ local function read_array(text, at)
 end
 
 local function read_object(text, at)
-  local object, keys, character, key, value = {}, {}, nil, nil, nil
-  key_orders[object] = keys
+  local object, character, key, value = {}, nil, nil, nil
   character, at = skip_space(text, at + 1)
   if character == 125 then return object, at + 1 end
+  local keys = {}
   repeat
-    character, at = skip_space(text, at)
-    key, at = read_string(text, at)
-    character, at = skip_space(text, at)
-    if character ~= 58 then malformed(at) end
-    value, at = read_value(text, at + 1, object, key)
-    keys[#keys + 1] = key
+    key, at = read_key(text, at)
+    value, at = read_value(text, at, object, key)
+    if object[key] == nil then keys[#keys + 1] = key end
     if value == null then note(null_keys, object, key, true) else object[key] = value end
     character, at = skip_space(text, at)
     at = at + 1
   until character ~= 44
   if character ~= 125 then malformed(at - 1) end
+  key_orders[object] = shared_order(keys)
   return object, at
 end
 
@@ -147,7 +169,9 @@ end
 
 -- Encoding
 
-local ESCAPED = { ['"'] = '\\"', ["\\"] = "\\\\", ["\n"] = "\\n", ["\r"] = "\\r", ["\t"] = "\\t" }
+local ESCAPED = {
+  ['"'] = '\\"', ["\\"] = "\\\\", ["\b"] = "\\b", ["\f"] = "\\f", ["\n"] = "\\n", ["\r"] = "\\r", ["\t"] = "\\t",
+}
 for code = 0, 31 do
   ESCAPED[string.char(code)] = ESCAPED[string.char(code)] or format("\\u%04x", code)
 end
@@ -167,8 +191,19 @@ local function refuse(path, depth, problem)
   error(concat(parts) .. " " .. problem, 0)
 end
 
+local function has_only(object, keys)
+  local key
+  for index = 1, #keys do
+    key = next(object, key)
+    if key == nil or rawget(object, keys[index]) == nil then return false end
+  end
+  return next(object, key) == nil
+end
+
 -- Keys that were read keep their order, and new ones follow, sorted. Gives nothing for an array.
 local function object_keys(value, path, depth)
+  local order, nulls = key_orders[value] or NO_KEYS, null_keys[value]
+  if #order > 0 and not nulls and has_only(value, order) then return order, #order end
   local names, indexes = 0, 0
   for key in next, value do
     if type(key) == "string" then
@@ -185,9 +220,9 @@ local function object_keys(value, path, depth)
       refuse(path, depth, "is a list with no item " .. index .. "; use string keys, or json.null for a gap")
     end
   end
-  if indexes > 0 or (names == 0 and arrays[value]) then return nil, indexes end
+  if indexes > 0 then return nil, indexes end
 
-  local keys, listed, nulls, order = {}, {}, null_keys[value], key_orders[value] or {}
+  local keys, listed = {}, {}
   for index = 1, #order do
     local key = order[index]
     if not listed[key] and (rawget(value, key) ~= nil or (nulls and nulls[key])) then
@@ -204,7 +239,8 @@ local function object_keys(value, path, depth)
   return keys, #keys
 end
 
-local function write(value, path, depth, open, spelling)
+-- `open` is the set of tables being written, and `labels` has the text before the value of each key met so far.
+local function write(value, path, depth, open, labels, spelling)
   local kind = type(value)
   if kind == "string" then
     if not utf8_len(value) then refuse(path, depth, "is not valid UTF-8 text") end
@@ -224,6 +260,7 @@ local function write(value, path, depth, open, spelling)
     refuse(path, depth, "is a " .. kind .. ", which JSON cannot hold")
   end
 
+  if next(value) == nil and not null_keys[value] then return arrays[value] and "[]" or "{}" end
   if open[value] then refuse(path, depth, "contains itself") end
   if depth >= MAX_DEPTH then refuse(path, depth, "is nested more than " .. MAX_DEPTH .. " levels deep") end
   open[value] = true
@@ -232,8 +269,9 @@ local function write(value, path, depth, open, spelling)
   for index = 1, count do
     local key = keys and keys[index] or index
     path[depth + 1] = key
-    local text = write(rawget(value, key), path, depth + 1, open, spelled and spelled[key])
-    parts[index] = keys and write(key, path, depth + 1) .. ":" .. text or text
+    local text = write(rawget(value, key), path, depth + 1, open, labels, spelled and spelled[key])
+    if keys and not labels[key] then labels[key] = write(key, path, depth + 1) .. ":" end
+    parts[index] = keys and labels[key] .. text or text
   end
   open[value] = nil
   return keys and "{" .. concat(parts, ",") .. "}" or "[" .. concat(parts, ",") .. "]"
@@ -241,7 +279,7 @@ end
 
 -- An error names the offending place, starting from `name`: "store.items[2].use is a function, ...".
 function json.encode(value, name)
-  return write(value, { [0] = name or "value" }, 0, {})
+  return write(value, { [0] = name or "value" }, 0, {}, {})
 end
 
 return json

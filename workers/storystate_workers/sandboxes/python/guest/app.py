@@ -51,12 +51,13 @@ class WitWorld:
 
 
 def _invoke(request: dict[str, Any], store_json: str) -> str:
+    store = exact_json.decode(store_json)
+    bridge.call("codeBegins")
     module = sys.modules["agent"] = types.ModuleType("agent")
     exec(compile(request["source"], request["path"], "exec", dont_inherit=True), vars(module))
     if request["hook"] is None:
         return json.dumps({"functions": [name for name, item in vars(module).items() if callable(item)]}) + "\n"
 
-    store = exact_json.decode(store_json)
     hook = getattr(module, request["hook"])
     arguments = [*request["arguments"], store, bridge.studio, Context(request["context"])]
     # As in the other languages, a hook may leave out the last parameters.
@@ -69,7 +70,9 @@ def _invoke(request: dict[str, Any], store_json: str) -> str:
         raise bridge.unawaited[0]
     if isinstance(value, str):
         value = _printable(value)
-    return f'{{"value":{exact_json.encode(value, "the result")}}}\n{exact_json.encode(store, "store")}'
+    result = exact_json.encode(value, "the result")
+    bridge.call("codeEnds")
+    return f'{{"value":{result}}}\n{exact_json.encode(store, "store")}'
 
 
 def _printable(text: str) -> str:

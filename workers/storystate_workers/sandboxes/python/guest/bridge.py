@@ -24,7 +24,7 @@ class StudioError(Exception):
     """Files and lines, innermost first, for a failure that is raised only after the hook has returned."""
 
 
-def _call(name: str, *arguments: object) -> Any:
+def call(name: str, *arguments: object) -> Any:
     reply = exact_json.decode(wit_world.host(name, exact_json.encode(arguments, "arguments")))
     if "error" in reply:
         raise StudioError(reply["error"])
@@ -37,7 +37,7 @@ class Reply(Coroutine[Any, Any, Any]):
     def __init__(self, name: str, *arguments: object) -> None:
         self._outcome: Exception
         try:
-            self._outcome = StopIteration(_call(name, *arguments))
+            self._outcome = StopIteration(call(name, *arguments))
         except StudioError as error:
             self._outcome = error
             error.caller = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_stack(None)]
@@ -70,12 +70,12 @@ def _awaited(name: str) -> Callable[..., Reply]:
 
 
 def _log(*values: object) -> None:
-    _call("log", " ".join(map(str, values)))
+    call("log", " ".join(map(str, values)))
 
 
 studio = SimpleNamespace(
     log=_log,
-    toast=lambda text: _call("toast", str(text)),
+    toast=lambda text: call("toast", str(text)),
     callModel=_call_model,
     context=SimpleNamespace(readFile=_awaited("context.readFile")),
     files=SimpleNamespace(**{name: _awaited(f"files.{name}") for name in FILE_CALLS}),
@@ -102,7 +102,7 @@ class Printed(io.TextIOBase):
 def sleep(seconds: float, /) -> None:
     if seconds < 0:
         raise ValueError("sleep length must be non-negative")
-    _call("sleep", float(seconds))
+    call("sleep", float(seconds))
 
 
 class EventLoop(asyncio.BaseEventLoop):

@@ -2,6 +2,7 @@
 
 import json
 import math
+from contextlib import suppress
 from decimal import Decimal
 from json.encoder import encode_basestring
 from typing import Any
@@ -22,6 +23,7 @@ class SpelledFloat(float):
     """A number such as 1.10 that a float would write differently. Arithmetic on it gives a plain float."""
 
     text: str
+    any_exist = False
 
 
 def _number(text: str) -> float:
@@ -30,13 +32,21 @@ def _number(text: str) -> float:
         return number
     spelled = SpelledFloat(number)
     spelled.text = text
+    SpelledFloat.any_exist = True
     return spelled
 
 
 decode = json.JSONDecoder(parse_float=_number).decode
+_encode_natively = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
 
 
 def encode(value: object, name: str) -> str:
+    if not SpelledFloat.any_exist:
+        # The native encoder is far quicker, but turns keys into strings. Reading its text back finds that out.
+        with suppress(TypeError, ValueError, RecursionError):
+            text = _encode_natively(value)
+            if json.loads(text.encode()) == value:
+                return text
     try:
         return _encode(value, [])
     except NotJson as error:
