@@ -3,6 +3,7 @@
 import json
 import shlex
 from pathlib import Path
+from urllib.parse import quote
 
 from storystate.client import Client, read_project
 from storystate.local.saved_keys import EXAMPLE_KEY_FILE, read_key, save_key
@@ -25,7 +26,12 @@ def install_example(url: str, admin_key: str, data_dir: Path, folder: Path) -> s
         *("curl", f"{url}/v1/conversations/{CONVERSATION}/tool-calls"),
         *("-H", f"Authorization: Bearer {key}", "-d", json.dumps({"tool_calls": [SAMPLE_CALL]})),
     ]
-    return f"Author key: {key}\n\nSpend five gold with {character!r}:\n\n{shlex.join(curl)}\n"
+    # A browser sends no fragment to any server, so the key stays out of logs.
+    link = f"{url}/console#/characters/{quote(character, safe='')}/playtest/{CONVERSATION}?key={key}"
+    return (
+        f"Author key: {key}\n\nOpen the console, signed in:\n\n{link}\n\n"
+        f"Or spend five gold with {character!r} from a shell:\n\n{shlex.join(curl)}\n"
+    )
 
 
 def _author_key(url: str, admin_key: str, file: Path) -> str:

@@ -56,7 +56,9 @@ async def _welcome(settings: Settings, url: str, admin_key: str, example: Path |
     lines = [f"StoryState is ready at {url}"]
     if settings.admin_key is None:
         lines.append(f"The admin key is in {settings.data_dir / saved_keys.ADMIN_KEY_FILE}")
-    if example is not None:
+    if example is None:
+        lines.append(f"The console is at {url}/console")
+    else:
         lines.append(await asyncio.to_thread(install_example, url, admin_key, settings.data_dir, example))
     click.echo("\n".join(lines))
 

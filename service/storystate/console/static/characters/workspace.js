@@ -1,0 +1,83 @@
+import { agentsTab, librariesTab } from "../editing/agents.js";
+import { forgetBuffers } from "../editing/buffers.js";
+import { configTab, instructionsTab } from "../editing/config.js";
+import { dataTab } from "../editing/data.js";
+import { remove } from "../lib/api.js";
+import { fill, h } from "../lib/dom.js";
+import { go, link, showAgain } from "../lib/location.js";
+import { playtestTab } from "../playtest/view.js";
+import { button, iconButton, notice, tabs } from "../ui/controls.js";
+import { confirmLoss } from "../ui/dialogs.js";
+import { portrait } from "./portrait.js";
+import { CONFIG, Project } from "./project.js";
+import { exportCharacter } from "./transfer.js";
+
+const TABS = {
+  playtest: ["Playtest", playtestTab],
+  config: ["Config", configTab],
+  instructions: ["Instructions", instructionsTab],
+  agents: ["Agents", agentsTab],
+  data: ["Data", dataTab],
+};
+const UNVERIFIED = "This character runs agent code that nobody has verified. Use it only if you trust its author.";
+
+export async function workspace(signal, id, tabName = "playtest", subject = undefined) {
+  const project = await Project.open(id);
+  const current = tabName === "libraries" ? "agents" : Object.hasOwn(TABS, tabName) ? tabName : "playtest";
+  const header = h("header");
+  const banners = h("div.banners");
+
+  function render() {
+    document.title = `${project.name} · StoryState`;
+    const links = Object.entries(TABS).map(([name, [label]]) => [
+      label,
+      link("characters", id, name),
+      name === current,
+    ]);
+    fill(
+      header,
+      portrait(project.view),
+      h("h1.clipped", { title: project.name }, project.name),
+      tabs("Character", links),
+      iconButton("download", "Export", () => exportCharacter(project)),
+      iconButton("trash", "Delete character", () => deleteCharacter(project)),
+    );
+    fill(
+      banners,
+      project.view.unverified && unverifiedBanner(project, current),
+      current === "playtest" && errorBanner(project),
+    );
+  }
+
+  render();
+  project.addEventListener("change", render, { signal });
+  const tab = tabName === "libraries" ? librariesTab : TABS[current][1];
+  return h("main.workspace", header, banners, await tab(project, signal, subject));
+}
+
+function unverifiedBanner(project, tabName) {
+  const dismiss = async () => {
+    await project.acknowledge();
+    // The acknowledgement is kept in the file that this tab shows.
+    if (tabName === "config") showAgain();
+  };
+  return notice("warning", UNVERIFIED, button("Dismiss", dismiss));
+}
+
+function errorBanner(project) {
+  const error = project.view.diagnostics.find(({ severity }) => severity === "error");
+  if (!error) return null;
+  const tab = error.path === CONFIG ? "config" : error.path.startsWith("agents/") ? "agents" : "data";
+  const href = link("characters", project.id, tab, error.path);
+  return notice("error", `${error.path}: ${error.message}`, h("a.button", { href }, "Open the file"));
+}
+
+function deleteCharacter(project) {
+  const consequence =
+    "Its files, its conversations and everything that it remembers of its users are deleted for good.";
+  return confirmLoss(`Delete ${project.name}?`, consequence, "Delete", async () => {
+    await remove(project.route);
+    forgetBuffers(project);
+    go("characters");
+  });
+}

@@ -1,0 +1,144 @@
+import { get, post } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { slug } from "../lib/format.js";
+import { link } from "../lib/location.js";
+import { button, choice, empty, field, input, notice, select, tabs } from "../ui/controls.js";
+import { ask } from "../ui/dialogs.js";
+import { pickFiles } from "../ui/files.js";
+import { FileBrowser } from "./file-browser.js";
+
+const FOLDER = "agents/";
+const LIBRARIES = "agents/lib/";
+
+export async function agentsTab(project, signal, wanted) {
+  const { languages } = await get("/languages");
+  const suffixes = languages.map(({ suffix }) => suffix);
+  const isSource = (name) => suffixes.some((suffix) => name.endsWith(suffix)) && !/\/|\.d\.ts$/.test(name);
+  const add = () => newAgent(browser, languages);
+  const folder = {
+    tab: "agents",
+    prefix: FOLDER,
+    includes: (path) => path.startsWith(FOLDER) && !path.startsWith(LIBRARIES),
+    placeOf({ name }) {
+      if (!isSource(name)) throw new Error(`${name} is not an agent file. Those end in ${suffixes.join(", ")}.`);
+      return FOLDER + name;
+    },
+    heading: subTabs(project, "agents"),
+    actions: [
+      button("New agent", add, { symbol: "plus" }),
+      button("Upload…", async () => browser.upload(await pickFiles(suffixes.join(",")))),
+    ],
+    whenEmpty: empty(
+      "bolt",
+      "Write your own agent",
+      "An agent gives the model tools, context and a store, in JavaScript, TypeScript, Python or Lua. " +
+        "Begin with a working starter, or drop a file here.",
+      button("Choose a starter", add),
+    ),
+  };
+  const browser = new FileBrowser(project, signal, folder, {
+    declarations: languages.find(({ suffix }) => suffix === ".ts").declarations,
+    check: (buffer) => isSource(buffer.path.slice(FOLDER.length)) && !buffer.obstacle && check(project, buffer),
+    notices: (buffer) => unlistedNotice(project, buffer),
+  });
+  await browser.open(wanted);
+  return browser.element;
+}
+
+export async function librariesTab(project, signal, wanted) {
+  const folder = {
+    tab: "libraries",
+    prefix: LIBRARIES,
+    includes: (path) => path.startsWith(LIBRARIES),
+    placeOf({ name }) {
+      if (!name.endsWith(".js")) throw new Error(`${name} is not a library. Those are .js files.`);
+      return LIBRARIES + name;
+    },
+    heading: subTabs(project, "libraries"),
+    actions: button("Import library…", async () => browser.upload(await pickFiles(".js")), { symbol: "upload" }),
+    whenEmpty: empty(
+      "stack",
+      "No libraries",
+      "A library is a .js file that JavaScript and TypeScript agents share. It is exported with the character.",
+    ),
+  };
+  const usage = ({ path }) => [
+    "To load it, add ",
+    h("code", `@lib ${path.slice(LIBRARIES.length).replace(/\.js$/, "")}`),
+    " to an agent's manifest.",
+  ];
+  const browser = new FileBrowser(project, signal, folder, { notices: (buffer) => notice("info", usage(buffer)) });
+  await browser.open(wanted);
+  return browser.element;
+}
+
+function subTabs(project, current) {
+  const tab = (name, label) => [label, link("characters", project.id, name), name === current];
+  return tabs("Agent files", [tab("agents", "Code"), tab("libraries", "Libraries")]);
+}
+
+async function check(project, buffer) {
+  const { path, text: source } = buffer;
+  buffer.checked = await post(`${project.route}/check`, { path, source }).catch((error) => ({
+    agent: null,
+    diagnostics: [{ path, line: null, severity: error.status === 422 ? "error" : "warning", message: error.message }],
+  }));
+}
+
+function unlistedNotice(project, buffer) {
+  const agent = buffer.checked?.agent;
+  if (!agent || project.view.agents.some(({ implementation }) => implementation === agent)) return null;
+  const text = `${agent} is not active, because config.json does not list it.`;
+  return notice(
+    "warning",
+    text,
+    button("Add to config", () => enable(project, agent)),
+  );
+}
+
+function enable(project, agent) {
+  const fields = [
+    h("p", `${agent} becomes active in all of this character's conversations.`),
+    field(
+      "Data file",
+      select("file", [["", "None"], ...project.readableFiles]),
+      "Choose one only for a composable agent.",
+    ),
+  ];
+  return ask("Add to config", fields, "Add", ({ file }) =>
+    project.enable(
+      file
+        ? { id: `${agent}-${slug(file.replace(/(.)\.\w+$/, "$1"))}`, implementation: agent, contextFile: file }
+        : agent,
+    ),
+  );
+}
+
+function newAgent(browser, languages) {
+  const fields = [
+    field("File name", input("name", { required: true, placeholder: "inventory" })),
+    field(
+      "Language",
+      select(
+        "suffix",
+        languages.map(({ name, suffix }) => [suffix, `${name} (${suffix})`]),
+      ),
+    ),
+    choice("kind", "plain", "Standalone", "A tool, a command and a block of context.", { checked: true }),
+    choice("kind", "composable", "Composable", "Listed once for each data file that it reads."),
+  ];
+  return ask("New agent", fields, "Create", ({ name, suffix, kind }) => {
+    const typed = name.trim();
+    const language =
+      languages.find((each) => typed.endsWith(each.suffix)) ?? languages.find((each) => each.suffix === suffix);
+    const stem = typed.endsWith(language.suffix) ? typed.slice(0, -language.suffix.length) : typed;
+    if (!/^[A-Za-z][\w-]*$/.test(stem))
+      throw new Error("Begin the name with a letter, and use only letters, digits, - and _.");
+    const namespace = /^(?!studio$)[a-z][a-z0-9-]*$/.test(browser.project.id) ? browser.project.id : "mychar";
+    const { starters } = language;
+    return browser.create(
+      FOLDER + stem + language.suffix,
+      starters[kind].replaceAll(starters.agent, `${namespace}.${stem}`),
+    );
+  });
+}

@@ -1,0 +1,64 @@
+/** Open files. One with unsaved changes outlives its page, so that switching tabs loses nothing. */
+
+const LARGEST_EDITED = 2 * 1024 * 1024;
+
+const buffersByCharacter = new Map();
+
+export function buffersOf(project) {
+  if (!buffersByCharacter.has(project.id)) buffersByCharacter.set(project.id, new Map());
+  return buffersByCharacter.get(project.id);
+}
+
+export const forgetBuffers = (project) => buffersByCharacter.delete(project.id);
+
+export async function openBuffer(project, path) {
+  const buffers = buffersOf(project);
+  if (!buffers.get(path)?.isDirty) buffers.set(path, await new Buffer(path).load(project));
+  return buffers.get(path);
+}
+
+export class Buffer {
+  text = "";
+  saved = "";
+  etag = null;
+  newline = "\n";
+  /** Why the file cannot be edited here, if it cannot. */
+  obstacle = null;
+  /** For an agent file, the service's latest check of `text`: { agent, diagnostics }. */
+  checked = null;
+
+  constructor(path) {
+    this.path = path;
+  }
+
+  get isDirty() {
+    return this.text !== this.saved;
+  }
+
+  async load(project) {
+    if (!project.paths.includes(this.path)) return this;
+    const response = await project.read(this.path);
+    const content = await response.arrayBuffer();
+    this.etag = response.headers.get("ETag");
+    if (content.byteLength > LARGEST_EDITED) return Object.assign(this, { obstacle: "It is larger than 2 MiB." });
+    try {
+      const text = new TextDecoder("utf-8", { fatal: true }).decode(content);
+      this.newline = text.includes("\r\n") ? "\r\n" : "\n";
+      this.text = this.saved = text.replace(/\r\n?/g, "\n");
+    } catch {
+      this.obstacle = "It is not UTF-8 text.";
+    }
+    return this;
+  }
+
+  async save(project) {
+    const { text } = this;
+    this.etag = await project.write(this.path, text.replaceAll("\n", this.newline), this.etag);
+    this.saved = text;
+  }
+}
+
+addEventListener("beforeunload", (event) => {
+  const buffers = [...buffersByCharacter.values()].flatMap((open) => [...open.values()]);
+  if (buffers.some((buffer) => buffer.isDirty)) event.preventDefault();
+});

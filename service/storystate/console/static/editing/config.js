@@ -1,0 +1,118 @@
+import { CONFIG, INSTRUCTIONS } from "../characters/project.js";
+import { get } from "../lib/api.js";
+import { fill, h } from "../lib/dom.js";
+import { slug } from "../lib/format.js";
+import { isContainer, parse, pretty } from "../lib/json.js";
+import { agentTitle } from "../stores/titles.js";
+import { button, choice, field, input, select } from "../ui/controls.js";
+import { ask } from "../ui/dialogs.js";
+import { Pane } from "./pane.js";
+
+const idOf = (entry) => entry?.id ?? entry;
+
+export async function configTab(project, signal) {
+  const pane = new Pane(project, signal);
+  const [{ agents }] = await Promise.all([get("/agents"), pane.open(CONFIG)]);
+  const guide = h("aside.stack");
+  const change = (edit) => {
+    const config = readConfig(pane.buffer.text);
+    pane.replaceText(`${pretty({ ...config, agents: edit(config.agents ?? []) })}\n`);
+  };
+
+  function render() {
+    const config = readConfig(pane.buffer.text);
+    const listed = (config?.agents ?? []).map(idOf);
+    const toggle = ({ id, description }) => {
+      const onchange = () =>
+        change((entries) => (listed.includes(id) ? entries.filter((entry) => idOf(entry) !== id) : [...entries, id]));
+      return choice("agent", id, agentTitle(id), description, {
+        type: "checkbox",
+        checked: listed.includes(id),
+        disabled: !config,
+        onchange,
+        "data-focus": id,
+      });
+    };
+    const addLookup = () => newLookup(project, (entry) => change((entries) => [...entries, entry]));
+    fill(
+      guide,
+      h("h4", "Built-in agents"),
+      h(
+        "small",
+        config
+          ? "Turning one off keeps what it has stored. Save to apply."
+          : "These switches work again once the JSON is valid.",
+      ),
+      h("div.choices", agents.filter(({ composable, deprecated }) => !composable && !deprecated).map(toggle)),
+      button("Add a lookup over a data file", addLookup, { symbol: "plus", disabled: !config }),
+      h("h4", "Tools that the model gets"),
+      h("p.mono", project.view.tools.map((tool) => tool.function.name).join(", ") || "None"),
+    );
+  }
+
+  pane.addEventListener("change", render);
+  render();
+  return h("div.with-guide", pane.element, guide);
+}
+
+export async function instructionsTab(project, signal) {
+  const pane = new Pane(project, signal, {
+    prose: true,
+    placeholder: "Who is this character, and when should they use their tools?",
+  });
+  const [{ agents }] = await Promise.all([get("/agents"), pane.open(INSTRUCTIONS)]);
+  const enabled = agents.filter(({ id }) => project.view.agents.some(({ implementation }) => implementation === id));
+  const guide = h("aside.stack");
+
+  function render() {
+    const { text } = pane.buffer;
+    const suggestion = ({ id, guidance }) => {
+      const insert = button("Insert", () => pane.replaceText(`${`${text.trimEnd()}\n\n${guidance}`.trimStart()}\n`), {
+        symbol: "plus",
+      });
+      return h("div.card.stack", h("h3", agentTitle(id)), h("small", guidance), h("div", insert));
+    };
+    fill(
+      guide,
+      h("h4", "The system prompt"),
+      h(
+        "small",
+        "A model seldom calls a tool unless it is told when to. Say what each agent keeps, and when to write to it.",
+      ),
+      enabled.filter(({ guidance }) => guidance && !text.includes(guidance)).map(suggestion),
+    );
+  }
+
+  pane.addEventListener("change", render);
+  render();
+  return h("div.with-guide", pane.element, guide);
+}
+
+/** Null while the text is not a config that the switches could change. */
+function readConfig(text) {
+  try {
+    const config = parse(text);
+    return isContainer(config) && !Array.isArray(config) && Array.isArray(config.agents ?? []) ? config : null;
+  } catch {
+    return null;
+  }
+}
+
+function newLookup(project, add) {
+  const files = project.readableFiles;
+  if (files.length === 0)
+    throw new Error("First add a file whose name begins with a dot, such as .lore.txt, in the Data tab.");
+  const fields = [
+    field("Data file", select("contextFile", files)),
+    field(
+      "Tool name",
+      input("name", { required: true, pattern: "[A-Za-z0-9_\\-]+", placeholder: "lore" }),
+      "Letters, digits, - and _.",
+    ),
+    choice("implementation", "studio.context-access", "Text lookup", "Finds passages by keyword.", { checked: true }),
+    choice("implementation", "studio.agent-db", "Database lookup", "Filters the records of a JSON array."),
+  ];
+  return ask("Add a lookup", fields, "Add", ({ name, implementation, contextFile }) =>
+    add({ id: `char.${slug(name)}`, implementation, contextFile }),
+  );
+}

@@ -1,0 +1,55 @@
+import { CONFIG, INSTRUCTIONS } from "../characters/project.js";
+import { h } from "../lib/dom.js";
+import { button, empty, field, input, notice } from "../ui/controls.js";
+import { ask } from "../ui/dialogs.js";
+import { pickFiles } from "../ui/files.js";
+import { FileBrowser } from "./file-browser.js";
+
+const DEFAULT_SUFFIX = ".agent.json";
+
+export async function dataTab(project, signal, wanted) {
+  const includes = (path) => ![CONFIG, INSTRUCTIONS].includes(path) && !path.startsWith("agents/");
+  const placeOf = ({ name }) => {
+    if (!includes(name)) throw new Error(`${name} has a tab of its own. Edit it there.`);
+    return name;
+  };
+  const add = () => {
+    const name = field(
+      "File name",
+      input("name", { required: true, value: "." }),
+      "Agents can read a file whose name begins with a dot, such as .lore.txt.",
+    );
+    return ask("New data file", name, "Create", (file) =>
+      browser.create(placeOf(file), file.name.endsWith(".json") ? "[]\n" : ""),
+    );
+  };
+  const folder = {
+    tab: "data",
+    prefix: "",
+    includes,
+    placeOf,
+    heading: h("h4", "Data files"),
+    actions: [
+      button("New file", add, { symbol: "plus" }),
+      button("Upload…", async () => browser.upload(await pickFiles())),
+    ],
+    whenEmpty: empty(
+      "file",
+      "No data files",
+      "Drop in lore, rule books or JSON tables for lookup agents to search. Stores that you set as defaults appear here too.",
+    ),
+  };
+  const browser = new FileBrowser(project, signal, folder, { notices: ({ path }) => purposeOf(project, path) });
+  await browser.open(wanted);
+  return browser.element;
+}
+
+function purposeOf(project, path) {
+  if (path.endsWith(DEFAULT_SUFFIX)) {
+    return notice("info", `New conversations begin with this store for ${path.slice(0, -DEFAULT_SUFFIX.length)}.`);
+  }
+  return (
+    !project.readableFiles.includes(path) &&
+    notice("info", "Agents cannot read this file, because its name does not begin with a dot.")
+  );
+}

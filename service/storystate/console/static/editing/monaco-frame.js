@@ -1,0 +1,124 @@
+/** Runs inside monaco.html. The console calls createEditor, which gives null where Monaco is not installed. */
+
+const OPTIONS = {
+  automaticLayout: true,
+  fontSize: 13,
+  fontFamily: 'ui-monospace, "SF Mono", Menlo, Consolas, "Liberation Mono", monospace',
+  "bracketPairColorization.enabled": false,
+  links: false,
+  minimap: { enabled: false },
+  padding: { top: 12 },
+  scrollBeyondLastLine: false,
+  tabSize: 2,
+  unicodeHighlight: { ambiguousCharacters: false },
+};
+const THEMES = {
+  light: {
+    base: "vs",
+    background: "#fffefb",
+    faint: "#8f8878",
+    comment: "6b6558",
+    keyword: "8a3b8f",
+    string: "1f6f68",
+    number: "9a5b00",
+  },
+  dark: {
+    base: "vs-dark",
+    background: "#1c2023",
+    faint: "#6b747a",
+    comment: "9ba3a6",
+    keyword: "d7a6dd",
+    string: "6cc7bb",
+    number: "f0c573",
+  },
+};
+
+window.createEditor = async ({ onInput, onSave, declarations, dark }) => {
+  if (!window.require) return null;
+  require.config({ paths: { vs: "/console/monaco/vs" } });
+  const monaco = await new Promise((resolve) => require(["vs/editor/editor.main"], resolve, () => resolve(null)));
+  if (!monaco) return null;
+
+  for (const [name, { base, background, faint, ...tokens }] of Object.entries(THEMES)) {
+    const json = { "string.key.json": tokens.keyword, "string.value.json": tokens.string };
+    const rules = Object.entries({ ...tokens, ...json }).map(([token, foreground]) => ({ token, foreground }));
+    const colors = { "editor.background": background, "editorLineNumber.foreground": faint };
+    monaco.editor.defineTheme(name, { base, inherit: true, rules, colors });
+  }
+  const setDark = (isDark) => monaco.editor.setTheme(isDark ? "dark" : "light");
+  if (declarations) teachBridge(monaco, declarations);
+  const editor = monaco.editor.create(document.body, { ...OPTIONS, model: null, theme: dark ? "dark" : "light" });
+  const currentText = (model) => model.getValue(monaco.editor.EndOfLinePreference.LF);
+  editor.onDidChangeModelContent(() => onInput(currentText(editor.getModel())));
+  editor.addCommand(monaco.KeyMod.CtrlCmd | monaco.KeyCode.KeyS, onSave);
+
+  return {
+    setDark,
+    show(path, text) {
+      const uri = monaco.Uri.file(path);
+      const model = monaco.editor.getModel(uri) ?? monaco.editor.createModel(text, undefined, uri);
+      if (currentText(model) !== text)
+        model.pushEditOperations([], [{ range: model.getFullModelRange(), text }], () => null);
+      editor.setModel(model);
+    },
+    mark(diagnostics) {
+      const markers = diagnostics
+        .filter(({ line }) => line)
+        .map(({ line, severity, message }) => ({
+          message,
+          severity: severity === "error" ? monaco.MarkerSeverity.Error : monaco.MarkerSeverity.Warning,
+          ...new monaco.Range(line, 1, line, 1000),
+        }));
+      if (editor.getModel()) monaco.editor.setModelMarkers(editor.getModel(), "storystate", markers);
+    },
+    goTo(line) {
+      editor.setPosition({ lineNumber: line, column: 1 });
+      editor.revealLineInCenter(line);
+      editor.focus();
+    },
+    focus: () => editor.focus(),
+  };
+};
+
+function teachBridge(monaco, declarations) {
+  const { typescriptDefaults, javascriptDefaults, ScriptTarget, ModuleKind } = monaco.typescript;
+  const compiler = {
+    target: ScriptTarget.ESNext,
+    module: ModuleKind.ESNext,
+    lib: ["esnext"],
+    allowNonTsExtensions: true,
+  };
+  for (const defaults of [typescriptDefaults, javascriptDefaults]) {
+    defaults.setCompilerOptions({ ...compiler, allowJs: true, strictNullChecks: true });
+    defaults.setExtraLibs([{ filePath: `${monaco.Uri.file(declarations.path)}`, content: declarations.source }]);
+  }
+  monaco.languages.registerCompletionItemProvider(["javascript", "python", "lua"], {
+    triggerCharacters: ["."],
+    provideCompletionItems: (model, position) => bridgeCompletions(monaco, model, position),
+  });
+}
+
+/** Untyped code has the same bridge, so TypeScript is asked what follows `studio.` or `context.`. */
+async function bridgeCompletions(monaco, model, position) {
+  const word = model.getWordUntilPosition(position);
+  const before = model.getLineContent(position.lineNumber).slice(0, word.startColumn - 1);
+  const [chain] = /\b(?:studio|context)(?:\.\w+)*\.$/.exec(before) ?? [];
+  if (!chain) return { suggestions: [] };
+  const question = `export {}; declare const studio: Studio, context: AgentContext; ${chain}`;
+  const probe = monaco.editor.createModel(question, "typescript");
+  try {
+    const worker = await (await monaco.typescript.getTypeScriptWorker())(probe.uri);
+    const found = await worker.getCompletionsAtPosition(`${probe.uri}`, question.length);
+    const range = new monaco.Range(position.lineNumber, word.startColumn, position.lineNumber, word.endColumn);
+    const { Method, Field } = monaco.languages.CompletionItemKind;
+    const suggestion = ({ name, kind }) => ({
+      label: name,
+      insertText: name,
+      kind: kind === "method" ? Method : Field,
+      range,
+    });
+    return { suggestions: (found?.entries ?? []).map(suggestion) };
+  } finally {
+    probe.dispose();
+  }
+}

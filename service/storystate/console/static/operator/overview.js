@@ -1,0 +1,132 @@
+import { get } from "../lib/api.js";
+import { fill, h } from "../lib/dom.js";
+import { bytes, count, milliseconds, moment, number } from "../lib/format.js";
+import { link } from "../lib/location.js";
+import { pause } from "../lib/pacing.js";
+import { session } from "../lib/session.js";
+import { chart } from "../ui/chart.js";
+import { notice, table } from "../ui/controls.js";
+
+const REFRESH_MS = 3000;
+const WORRYING_SECONDS = { queue: 5, snapshots: 300 };
+
+export async function overview(signal) {
+  const load = () => get("/ops/summary", { limit: 1000 });
+  const trouble = h("div.failure");
+  const body = h("div.stack", sections(await load()));
+
+  async function keepFresh() {
+    for (await pause(REFRESH_MS); !signal.aborted; await pause(REFRESH_MS)) {
+      if (document.hidden) continue;
+      try {
+        fill(body, sections(await load()));
+        fill(trouble);
+      } catch (error) {
+        fill(trouble, notice("error", `These figures are out of date. ${error.message}`));
+      }
+    }
+  }
+
+  keepFresh();
+  const title = h("div.grow", h("h1", "Operations"), h("p.muted", "All replicas, over the last five minutes."));
+  return h("main.page", h("header", title), trouble, body);
+}
+
+function sections(summary) {
+  const requests = summary.traffic.history.map((step) => step.requests);
+  return [
+    !summary.redis.durable && notice("warning", "Redis has its append-only file off, so a restart loses writes."),
+    h("div.figures", figures(summary)),
+    h(
+      "section.card.stack",
+      h("h2", "Traffic"),
+      chart(requests, "Requests in each ten seconds", { axis: true, stepped: true }),
+      h("small", "Requests in each ten seconds"),
+    ),
+    h("section.card.stack", h("h2", "Tenants"), usage(summary)),
+    h("section.card.stack", h("h2", "Processes"), processes(summary)),
+  ];
+}
+
+function figures({ traffic, queue, workers, redis, snapshot_lag_seconds: lag, sandbox_kills: kills, version }) {
+  const latency = traffic.latency_ms;
+  const reasons = Object.entries(kills).map(([reason, times]) => `${number(times)} ${reason}`);
+  const memoryCap = redis.max_memory_bytes ? `of ${bytes(redis.max_memory_bytes)}` : "no cap";
+  return [
+    figure("Requests a second", number(traffic.requests_per_second), `${number(traffic.requests)} in all`),
+    figure(
+      "Median latency",
+      latency?.p50 == null ? "–" : milliseconds(latency.p50),
+      latency?.p50 == null ? "no requests" : `p95 ${milliseconds(latency.p95)}, p99 ${milliseconds(latency.p99)}`,
+    ),
+    figure("Server errors", number(traffic.errors), `${number(traffic.throttled)} throttled`, traffic.errors > 0),
+    figure(
+      "Queue",
+      count(queue.jobs, "job"),
+      `oldest ${number(queue.oldest_seconds)} s, room for ${number(queue.capacity)}`,
+      queue.oldest_seconds > WORRYING_SECONDS.queue,
+    ),
+    figure("Workers", number(workers), workers ? `version ${version}` : "nothing can run", workers === 0),
+    figure(
+      "Snapshot lag",
+      lag == null ? "–" : `${number(lag)} s`,
+      lag == null ? "no worker reports it" : "behind the latest write",
+      lag > WORRYING_SECONDS.snapshots,
+    ),
+    figure("Redis memory", bytes(redis.memory_bytes), `${memoryCap}, ${count(redis.replicas, "replica")}`),
+    figure(
+      "Sandboxes stopped",
+      number(Object.values(kills).reduce((sum, times) => sum + times, 0)),
+      reasons.join(", ") || "none passed a limit",
+    ),
+  ];
+}
+
+function figure(label, value, detail, isWorrying = false) {
+  return h(
+    "div.card.figure",
+    { class: isWorrying && "warning", role: "group", "aria-label": label },
+    h("h4", label),
+    h("strong", value),
+    h("small", detail),
+  );
+}
+
+function usage({ tenants, next_cursor: more }) {
+  if (tenants.length === 0) return h("p.muted", "There are no tenants yet.");
+  const of = (used, limit, format) => [format(used), h("small", ` of ${format(limit)}`)];
+  const row = (tenant) => [
+    session.identity.role === "operator"
+      ? h("a", { href: link("tenants", tenant.id), "data-focus": tenant.id }, tenant.id)
+      : tenant.id,
+    ...["characters", "conversations", "requests", "throttled", "queued_jobs"].map((name) => number(tenant[name])),
+    of(tenant.stored_bytes, tenant.limits.stored_bytes, bytes),
+    of(tenant.model_tokens_today, tenant.limits.model_tokens_per_day, number),
+  ];
+  const headings = [
+    "Tenant",
+    "Characters",
+    "Conversations",
+    "Requests",
+    "Throttled",
+    "Queued",
+    "Stored",
+    "Tokens today",
+  ];
+  const busiestFirst = tenants.toSorted((a, b) => b.requests - a.requests);
+  return [
+    table(headings, busiestFirst.map(row)),
+    more && h("small", `Only the first ${number(tenants.length)} tenants are shown.`),
+  ];
+}
+
+function processes(summary) {
+  const row = ({ tier, host, pid, started, peak_memory_bytes: memory }) => [
+    tier,
+    host,
+    pid,
+    moment(started),
+    bytes(memory),
+  ];
+  return table(["Tier", "Host", "Process", "Started", "Peak memory"], summary.processes.map(row));
+}

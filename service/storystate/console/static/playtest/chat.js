@@ -1,0 +1,194 @@
+import { get } from "../lib/api.js";
+import { fill, h } from "../lib/dom.js";
+import { commandKey, keptFor } from "../lib/preferences.js";
+import { badge, button, empty, iconButton, keys, notice } from "../ui/controls.js";
+import { openCommands } from "./commands.js";
+import { Reply } from "./reply.js";
+import { partsOf, remember } from "./seen-replies.js";
+import { message, speakerOf } from "./transcript.js";
+
+const NEAR_THE_END = 80;
+
+/** The transcript and the box beneath it. A turn here is the user's message and one attempt at a reply. */
+export class Chat {
+  #reply = null;
+  #hasProvider = true;
+  #scroller = h("div.transcript", { role: "region", "aria-label": "Messages", tabindex: 0 });
+  #settled = h("div.messages");
+  #streaming = h("div.messages");
+  #failure = h("div.failure");
+  #action = h("span");
+  #hint = h("small");
+
+  constructor(conversation, showTools) {
+    Object.assign(this, { conversation, showTools, draft: keptFor(conversation.id, "message") });
+    this.box = h("textarea", { rows: 1, autofocus: true, "aria-label": "Message", value: this.draft.get() });
+    this.box.addEventListener("input", (event) => this.#onInput(event));
+    this.box.addEventListener("keydown", (event) => this.#onKey(event));
+    fill(this.#scroller, this.#settled, this.#streaming);
+    this.element = h(
+      "div.chat",
+      this.#scroller,
+      h("footer", this.#failure, h("div.composer", this.box, this.#action), this.#hint),
+    );
+    conversation.on("branch", () => this.#render());
+    addEventListener("settingschange", () => this.#render(), { signal: conversation.signal });
+    this.#render();
+    requestAnimationFrame(() => this.#scrollToEnd());
+    this.#askForProvider();
+  }
+
+  /** A new attempt at the head's reply, from the state that its parent left. */
+  async regenerate() {
+    const { messages, turns, head } = this.conversation;
+    if (!this.#canRegenerate) return;
+    await this.#generate(
+      turns.get(head).parent,
+      messages.filter(({ turn, role }) => turn !== head || role !== "assistant"),
+    );
+  }
+
+  async swipe(step) {
+    const { swipes, head } = this.conversation;
+    const next = swipes[swipes.findIndex(({ id }) => id === head) + step];
+    if (next && !this.#reply) await this.conversation.moveHead(next.id);
+  }
+
+  get #canRegenerate() {
+    const { messages, turns, head } = this.conversation;
+    const last = messages.at(-1);
+    return (
+      this.#hasProvider &&
+      !this.#reply &&
+      turns.get(head).parent &&
+      last?.turn === head &&
+      messages.some(({ role }) => role === "user")
+    );
+  }
+
+  async #askForProvider() {
+    const failure = await get(`${this.conversation.route}/models`).then(
+      () => null,
+      (error) => error,
+    );
+    if (failure?.code !== "provider_not_configured") return;
+    this.#hasProvider = false;
+    this.#render();
+  }
+
+  #onInput({ inputType, isComposing }) {
+    // Read from the text and not from a key, since on-screen keyboards send no key.
+    if (this.box.value === commandKey.get() && !this.draft.get() && inputType?.startsWith("insert") && !isComposing) {
+      this.box.value = "";
+      openCommands(this.conversation);
+    }
+    this.draft.set(this.box.value);
+  }
+
+  #onKey(event) {
+    if (event.key === "Escape") this.#reply?.stop();
+    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+    event.preventDefault();
+    this.#send();
+  }
+
+  async #send() {
+    const { head, messages } = this.conversation;
+    const content = this.box.value;
+    if (!content.trim() || this.#reply) return;
+    this.draft.set((this.box.value = ""));
+    const reply = await this.#generate(head, [...messages, { role: "user", content }]);
+    const isKept = this.conversation.turns.get(reply.turn)?.status === "complete" || reply.isInterrupted;
+    if (!isKept) this.draft.set((this.box.value = [content, this.box.value].filter(Boolean).join("\n")));
+  }
+
+  async #generate(parent, history) {
+    const reply = (this.#reply = new Reply(
+      parent,
+      history.filter(({ role }) => role !== "tool"),
+    ));
+    const showFailure = (error) => error.name !== "AbortError" && fill(this.#failure, notice("error", error.message));
+    fill(this.#failure);
+    this.#render();
+    this.#scrollToEnd();
+    await reply.stream(this.conversation, () => this.#keepingTheEnd(() => this.#renderReply())).catch(showFailure);
+    remember(reply);
+    await this.conversation.refresh().catch(showFailure);
+    this.#reply = null;
+    this.#render();
+    return reply;
+  }
+
+  #render() {
+    const { conversation } = this;
+    const messages = this.#reply?.history ?? conversation.messages;
+    const show = (each) => message(each.role, speakerOf(each, conversation.project), partsOf(each));
+    const earlier =
+      conversation.hasEarlier && button("Show earlier messages", () => conversation.showEarlier(), { kind: "quiet" });
+    this.#keepingTheEnd(() => {
+      fill(
+        this.#settled,
+        earlier,
+        messages.map(show),
+        !this.#reply && [messages.length === 0 && this.#welcome(), this.#swipeBar()],
+      );
+      this.#renderReply();
+    });
+    const [symbol, label, action] = this.#reply
+      ? ["stop", "Stop", () => this.#reply.stop()]
+      : ["send", "Send", () => void this.#send()];
+    fill(this.#action, iconButton(symbol, label, action, { kind: "primary square", "data-focus": "send" }));
+    this.box.placeholder = this.#hasProvider ? "Say something…" : "No model provider is set up";
+    fill(this.#hint, keys(commandKey.get()), " commands ", keys("Enter"), " send ", keys("Shift+Enter"), " new line");
+  }
+
+  #renderReply() {
+    const element = this.#reply && message("assistant", this.conversation.project.name, this.#reply.parts);
+    element?.classList.add("streaming");
+    fill(this.#streaming, element);
+  }
+
+  #welcome() {
+    if (this.#hasProvider)
+      return empty(
+        "speech",
+        "The story begins here",
+        "Say something. Tool calls appear in the reply, and the state beside it follows.",
+      );
+    const text = [
+      "To chat, start StoryState with ",
+      h("code", "STORYSTATE_MODEL_URL"),
+      " set. Until then, play the model's part: call any tool, and watch the state change.",
+    ];
+    return empty("bolt", "No model is connected", text, button("Call a tool", this.showTools, { kind: "primary" }));
+  }
+
+  #swipeBar() {
+    const { swipes, head, turns } = this.conversation;
+    const position = swipes.findIndex(({ id }) => id === head);
+    const step = (symbol, label, by) =>
+      iconButton(symbol, label, () => this.swipe(by), { disabled: !swipes[position + by], "data-focus": label });
+    return h(
+      "div.swipe-bar",
+      swipes.length > 1 && [
+        step("left", "Previous swipe", -1),
+        h("small", `${position + 1} / ${swipes.length}`),
+        step("right", "Next swipe", 1),
+      ],
+      this.#canRegenerate &&
+        button("Regenerate", () => this.regenerate(), { symbol: "again", kind: "quiet", title: "Alt+R" }),
+      turns.get(head).status === "interrupted" && badge("Interrupted", "warning"),
+    );
+  }
+
+  /** Someone who has scrolled up to read is left there. */
+  #keepingTheEnd(change) {
+    const { scrollHeight, scrollTop, clientHeight } = this.#scroller;
+    change();
+    if (scrollHeight - scrollTop - clientHeight < NEAR_THE_END) this.#scrollToEnd();
+  }
+
+  #scrollToEnd() {
+    this.#scroller.scrollTop = this.#scroller.scrollHeight;
+  }
+}

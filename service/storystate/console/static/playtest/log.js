@@ -1,0 +1,68 @@
+import { get } from "../lib/api.js";
+import { fill, h } from "../lib/dom.js";
+import { count, number } from "../lib/format.js";
+import { asText } from "../lib/json.js";
+import { coalesced } from "../lib/pacing.js";
+import { badge, button, empty, table } from "../ui/controls.js";
+import { openDialog } from "../ui/dialogs.js";
+import { toastError } from "../ui/toasts.js";
+
+const PATHS = { model: ["🤖", "From the model"], user: ["👤", "From a command"] };
+const PLAIN_KINDS = ["tool", "command"];
+
+export async function openLog(conversation) {
+  const content = h("div.stack.agent-log");
+  const refresh = coalesced(async () => {
+    // A preload is what records the injections, and none may have run since the last change.
+    await conversation.preload();
+    fill(content, describe(await get(`${conversation.route}/log`)));
+  });
+  await refresh();
+  const footer = [
+    h("small.grow", "The latest 100 entries of agents that have debug on."),
+    button("Refresh", refresh),
+    button("Close", () => dialog.close(), { kind: "primary" }),
+  ];
+  const dialog = openDialog("Agent log", content, { kind: "full", footer });
+  const follow = () => refresh().catch(toastError);
+  conversation.on("stores", follow);
+  dialog.addEventListener("close", () => conversation.removeEventListener("stores", follow));
+}
+
+function describe({ entries, injections }) {
+  const injection = ([agent, text]) =>
+    h("div", h("small", `${agent} · ${count([...text].length, "character")}`), h("pre.block", text || "(nothing)"));
+  const none = empty("list", "No calls yet", "Tool calls and commands appear here with their arguments and results.");
+  return [
+    Object.keys(injections).length > 0 &&
+      h(
+        "section.card.stack",
+        { "aria-label": "Context injection" },
+        h("h4", "Context injection"),
+        Object.entries(injections).map(injection),
+      ),
+    h(
+      "section.card",
+      entries.length ? table(["Time", "Path", "Name", "Args", "Result", "ms"], entries.map(row)) : none,
+    ),
+  ];
+}
+
+function row({ time, agent, path, kind, name, args, result, ms, ok }) {
+  const [symbol, meaning] = PATHS[path];
+  return [
+    h("time", new Date(time).toISOString()),
+    h("span", { role: "img", "aria-label": meaning, title: meaning }, symbol),
+    h(
+      "div.name",
+      h("code", name),
+      " ",
+      !PLAIN_KINDS.includes(kind) && kind !== name && badge(kind),
+      !ok && badge("failed", "error"),
+      h("small", agent),
+    ),
+    h("pre", args === null ? "" : asText(args)),
+    h("pre", result),
+    number(ms),
+  ];
+}

@@ -1,0 +1,52 @@
+import { send, serverEvents } from "../lib/api.js";
+import { randomId } from "../lib/format.js";
+import { parse } from "../lib/json.js";
+
+/** One attempt at a reply. `parts` grows as it streams, with texts and tool calls in the order that they came. */
+export class Reply {
+  turn = randomId("reply");
+  parts = [];
+  #stopping = new AbortController();
+
+  constructor(parent, history) {
+    Object.assign(this, { parent, history });
+  }
+
+  /** The service keeps a reply that is stopped once it has some text. */
+  get isInterrupted() {
+    return this.#stopping.signal.aborted && this.parts.some((part) => typeof part === "string");
+  }
+
+  stop() {
+    this.#stopping.abort();
+  }
+
+  async stream(conversation, onProgress) {
+    const response = await send("POST", `${conversation.route}/chat/completions`, {
+      json: { stream: true, messages: this.history.map(({ role, content }) => ({ role, content })) },
+      headers: {
+        "StoryState-Turn": this.turn,
+        "StoryState-Parent": encodeURIComponent(this.parent),
+        "StoryState-Activity": "true",
+      },
+      signal: AbortSignal.any([this.#stopping.signal, conversation.signal]),
+    });
+    for await (const { data } of serverEvents(response)) {
+      if (data === "[DONE]") return;
+      if (data) this.#take(parse(data));
+      onProgress();
+    }
+    throw new Error("The connection ended before the reply did.");
+  }
+
+  #take({ error, choices, storystate: activity }) {
+    if (error) throw new Error(error.message);
+    const text = choices?.[0]?.delta?.content;
+    if (text) this.parts.push(typeof this.parts.at(-1) === "string" ? this.parts.pop() + text : text);
+    if (activity?.type === "tool_calls") this.parts.push(...activity.calls);
+    if (activity?.type === "tool_results") {
+      const waiting = this.parts.filter((part) => typeof part !== "string" && part.ok === undefined);
+      activity.results.forEach((result, index) => Object.assign(waiting[index], result));
+    }
+  }
+}

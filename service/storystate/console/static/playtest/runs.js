@@ -1,0 +1,103 @@
+import { get, post } from "../lib/api.js";
+import { fill, h } from "../lib/dom.js";
+import { moment } from "../lib/format.js";
+import { parseField } from "../lib/json.js";
+import { coalesced } from "../lib/pacing.js";
+import { keptFor } from "../lib/preferences.js";
+import { button, empty, field, notice, select } from "../ui/controls.js";
+import { ask } from "../ui/dialogs.js";
+import { runView } from "./run.js";
+
+const SAMPLE = `log("Who goes there?")
+local answer = tools.call("user_input", {})
+store.append("visitors.txt", answer.text .. "\\n")
+var.visitor = answer.text
+`;
+
+export function runsPanel(conversation) {
+  const header = h("div.row.run-picker");
+  const body = h("div.stack");
+  let current = null;
+
+  const refresh = coalesced(async () => {
+    if (!element.isConnected) return;
+    try {
+      const { runs } = await get(`${conversation.route}/runs`);
+      if (!runs.some(({ id }) => id === current?.id)) current = runs.length ? runView(conversation, runs[0].id) : null;
+      await current?.refresh();
+      const options = runs.map(({ id, path, created, status }) => [
+        id,
+        `${path ?? "Program"} · ${status} · ${moment(created)}`,
+      ]);
+      const chooser = select("run", options, {
+        value: current?.id,
+        "aria-label": "Run",
+        "data-focus": "run",
+        onchange: () => show(chooser.value),
+      });
+      fill(header, current && chooser, button("New run", start, { symbol: "play", "data-focus": "new" }));
+      const shown =
+        current?.element ??
+        empty(
+          "play",
+          "No runs yet",
+          "A run is a Lua program that keeps files, calls tools and can wait for a player's answer.",
+        );
+      if (body.firstChild !== shown) fill(body, shown);
+    } catch (error) {
+      fill(body, notice("error", error.message));
+    }
+  });
+
+  function show(id) {
+    current = runView(conversation, id);
+    return refresh();
+  }
+
+  const start = () => askForRun(conversation, show);
+  const element = h("div.stack", { onshown: refresh }, header, body);
+  conversation.on("run", refresh);
+  conversation.on("branch", refresh);
+  return element;
+}
+
+function askForRun(conversation, onStarted) {
+  const { project } = conversation;
+  const draft = keptFor(project.id, "program", SAMPLE);
+  const programs = project.paths.filter((path) => path.endsWith(".lua") && !path.startsWith("agents/"));
+  const source = h("textarea.mono", {
+    rows: 9,
+    spellcheck: "false",
+    value: draft.get(),
+    oninput: () => draft.set(source.value),
+  });
+  const sourceField = Object.assign(field("Lua source", source), { hidden: programs.length > 0 });
+  const program = select("path", [...programs, ["", "Written here"]], {
+    onchange: () => (sourceField.hidden = program.value !== ""),
+  });
+  const grants = project.view.tools.map((tool) => h("input", { type: "checkbox", value: tool.function.name }));
+  const fields = [
+    programs.length > 0 && field("Program", program),
+    sourceField,
+    field("Variables as JSON", h("textarea.mono", { name: "vars", rows: 1, placeholder: "{}" })),
+    grants.length > 0 &&
+      h(
+        "div.stack",
+        h("h4", "Tools that it may call"),
+        h(
+          "div.row",
+          grants.map((box) => h("label.check", box, h("code", box.value))),
+        ),
+      ),
+  ];
+  const submit = async ({ path, vars }) => {
+    const tools = grants.filter((box) => box.checked).map((box) => box.value);
+    const request = {
+      ...(path ? { path } : { source: source.value }),
+      vars: parseField(vars || "{}", "The text of the variables"),
+      tools,
+    };
+    await onStarted((await post(`${conversation.route}/runs`, request)).id);
+  };
+  return ask("New run", fields, "Run", submit, { kind: "wide" });
+}

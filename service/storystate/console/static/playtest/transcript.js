@@ -1,0 +1,23 @@
+import { h } from "../lib/dom.js";
+import { words } from "../lib/format.js";
+import { toolCall } from "./tool-call.js";
+
+/** A message's `parts` are texts and tool calls. */
+export function message(role, speaker, parts) {
+  const content = parts.map((part) =>
+    typeof part === "string" ? part.trim() && h("p.prose", emphasised(part.trim())) : toolCall(part),
+  );
+  return h("article.message", { class: role }, h("h4", speaker), content);
+}
+
+export function speakerOf({ role, name }, project) {
+  return name ?? { user: "You", assistant: project.name }[role] ?? words(role);
+}
+
+/** Role play marks action with *asterisks*. That and **bold** are the only formatting. */
+function emphasised(text) {
+  return text.split(/(\*\*[^*\n]+\*\*|\*[^*\s][^*\n]*\*)/).map((piece, index) => {
+    if (index % 2 === 0) return piece;
+    return piece.startsWith("**") ? h("strong", piece.slice(2, -2)) : h("em", piece.slice(1, -1));
+  });
+}

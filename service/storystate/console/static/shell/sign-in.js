@@ -1,0 +1,41 @@
+import { request } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { showAgain } from "../lib/location.js";
+import { session } from "../lib/session.js";
+import { field, form, input, notice, submitButton } from "../ui/controls.js";
+
+export async function identify(key) {
+  if (!/^[!-~]+$/.test(key)) throw new Error("That is not a key. A key has no spaces and only ASCII characters.");
+  const identity = await request("GET", "/whoami", { key });
+  if (identity.role === "player") {
+    throw new Error("That is a player key, for a chat frontend. The console takes an author, admin or monitor key.");
+  }
+  return identity;
+}
+
+export function signInPage(reason) {
+  const signIn = async ({ key, remember }) => {
+    await identify(key.trim());
+    session.begin(key.trim(), { remember: Boolean(remember) });
+    showAgain();
+  };
+  const fields = [
+    field(
+      "Key",
+      input("key", { type: "password", required: true, autofocus: true }),
+      "An author key opens a tenant's characters. The admin key opens tenants and operations.",
+    ),
+    h("label.check", h("input", { type: "checkbox", name: "remember" }), "Stay signed in on this device"),
+  ];
+  return h(
+    "main.sign-in",
+    h(
+      "div.card",
+      h("img", { src: "/console/favicon.svg", alt: "", width: 44, height: 44 }),
+      h("h1", "StoryState"),
+      h("p.muted", "Memory, game state and tools for your characters."),
+      reason && notice("warning", reason),
+      form(signIn, fields, submitButton("Sign in")),
+    ),
+  );
+}

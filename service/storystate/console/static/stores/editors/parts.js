@@ -1,0 +1,37 @@
+/** Cells and fields that the editors share. */
+
+import { fill, h } from "../../lib/dom.js";
+import { slug } from "../../lib/format.js";
+import { field, input } from "../../ui/controls.js";
+
+export const nameCell = (...content) => h("strong.name", content);
+
+export const textCell = (text, aside) => h("div.text", text && h("p.prose", text), aside && h("small.prose", aside));
+
+export const lineField = (label, name, value = "", attributes = {}) =>
+  field(label, input(name, { value, ...attributes }));
+
+export const nameField = (label, value) => lineField(label, "name", value, { required: true, maxlength: 200 });
+
+export function textField(label, name, value = "", attributes = {}) {
+  const element = field(
+    label,
+    h("textarea", { name, value, rows: Math.min(12, value.split("\n").length + 1), ...attributes }),
+  );
+  element.classList.add("whole-row");
+  return element;
+}
+
+/** An id of the kind that the tools make, which none of the `taken` objects has. */
+export function freeId(name, ...taken) {
+  const stem = [...slug(name, "_")].slice(0, 60).join("") || "item";
+  let id = stem;
+  for (let copy = 2; taken.some((items) => Object.hasOwn(items, id)); copy++) id = `${stem}_${copy}`;
+  return id;
+}
+
+/** Keeps `element` filled with what `render` gives for the store's present state. */
+export function live(store, element, render) {
+  store.addEventListener("change", () => fill(element, render(store.snapshot)));
+  return fill(element, render(store.snapshot));
+}

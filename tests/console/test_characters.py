@@ -1,0 +1,172 @@
+import json
+import zipfile
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.console.driver import MARKUP
+from tests.harness.clients import MEMORY, STATS, ok
+
+BELL = '/**\n * @agent inn.bell\n * @preload true\n */\nexport function onLoad() {\n  return "Ding";\n}\n'
+
+
+@pytest.fixture
+def editor(console, page):
+    """The plain editor, as in an installation without Monaco."""
+    console.without_monaco()
+    return page.locator(".plain-editor textarea")
+
+
+def save(page):
+    page.keyboard.press("Control+s")
+    expect(page.locator(".pane > header .badge")).to_have_text("Saved")
+
+
+def text_of(author, character, path):
+    return author.get(f"/characters/{character}/files/{path}").text
+
+
+def test_a_preset_makes_a_character_that_can_be_played_and_exported(console, page, author):
+    console.open()
+    console.click("New character")
+    page.get_by_label("Adventure or RPG").check()
+    console.submit("New character", name=MARKUP, id="赤い竜")
+    console.shows_as_text(page.get_by_role("heading", level=1))
+    assert STATS in ok(author.get("/characters/赤い竜"))["config"]["agents"]
+    assert "delta_stat" in text_of(author, "赤い竜", "instructions.md")
+
+    console.tab("Playtest")
+    console.click("Begin a conversation")
+    console.submit("New conversation")
+    expect(console.glance("Quests")).to_contain_text("Nothing yet")
+    with page.expect_download() as download:
+        console.click("Export")
+    with zipfile.ZipFile(download.value.path()) as archive:
+        assert json.loads(archive.read("config.json"))["name"] == MARKUP
+
+    console.tab("Characters")
+    console.shows_as_text(page.get_by_role("heading", level=2))
+    console.click("New character")
+    console.enter(console.dialog("New character"), name="赤い竜")
+    console.click("Create")
+    expect(page.get_by_role("alert")).to_contain_text("already")
+
+
+def test_a_dropped_card_is_imported_and_replaces_nothing_unasked(console, page, author):
+    author.character(MEMORY, name="mara")
+    console.open()
+    console.drop("Mara.json", json.dumps({"spec": "chara_card_v2", "data": {"name": "Mara of the Reeds"}}).encode())
+    console.click("Import")
+    expect(page.get_by_role("alert")).to_contain_text("mara exists already")
+    console.submit("Import Mara.json", id="reeds")
+    expect(page.get_by_role("heading", level=1)).to_have_text("Mara of the Reeds")
+    assert ok(author.get("/characters/mara"))["config"] == {"agents": [MEMORY]}
+
+
+def test_the_config_saves_on_ctrl_s_and_shows_refusals_and_conflicts(console, page, author, editor):
+    character = author.character(MEMORY)
+    console.open("characters", character, "config")
+    editor.fill('{"agents": ["studio.memory-stor"]}')
+    page.keyboard.press("Control+s")
+    expect(page.get_by_role("alert")).to_contain_text("Did you mean 'studio.memory-store'?")
+
+    editor.fill('{"seed": 12345678901234567890.10}')
+    page.get_by_role("checkbox", name="Stats").check()
+    save(page)
+    assert "12345678901234567890.10" in text_of(author, character, "config.json")
+    expect(page.locator("aside")).to_contain_text("delta_stat")
+
+    ok(author.put(f"/characters/{character}/files/config.json", content='{"name": "Theirs"}'))
+    editor.fill('{"name": "Mine"}')
+    page.keyboard.press("Control+s")
+    console.click("Compare")
+    expect(console.dialog("Two versions")).to_contain_text("Theirs")
+    assert "Theirs" in text_of(author, character, "config.json")
+    page.get_by_label("Replace it with mine").check()
+    console.submit("Two versions")
+    expect(page.get_by_role("heading", level=1)).to_have_text("Mine")
+
+
+def test_a_new_agent_is_unlisted_and_then_unverified_until_dismissed(console, page, author, editor):
+    console.open("characters", author.character(name="inn"), "agents")
+    console.click("New agent")
+    console.submit("New agent", name="promises.lua")
+    assert "@agent inn.promises" in editor.input_value()
+    expect(page.get_by_text("inn.promises is not active")).to_be_visible()
+    expect(console.button("Dismiss")).to_have_count(0)
+
+    console.click("Add to config")
+    console.submit("Add to config")
+    expect(page.get_by_text("is not active")).to_have_count(0)
+    console.click("Dismiss")
+    expect(console.button("Dismiss")).to_have_count(0)
+    view = ok(author.get("/characters/inn"))
+    assert (view["unverified"], view["agents"][0]["active"]) == (False, True)
+
+
+def test_diagnostics_come_on_a_switch_and_on_a_save_and_block_export(console, page, author, editor):
+    character = author.character("inn.bell", files={"agents/bell.js": BELL})
+    console.open("characters", character, "agents")
+    console.drop("tide.lua", b"--[[\n@agent inn.tide\n]]\n")
+    expect(editor).to_have_value("--[[\n@agent inn.tide\n]]\n")
+    broken = "--[[\n@agent inn.tide\n]]\nlocal = 1\n"
+    editor.fill(broken)
+    page.get_by_role("button", name="bell.js").click()
+    diagnostics = page.get_by_role("list", name="Diagnostics")
+    expect(diagnostics).to_contain_text("agents/tide.lua, line 4")
+    assert "local" not in text_of(author, character, "agents/tide.lua")
+
+    console.tab("Data")
+    console.tab("Agents")
+    page.get_by_role("button", name="tide.lua").click()
+    expect(editor).to_have_value(broken)
+    editor.fill("\n" + broken)
+    save(page)
+    expect(diagnostics).to_contain_text("line 5")
+    console.click("Export")
+    expect(page.get_by_role("status")).to_contain_text("tide.lua")
+
+
+def test_libraries_and_data_files_are_added_and_keep_their_bytes(console, page, author, editor):
+    character = author.character()
+    console.open("characters", character, "agents")
+    console.tab("Libraries")
+    with page.expect_file_chooser() as chooser:
+        console.click("Import library…")
+    chooser.value.set_files({"name": "dice.js", "mimeType": "text/javascript", "buffer": b"var dice = 6;"})
+    expect(page.get_by_text("@lib dice")).to_be_visible()
+    assert text_of(author, character, "agents/lib/dice.js") == "var dice = 6;"
+
+    console.tab("Data")
+    console.drop(".lore #1?.txt", b"One\r\nTwo\r\n")
+    expect(editor).to_have_value("One\nTwo\n")
+    editor.fill("One\nThree\n")
+    save(page)
+    assert text_of(author, character, ".lore%20%231%3F.txt") == "One\r\nThree\r\n"
+    console.drop(".legacy.txt", "赤シャツ".encode("shift_jis"))
+    expect(page.get_by_text("It is not UTF-8 text.")).to_be_visible()
+    console.click("Delete file")
+    console.submit("Delete .legacy.txt")
+    expect(page.get_by_role("list", name="Files").get_by_role("listitem")).to_have_count(1)
+
+
+@pytest.mark.usefixtures("monaco")
+def test_monaco_checks_types_as_you_type_completes_the_bridge_and_saves(console, page, author):
+    typed = "/**\n * @agent inn.bell\n */\ndeclare const studio: Studio;\nexport {};\n"
+    character = author.character(files={"agents/bell.ts": typed, "agents/tide.lua": "--[[\n@agent inn.tide\n]]\n"})
+    console.open("characters", character, "agents")
+    frame = page.frame_locator("iframe")
+
+    def type_at_the_end(of, text):
+        expect(frame.locator(".view-lines")).to_contain_text(of)
+        frame.locator(".view-lines").click()
+        page.keyboard.press("Control+End")
+        page.keyboard.type(text)
+
+    type_at_the_end("inn.bell", "studio.toast(7);")
+    expect(frame.locator(".squiggly-error")).to_have_count(1)
+    save(page)
+    assert text_of(author, character, "agents/bell.ts") == typed + "studio.toast(7);"
+    page.get_by_role("button", name="tide.lua").click()
+    type_at_the_end("inn.tide", "studio.files.")
+    expect(frame.locator(".suggest-widget")).to_contain_text("read_numbered")
