@@ -17,7 +17,7 @@ def require(found, reason):
     return found
 
 
-# Playwright keeps an event loop running in this thread, which other folders' tests must not find.
+# Not for the session: Playwright keeps an event loop running in this thread, which would break asyncio.run elsewhere.
 @pytest.fixture(scope="module")
 def browser():
     found = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)

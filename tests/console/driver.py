@@ -79,11 +79,12 @@ class Console:
         box.fill(text)
         box.press("Enter")
 
-    def drop(self, name, content):
-        transfer = self.page.evaluate_handle("new DataTransfer()")
+    def drop(self, name, content, on=None):
+        target = on or self.page.locator("[data-drop-hint]")
+        transfer = target.evaluate_handle("() => new DataTransfer()")
         add = "(transfer, [name, bytes]) => transfer.items.add(new File([new Uint8Array(bytes)], name))"
         transfer.evaluate(add, [name, list(content)])
-        self.page.locator("[data-drop-hint]").dispatch_event("drop", {"dataTransfer": transfer})
+        target.dispatch_event("drop", {"dataTransfer": transfer})
 
     def glance(self, title):
         return self.page.get_by_role("region", name=f"{title} at a glance")

@@ -153,7 +153,7 @@ def test_libraries_and_data_files_are_added_and_keep_their_bytes(console, page, 
 @pytest.mark.usefixtures("monaco")
 def test_monaco_checks_types_as_you_type_completes_the_bridge_and_saves(console, page, author):
     typed = "/**\n * @agent inn.bell\n */\ndeclare const studio: Studio;\nexport {};\n"
-    character = author.character(files={"agents/bell.ts": typed, "agents/tide.lua": "--[[\n@agent inn.tide\n]]\n"})
+    character = author.character(files={"agents/bell.ts": typed})
     console.open("characters", character, "agents")
     frame = page.frame_locator("iframe")
 
@@ -167,6 +167,6 @@ def test_monaco_checks_types_as_you_type_completes_the_bridge_and_saves(console,
     expect(frame.locator(".squiggly-error")).to_have_count(1)
     save(page)
     assert text_of(author, character, "agents/bell.ts") == typed + "studio.toast(7);"
-    page.get_by_role("button", name="tide.lua").click()
+    console.drop("tide.lua", b"--[[\n@agent inn.tide\n]]\n", on=frame.locator(".view-lines"))
     type_at_the_end("inn.tide", "studio.files.")
     expect(frame.locator(".suggest-widget")).to_contain_text("read_numbered")

@@ -27,6 +27,8 @@ def test_swipes_and_the_turn_tree_rewind_the_state(console, page, author, provid
     console.click("Regenerate")
     expect(messages).to_contain_text("2 / 2")
     console.shows_as_text(messages)
+    tree = page.get_by_role("navigation", name="Turns")
+    expect(tree.locator(".turn")).to_contain_text(["Start", "A bed, then.", "The best room."])
     expect(stats).to_contain_text("gold70")
 
     page.keyboard.press("Alt+,")
@@ -34,7 +36,6 @@ def test_swipes_and_the_turn_tree_rewind_the_state(console, page, author, provid
     assert chat.texts() == ["A room, please.", "A bed, then."]
     page.reload()
     expect(messages.locator(".tool-call")).to_contain_text("gold is now 90")
-    tree = page.get_by_role("navigation", name="Turns")
     tree.get_by_role("button", name="The best room.").click()
     expect(stats).to_contain_text("gold70")
     console.click("Start", tree)

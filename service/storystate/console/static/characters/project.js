@@ -1,4 +1,4 @@
-import { filePath, get, path, post, send } from "../lib/api.js";
+import { filePath, get, path, post, remove, send } from "../lib/api.js";
 import { parse, pretty } from "../lib/json.js";
 
 export const CONFIG = "config.json";
@@ -43,12 +43,12 @@ export class Project extends EventTarget {
   /** Gives the file's new ETag. With `etag`, a file that has changed since is a 412. */
   async write(name, body, etag) {
     const response = await send("PUT", this.#fileRoute(name), { body, headers: etag ? { "If-Match": etag } : {} });
-    this.#update(parse(await response.text()));
+    this.#update(await response.json());
     return response.headers.get("ETag");
   }
 
   async remove(name) {
-    this.#update(parse(await (await send("DELETE", this.#fileRoute(name))).text()));
+    this.#update(await remove(this.#fileRoute(name)));
   }
 
   async enable(entry) {

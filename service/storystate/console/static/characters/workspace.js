@@ -19,7 +19,7 @@ const TABS = {
   agents: ["Agents", agentsTab],
   data: ["Data", dataTab],
 };
-const UNVERIFIED = "This character runs agent code that nobody has verified. Use it only if you trust its author.";
+const UNVERIFIED = "This character has unverified agent code. Play it only if you trust its author.";
 
 export async function workspace(signal, id, tabName = "playtest", subject = undefined) {
   const project = await Project.open(id);

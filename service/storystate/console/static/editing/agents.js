@@ -79,10 +79,11 @@ function subTabs(project, current) {
 
 async function check(project, buffer) {
   const { path, text: source } = buffer;
-  buffer.checked = await post(`${project.route}/check`, { path, source }).catch((error) => ({
+  const found = await post(`${project.route}/check`, { path, source }).catch((error) => ({
     agent: null,
     diagnostics: [{ path, line: null, severity: error.status === 422 ? "error" : "warning", message: error.message }],
   }));
+  buffer.checked = { source, ...found };
 }
 
 function unlistedNotice(project, buffer) {

@@ -24,7 +24,7 @@ export class Buffer {
   newline = "\n";
   /** Why the file cannot be edited here, if it cannot. */
   obstacle = null;
-  /** For an agent file, the service's latest check of `text`: { agent, diagnostics }. */
+  /** For an agent file, the service's latest check: { source, agent, diagnostics }. */
   checked = null;
 
   constructor(path) {
@@ -33,6 +33,16 @@ export class Buffer {
 
   get isDirty() {
     return this.text !== this.saved;
+  }
+
+  /** A check sees one file alone. The saved character also knows of clashes between files. */
+  diagnosticsIn(project) {
+    const saved = project.view.diagnostics.filter(({ path }) => path === this.path);
+    if (!this.checked) return saved;
+    const { diagnostics } = this.checked;
+    const isNew = ({ severity, message }) =>
+      severity === "error" && !diagnostics.some((found) => found.message === message);
+    return this.checked.source === this.saved ? [...diagnostics, ...saved.filter(isNew)] : diagnostics;
   }
 
   async load(project) {

@@ -74,7 +74,7 @@ export class FileBrowser {
 
   #entry({ path, size }) {
     const buffer = buffersOf(this.project).get(path);
-    const diagnostics = buffer?.checked?.diagnostics ?? this.project.view.diagnostics;
+    const diagnostics = buffer?.diagnosticsIn(this.project) ?? this.project.view.diagnostics;
     const isBroken = diagnostics.some((found) => found.path === path && found.severity === "error");
     return h(
       "button",

@@ -33,6 +33,17 @@ const THEMES = {
   },
 };
 
+// A dragged file belongs to the page around this frame.
+for (const type of ["dragover", "drop"]) {
+  const forward = (event) => {
+    if (!event.dataTransfer.types.includes("Files")) return;
+    event.preventDefault();
+    event.stopPropagation();
+    frameElement.dispatchEvent(new DragEvent(type, { bubbles: true, dataTransfer: event.dataTransfer }));
+  };
+  addEventListener(type, forward, { capture: true });
+}
+
 window.createEditor = async ({ onInput, onSave, declarations, dark }) => {
   if (!window.require) return null;
   require.config({ paths: { vs: "/console/monaco/vs" } });

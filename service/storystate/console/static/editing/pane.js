@@ -90,7 +90,7 @@ export class Pane extends EventTarget {
   #render() {
     const { buffer, project } = this;
     if (!buffer) return;
-    const own = buffer.checked?.diagnostics ?? project.view.diagnostics.filter(({ path }) => path === buffer.path);
+    const own = buffer.diagnosticsIn(project);
     const unsavedElsewhere = [...buffersOf(project).values()].filter((other) => other !== buffer && other.isDirty);
     const listed = [...own, ...unsavedElsewhere.flatMap((other) => other.checked?.diagnostics ?? [])];
     this.#renderHeader();

@@ -42,12 +42,14 @@ export async function send(method, route, { query = {}, json, body, headers, sig
   throw new ApiError(response.status, detail, problem.error?.code);
 }
 
-export async function request(method, route, options) {
+/** The answer's JSON. With `exact`, for a tenant's own data, numbers keep every digit. */
+export async function request(method, route, { exact = false, ...options } = {}) {
   const text = await (await send(method, route, options)).text();
-  return text ? parse(text) : null;
+  return text ? (exact ? parse : JSON.parse)(text) : null;
 }
 
 export const get = (route, query) => request("GET", route, { query });
+export const getExact = (route) => request("GET", route, { exact: true });
 export const post = (route, json) => request("POST", route, { json });
 export const put = (route, json) => request("PUT", route, { json });
 export const patch = (route, json) => request("PATCH", route, { json });

@@ -11,14 +11,13 @@ export function bytes(size) {
   return `${number(size / 1024 ** power)} ${["B", "KiB", "MiB", "GiB"][power]}`;
 }
 
-export function milliseconds(value) {
-  const amount = approximate(value);
+export function milliseconds(amount) {
   if (amount < 1000) return `${number(amount)} ms`;
   return amount < 120_000 ? `${number(amount / 1000)} s` : `${number(amount / 60_000, 0)} min`;
 }
 
 /** "requests_per_second" as "Requests per second". */
-export const words = (name) => name.replaceAll("_", " ").replace(/^./, (first) => first.toUpperCase());
+export const words = (name) => name.replaceAll("_", " ").replace(/\b(cpu|json)\b|^./g, (part) => part.toUpperCase());
 
 /** A name in any script as an id. */
 export function slug(name, joiner = "-") {

@@ -14,7 +14,7 @@ export const session = {
 
   end() {
     if (localStorage.getItem(STORED_KEY) === this.key) localStorage.removeItem(STORED_KEY);
-    sessionStorage.removeItem(STORED_KEY);
+    sessionStorage.clear();
     Object.assign(this, { key: null, identity: null });
   },
 };

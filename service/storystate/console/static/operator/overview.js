@@ -56,8 +56,8 @@ function figures({ traffic, queue, workers, redis, snapshot_lag_seconds: lag, sa
     figure("Requests a second", number(traffic.requests_per_second), `${number(traffic.requests)} in all`),
     figure(
       "Median latency",
-      latency?.p50 == null ? "–" : milliseconds(latency.p50),
-      latency?.p50 == null ? "no requests" : `p95 ${milliseconds(latency.p95)}, p99 ${milliseconds(latency.p99)}`,
+      latency ? milliseconds(latency.p50) : "–",
+      latency ? `p95 ${milliseconds(latency.p95)}, p99 ${milliseconds(latency.p99)}` : "no requests",
     ),
     figure("Server errors", number(traffic.errors), `${number(traffic.throttled)} throttled`, traffic.errors > 0),
     figure(

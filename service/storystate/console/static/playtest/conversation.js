@@ -1,5 +1,4 @@
-import { get, getAll, path, post, put, send, serverEvents } from "../lib/api.js";
-import { parse } from "../lib/json.js";
+import { get, getAll, getExact, path, post, put, send, serverEvents } from "../lib/api.js";
 import { coalesced, pause } from "../lib/pacing.js";
 import { toast, toastError } from "../ui/toasts.js";
 
@@ -68,7 +67,7 @@ export class Conversation extends EventTarget {
   });
 
   refreshStores = coalesced(async () => {
-    const { stores } = await get(`${this.route}/stores`);
+    const { stores } = await getExact(`${this.route}/stores`);
     this.stores = new Map(stores.map((snapshot) => [snapshot.agent, snapshot]));
     this.#announce("stores");
   });
@@ -108,7 +107,7 @@ export class Conversation extends EventTarget {
     this.#setOutage(null);
     // Whatever happened while there was no stream.
     this.#handle("reset");
-    for await (const { event, data } of serverEvents(response)) if (event) this.#handle(event, parse(data));
+    for await (const { event, data } of serverEvents(response)) if (event) this.#handle(event, JSON.parse(data));
   }
 
   #handle(event, data) {

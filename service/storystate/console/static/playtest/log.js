@@ -1,4 +1,4 @@
-import { get } from "../lib/api.js";
+import { getExact } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { count, number } from "../lib/format.js";
 import { asText } from "../lib/json.js";
@@ -15,7 +15,7 @@ export async function openLog(conversation) {
   const refresh = coalesced(async () => {
     // A preload is what records the injections, and none may have run since the last change.
     await conversation.preload();
-    fill(content, describe(await get(`${conversation.route}/log`)));
+    fill(content, describe(await getExact(`${conversation.route}/log`)));
   });
   await refresh();
   const footer = [

@@ -1,6 +1,5 @@
 import { send, serverEvents } from "../lib/api.js";
 import { randomId } from "../lib/format.js";
-import { parse } from "../lib/json.js";
 
 /** One attempt at a reply. `parts` grows as it streams, with texts and tool calls in the order that they came. */
 export class Reply {
@@ -33,7 +32,7 @@ export class Reply {
     });
     for await (const { data } of serverEvents(response)) {
       if (data === "[DONE]") return;
-      if (data) this.#take(parse(data));
+      if (data) this.#take(JSON.parse(data));
       onProgress();
     }
     throw new Error("The connection ended before the reply did.");

@@ -1,4 +1,4 @@
-import { filePath, get, getAll, path, post, remove, send } from "../lib/api.js";
+import { filePath, getAll, getExact, path, post, remove, send } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { bytes, count, words } from "../lib/format.js";
 import { asText, pretty } from "../lib/json.js";
@@ -32,7 +32,7 @@ export function runView(conversation, id) {
   const inputForm = form(answer, [prompt, box], submitButton("Answer"));
 
   const refresh = coalesced(async () => {
-    run = await get(route);
+    run = await getExact(route);
     const filesRoute = conversation.route + path`/files/${run.agent}`;
     const [news, { files }] = await Promise.all([
       getAll(`${route}/events`, "events", { after: events.at(-1)?.seq }),

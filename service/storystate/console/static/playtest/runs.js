@@ -85,7 +85,7 @@ function askForRun(conversation, onStarted) {
         "div.stack",
         h("h4", "Tools that it may call"),
         h(
-          "div.row",
+          "div.grants",
           grants.map((box) => h("label.check", box, h("code", box.value))),
         ),
       ),

@@ -1,11 +1,9 @@
 /** The service keeps a reply's text but not its tool calls, so this tab remembers those of the latest replies. */
 
-import { parse } from "../lib/json.js";
-
 const KEY = "storystate.replies";
 const MOST_CHARACTERS = 1_000_000;
 
-const replies = new Map(parse(sessionStorage.getItem(KEY) ?? "[]"));
+const replies = new Map(JSON.parse(sessionStorage.getItem(KEY) ?? "[]"));
 
 export function remember({ turn, parts }) {
   if (parts.every((part) => typeof part === "string")) return;

@@ -20,9 +20,10 @@ export function turnTree(conversation) {
 
   function render() {
     const { turns, head, messages } = conversation;
-    for (const { turn, content } of messages) lastWords.set(turn, content);
     branch = new Set();
     for (let id = head; id; id = turns.get(id).parent) branch.add(id);
+    // Swipes share the message that they answer, which names the first of them as its turn.
+    for (const { turn, content } of messages) if (branch.has(turn)) lastWords.set(turn, content);
     const rows = layOut([...turns.values()]);
     const middle = rows.findIndex(({ turn }) => turn.id === head);
     const [first, end] = [Math.max(0, middle - reach), Math.min(rows.length, middle + reach)];

@@ -16,7 +16,8 @@ const SHORTCUTS = [
   ["Ctrl+S", "Save the open file"],
   ["Ctrl+Enter", "Run commands, or save an edit"],
   ["Alt+R", "Regenerate the reply"],
-  ["Alt+, Alt+.", "Previous and next swipe"],
+  ["Alt+Comma", "Previous swipe"],
+  ["Alt+Period", "Next swipe"],
   ["Alt+A", "Agent stores"],
   ["Alt+L", "Agent log"],
   ["Esc", "Cancel an edit, or close"],
@@ -30,7 +31,11 @@ export function openSettings() {
       input("commandKey", { value: commandKey.get(), required: true }),
       "Typed into an empty chat box, this character opens the command dialog.",
     ),
-    field("Code editor", select("editor", EDITORS, { value: editorChoice.get() }), "For the next file that you open."),
+    field(
+      "Code editor",
+      select("editor", EDITORS, { value: editorChoice.get() }),
+      "Applies when you next open a tab with an editor.",
+    ),
     h(
       "dl.shortcuts",
       SHORTCUTS.map(([combination, effect]) => [h("dt", keys(combination)), h("dd", effect)]),

@@ -10,8 +10,12 @@ import { Conflict } from "./live-store.js";
 export function inlineEditor(store, { path, fields, plan, onClose }) {
   const seen = path ? [{ path, value: store.at(path) }] : [];
   const conflict = h("div.failure");
+  let saving = null;
 
-  async function save(values) {
+  // Closing the panel during a save waits for that one.
+  const save = (values) => (saving ??= write(values).finally(() => (saving = null)));
+
+  async function write(values) {
     fill(conflict);
     try {
       await store.change(seen, () => plan(values));

@@ -1,4 +1,4 @@
-import { request } from "../lib/api.js";
+import { getExact, request } from "../lib/api.js";
 import { pointer, same, valueAt } from "../lib/json.js";
 
 const ATTEMPTS = 5;
@@ -45,10 +45,11 @@ export class LiveStore extends EventTarget {
       const json = plan().map(({ path, ...operation }) => ({ ...operation, path: pointer(path) }));
       const undisturbed = [...this.deletions.values()].filter((item) => this.#holds(item));
       try {
-        this.snapshot = await request("PATCH", this.route, { json, headers: { "If-Match": this.snapshot.etag } });
+        const headers = { "If-Match": this.snapshot.etag };
+        this.snapshot = await request("PATCH", this.route, { json, headers, exact: true });
       } catch (error) {
         if (error.status !== 412 || attempt === ATTEMPTS) throw error;
-        this.update(await request("GET", this.route));
+        this.update(await getExact(this.route));
         continue;
       }
       // What the user's own edit did to an item is no conflict either.
@@ -71,7 +72,7 @@ export class LiveStore extends EventTarget {
   /** Deletes the marked items that are as the user saw them. Those that have changed stay marked, as conflicts. */
   async applyDeletions() {
     if (this.deletions.size === 0) return;
-    this.update(await request("GET", this.route));
+    this.update(await getExact(this.route));
     for (const [key, item] of this.deletions) {
       item.conflicted = !this.#holds(item);
       if (this.at(item.path) === undefined) this.deletions.delete(key);

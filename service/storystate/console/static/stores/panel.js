@@ -37,14 +37,8 @@ export async function openStorePanel(conversation, wanted) {
       for (const section of sections) results.push(await section.applyPending());
       return results.every(Boolean);
     } catch (error) {
-      fill(
-        failure,
-        notice(
-          "error",
-          `Not everything was applied. ${error.message}`,
-          button("Close without it", () => dialog.close()),
-        ),
-      );
+      const giveUp = button("Close and drop the rest", () => dialog.close());
+      fill(failure, notice("error", `Not everything was applied. ${error.message}`, giveUp));
       return false;
     } finally {
       applying = false;
