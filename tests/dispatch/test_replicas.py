@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import pytest
 
 from storystate.storage import keys
-from tests.harness.clients import RANDOM, STATS, Api, Operator, ok, problem, tool_call
+from tests.harness.clients import MEMORY, RANDOM, STATS, Api, Operator, ok, problem, tool_call
 from tests.harness.processes import Deployment, wait_until
 
 ADD_ONE = {"tool_calls": [tool_call("delta_stat", name="n", delta=1)]}
@@ -136,6 +136,13 @@ def test_a_lost_reply_is_found_and_forgotten_scripts_are_sent_again(replicas, ch
     finally:
         replicas.redis.execute_command("ACL", "SETUSER", "default", "+subscribe")
     assert totals(chat) == [1]
+
+
+def test_a_reply_larger_than_a_subscribers_buffer_arrives(replicas):
+    chat, memories = Operator(replicas.url).tenant().chat(MEMORY), {"essay": "x" * 2_000_000}
+    replicas.redis.config_set("client-output-buffer-limit", "pubsub 1mb 0 0")
+    assert chat.set_store(MEMORY, {"memories": memories})["store"]["memories"] == chat.memories() == memories
+    assert max(replicas.redis.memory_usage(key) or 0 for key in replicas.redis.scan_iter("*:reply:*")) < 1_000_000
 
 
 def test_a_key_revoked_on_one_replica_fails_on_the_other(replicas):

@@ -10,7 +10,6 @@ from storystate.api.request import Call
 from storystate.api.services import Services
 from storystate.discovery import modules_in
 
-
 EXPOSED_HEADERS = [
     "ETag",
     "Retry-After",

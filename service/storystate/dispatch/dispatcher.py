@@ -83,17 +83,26 @@ class Dispatcher:
         job_id = await self.queue.enqueue(ticket, caller, payload, timeout_ms, self._settings.queue_size)
         if isinstance(job_id, bytes):
             return job_id
-        while not published.done():
-            await asyncio.wait([published], timeout=CHECK_SECONDS)
+        while True:
+            if not published.done():
+                await asyncio.wait([published], timeout=CHECK_SECONDS)
+            if reply := _content_of(published):
+                return reply
             try:
-                if not published.done() and (reply := await self.queue.check(ticket, job_id)) is not None:
-                    return reply
+                stored = await self.queue.check(ticket, job_id)
             except Unavailable as failure:
-                if not published.done():
+                stored = _content_of(published)
+                if not stored:
                     raise Unavailable(failure.detail, "unknown") from None
-        return published.result()
+            if stored is not None:
+                return stored or _content_of(published)
 
     def _deliver(self, message: bytes | None) -> None:
         waiting = message and self._waiting.pop(message[:TICKET_ID_LENGTH].decode(), None)
         if message and waiting:
             waiting.set_result(message[TICKET_ID_LENGTH:])
+
+
+def _content_of(published: asyncio.Future[bytes]) -> bytes:
+    """Empty until the reply comes, and if it was too large to publish."""
+    return published.result() if published.done() else b""

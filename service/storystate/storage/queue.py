@@ -52,8 +52,6 @@ class Ticket(NamedTuple):
 
     @property
     def reply_key(self) -> str:
-        if not self.in_lane:
-            return ""
         return keys.kept_reply(self.owner, keys.digest(self.idempotency.key) if self.idempotency else self.id)
 
 

@@ -3,7 +3,11 @@ local id, reply_key, no_worker_reply, late_reply = unpack(ARGV)
 
 local job = read_job(id)
 if not job then
-  local reply = reply_key ~= '' and redis.call('HGET', reply_key, 'reply')
+  local reply, fingerprint = unpack(redis.call('HMGET', reply_key, 'reply', 'fingerprint'))
+  if fingerprint == '' then
+    -- Without an idempotency key, nobody else will ask for it.
+    redis.call('UNLINK', reply_key)
+  end
   return reply and { 'answered', reply } or { 'gone' }
 end
 
@@ -11,8 +15,6 @@ local failure = (now > job.deadline and late_reply) or (not has_worker() and no_
 if not failure then
   return { 'queued' }
 end
-if job.reply_key ~= '' then
-  redis.call('DEL', job.reply_key)
-end
+redis.call('DEL', job.reply_key)
 retire(job, failure)
 return { 'answered', failure }

@@ -1,6 +1,9 @@
 -- The one place where a job's writes, its reply and the lane's next step happen, all or none.
 local id, reply, is_final, has_effect, short_keep, long_keep = unpack(ARGV, 1, 6)
 
+-- Redis drops a subscriber that falls behind, so for a larger reply the caller is only told to fetch it.
+local LARGEST_PUBLISHED = 256 * 1024
+
 local job = read_job(id)
 if not job then
   -- Another attempt finished it, or its caller gave up. Either way these writes must not happen.
@@ -14,7 +17,8 @@ if failed_guard > 0 then
   return failed_guard
 end
 
-if job.reply_key ~= '' then
+local is_large = #reply > LARGEST_PUBLISHED
+if job.lane ~= '' or is_large then
   local owner, fingerprint = unpack(redis.call('HMGET', JOB .. id, 'owner', 'fingerprint'))
   local keyed = fingerprint ~= ''
   if keyed and is_final ~= '1' then
@@ -22,7 +26,8 @@ if job.reply_key ~= '' then
   else
     local keep = tonumber(keyed and long_keep or short_keep)
     -- Without effects an empty reply is enough: it tells a caller who missed the real one to ask again.
-    redis.call('HSET', job.reply_key, 'fingerprint', fingerprint, 'reply', (keyed or has_effect == '1') and reply or '')
+    local kept = (keyed or is_large or has_effect == '1') and reply or ''
+    redis.call('HSET', job.reply_key, 'fingerprint', fingerprint, 'reply', kept)
     redis.call('PEXPIRE', job.reply_key, keep)
     -- The index lets a deletion find every kept reply.
     local index = owner .. ':replies'
@@ -33,5 +38,5 @@ if job.reply_key ~= '' then
     end
   end
 end
-retire(job, reply)
+retire(job, is_large and '' or reply)
 return 'done'
