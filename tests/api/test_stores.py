@@ -99,6 +99,25 @@ def test_a_patch_cannot_multiply_a_store(operator):
     assert "large_request_bytes" in problem(chat.patch(f"/stores/{MEMORY}", doubling), 413)
 
 
+def test_a_copy_counts_even_if_it_shifts_the_array_that_it_came_from(operator):
+    chat = operator.tenant(large_request_bytes=100_000).chat(MEMORY)
+    large = {"op": "add", "path": "/list", "value": [0, "x" * 10_000]}
+    copies = [{"op": "copy", "from": "/list/1", "path": "/list/0"}, {"op": "remove", "path": "/list/0"}] * 20
+    assert "large_request_bytes" in problem(chat.patch(f"/stores/{MEMORY}", [large, *copies]), 413)
+
+
+def test_a_patch_copies_and_moves_values(author):
+    chat = author.chat(STATS, files=GOLD_50)
+    patch = [
+        {"op": "copy", "from": "/stats/gold", "path": "/stats/debt"},
+        {"op": "replace", "path": "/stats/debt/value", "value": 7},
+        {"op": "move", "from": "/stats/gold", "path": "/stats/coins"},
+    ]
+    assert ok(chat.patch(f"/stores/{STATS}", patch))["store"]["stats"] == {"debt": {"value": 7}, "coins": {"value": 50}}
+    for source in ("/stats/none", "/history/-", "stats", 5, None):
+        assert "Operation 0" in problem(chat.patch(f"/stores/{STATS}", [patch[0] | {"from": source}]), 422)
+
+
 def test_a_full_store_refuses_new_items_but_not_changes_or_deletions(operator):
     chat = operator.tenant(store_items=2).chat(MEMORY)
     chat.command("memory set a 1\nmemory set b 2")

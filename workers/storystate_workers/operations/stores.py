@@ -1,5 +1,3 @@
-from collections.abc import Callable
-
 from msgspec import Raw
 
 from storystate import exact_json
@@ -38,16 +36,6 @@ async def read(work: Work, request: ReadStore) -> Reply:
     return Reply.of(view, etag=view.etag)
 
 
-@handles(ReplaceStore)
-async def replace(work: Work, request: ReplaceStore) -> Reply:
-    return await _edit(work, request, lambda _: request.document)
-
-
-@handles(PatchStore)
-async def patch(work: Work, request: PatchStore) -> Reply:
-    return await _edit(work, request, lambda before: patched(before, request.patch, work.caller.limits))
-
-
 @handles(SaveDefault)
 async def save_default(work: Work, request: SaveDefault) -> Reply:
     scene = await work.visit(request.turn)
@@ -59,13 +47,25 @@ async def save_default(work: Work, request: SaveDefault) -> Reply:
     return Reply.of(DefaultSaved(request.agent, path, Raw(document)))
 
 
-async def _edit(work: Work, request: ReplaceStore | PatchStore, change: Callable[[bytes], bytes]) -> Reply:
+@handles(ReplaceStore)
+async def replace(work: Work, request: ReplaceStore) -> Reply:
+    return await _edit(work, request)
+
+
+@handles(PatchStore)
+async def patch(work: Work, request: PatchStore) -> Reply:
+    return await _edit(work, request)
+
+
+async def _edit(work: Work, request: ReplaceStore | PatchStore) -> Reply:
     scene = await work.enter(request.turn, request.parent)
     store = await scene.store_of(request.agent)
     before = await store.dump()
     check_if_match(request.if_match, "The store", etag_of(before))
+    limits = work.caller.limits
+    after = request.document if isinstance(request, ReplaceStore) else await patched(before, request.patch, limits)
     try:
-        await store.edit(change(before))
+        await store.edit(after)
     except StoreFull as error:
         raise TooLarge(error.message) from None
     except AgentError as error:
