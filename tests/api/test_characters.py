@@ -112,3 +112,18 @@ def test_any_text_can_be_an_id(author, name):
     chat.at(name).call("set_memory", key=f"{name}\x1f\0/", value=name)
     assert chat.memories() == {f"{name}\x1f\0/": name}
     assert [ok(chat.get())[field] for field in ("id", "character", "user", "head")] == [name] * 4
+
+
+def test_an_acknowledgement_lasts_until_a_new_custom_agent_appears(author):
+    assert ok(save(author, MEMORY, "my.diary"))["unverified"]
+    assert not ok(author.post("/characters/c/acknowledge"))["unverified"]
+    assert not ok(save(author, "my.diary", STATS))["unverified"]
+    assert not ok(author.put("/characters/c/files/config.json", {"agents": ["my.diary"]}))["unverified"]
+    assert ok(save(author, "my.diary", "my.map"))["unverified"]
+    assert not ok(save(author, "my.diary"))["unverified"]
+    withdrawn = {"agents": ["my.diary"], "acknowledgedAgents": []}
+    assert ok(author.put("/characters/c", {"config": withdrawn}))["unverified"]
+
+
+def test_a_bad_agent_id_is_explained_in_words(author):
+    assert "no slash" in problem(save(author, "my/diary"), 422)

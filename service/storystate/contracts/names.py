@@ -23,14 +23,15 @@ def check_id(kind: str, name: str) -> str:
     if len(name) > MAX_ID_LENGTH or not _ID.match(name):
         raise Invalid(
             f"{name[:MAX_ID_LENGTH]!r} cannot be the id of a {kind}. Use 1 to {MAX_ID_LENGTH} characters "
-            "with no slash or control character."
+            "with no slash or control character, other than `.` and `..`."
         )
     return name
 
 
 def explained(fault: str) -> str:
     """A validation error's message, with the pattern for ids put in words."""
-    return fault.replace(f"`str` matching regex {_ID_PATTERN!r}", "an id, which has no slash or control character")
+    in_words = "an id, which has no slash or control character and is not `.` or `..`"
+    return fault.replace(f"`str` matching regex {_ID_PATTERN!r}", in_words)
 
 
 def path_fault(path: str) -> str | None:

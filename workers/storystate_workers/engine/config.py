@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from storystate.contracts.characters import CONFIG_FILE, Scope
-from storystate.contracts.names import Id
+from storystate.contracts.names import Id, explained
 from storystate.errors import Invalid
 from storystate_workers.engine.texts import Unreadable, read_json
 
@@ -78,4 +78,5 @@ def _entry(index: int, written: str | dict[str, Any]) -> AgentEntry:
     try:
         return msgspec.convert(config | {"config": config}, AgentEntry)
     except msgspec.ValidationError as error:
-        raise Invalid(f"In {CONFIG_FILE}, agents[{index}] ({config.get('id')!r}) is wrong: {error}.") from None
+        where = f"In {CONFIG_FILE}, agents[{index}] ({config.get('id')!r:.200})"
+        raise Invalid(f"{where} is wrong: {explained(str(error))}.") from None

@@ -4,7 +4,7 @@ from storystate.contracts.etags import check_if_match
 from storystate.contracts.jobs import Reply
 from storystate.errors import Invalid, PreconditionFailed
 from storystate.storage.characters import CharacterFiles
-from storystate_workers.engine.config import ACKNOWLEDGED_KEY, parse_config
+from storystate_workers.engine.config import ACKNOWLEDGED_KEY, Config, parse_config
 from storystate_workers.engine.saving import save_character
 from storystate_workers.engine.work import Work, handles
 
@@ -12,9 +12,11 @@ from storystate_workers.engine.work import Work, handles
 @handles(SaveCharacter)
 async def replace_files(work: Work, operation: SaveCharacter) -> Reply:
     files = await CharacterFiles.open_or_begin(work.services.database, work.caller, work.subject)
+    acknowledged = await _acknowledged(files)
     files.index.clear()
     for path, content in ({CONFIG_FILE: b"{}\n"} | operation.files).items():
         files.put(path, content)
+    await _keep_acknowledged(work, files, acknowledged)
     return await _save(work, files)
 
 
@@ -26,7 +28,9 @@ async def edit_file(work: Work, edit: EditCharacterFile) -> Reply:
             raise PreconditionFailed(f"The file {edit.path!r} is gone. Save it without If-Match to make it again.")
         check_if_match(edit.if_match, f"The file {edit.path!r}", files.index[edit.path].etag)
     if edit.content is not None:
+        acknowledged = await _acknowledged(files) if edit.path == CONFIG_FILE else set()
         files.put(edit.path, edit.content)
+        await _keep_acknowledged(work, files, acknowledged)
         return await _save(work, files, files.index[edit.path].etag)
     if edit.path == CONFIG_FILE:
         raise Invalid(f"A character needs its {CONFIG_FILE}. Replace it, or delete the character.")
@@ -40,9 +44,24 @@ async def acknowledge(work: Work, _: Acknowledge) -> Reply:
     files = await CharacterFiles.open(work.services.database, work.caller, work.subject)
     config = parse_config(await files.read(CONFIG_FILE))
     if config.unverified:
-        document = config.document | {ACKNOWLEDGED_KEY: sorted(config.custom_code.union(config.acknowledged))}
-        files.put(CONFIG_FILE, exact_json.pretty(exact_json.encode(document)))
+        _write_acknowledged(files, config, config.custom_code.union(config.acknowledged))
     return await _save(work, files)
+
+
+async def _acknowledged(files: CharacterFiles) -> set[str]:
+    return set(parse_config(await files.read(CONFIG_FILE)).acknowledged) if files.saved else set()
+
+
+async def _keep_acknowledged(work: Work, files: CharacterFiles, acknowledged: set[str]) -> None:
+    """An author's own copy of the config knows nothing of what was acknowledged here, and must not undo it."""
+    if acknowledged:
+        config = parse_config(await files.read(CONFIG_FILE), work.caller.limits.json_depth)
+        if ACKNOWLEDGED_KEY not in config.document and (still_used := acknowledged & config.custom_code):
+            _write_acknowledged(files, config, still_used)
+
+
+def _write_acknowledged(files: CharacterFiles, config: Config, agents: set[str]) -> None:
+    files.put(CONFIG_FILE, exact_json.pretty(exact_json.encode(config.document | {ACKNOWLEDGED_KEY: sorted(agents)})))
 
 
 async def _save(work: Work, files: CharacterFiles, etag: str | None = None) -> Reply:
