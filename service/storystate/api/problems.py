@@ -11,11 +11,15 @@ from litestar.exceptions import (
     ValidationException,
 )
 
+from storystate.contracts.names import explained
 from storystate.errors import Invalid, NotFound, Problem, ProblemDocument, ServerProblem, Unavailable
 from storystate.storage.transaction import Stale
 
 MEDIA_TYPE = "application/problem+json"
 READ_METHODS = ("GET", "HEAD")
+
+# For a route's `opt`: it writes in several steps, so one that was not applied says nothing of those before it.
+STEPWISE = {"stepwise": True}
 
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}
 
@@ -27,8 +31,15 @@ def problem_response(request: Request[Any, Any, Any], error: Exception) -> Respo
     document = problem.document()
     if request.method in READ_METHODS:
         document.outcome = None
+    elif document.outcome and _is_stepwise(request):
+        document.outcome = "unknown"
     headers = headers_for(problem) | (getattr(error, "headers", None) or {})
     return Response(document, status_code=problem.status, media_type=MEDIA_TYPE, headers=headers)
+
+
+def _is_stepwise(request: Request[Any, Any, Any]) -> bool:
+    handler = request.scope.get("route_handler")
+    return handler is not None and "stepwise" in handler.opt
 
 
 def headers_for(problem: Problem) -> dict[str, str]:
@@ -68,9 +79,7 @@ def _validation_detail(error: ValidationException) -> str:
 
 
 def _described(fault: dict[str, str]) -> str:
-    key, message = fault.get("key", "data"), fault["message"]
-    if "matching regex" in message and "x00" in message:
-        message = "Expected an id, which has no slash or control character and is not `.` or `..`"
+    key, message = fault.get("key", "data"), explained(fault["message"])
     if message == "'data'":
         return "The request needs a JSON body."
     return f"{'The body' if key == 'data' else f'`{key}`'} is wrong: {message}."

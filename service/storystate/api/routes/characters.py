@@ -6,6 +6,7 @@ from storystate.api.answers import attachment
 from storystate.api.guard import AUTHOR
 from storystate.api.openapi import RAW_BODY
 from storystate.api.parameters import PAGE_SIZE, Cursor, IfMatch, Limit, after_of, cursor_of
+from storystate.api.problems import STEPWISE
 from storystate.api.request import CHARACTER_BODY, FILE_BODY, Call
 from storystate.contracts.characters import (
     CONFIG_FILE,
@@ -18,7 +19,7 @@ from storystate.contracts.characters import (
     SaveCharacter,
 )
 from storystate.contracts.names import check_id
-from storystate.errors import Invalid
+from storystate.errors import Invalid, TooLarge
 from storystate.storage import deletion, indexes
 from storystate.storage.characters import CharacterFiles
 from storystate.storage.transaction import until_fresh
@@ -42,6 +43,7 @@ class Characters(Controller):
         self, request: Call, character_id: FromPath[str], data: JSONBody[CharacterUpload]
     ) -> Response[CharacterView]:
         """Create the character or replace all of its files, whole or not at all. Conversations keep their state."""
+        await _check_file_count(request, character_id, len(data.files))
         files = {path: file.encode() if isinstance(file, str) else file.base64 for path, file in data.files.items()}
         if data.config is not None:
             if CONFIG_FILE in files:
@@ -53,7 +55,7 @@ class Characters(Controller):
     async def get_character(self, request: Call, character_id: FromPath[str]) -> CharacterView:
         return (await CharacterFiles.open(request.database, request.caller, character_id)).record.view
 
-    @delete(ONE)
+    @delete(ONE, opt=STEPWISE)
     async def delete_character(self, request: Call, character_id: FromPath[str]) -> None:
         """Deletes its conversations and its users' shared stores too."""
         await CharacterFiles.open(request.database, request.caller, character_id)
@@ -84,6 +86,14 @@ class Characters(Controller):
         return await request.submit_to_character(
             character_id, EditCharacterFile(path.removeprefix("/"), None, if_match)
         )
+
+
+async def _check_file_count(request: Call, character_id: str, count: int) -> None:
+    """Ahead of the worker's check, since a body can name millions of files. Past a lowered limit it may not grow."""
+    if count > (limit := request.caller.limits.character_files):
+        saved = await CharacterFiles.open_or_begin(request.database, request.caller, character_id)
+        if count > len(saved.index):
+            raise TooLarge(f"A character may have {limit:,} files (limit character_files).")
 
 
 @until_fresh

@@ -3,6 +3,7 @@ from litestar.params import FromPath, JSONBody
 
 from storystate.api.guard import OPERATOR
 from storystate.api.parameters import PAGE_SIZE, Cursor, Limit, after_of, cursor_of
+from storystate.api.problems import STEPWISE
 from storystate.api.request import Call
 from storystate.contracts.tenants import IssuedKey, NewTenant, Role, TenantChange, TenantPage, TenantView
 from storystate.storage import api_keys, deletion, tenants
@@ -39,7 +40,7 @@ class Tenants(Controller):
         request.services.key_ring.forget()
         return tenant.view()
 
-    @delete("/{tenant_id:str}")
+    @delete("/{tenant_id:str}", opt=STEPWISE)
     async def delete_tenant(self, request: Call, tenant_id: FromPath[str]) -> None:
         """Deletes its keys, characters and conversations too."""
         await deletion.delete_tenant(request.database, await tenants.get(request.database, tenant_id))
