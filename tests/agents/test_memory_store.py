@@ -52,3 +52,9 @@ def test_commands_keep_a_value_as_typed_and_take_a_quoted_key(chat):
 )
 def test_a_wrong_command_fails(chat, line):
     assert chat.script(line)["remaining"] == line
+
+
+def test_a_search_ranks_the_whole_of_a_large_store(chat):
+    found = {"0": "a brass key", "1200": "a key", "2400": "brass"}
+    chat.set_store(MEMORY, {"memories": dict.fromkeys(map(str, range(2500)), "nothing") | found})
+    assert chat.call("search_memory", query="brass key") == "- 0: a brass key\n- 2400: brass\n- 1200: a key"

@@ -89,3 +89,19 @@ def test_unknown_routes_and_methods_are_problems_too(author):
     refused = author.post("/characters")
     problem(refused, 405)
     assert "GET" in refused.headers["allow"]
+
+
+def test_a_script_stops_once_its_output_is_too_large_and_can_be_continued(operator):
+    chat = operator.tenant(large_request_bytes=2500).chat(MEMORY)
+    chat.command(f"memory set a {'x' * 1000}")
+    answer = chat.script("memory get a\n" * 3 + "memory set b 2\n")
+    assert [result["ok"] for result in answer["results"]] == [True, True, True, False]
+    assert "large_request_bytes" in answer["results"][-1]["output"]
+    assert (answer["remaining"], list(chat.memories())) == ("memory set b 2\n", ["a"])
+
+
+def test_a_character_past_a_lowered_limit_can_shrink_but_not_grow(operator, author):
+    name = author.character(files=dict.fromkeys("abcd", ""))
+    ok(operator.patch(f"/tenants/{author.tenant}", {"limits": {"character_files": 2}}))
+    author.character(files=dict.fromkeys("abc", ""), name=name)
+    assert "character_files" in problem(author.put(f"/characters/{name}", {"files": dict.fromkeys("abcde", "")}), 413)

@@ -4,6 +4,7 @@ The state shelf holds one commit's state. Any other commit's state is that shelf
 the path between the two, so reading it, or moving there, costs what changed.
 """
 
+import asyncio
 from collections.abc import Iterator
 from typing import NamedTuple, TypeVar
 
@@ -19,6 +20,7 @@ from storystate.storage.transaction import Stale
 
 # A value at least this long is journalled as a difference rather than twice in full.
 SPLICE_FROM_BYTES = 256
+BYTES_BETWEEN_PAUSES = 1024 * 1024
 
 _WALK = Script("walk")
 
@@ -93,7 +95,12 @@ class Journal:
 
     async def _replay(self, mark: bytes | None, steps: list[Step]) -> Changes:
         changes = await self._spliced_cells(mark, steps)
-        for _, _, commit, backwards in steps:
+        handled = 0
+        for _, stored, commit, backwards in steps:
+            if (handled := handled + len(stored)) > BYTES_BETWEEN_PAUSES:
+                # Each difference rebuilds a whole value, so a long way back would hold up the process's other work.
+                await asyncio.sleep(0)
+                handled = 0
             for collection, key, pair in _entries(commit.replaced):
                 before, after = map(_cell, reversed(pair) if backwards else pair)
                 by_key = changes.setdefault(collection, {})
@@ -103,6 +110,7 @@ class Journal:
                 assert cell is not None
                 text = splices.apply(cell.value.decode(), difference, backwards=backwards)
                 changes[collection][key] = Change(before, Cell(cell.position, text.encode()))
+                handled += len(cell.value)
         return changes
 
     async def _spliced_cells(self, mark: bytes | None, steps: list[Step]) -> Changes:

@@ -1,4 +1,6 @@
+import asyncio
 import re
+from operator import itemgetter
 from typing import Annotated
 
 from msgspec import Meta
@@ -14,6 +16,7 @@ from storystate_workers.engine.words import first_word
 
 USAGE = "memory | memory set KEY VALUE | memory get KEY | memory delete KEY"
 MOST_SEARCH_WORDS = 16
+SEARCHED_AT_ONCE = 1000
 
 Key = Annotated[Name, Meta(description="A short, stable name for the fact, such as user_name.")]
 
@@ -70,7 +73,14 @@ class MemoryStore(BuiltIn):
         query: Annotated[str, Meta(max_length=1000, description="Words to look for in keys and values.")],
     ) -> str:
         """Search all memories, including those left out of your context. The best matches come first."""
-        lines = best_matches(query, list(map(_line, await context.store.memories.items(reverse=True))))
+        scored: list[tuple[int, str]] = []
+        after = None
+        while page := await context.store.memories.items(SEARCHED_AT_ONCE, after=after, reverse=True):
+            scored += matches(query, list(map(_line, page)))
+            after = page[-1].position
+            # A large store must not hold up the other jobs of the process.
+            await asyncio.sleep(0)
+        lines = [line for _, line in sorted(scored, key=itemgetter(0), reverse=True)]
         hint = "Use more exact words."
         return listing(lines, context.limits.tool_result_chars, hint) or f"No memory mentions {query!r}."
 
@@ -94,8 +104,8 @@ class MemoryStore(BuiltIn):
         raise AgentError(f"Usage: {USAGE}")
 
 
-def best_matches(query: str, lines: list[str]) -> list[str]:
-    """The lines that have the whole phrase, then those that have the most of its words."""
+def matches(query: str, lines: list[str]) -> list[tuple[int, str]]:
+    """Each matching line with its score: how many of the words it has, or more for the whole phrase."""
     phrase = query.strip().casefold()
     words = list(dict.fromkeys(re.findall(r"[^\W_]+", phrase)))[:MOST_SEARCH_WORDS]
     scored = []
@@ -103,7 +113,7 @@ def best_matches(query: str, lines: list[str]) -> list[str]:
         folded = line.casefold()
         if score := (len(words) + 1 if phrase in folded else sum(word in folded for word in words)):
             scored.append((score, line))
-    return [line for _, line in sorted(scored, key=lambda pair: -pair[0])]
+    return scored
 
 
 def _line(memory: Item[str]) -> str:

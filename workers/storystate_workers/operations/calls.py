@@ -1,3 +1,4 @@
+import asyncio
 import re
 
 from storystate.contracts.calls import (
@@ -14,6 +15,7 @@ from storystate.contracts.calls import (
 from storystate.contracts.jobs import Reply
 from storystate.errors import TooLarge
 from storystate_workers.engine.preload import preload
+from storystate_workers.engine.scene import Outcome
 from storystate_workers.engine.work import Work, handles
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
@@ -35,6 +37,7 @@ async def call_tools(work: Work, request: CallTools) -> Reply:
     scene = await work.enter(request.turn, request.parent)
     answer = ToolsCalled(scene.conversation.turn_id, [], [], scene.toasts)
     for index, call in enumerate(request.tool_calls):
+        await _give_way(index)
         call_id = f"call_{index}" if call.id is None else call.id
         outcome = await scene.call_tool(call.function.name or "", call.function.arguments)
         answer.messages.append(ToolMessage(tool_call_id=call_id, content=outcome.text))
@@ -49,11 +52,21 @@ async def run_commands(work: Work, request: RunCommands) -> Reply:
         raise TooLarge(f"A script may have {limit:,} lines (limit script_lines). Send the rest in another request.")
     scene = await work.enter(request.turn, request.parent)
     answer = CommandsRun(scene.conversation.turn_id, [], "", scene.toasts)
+    room = most = work.caller.limits.large_request_bytes
+    full = f"The output so far is over {most:,} bytes (limit large_request_bytes). Send the rest in another request."
     for index, line in enumerate(map(str.strip, lines)):
         if line:
-            outcome = await scene.run_command(line)
+            await _give_way(index)
+            outcome = await scene.run_command(line) if room >= 0 else Outcome(None, False, full)
+            room -= len(outcome.text.encode())
             answer.results.append(CommandResult(index + 1, line, outcome.ok, outcome.text))
             if not outcome.ok:
                 answer.remaining = "".join(lines[index:])
                 break
     return Reply.of(answer)
+
+
+async def _give_way(calls_made: int) -> None:
+    """A call that finds its data in memory never waits, so a long batch would shut out other jobs and its deadline."""
+    if calls_made:
+        await asyncio.sleep(0)
