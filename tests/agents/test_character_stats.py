@@ -51,3 +51,11 @@ def test_a_store_moves_to_another_conversation_unchanged(author, chat):
     chat.command('stats set "Level 2 slots" 3\nstats delta gold -15')
     assert chat.command("stats") == "- Level 2 slots: 3\n- gold: -15"
     assert author.conversation(chat.character).set_store(STATS, chat.store(STATS))["store"] == chat.store(STATS)
+
+
+def test_stray_spaces_and_quotes_do_not_begin_a_second_stat(chat):
+    chat.call("set_stat", name=" Max HP", value=20)
+    assert chat.call("delta_stat", name="max hp ", delta=-3) == "Max HP is now 17 (was 20)."
+    chat.command('stats delta "Max HP"   -1\nstats delta “Max HP” -1')
+    assert "`name`" in chat.refusal("set_stat", name=" ", value=1)
+    assert chat.store(STATS)["stats"] == {"Max HP": {"value": 15}}

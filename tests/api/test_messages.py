@@ -1,6 +1,8 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
-from tests.harness.clients import STATS, ok, problem
+from tests.harness.clients import MEMORY, STATS, ok, problem
 
 
 @pytest.fixture
@@ -51,3 +53,28 @@ def test_openai_style_content_is_read_as_text(chat):
     chat.say({"role": "user", "name": "Mara", "content": parts}, {"role": "assistant", "content": None})
     listed = chat.all("/messages", "messages")
     assert [(each["name"], each["content"]) for each in listed] == [("Mara", "look"), (None, "")]
+
+
+def test_a_messages_time_is_kept_in_utc(chat):
+    chat.say(*(message(None, "hi") | {"time": time} for time in ("1905-12-03T09:00:00", "1905-12-03T18:00:00+09:00")))
+    assert [each["time"] for each in chat.all("/messages", "messages")] == ["1905-12-03T09:00:00Z"] * 2
+    too_early = message(None, "hi") | {"time": "0001-01-01T00:00:00+05:00"}
+    assert "`time`" in problem(chat.post("/messages", {"messages": [too_early]}), 422)
+
+
+def test_the_turn_and_its_parent_can_be_named_in_the_query(chat):
+    for turn in "AB":
+        ok(chat.post("/messages", {"messages": [message(turn, turn)]}, params={"turn": turn, "parent": "start"}))
+    assert chat.texts() == ["B"]
+
+
+def test_a_branch_can_be_listed_while_another_is_being_written(author):
+    chat = author.chat(MEMORY)
+    chat.command(f"memory set long {'x' * 300}")
+    chat.at("A", "start").say("on A")
+    other = chat.at("B", "start")
+    with ThreadPoolExecutor(3) as threads:
+        writes = [threads.submit(other.command, f"memory set long {'x' * 300}{n}") for n in range(150)]
+        while not writes[-1].done():
+            assert chat.at("A").texts() == ["on A"]
+    assert all(write.result() for write in writes)

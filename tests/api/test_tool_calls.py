@@ -86,3 +86,8 @@ def test_commands_stop_at_the_first_failure_and_keep_what_came_before(chat):
 
 def test_an_unknown_command_is_told_the_known_ones(chat):
     assert chat.script("quests")["results"][0]["output"].endswith("The commands are: memory, stats, roll.")
+
+
+def test_a_call_that_names_no_function_fails_alone(chat):
+    answer = chat.calls({"id": "a", "type": "custom"}, tool_call("get_stats"))
+    assert [result["ok"] for result in answer["results"]] == [False, True]

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from storystate import exact_json
 from storystate.contracts.conversations import AtTurn
@@ -55,7 +55,7 @@ class FunctionCall(Struct):
 
 
 class ToolCall(Struct):
-    function: FunctionCall
+    function: FunctionCall = field(default_factory=FunctionCall)
     id: str | None = None
 
 

@@ -1,4 +1,4 @@
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -26,6 +26,11 @@ class NewMessage(Struct):
 
     def __post_init__(self) -> None:
         self.content = text_of(self.content)
+        if self.time is not None:
+            try:
+                self.time = self.time.replace(tzinfo=self.time.tzinfo or UTC).astimezone(UTC)
+            except OverflowError:
+                raise ValueError("Expected a `time` within the years 1 to 9999 in UTC") from None
 
 
 class Message(Struct):

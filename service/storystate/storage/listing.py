@@ -21,4 +21,5 @@ async def list_conversations(
         index = namespace.character(character).conversations
     ids, end = await indexes.page(database, index, after, limit)
     stored = await indexes.records(database, (namespace.conversation(name).root for name in ids))
-    return [record.view() for record in map(decode_record, stored) if character in (None, record.character)], end
+    views = [record.view() for record in map(decode_record, stored)]
+    return [view for view in views if character in (None, view.character) and user in (None, view.user)], end

@@ -10,6 +10,7 @@ from storystate_workers.engine.agent import Context
 from storystate_workers.engine.budget import Block
 from storystate_workers.engine.builtin import BuiltIn, command, tool
 from storystate_workers.engine.failures import AgentError
+from storystate_workers.engine.fields import trimmed
 from storystate_workers.engine.parts import MAX_NAME_LENGTH, Item, Name, Series, Table
 from storystate_workers.engine.results import MOST_LISTED, bullet, listing
 from storystate_workers.engine.typed_store import TypedStore
@@ -21,7 +22,7 @@ DIGITS = 30
 # Wide enough that adding any two values that pass `exact` never rounds.
 _ARITHMETIC = decimal.Context(prec=2 * DIGITS + 2, traps=[decimal.Inexact])
 _NAME_NUMBER_REASON = re.compile(
-    r'(?:"([^"]+)"|(\S.*?))\s([+-]?(?:[0-9]+(?:\.[0-9]+)?|\.[0-9]+))(?:\s(.*))?', re.DOTALL
+    r'(?:["“]([^"”]+)["”]\s*|(\S.*?))\s([+-]?(?:[0-9]+(?:\.[0-9]+)?|\.[0-9]+))(?:\s(.*))?', re.DOTALL
 )
 
 StatName = Annotated[Name, Meta(description="The stat, such as HP or gold. Case does not matter.")]
@@ -101,7 +102,7 @@ class CharacterStats(BuiltIn):
         reason: Reason = None,
     ) -> str:
         """Create a stat or give it a known value. For a gain or a loss, use delta_stat instead."""
-        before = await context.store.stats.find(name)
+        name, before = await _find(context.store, name)
         return await _change(context.store, name, before, _checked("`value`", value), reason)
 
     @tool
@@ -113,8 +114,8 @@ class CharacterStats(BuiltIn):
         reason: Reason = None,
     ) -> str:
         """Add to a stat or subtract from it, and get the exact new total. A new stat starts from 0."""
-        before = await context.store.stats.find(name)
-        total = _ARITHMETIC.add(before.value.value if before else 0, _checked("`delta`", delta))
+        name, before = await _find(context.store, name)
+        total = _ARITHMETIC.add(before.value if before else 0, _checked("`delta`", delta))
         return await _change(context.store, name, before, _checked("The total", total), reason)
 
     @tool
@@ -138,11 +139,18 @@ class CharacterStats(BuiltIn):
         return await change(context, name, Decimal(found[3]), (found[4] or "").strip() or "set by command")
 
 
-async def _change(store: Stats, name: str, before: Item[Stat] | None, value: Decimal, reason: str | None) -> str:
-    name, after = before.key if before else name, Stat(value)
+async def _find(store: Stats, name: str) -> tuple[str, Stat | None]:
+    """The stat's own spelling and its value. Stray spaces around a name must not begin a second stat."""
+    plain = trimmed(name, "name")
+    found = await store.stats.find(name) or await store.stats.find(plain)
+    return (found.key, found.value) if found else (plain, None)
+
+
+async def _change(store: Stats, name: str, before: Stat | None, value: Decimal, reason: str | None) -> str:
+    after = Stat(value)
     await store.stats.put(name, after)
-    await store.audit(name, before.value if before else None, after, reason or "")
-    return f"{name} is now {value:f} ({f'was {before.value.value:f}' if before else 'a new stat'})."
+    await store.audit(name, before, after, reason or "")
+    return f"{name} is now {value:f} ({f'was {before.value:f}' if before else 'a new stat'})."
 
 
 def _checked(what: str, number: Decimal) -> Decimal:

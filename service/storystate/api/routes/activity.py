@@ -15,6 +15,7 @@ from storystate.contracts.activity import DebugLog
 from storystate.errors import Problem
 from storystate.storage import debug_log, events
 from storystate.storage.conversation import Conversation
+from storystate.storage.transaction import until_fresh
 
 KEEP_ALIVE_SECONDS = 10
 
@@ -24,6 +25,7 @@ class Activity(Controller):
     tags = ["Activity"]
 
     @get("/log", opt=AUTHOR)
+    @until_fresh
     async def get_log(self, request: Call, conversation_id: FromPath[str]) -> Response[DebugLog]:
         """The latest calls to agents that have debug on, newest first, and the context that they gave."""
         return answer(await debug_log.read((await request.conversation(conversation_id)).records))

@@ -14,6 +14,7 @@ from storystate.contracts.conversations import (
 from storystate.contracts.names import check_id
 from storystate.errors import Forbidden
 from storystate.storage.listing import list_conversations
+from storystate.storage.transaction import until_fresh
 
 ONE = "/{conversation_id:str}"
 
@@ -51,6 +52,7 @@ class Conversations(Controller):
         return await request.submit(check_id("conversation", conversation_id), data)
 
     @get(ONE, opt=PLAYER)
+    @until_fresh
     async def get_conversation(self, request: Call, conversation_id: FromPath[str]) -> Response[ConversationView]:
         conversation = await request.conversation(conversation_id)
         return answer(conversation.record.view(), await conversation.head_etag())

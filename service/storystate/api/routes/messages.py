@@ -4,7 +4,16 @@ from litestar import Controller, Response, delete, get, patch, post
 from litestar.params import FromPath, JSONBody, QueryParameter
 
 from storystate.api.guard import PLAYER
-from storystate.api.parameters import CONVERSATION, PAGE_SIZE, Cursor, Limit, TurnQuery, after_of, cursor_of
+from storystate.api.parameters import (
+    CONVERSATION,
+    PAGE_SIZE,
+    Cursor,
+    Limit,
+    ParentQuery,
+    TurnQuery,
+    after_of,
+    cursor_of,
+)
 from storystate.api.request import LARGE_BODY, Call
 from storystate.contracts.messages import (
     AddMessages,
@@ -16,6 +25,7 @@ from storystate.contracts.messages import (
     MessagesAdded,
 )
 from storystate.storage.messages import Messages
+from storystate.storage.transaction import until_fresh
 
 
 class MessageRoutes(Controller):
@@ -25,13 +35,19 @@ class MessageRoutes(Controller):
 
     @post(status_code=200)
     async def add_messages(
-        self, request: Call, conversation_id: FromPath[str], data: JSONBody[AddMessages], turn: TurnQuery = None
+        self,
+        request: Call,
+        conversation_id: FromPath[str],
+        data: JSONBody[AddMessages],
+        turn: TurnQuery = None,
+        parent: ParentQuery = None,
     ) -> Response[MessagesAdded]:
         """Record messages for history search. One whose id is on the branch already is skipped."""
-        data.turn = data.turn or turn
+        data.turn, data.parent = data.turn or turn, data.parent or parent
         return await request.submit(conversation_id, data)
 
     @get()
+    @until_fresh
     async def list_messages(
         self,
         request: Call,

@@ -6,6 +6,7 @@ from storystate.api.guard import PLAYER
 from storystate.api.parameters import CONVERSATION, PAGE_SIZE, Cursor, IfMatch, Limit, after_of, cursor_of
 from storystate.api.request import Call
 from storystate.contracts.conversations import DiscardTurn, Head, MoveHead, TurnPage
+from storystate.storage.transaction import until_fresh
 
 
 class Turns(Controller):
@@ -14,6 +15,7 @@ class Turns(Controller):
     opt = PLAYER
 
     @get("/head")
+    @until_fresh
     async def get_head(self, request: Call, conversation_id: FromPath[str]) -> Response[Head]:
         conversation = await request.conversation(conversation_id)
         return answer(Head(conversation.record.head), await conversation.head_etag())
@@ -26,6 +28,7 @@ class Turns(Controller):
         return await request.submit(conversation_id, MoveHead(data.turn, if_match))
 
     @get("/turns")
+    @until_fresh
     async def list_turns(
         self, request: Call, conversation_id: FromPath[str], cursor: Cursor = None, limit: Limit = PAGE_SIZE
     ) -> Response[TurnPage]:
