@@ -26,13 +26,16 @@ def test_replicas_share_one_rate_and_say_when_to_retry(replicas, operator):
     wait_until(lambda: author.get("/characters").is_success, "the bucket to refill")
 
 
-def test_deleting_works_past_the_rate(operator, author):
-    chats = [author.chat(MEMORY) for _ in range(3)]
-    ok(operator.patch(f"/tenants/{author.tenant}", {"limits": {"requests_per_second": 1}}))
+def test_deleting_works_past_the_rate_and_the_quota(operator, author):
+    chat = author.chat(MEMORY, files={"notes.txt": "Salt."})
+    first, _ = chat.at("t1").say("Hello.", "Anyone?")
+    chat.at("t2").say("Goodbye.")
+    ok(operator.patch(f"/tenants/{author.tenant}", {"limits": {"requests_per_second": 1, "stored_bytes": 1}}))
     wait_until(lambda: author.get("/characters").status_code == 429, "the limit")
-    for chat in chats:
-        ok(chat.delete())
-        ok(author.delete(f"/characters/{chat.character}"))
+    for path in (f"/messages/{first}", "/turns/t2", ""):
+        ok(chat.delete(path))
+    for path in ("/files/notes.txt", ""):
+        ok(author.delete(f"/characters/{chat.character}{path}"))
 
 
 class CountingDatabase(Database):
