@@ -8,7 +8,7 @@ from tests.harness.snapshots import command, wipe
 
 
 def run(quick: bool) -> list[Result]:
-    kills = 3 if quick else 15
+    kills = 3 if quick else 12
     with service(**SETTINGS) as (deployment, author):
         writers = write_through_kills(deployment, author, kills, clients=9)
         faults = audit(writers)

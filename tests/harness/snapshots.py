@@ -1,14 +1,19 @@
 """Saving, wiping and restoring a deployment, and looking at what Redis and the disk hold."""
 
 import asyncio
+import io
 import json
 import math
+import os
 import shutil
-import subprocess
+import sys
+from contextlib import redirect_stderr, redirect_stdout
+from unittest.mock import patch
 
+from storystate.cli import main
 from storystate.storage.database import Database
 from storystate.storage.snapshots.saving import Round, Snapshots
-from tests.harness.processes import PATIENCE, STORYSTATE, environment
+from tests.harness.processes import PATIENCE, environment
 
 # What running processes keep for themselves.
 PASSING = (b"ss:q:", b"ss:format", b"ss:snap:", b"ss:aof:", b"ss:metrics:", b"ss:limit:")
@@ -24,15 +29,27 @@ READERS = {
 
 
 def command(deployment, *arguments, status=0, **settings):
-    """What `storystate` prints."""
-    env = environment(**deployment.settings | settings)
-    done = subprocess.run([STORYSTATE, *arguments], env=env, capture_output=True, text=True, timeout=PATIENCE)
-    assert done.returncode == status, done.stdout + done.stderr
-    return done.stdout + done.stderr
+    """What `storystate` prints. It runs in this process, which spares each call a second of imports."""
+    printed, code = io.StringIO(), None
+    with (
+        patch.dict(os.environ, environment(**deployment.settings | settings), clear=True),
+        patch.object(sys, "argv", ["storystate", *arguments]),
+        redirect_stdout(printed),
+        redirect_stderr(printed),
+    ):
+        try:
+            main()
+        except SystemExit as ending:
+            code = ending.code
+    if isinstance(code, str):
+        printed.write(code)
+        code = 1
+    assert code == status, printed.getvalue()
+    return printed.getvalue()
 
 
 def save(deployment):
-    """What `storystate snapshot` does, without the wait for a process to start."""
+    """One round of a worker, which unlike the command also takes to an empty folder."""
 
     async def once():
         database = Database(deployment.redis_url)
