@@ -70,6 +70,18 @@ def test_deleting_works_when_both_queues_are_full(operator, author, oracle, aski
         ok(other.delete())
 
 
+def test_a_full_redis_refuses_writes_and_lets_conversations_be_deleted(replicas, author):
+    chat = author.chat(MEMORY)
+    replicas.redis.config_set("maxmemory", 1)
+    try:
+        assert "refusing writes" in problem(chat.post("/commands", {"script": "memory set a 1"}), 503)
+        ok(chat.delete())
+        problem(chat.get(), 404)
+        ok(author.delete(f"/characters/{chat.character}"))
+    finally:
+        replicas.redis.config_set("maxmemory", 0)
+
+
 def test_a_tenant_at_its_concurrent_jobs_leaves_the_other_worker_free(operator, author, oracle, provider, asking):
     chats, neighbour = [author.conversation(oracle) for _ in range(3)], operator.tenant().chat(MEMORY)
     limit(operator, author, concurrent_jobs=1)

@@ -90,6 +90,7 @@ class JobQueue:
             *(keys.Namespace(caller.namespace).job_counts, limits.concurrent_jobs, tenant_size),
             *(queue_size, timeout_ms),
             *(ticket.reply_key, ticket.idempotency.fingerprint if ticket.idempotency else ""),
+            int(ticket.deletes),
         )
         match status:
             case b"queued":

@@ -2,6 +2,9 @@
 local room, lease = tonumber(ARGV[1]), tonumber(ARGV[2])
 
 local due = redis.call('ZRANGEBYSCORE', DUE, '-inf', now, 'LIMIT', 0, room + 1)
+if #due > 0 then
+  ignore_maxmemory()
+end
 local claims = {}
 for i = 1, math.min(room, #due) do
   local id = due[i]

@@ -1,5 +1,5 @@
-local id, payload, waiter, owner, lane, counts, slots, tenant_size, queue_size, timeout, reply_key, fingerprint =
-  unpack(ARGV)
+local id, payload, waiter, owner, lane, counts, slots, tenant_size, queue_size, timeout, reply_key, fingerprint,
+  deletes = unpack(ARGV)
 
 if fingerprint ~= '' then
   local first_fingerprint, first_id, reply = unpack(redis.call('HMGET', reply_key, 'fingerprint', 'job', 'reply'))
@@ -22,6 +22,9 @@ elseif redis.call('ZCARD', JOBS) >= tonumber(queue_size) then
   return { 'full' }
 end
 
+if deletes == '1' then
+  ignore_maxmemory()
+end
 redis.call('HSET', JOB .. id, 'payload', payload, 'owner', owner, 'lane', lane, 'counts', counts, 'slots', slots,
   'reply_key', reply_key, 'fingerprint', fingerprint, 'deadline', now + timeout, 'waiters', waiter)
 redis.call('ZADD', JOBS, now, id)

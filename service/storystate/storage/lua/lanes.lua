@@ -11,6 +11,11 @@ local function has_worker()
   return redis.call('ZCOUNT', WORKERS, now, '+inf') > 0
 end
 
+-- A full Redis lets a script go on if its first write is of a kind that frees memory. Deletions need that.
+local function ignore_maxmemory()
+  redis.call('DEL', JOB)
+end
+
 local function wake_a_worker()
   if redis.call('EXISTS', WAKE) == 0 then
     redis.call('RPUSH', WAKE, 1)
