@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
+import msgspec
 from lupa import lua54
 
 _FOLDER = Path(__file__).parent
@@ -23,7 +24,11 @@ class Interpreter:
 
     def __init__(self, prelude: Path, *modules: Path) -> None:
         self._runtime = lua54.LuaRuntime(
-            encoding=None, register_eval=False, register_builtins=False, attribute_filter=_deny_attribute
+            encoding=None,
+            register_eval=False,
+            register_builtins=False,
+            attribute_filter=_deny_attribute,
+            unpack_returned_tuples=True,
         )
         self._host: Callable[[str, bytes], bytes]
         self._seed = self._runtime.eval("math.randomseed")
@@ -42,5 +47,15 @@ class Interpreter:
     def _load(self, path: Path, *arguments: object) -> Any:
         return self._runtime.execute(path.read_bytes(), *arguments, name=f"={path.name}")
 
-    def _call_host(self, name: bytes, arguments: bytes) -> bytes:
-        return self._host(name.decode(), arguments)
+    def _call_host(self, name: bytes, kinds: bytes, *values: bytes) -> tuple[bytes, bool]:
+        """Each value is text or JSON, as `kinds` says. Gives the reply, or its value alone if that is text."""
+        pairs = zip(kinds.decode(), values, strict=True)
+        arguments = msgspec.json.encode(
+            [value.decode() if kind == "t" else msgspec.Raw(value) for kind, value in pairs]
+        )
+        reply = self._host(name.decode(), arguments)
+        if not reply.startswith(b'{"value":"'):
+            return reply, False
+        text = msgspec.json.decode(reply, type=dict[str, str])["value"]
+        del reply
+        return text.encode(), True

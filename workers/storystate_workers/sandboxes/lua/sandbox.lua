@@ -34,13 +34,17 @@ end
 
 -- Blocks until the worker answers. Gives `true, value` or `false, message`.
 function sandbox.call_host(name, ...)
-  local arguments = table.pack(...)
+  -- Text crosses as it is, in both directions. Escaping a large file here would take many times its size.
+  local arguments, kinds = table.pack(...), ""
   for index = 1, arguments.n do
-    arguments[index] = json.encode(arguments[index], "argument " .. index)
+    local is_text = type(arguments[index]) == "string" and utf8.len(arguments[index])
+    if not is_text then arguments[index] = json.encode(arguments[index], "argument " .. index) end
+    kinds = kinds .. (is_text and "t" or "j")
   end
   -- A Python exception must not reach the program, to which it would be an object of the host's.
-  local reached, reply = pcall(python_host, name, "[" .. table.concat(arguments, ",") .. "]")
+  local reached, reply, is_text = pcall(python_host, name, kinds, table.unpack(arguments, 1, arguments.n))
   if not reached then error("not enough memory", 0) end
+  if is_text then return true, reply end
   reply = json.decode(reply)
   if reply.error then return false, reply.error end
   return true, reply.value
