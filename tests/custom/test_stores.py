@@ -31,6 +31,7 @@ def chat_with(author, language, code):
     return author.chat("t.a", files=agent_file(language, "t.a", "@tool go", code))
 
 
+@pytest.mark.parametrize("language", ["javascript", "python", "lua"])
 @pytest.mark.parametrize("item", ["{}", "[1.10]", '{"a":null}'])
 def test_a_store_of_tiny_values_is_given_the_memory_that_it_takes(operator, language, item):
     chat = operator.tenant(memory_bytes=4 << 20).chat(PROBE, files=probe_file(language, "@debug false"))
