@@ -6,8 +6,9 @@ import pytest
 from storystate.client import project_files
 from storystate_workers.authoring.scaffold import add_agent
 from storystate_workers.sandboxes.languages import languages
+from tests.harness.clients import tool_call
 from tests.harness.processes import PATIENCE, STORYSTATE, environment
-from tests.harness.provider import MODEL, ScriptedProvider
+from tests.harness.provider import MODEL, ScriptedProvider, calling
 
 
 def agent(folder, *arguments, status=0, **settings):
@@ -68,3 +69,13 @@ def test_a_lone_file_can_be_tried_with_a_model_and_a_failure_shows_its_line(tmp_
         shown = agent(tmp_path, "try", "a.js", "go", status=1, model_url=provider.url, model=MODEL)
     assert "agents/a.js:4: Error: wet" in shown
     assert "agents/a.js:4: Error: dry" in agent(tmp_path, "try", "a.js", "go", "--model-reply", "dry", status=1)
+
+
+def test_a_sub_agent_can_be_tried_with_the_tools_that_it_is_granted(tmp_path):
+    clerk = {"id": "my.clerk", "implementation": "studio.sub-agent", "prompt": "Keep notes.", "tools": ["set_memory"]}
+    (tmp_path / "config.json").write_text(json.dumps({"agents": ["studio.memory-store", clerk | {"model": "small"}]}))
+    with ScriptedProvider() as provider:
+        provider.script(calling(tool_call("set_memory", key="well", value="dry")), "Noted.")
+        shown = agent(tmp_path, "try", ".", "clerk", '{"input": "The well is dry."}', model_url=provider.url)
+    assert "Result\n  Noted." in shown
+    assert '+    "well": "dry"' in shown

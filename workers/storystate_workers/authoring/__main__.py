@@ -50,7 +50,7 @@ def check(path: Path) -> None:
     type=click.Path(dir_okay=False, path_type=Path),
     help="A JSON file of stores by agent id, to start from and to update. It is made if it is missing.",
 )
-@click.option("--model-reply", help="What studio.callModel answers, in place of a real model.")
+@click.option("--model-reply", help="What studio.callModel and sub-agents get, in place of a real model's answer.")
 def try_(
     path: Path, name: str | None, arguments: tuple[str, ...], stores: Path | None, model_reply: str | None
 ) -> None:

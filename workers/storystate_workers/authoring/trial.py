@@ -19,13 +19,13 @@ from storystate.storage.characters import CharacterFiles
 from storystate.storage.conversation import Conversation, ConversationRecord
 from storystate.storage.transaction import Transaction
 from storystate_workers.authoring.models import ask_model
-from storystate_workers.custom.agent import CustomAgent
 from storystate_workers.custom.loading import AGENTS_FOLDER
 from storystate_workers.custom.manifest import parse_manifest
 from storystate_workers.engine.character import compile_character
 from storystate_workers.engine.config import parse_config
 from storystate_workers.engine.defaults import seed
 from storystate_workers.engine.failures import AgentError
+from storystate_workers.engine.model import answer_with
 from storystate_workers.engine.preload import preload
 from storystate_workers.engine.saving import examine
 from storystate_workers.engine.scene import Scene
@@ -58,7 +58,8 @@ async def attempt(
 ) -> Trial:
     async with _opened(path) as (services, files):
         view = await examine(services, AUTHOR, files)
-        scene = await _new_scene(services, files, view, model_reply)
+        answer_with(services, partial(ask_model, model_reply))
+        scene = await _new_scene(services, files, view)
         if stores_file:
             await _restore(scene, stores_file)
         before = await _stores(scene)
@@ -108,7 +109,7 @@ def _project(path: Path) -> dict[str, bytes]:
     return files
 
 
-async def _new_scene(services: Services, files: CharacterFiles, view: CharacterView, model_reply: str | None) -> Scene:
+async def _new_scene(services: Services, files: CharacterFiles, view: CharacterView) -> Scene:
     character, _ = await compile_character(files)
     active = {agent.id for agent in view.agents if agent.active}
     character.agents = [agent for agent in character.agents if agent.id in active]
@@ -116,8 +117,6 @@ async def _new_scene(services: Services, files: CharacterFiles, view: CharacterV
     conversation = await Conversation.create(services.database, AUTHOR, record, character_version="")
     for agent in character.agents:
         agent.debug = True
-        if isinstance(agent, CustomAgent):
-            agent.ask_model = partial(ask_model, model_reply)
         await seed(character, agent.id, conversation.state, AUTHOR.limits)
     return await Scene.open(services, conversation, character)
 

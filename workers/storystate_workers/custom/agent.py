@@ -11,14 +11,12 @@ from storystate.contracts.jobs import Caller
 from storystate.storage.cells import Cells
 from storystate.storage.characters import CharacterFiles
 from storystate_workers.custom import manifest
-from storystate_workers.custom.asking import AskModel
 from storystate_workers.custom.bridge import Bridge, is_context_file
 from storystate_workers.custom.program import LONGEST_MESSAGE, Faulted, Program
 from storystate_workers.engine.agent import Agent, Command, Context, Tool
 from storystate_workers.engine.budget import Block
 from storystate_workers.engine.config import AgentEntry
 from storystate_workers.engine.failures import AgentError, InvalidStore, StoreFull
-from storystate_workers.engine.model import complete
 from storystate_workers.engine.services import Services
 from storystate_workers.engine.store import Store
 from storystate_workers.files.calls import FileCalls
@@ -44,7 +42,6 @@ class CustomAgent(Agent):
         super().__init__(entry, files)
         self._program = program
         self._manifest = declared = program.manifest
-        self.ask_model: AskModel = complete
         self.debug = entry.debug or declared.debug
         self.fixed_context = "\n".join(declared.context)
         self.tools = [self._offered(tool) for tool in declared.tools]
@@ -147,7 +144,7 @@ class CustomAgent(Agent):
         """Call a hook, keep the store as it left it, and give what it returned."""
         before = await context.store.dump()
         try:
-            with Bridge(context, self._manifest.apis, self.ask_model) as bridge:
+            with Bridge(context, self._manifest.apis) as bridge:
                 outcome = await self._program.invoke(
                     context.services,
                     context.scene.conversation.caller,

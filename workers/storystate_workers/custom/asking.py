@@ -1,16 +1,11 @@
 """`studio.callModel` as a request to a provider."""
 
-from collections.abc import Awaitable, Callable
 from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta, Struct
 
-from storystate.chat.completion import Completion, Json
-from storystate.contracts.jobs import Caller
-from storystate_workers.engine.services import Services
-
-AskModel = Callable[[Services, Caller, Json], Awaitable[Completion]]
+from storystate.chat.completion import Json
 
 # An agent that names no length must not be able to spend a provider's whole context on one answer.
 DEFAULT_MAX_TOKENS = 1024

@@ -6,10 +6,11 @@ from typing import Self, TypeVar
 
 import msgspec
 
-from storystate_workers.custom.asking import AskModel, ModelCall
+from storystate_workers.custom.asking import ModelCall
 from storystate_workers.custom.manifest import MODEL_API
 from storystate_workers.engine.agent import Context
 from storystate_workers.engine.failures import AgentError
+from storystate_workers.engine.model import complete
 from storystate_workers.engine.results import cut
 from storystate_workers.engine.store import Store
 from storystate_workers.engine.texts import Unreadable, read_text
@@ -32,10 +33,9 @@ def is_context_file(path: str) -> bool:
 class Bridge:
     """Serves one call of one hook."""
 
-    def __init__(self, context: Context[Store], apis: set[str], ask_model: AskModel) -> None:
+    def __init__(self, context: Context[Store], apis: set[str]) -> None:
         self._context = context
         self._apis = apis
-        self._ask_model = ask_model
         self._files = FileCalls(context.scene, context.agent.id)
         self._calls: Counter[str] = Counter()
 
@@ -82,7 +82,7 @@ class Bridge:
         request = _parse(arguments, ModelCall, "callModel(prompt, messages, maxTokens)").request()
         started = time.perf_counter()
         try:
-            text = (await self._ask_model(context.services, context.scene.conversation.caller, request)).text
+            text = (await complete(context.services, context.scene.conversation.caller, request)).text
         except AgentError as error:
             context.log("callModel", "callModel", request, error.detail, _ms_since(started), ok=False)
             raise HostError(error.message) from None
