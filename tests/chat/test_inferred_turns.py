@@ -1,5 +1,6 @@
 """No request here names a turn, unless the test is about naming one."""
 
+import random
 from urllib.parse import quote
 
 import openai
@@ -79,6 +80,22 @@ def test_a_truncated_history_is_followed_and_recorded_once(chat, play):
             play([{"role": "system", "content": f"Note {number}"}, *sent], 1, f"Wound {number}.")
     assert (chat.stat("HP"), chat.texts()) == (44, [message["content"] for message in history])
     assert ok(chat.get("/search", q="Blow"))["total"] == 6
+
+
+def test_state_and_messages_follow_a_client_that_wanders_through_its_tree(author, provider):
+    chance, chat = random.Random(6), hero(author, hp=1000)
+    # Every history that the client has had, with the HP that belongs to it.
+    branches = [([], 1000)]
+    for step in range(40):
+        history, hp = chance.choice(branches) if chance.random() < 0.4 else branches[-1]
+        if history and chance.random() < 0.3:
+            history = [*history[:-1], assistant(history[-1]["content"] + " Or so it seems.")]
+        history = [*history, user(chance.choice(["Go on.", "I wait.", f"I try door {step}."]))]
+        damage, text = chance.randint(1, 9), " ".join(f"{chance.random():.6f}" for _ in range(8))
+        provider.script(*hit(damage, text))
+        ask(chat, *history[-chance.choice([3, 4, 7, 100]) :])
+        branches.append(([*history, assistant(text)], hp - damage))
+        assert (chat.stat("HP"), chat.texts()) == (hp - damage, [message["content"] for message in branches[-1][0]])
 
 
 def test_the_longest_tail_wins_over_the_heads_branch(chat, play):

@@ -73,6 +73,7 @@ def test_what_a_killed_api_process_left_is_never_seen_and_is_cleared_away(deploy
         wait_until(lambda: len(shared.requests) == asked + 2)
         deployment.apis[1].kill()
     (listing,) = deployment.redis.zrange("ss:chat:drafts", 0, -1)
+    assert chat.id.encode() not in listing
     draft = json.loads(listing)[-1]
     assert (chat.head(), chat.stat("HP"), chat.at(draft).stat("HP"), chat.texts()) == ("start", 50, 45, [])
     wait_until(lambda: chat.get("/stores", turn=draft).status_code == 404)

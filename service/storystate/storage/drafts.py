@@ -7,7 +7,7 @@ import msgspec
 
 from storystate.errors import Conflict
 from storystate.storage.branching import discard_turn
-from storystate.storage.conversation import Conversation
+from storystate.storage.conversation import Conversation, decode_record
 from storystate.storage.database import Database
 from storystate.storage.transaction import Transaction
 from storystate.storage.turns import PENDING, Lease
@@ -19,16 +19,24 @@ AT_ONCE = 100
 
 class Listing(NamedTuple):
     tenant: str
-    conversation: str
+    # Not the conversation's id, which may name a user and would outlast their erasure here.
+    conversation_root: str
     attempt: str
+
+    @classmethod
+    def of(cls, conversation: Conversation, attempt: str) -> "Listing":
+        return cls(conversation.caller.tenant, conversation.keys.root, attempt)
+
+    async def conversation_id(self, database: Database) -> str | None:
+        stored = await database.call("HGET", self.conversation_root, "record")
+        return None if stored is None else decode_record(stored).id
 
 
 async def begin(conversation: Conversation, transaction: Transaction, draft: str, parent: str, lease: Lease) -> None:
     await conversation.enter(draft, parent, pending=True)
     conversation.turn.lease = lease
     await conversation.turns.put(draft, conversation.turn)
-    listing = Listing(conversation.caller.tenant, conversation.record.id, lease.attempt)
-    transaction.add("ZADD", OPEN_DRAFTS, lease.expires, msgspec.json.encode(listing))
+    transaction.add("ZADD", OPEN_DRAFTS, lease.expires, msgspec.json.encode(Listing.of(conversation, lease.attempt)))
 
 
 async def is_held(conversation: Conversation, draft: str, attempt: str) -> bool:

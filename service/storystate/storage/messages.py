@@ -44,6 +44,18 @@ def added_by(steps: Iterable[Step]) -> list[str]:
     return [message_id for message_id, (before, _) in placed if before is None]
 
 
+def trail_of(placings: dict[str, Placing], length: int, turn_id: str) -> Trail:
+    """`placings` are the last of a branch that has `length` messages, by id."""
+    marks = {message_id: placing.mark for message_id, placing in placings.items() if placing.mark}
+    return Trail(
+        marks=list(marks.values()),
+        depth=length - (len(placings) - len(marks)),
+        own=sum(placings[message_id].turn == turn_id for message_id in marks),
+        last=next(reversed(placings), ""),
+        replies=list(marks)[len(before_replies(list(marks.values()))) :],
+    )
+
+
 class Messages:
     def __init__(self, conversation: Conversation) -> None:
         self._conversation = conversation
@@ -90,14 +102,7 @@ class Messages:
         conversation = self._conversation
         rows = (await conversation.state.scan(BRANCH, TRAIL_LENGTH, reverse=True))[::-1]
         placings = {row.key: _decode_placing(row.value) for row in rows}
-        marks = {message_id: placing.mark for message_id, placing in placings.items() if placing.mark}
-        return Trail(
-            marks=list(marks.values()),
-            depth=await conversation.state.count(BRANCH) - (len(rows) - len(marks)),
-            own=sum(placings[message_id].turn == conversation.turn_id for message_id in marks),
-            last=rows[-1].key if rows else "",
-            replies=list(marks)[len(before_replies(list(marks.values()))) :],
-        )
+        return trail_of(placings, await conversation.state.count(BRANCH), conversation.turn_id)
 
     async def placed_by(self, message_ids: Sequence[str]) -> list[str | None]:
         """The turn that put each message on this branch, or None where it is not on it."""

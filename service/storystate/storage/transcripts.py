@@ -12,9 +12,9 @@ from storystate.errors import Conflict
 from storystate.storage import shelves, trails
 from storystate.storage.conversation import Conversation
 from storystate.storage.journal import encode_commit, mark_of
-from storystate.storage.messages import BRANCH, TEXTS, Placing, StoredMessage
+from storystate.storage.messages import BRANCH, TEXTS, Placing, StoredMessage, trail_of
 from storystate.storage.shelves import Cell, Change
-from storystate.storage.trails import TRAIL_LENGTH, Trail
+from storystate.storage.trails import TRAIL_LENGTH
 from storystate.storage.transaction import Transaction
 from storystate.storage.turns import INDEX, TURNS, Turn
 
@@ -44,7 +44,7 @@ async def add(conversation: Conversation, lines: list[ChatLine], transaction: Tr
             added = Change(None, Cell(record.last_state_position, msgspec.json.encode(placing)))
             record.last_commit += 1
             commits[record.last_commit] = encode_commit(base, {BRANCH: {name: added}})
-            trail = _trail(dict([*recent, (name, placing)]), number + 1, name)
+            trail = trail_of(dict([*recent, (name, placing)]), number + 1, name)
             turn = Turn(parent, base, record.last_commit, int(time.timestamp()), trail=trail)
             unsaved.append((turn, Message(name, line.role, line.name, swipe.text, name, time)))
             if index == line.chosen:
@@ -67,18 +67,6 @@ async def add(conversation: Conversation, lines: list[ChatLine], transaction: Tr
     record.shelved = base
     await conversation.visit(parent)
     conversation.move_head()
-
-
-def _trail(placings: dict[str, Placing], length: int, turn_id: str) -> Trail:
-    """What lets the chat endpoint find this turn from a client's history. `placings` are the branch's last."""
-    marks = {message_id: placing.mark for message_id, placing in placings.items() if placing.mark}
-    return Trail(
-        marks=list(marks.values()),
-        depth=length - (len(placings) - len(marks)),
-        own=int(turn_id in marks),
-        last=turn_id,
-        replies=list(marks)[len(trails.before_replies(list(marks.values()))) :],
-    )
 
 
 async def _add_records(conversation: Conversation, additions: list[tuple[Turn, Message]]) -> None:

@@ -57,6 +57,11 @@ class Turns:
         stored = await self._records.get(TURNS, turn_id)
         return None if stored is None else _decode(stored)
 
+    async def find_for_draft(self, turn_id: str) -> Turn | None:
+        """Reads, in the same round trip, what making it a pending turn will need."""
+        found, _ = await asyncio.gather(self.find(turn_id), self._records.fetch(INDEX + PENDING, (turn_id,)))
+        return found
+
     async def get(self, turn_id: str) -> Turn:
         if turn := await self.find(turn_id):
             return turn

@@ -35,9 +35,10 @@ async def run(services: Services) -> None:
 @until_fresh
 async def _discard(database: Database, listing: drafts.Listing) -> None:
     transaction = Transaction()
-    if tenant := await tenants.find(database, listing.tenant):
+    tenant, conversation_id = await tenants.find(database, listing.tenant), await listing.conversation_id(database)
+    if tenant and conversation_id:
         caller = Caller(tenant.id, tenant.namespace, tenant.limits)
-        if conversation := await Conversation.find(database, caller, listing.conversation):
+        if conversation := await Conversation.find(database, caller, conversation_id):
             await conversation.visit()
             await drafts.discard_expired(conversation)
             await conversation.save(transaction)

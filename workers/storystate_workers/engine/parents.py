@@ -56,7 +56,7 @@ async def infer_parent(conversation: Conversation, history: HistoryEnd) -> Infer
 
 
 def _through_last_reply(marks: Sequence[str]) -> Sequence[str]:
-    return marks[: max(index + 1 for index, mark in enumerate(marks) if is_reply(mark))]
+    return marks[: next(end for end in range(len(marks), 0, -1) if is_reply(marks[end - 1]))]
 
 
 def _exact(history: HistoryEnd, turn_id: str, trail: Trail) -> Iterator[_Match]:

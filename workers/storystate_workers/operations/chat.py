@@ -28,7 +28,7 @@ from storystate.storage.kept_answers import KeptAnswer
 from storystate.storage.messages import Messages
 from storystate.storage.turns import Lease
 from storystate_workers.engine.budget import SEPARATOR
-from storystate_workers.engine.parents import infer_parent
+from storystate_workers.engine.parents import Inferred, infer_parent
 from storystate_workers.engine.preload import preload
 from storystate_workers.engine.scene import Outcome, Scene
 from storystate_workers.engine.texts import Unreadable, read_text
@@ -43,10 +43,8 @@ async def read_context(work: Work, request: ReadChatContext) -> Reply:
     conversation = await work.conversation()
     if request.turn is not None and await conversation.turns.find(request.turn):
         place = Place(request.turn, request.turn, "header")
-    elif request.parent is not None:
-        place = Place(request.parent, request.parent, "header")
     else:
-        parent, source = await infer_parent(conversation, request.history)
+        parent, source = await _parent(conversation, request)
         if source == "start":
             # A title or a summary often comes as one message, and is about the story so far.
             parent, source = conversation.record.head, "head"
@@ -94,7 +92,7 @@ async def finish(work: Work, request: FinishReply) -> Reply:
     if request.kept is not None:
         key, answer = request.kept
         KeptAnswer(conversation.database, conversation.keys, key, request.attempt).keep(work.transaction, answer)
-    drafts.unlist(work.transaction, drafts.Listing(work.caller.tenant, work.subject, request.attempt))
+    drafts.unlist(work.transaction, drafts.Listing.of(conversation, request.attempt))
     return Reply(204)
 
 
@@ -104,13 +102,15 @@ async def abandon(work: Work, request: AbandonReply) -> Reply:
     await conversation.visit()
     if await drafts.is_held(conversation, request.draft, request.attempt):
         await discard_turn(conversation, request.draft)
-    drafts.unlist(work.transaction, drafts.Listing(work.caller.tenant, work.subject, request.attempt))
+    drafts.unlist(work.transaction, drafts.Listing.of(conversation, request.attempt))
     return Reply(204)
 
 
 async def _place(conversation: Conversation, request: BeginReply) -> tuple[Place, str, str]:
     """Where the reply belongs, the id of its draft, and the turn that the draft begins from."""
-    known = await conversation.turns.find(request.turn)
+    known, (parent, source) = await asyncio.gather(
+        conversation.turns.find_for_draft(request.turn), _parent(conversation, request)
+    )
     if known is not None and known.status != "pending":
         # Entering checks the parent.
         await conversation.enter(request.turn, request.parent)
@@ -118,10 +118,13 @@ async def _place(conversation: Conversation, request: BeginReply) -> tuple[Place
     if known is not None:
         # An earlier attempt under this id has died, or its client has given up on it.
         await discard_turn(conversation, request.turn)
-    if request.parent is not None:
-        return Place(request.turn, request.parent, "header"), request.turn, request.parent
-    parent, source = await infer_parent(conversation, request.history)
     return Place(request.turn, parent, source), request.turn, parent
+
+
+async def _parent(conversation: Conversation, request: BeginReply | ReadChatContext) -> Inferred:
+    if request.parent is not None:
+        return Inferred(request.parent, "header")
+    return await infer_parent(conversation, request.history)
 
 
 async def _context(scene: Scene, place: Place) -> ChatContext:
