@@ -1,0 +1,53 @@
+"""Data that earlier releases wrote. If a test here fails, mend the code: the fixtures are never made again."""
+
+import json
+import shutil
+
+import pytest
+
+from storystate.storage.format import FORMAT_VERSION
+from tests.harness.snapshots import command, folder_of, save
+from tests.snapshots import story
+from tests.snapshots.make_fixture import FIXTURES, load
+
+every_format = pytest.mark.parametrize("name", [f"format-{number}" for number in range(1, FORMAT_VERSION + 1)])
+
+
+def read(name, file):
+    return json.loads((FIXTURES / name / file).read_text())
+
+
+def without_additions(found, recorded):
+    """A later release may answer with more fields."""
+    if isinstance(found, dict) and isinstance(recorded, dict):
+        return {key: without_additions(value, recorded[key]) for key, value in found.items() if key in recorded}
+    if isinstance(found, list) and isinstance(recorded, list) and len(found) == len(recorded):
+        return list(map(without_additions, found, recorded))
+    return found
+
+
+def assert_answers_and_goes_on(deployment, name):
+    keys, recorded = dict(read(name, "keys.json")), read(name, "answers.json")
+    found = story.answers(deployment.url, keys, [(key, path) for key, path, _ in recorded])
+    for key, path, body in recorded:
+        assert without_additions(found[f"{key} {path}"], body) == body, path
+    story.go_on(deployment.url, keys)
+    save(deployment)
+
+
+@every_format
+def test_a_snapshot_of_every_format_is_restored(deployment, name):
+    shutil.copytree(FIXTURES / name / "snapshots", folder_of(deployment))
+    command(deployment, "restore")
+    assert_answers_and_goes_on(deployment, name)
+
+
+@every_format
+def test_a_redis_data_set_of_every_format_is_served(deployment, name):
+    load(deployment.redis, read(name, "redis.json"))
+    assert_answers_and_goes_on(deployment, name)
+
+
+def test_a_redis_data_set_of_a_later_format_is_refused(deployment):
+    deployment.redis.set("ss:format", FORMAT_VERSION + 1)
+    assert "Upgrade StoryState" in command(deployment, "snapshot", status=1)
