@@ -62,6 +62,17 @@ def test_a_reply_streams_can_be_stopped_and_a_failure_gives_the_message_back(con
     assert chat.texts() == ["Can I cross?", "The tide"]
 
 
+def test_a_message_that_another_client_left_unanswered_can_get_a_reply(console, page, author, provider):
+    chat = author.chat(STATS, files=GOLD)
+    chat.at("asked").say("Anyone there?")
+    chat.command("stats set gold 7")
+    provider.script("Only me.")
+    console.playtest(chat)
+    console.click("Get a reply")
+    expect(console.button("Regenerate")).to_be_visible()
+    assert (chat.texts(), chat.stat("gold")) == (["Anyone there?", "Only me."], 7)
+
+
 def test_without_a_provider_a_form_calls_tools_and_the_context_follows(console, page, author):
     chat = author.chat(STATS, files=GOLD)
     console.playtest(chat)

@@ -38,14 +38,12 @@ export class Chat {
     this.#askForProvider();
   }
 
-  /** A new attempt at the head's reply, from the state that its parent left. */
+  /** A new attempt at the head's reply, from the state that its parent left, or a first one if it has none. */
   async regenerate() {
     const { messages, turns, head } = this.conversation;
     if (!this.#canRegenerate) return;
-    await this.#generate(
-      turns.get(head).parent,
-      messages.filter(({ turn, role }) => turn !== head || role !== "assistant"),
-    );
+    const history = messages.filter(({ turn, role }) => turn !== head || role !== "assistant");
+    await this.#generate(history.length < messages.length ? turns.get(head).parent : head, history);
   }
 
   async swipe(step) {
@@ -164,7 +162,7 @@ export class Chat {
   }
 
   #swipeBar() {
-    const { swipes, head, turns } = this.conversation;
+    const { swipes, head, turns, messages } = this.conversation;
     const position = swipes.findIndex(({ id }) => id === head);
     const step = (symbol, label, by) =>
       iconButton(symbol, label, () => this.swipe(by), { disabled: !swipes[position + by], "data-focus": label });
@@ -176,7 +174,11 @@ export class Chat {
         step("right", "Next swipe", 1),
       ],
       this.#canRegenerate &&
-        button("Regenerate", () => this.regenerate(), { symbol: "again", kind: "quiet", title: "Alt+R" }),
+        button(messages.at(-1).role === "assistant" ? "Regenerate" : "Get a reply", () => this.regenerate(), {
+          symbol: "again",
+          kind: "quiet",
+          title: "Alt+R",
+        }),
       turns.get(head).status === "interrupted" && badge("Interrupted", "warning"),
     );
   }

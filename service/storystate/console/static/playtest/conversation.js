@@ -15,6 +15,7 @@ export class Conversation extends EventTarget {
   messages = [];
   hasEarlier = false;
   stores = new Map();
+  storesAskedAt = 0;
   /** Why there are no live updates, or null. */
   outage = null;
   #pages = 1;
@@ -67,7 +68,9 @@ export class Conversation extends EventTarget {
   });
 
   refreshStores = coalesced(async () => {
+    const asked = performance.now();
     const { stores } = await getExact(`${this.route}/stores`);
+    this.storesAskedAt = asked;
     this.stores = new Map(stores.map((snapshot) => [snapshot.agent, snapshot]));
     this.#announce("stores");
   });

@@ -1,6 +1,6 @@
 import { fill, focusOn, h } from "../lib/dom.js";
 import { number } from "../lib/format.js";
-import { asText, pointer, same } from "../lib/json.js";
+import { asText, isContainer, pointer, same } from "../lib/json.js";
 import { button, iconButton, input, notice } from "../ui/controls.js";
 import { focusFirstField, inlineEditor } from "./inline-editor.js";
 
@@ -49,7 +49,7 @@ export class Collection {
   #render() {
     const all = this.spec.latestFirst ? this.#entries.reverse() : this.#entries;
     const wanted = this.#filter.value.trim().toLowerCase();
-    const found = wanted ? all.filter(([key, value]) => `${key} ${asText(value)}`.toLowerCase().includes(wanted)) : all;
+    const found = wanted ? all.filter(([key, value]) => searchable(key, value).includes(wanted)) : all;
     const lastPage = Math.max(0, Math.ceil(found.length / PAGE_SIZE) - 1);
     const page = Math.min(this.page, lastPage);
     const shown = new Map(found.slice(page * PAGE_SIZE, (page + 1) * PAGE_SIZE));
@@ -142,6 +142,12 @@ export class Collection {
     if (!path) this.page = this.spec.latestFirst ? 0 : Infinity;
     return [...(path ? [{ op: "remove", path }] : []), { op: "add", path: target, value }];
   }
+}
+
+/** An item's name and values, without the names of its fields. */
+function searchable(key, value) {
+  const values = isContainer(value) ? Object.values(value) : [value];
+  return [typeof key === "string" ? key : "", ...values.map(asText)].join(" ").toLowerCase();
 }
 
 export const collection = (store, spec) => new Collection(store, spec).element;

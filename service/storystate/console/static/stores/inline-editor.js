@@ -58,4 +58,5 @@ export function inlineEditor(store, { path, fields, plan, onClose }) {
 
 export function focusFirstField(editor) {
   editor.querySelector("input, textarea, select").focus();
+  editor.scrollIntoView({ block: "nearest" });
 }

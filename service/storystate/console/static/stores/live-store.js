@@ -18,6 +18,7 @@ export class Conflict extends Error {
 export class LiveStore extends EventTarget {
   /** By JSON pointer: { path, value, conflicted }. */
   deletions = new Map();
+  writtenAt = 0;
 
   constructor(route, snapshot) {
     super();
@@ -47,6 +48,7 @@ export class LiveStore extends EventTarget {
       try {
         const headers = { "If-Match": this.snapshot.etag };
         this.snapshot = await request("PATCH", this.route, { json, headers, exact: true });
+        this.writtenAt = performance.now();
       } catch (error) {
         if (error.status !== 412 || attempt === ATTEMPTS) throw error;
         this.update(await getExact(this.route));

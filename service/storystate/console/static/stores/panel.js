@@ -4,7 +4,7 @@ import { count, number } from "../lib/format.js";
 import { link } from "../lib/location.js";
 import { badge, button, empty, keys, notice } from "../ui/controls.js";
 import { ask, openDialog } from "../ui/dialogs.js";
-import { toast } from "../ui/toasts.js";
+import { toast, toastError } from "../ui/toasts.js";
 import { editorFor } from "./editors/index.js";
 import { live } from "./editors/parts.js";
 import { LiveStore } from "./live-store.js";
@@ -61,10 +61,12 @@ export async function openStorePanel(conversation, wanted) {
     footer: [pending, keys("Esc"), button("Close", leave, { kind: "primary" })],
   });
 
-  const follow = () =>
-    sections.forEach(
-      ({ store, agent }) => conversation.stores.has(agent.id) && store.update(conversation.stores.get(agent.id)),
-    );
+  const follow = () => {
+    // What was asked for before an edit was answered may lack that edit.
+    if (sections.some(({ store }) => store.writtenAt > conversation.storesAskedAt))
+      return conversation.refreshStores().catch(toastError);
+    for (const { store, agent } of sections) store.update(conversation.stores.get(agent.id) ?? store.snapshot);
+  };
   const warnOfLoss = (event) => sections.some(({ store }) => store.deletions.size) && event.preventDefault();
   conversation.addEventListener("stores", follow, { signal: open.signal });
   addEventListener("beforeunload", warnOfLoss, { signal: open.signal });
