@@ -30,8 +30,8 @@ redis.call('HSET', JOB .. id, 'payload', payload, 'owner', owner, 'lane', lane, 
 redis.call('ZADD', JOBS, now, id)
 redis.call('HINCRBY', counts, 'queued', 1)
 if fingerprint ~= '' then
+  -- No expiry: every end of the job removes the key or keeps its reply there, so it must stay this job's until then.
   redis.call('HSET', reply_key, 'fingerprint', fingerprint, 'job', id)
-  redis.call('PEXPIRE', reply_key, timeout * 2)
 end
 if lane == '' or redis.call('RPUSH', lane, id) == 1 then
   admit(id, counts, slots)
