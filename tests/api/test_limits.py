@@ -105,3 +105,13 @@ def test_a_character_past_a_lowered_limit_can_shrink_but_not_grow(operator, auth
     ok(operator.patch(f"/tenants/{author.tenant}", {"limits": {"character_files": 2}}))
     author.character(files=dict.fromkeys("abc", ""), name=name)
     assert "character_files" in problem(author.put(f"/characters/{name}", {"files": dict.fromkeys("abcde", "")}), 413)
+
+
+def test_an_encoded_slash_in_an_id_does_not_reach_another_route(author):
+    chat = author.chat(MEMORY)
+    chat.at("t1").preload()
+    for path in (f"/conversations/{chat.id}%2Fturns%2Ft1", f"/characters/{chat.character}%2f"):
+        assert "slash" in problem(author.delete(path), 422)
+    assert chat.head() == "t1"
+    saved = ok(author.put(f"/characters/{chat.character}/files/notes%2Fa.md", content=b""))
+    assert saved["files"][-1]["path"] == "notes/a.md"

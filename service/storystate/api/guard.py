@@ -4,7 +4,7 @@ from typing import Any
 
 from storystate.api.request import Call
 from storystate.contracts.tenants import Role
-from storystate.errors import Forbidden, NotFound
+from storystate.errors import Forbidden, Invalid, NotFound
 from storystate.storage.conversation import Conversation
 
 
@@ -31,8 +31,17 @@ async def guard(request: Any, handler: Any) -> None:
         await request.services.rate_limiter.admit(tenant.namespace, tenant.limits.requests_per_second)
     if principal.role not in roles:
         raise Forbidden(f"This needs a key with the role {' or '.join(roles)}, and yours is {principal.role}.")
+    if b"%2" in request.scope["raw_path"]:
+        _check_slashes(request.scope["raw_path"], request.scope["path_template"])
     if (conversation_id := request.path_params.get("conversation_id")) is not None:
         await check_binding(request, conversation_id)
+
+
+def _check_slashes(raw_path: bytes, template: str) -> None:
+    """Routing sees the decoded path, where the id `a%2Fhead` would name the head of the conversation `a`."""
+    before_file_path = raw_path.split(b"/")[: template.removesuffix("/{path}").count("/") + 1]
+    if any(b"%2f" in segment.lower() for segment in before_file_path):
+        raise Invalid("An id in the URL has a slash (%2F), which no id may have. Check the id.")
 
 
 async def check_binding(request: Call, conversation_id: str) -> None:
