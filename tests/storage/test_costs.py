@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.harness.clients import MEMORY, STATS, Operator
+from tests.harness.clients import MEMORY, RANDOM, STATS, Operator
 from tests.harness.processes import Deployment
 
 MEMORIES = 10_000
@@ -38,6 +38,16 @@ def test_a_write_a_swipe_and_a_preload_do_not_touch_the_rest_of_a_large_store(qu
     assert traffic(lambda: chat.at("A").preload(budget=2000)) < SMALL
     assert traffic(lambda: chat.move_head("A")) < SMALL
     assert traffic(lambda: chat.memories()) > 20 * SMALL
+
+
+def test_a_batch_of_rolls_does_not_step_through_the_history_for_each_one(quiet):
+    chat = Operator(quiet.url).tenant().chat(RANDOM)
+    chat.set_store(RANDOM, {"history": [{"time": "2020-01-01T00:00:00Z", "query": "6", "rolls": [], "total": 1}] * 100})
+    # Coming back from another branch, the worker has nothing cached.
+    chat.at("other").command("roll 6")
+    before = quiet.redis.info("commandstats")["cmdstat_evalsha"]["calls"]
+    chat.at("start").command("roll 6\n" * 100)
+    assert quiet.redis.info("commandstats")["cmdstat_evalsha"]["calls"] - before < 1000
 
 
 def test_a_read_sees_one_turn_while_writes_move_between_branches(quiet):

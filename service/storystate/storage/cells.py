@@ -6,7 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
-from operator import attrgetter
+from operator import attrgetter, countOf
 from typing import NamedTuple
 
 from storystate.storage import shelves
@@ -187,8 +187,8 @@ class Cells:
         return staged[key] if key in staged else self._known[collection][key]
 
     def _hidden(self, collection: str) -> int:
-        """Roughly how many stored rows a scan will find deleted."""
-        return max(0, -self._growth[collection])
+        """At most how many stored rows a scan will find deleted."""
+        return countOf(self._staged[collection].values(), None)
 
     def _write(self, collection: str, key: str, cell: Cell | None) -> None:
         self._undo.append((collection, key, self._current(collection, key)))
