@@ -55,8 +55,9 @@ def test_a_store_of_the_greatest_size_can_be_saved_and_rewound(author):
     assert chat.memories() == {}
 
 
-def test_past_the_quota_only_deleting_and_rewinding_work(operator, author):
-    chat = author.chat(MEMORY)
+@pytest.mark.parametrize("debug", [False, True])
+def test_past_the_quota_only_deleting_and_rewinding_work(operator, author, debug):
+    chat = author.chat({"id": MEMORY, "debug": debug})
     chat.at("t1").command("memory set a 1\nmemory set b 2")
     ok(operator.patch(f"/tenants/{author.tenant}", {"limits": {"stored_bytes": 1}}))
     assert "stored_bytes" in problem(chat.post("/commands", {"script": "memory set c 3"}), 413)

@@ -13,7 +13,7 @@ from storystate.contracts.etags import etag_of
 from storystate.contracts.jobs import Caller
 from storystate.contracts.names import check_id
 from storystate.errors import Conflict, Invalid, NotFound
-from storystate.storage import events, memos, shelves
+from storystate.storage import debug_log, events, memos, shelves
 from storystate.storage.cells import Cells
 from storystate.storage.database import Database, Script
 from storystate.storage.format import FORMAT_VERSION
@@ -175,7 +175,9 @@ class Conversation:
     async def _write(self, transaction: Transaction, changes: Changes, noted: Changes) -> None:
         record = self.record
         # Deleting and rewinding take room too, in the journal and on the shelf, and must work past the quota.
-        adds = bool(changes or noted) and shelves.size_change(changes) + shelves.size_change(noted) >= 0
+        # The debug log is capped, and notes deletions as well.
+        kept = {collection: by_key for collection, by_key in noted.items() if collection not in debug_log.COLLECTIONS}
+        adds = bool(changes or kept) and shelves.size_change(changes) + shelves.size_change(kept) >= 0
         transaction.require(self.keys.root, "version", record.version)
         growth = await self._save_state(transaction, changes)
         growth += shelves.write(transaction, self.keys.records, self.records.changes())

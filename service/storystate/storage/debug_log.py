@@ -11,6 +11,7 @@ from storystate.storage.cells import Cells
 KEPT_ENTRIES = 100
 ENTRIES = "log"
 INJECTIONS = "injections"
+COLLECTIONS = (ENTRIES, INJECTIONS)
 
 _decode_entry = msgspec.json.Decoder(LogEntry, float_hook=Decimal).decode
 
