@@ -10,6 +10,9 @@ import msgspec
 encode = msgspec.json.Encoder(decimal_format="number").encode
 _decode = msgspec.json.Decoder(float_hook=Decimal).decode
 
+# Indenting can make deeply nested JSON 65 times as long.
+LARGEST_INDENTED = 2 * 1024 * 1024
+
 _BRACKETS_AS_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _ALL_BUT_BRACKETS = bytes(set(range(256)) - set(b"[{]}"))
 
@@ -44,4 +47,5 @@ def nests_deeper(data: bytes, limit: int) -> bool:
 
 def pretty(data: bytes) -> bytes:
     """The form in which JSON is saved as a file for people to edit."""
-    return msgspec.json.format(data, indent=2) + b"\n"
+    indented = msgspec.json.format(data, indent=2) if len(data) <= LARGEST_INDENTED else data
+    return indented + b"\n"

@@ -116,3 +116,9 @@ def test_an_encoded_slash_in_an_id_does_not_reach_another_route(author):
     assert chat.head() == "t1"
     saved = ok(author.put(f"/characters/{chat.character}/files/notes%2Fa.md", content=b""))
     assert saved["files"][-1]["path"] == "notes/a.md"
+
+
+def test_a_large_config_is_not_multiplied_by_indenting_it(author):
+    body = b'{"config": {"deep": %b%b0%b}}' % (b"[" * 60, b'"0123456789",' * 200_000, b"]" * 60)
+    (config,) = ok(author.put("/characters/c", content=body))["files"]
+    assert config["size"] < len(body)
