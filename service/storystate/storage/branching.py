@@ -37,6 +37,8 @@ async def fork(source: Conversation, copy: Conversation, transaction: Transactio
 
     With `history` it gets that turn's ancestors and their messages, so it can be rewound like the original.
     """
+    # A copy must not appear after its source has been erased.
+    transaction.require(source.keys.root, "character", source.namespace.character(source.record.character).root)
     if history:
         await _copy_history(source, copy, transaction)
     for collection, cells in (await _whole_state(source)).items():

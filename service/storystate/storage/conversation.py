@@ -21,7 +21,7 @@ from storystate.storage.journal import Journal, encode_commit, mark_of
 from storystate.storage.keys import Namespace
 from storystate.storage.memos import Memo
 from storystate.storage.shelves import Changes
-from storystate.storage.transaction import Transaction
+from storystate.storage.transaction import Stale, Transaction
 from storystate.storage.turns import Turn, Turns
 
 _READ_ROOT = Script("root", "read_root")
@@ -122,7 +122,7 @@ class Conversation:
     async def visit(self, turn_id: str | None = None) -> None:
         """Choose a turn that exists."""
         self.turn_id = turn_id or self.record.head
-        self.turn = await self.turns.get(self.turn_id)
+        self.turn = await (self.turns.get(turn_id) if turn_id else self._head())
         lens = None if self._is_new else partial(self.journal.changes, target=self.turn.commit)
         known = self._memo.state if self._memo and self._memo.commit == self.turn.commit else None
         self.state = Cells(self.database, self.keys.state, self.record.last_state_position, lens, known)
@@ -151,7 +151,7 @@ class Conversation:
             self.record.head = self.turn_id
 
     async def head_etag(self) -> str:
-        head = await self.turns.get(self.record.head)
+        head = await self._head()
         return etag_of(f"{self.record.epoch}:{head.commit}:{self.record.head}".encode())
 
     def announce(self, kind: str, data: Any) -> None:
@@ -193,6 +193,12 @@ class Conversation:
         transaction.charge(self.namespace, growth, self.caller.limits if adds else None)
         if self._is_new:
             self._register(transaction)
+
+    async def _head(self) -> Turn:
+        if head := await self.turns.find(self.record.head):
+            return head
+        # It was discarded after the record was read.
+        raise Stale
 
     async def _begin(self, turn_id: str, parent_id: str, pending: bool) -> None:
         parent = await self.turns.find(parent_id)

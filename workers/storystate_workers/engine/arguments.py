@@ -52,7 +52,8 @@ def _mended(value: Any, wanted: dict[str, Any], max_depth: int) -> Any:
 
 def _from_text(text: str, kind: Any, choices: Any, max_depth: int) -> Any:
     if isinstance(choices, list) and text not in choices:
-        close = [choice for choice in choices if isinstance(choice, str) and _plain(choice) == _plain(text)]
+        plain = _plain(text)
+        close = [choice for choice in choices if isinstance(choice, str) and _plain(choice) == plain]
         if len(close) == 1:
             return close[0]
     if kind in ("number", "integer") and _NUMBER.fullmatch(number := text.strip().replace("−", "-")):

@@ -7,6 +7,7 @@ from litestar.response import Stream
 
 from storystate import exact_json
 from storystate.api.guard import AUTHOR
+from storystate.api.problems import STEPWISE
 from storystate.api.request import Call
 from storystate.contracts.stores import ListStores, StoreList
 from storystate.contracts.users import UserExport
@@ -35,7 +36,7 @@ class Users(Controller):
         first = await anext(conversations, b"")
         return Stream(_document(opening.removesuffix(CLOSING) + first, conversations), media_type=MediaType.JSON)
 
-    @delete()
+    @delete(opt=STEPWISE)
     async def erase_user(self, request: Call, user: FromPath[str]) -> None:
         """Deletes all that the export shows, with waiting jobs and kept replies. Snapshots and the AOF follow."""
         await users.check_known(request.database, request.namespace, user)
