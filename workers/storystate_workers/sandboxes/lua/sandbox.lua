@@ -3,7 +3,7 @@
 local json, python_host = ...
 local getinfo = debug.getinfo
 
-local sandbox = { json = json }
+local sandbox = { json = json, gethook = debug.gethook, sethook = debug.sethook }
 
 local GLOBALS = {
   "_VERSION", "assert", "collectgarbage", "error", "getmetatable", "ipairs", "next", "pairs", "pcall",
