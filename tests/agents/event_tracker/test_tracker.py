@@ -264,4 +264,4 @@ def test_a_tight_budget_keeps_the_date(chat):
     context = chat.preload(budget=300)["context"]
     assert len(context) <= 300
     assert "9:00 AM" in context
-    assert "more not shown. Ask find_event" in context
+    assert "more not shown. Read them with list_events" in context

@@ -7,6 +7,7 @@ from storystate_workers.engine.agent import Context
 from storystate_workers.engine.budget import Block
 from storystate_workers.engine.builtin import BuiltIn, command, tool
 from storystate_workers.engine.fields import amended, trimmed
+from storystate_workers.engine.paging import Offset, page
 from storystate_workers.engine.parts import Item, Name, Table
 from storystate_workers.engine.results import MOST_LISTED, bullet, listing
 from storystate_workers.engine.typed_store import TypedStore
@@ -46,7 +47,7 @@ class NpcTracker(BuiltIn):
     )
 
     async def load(self, context: Context[Npcs], budget: int) -> Block | None:
-        return await context.store.npcs.block("## NPCs", _line, budget, "Look one up by name with get_npc.")
+        return await context.store.npcs.block("## NPCs", _line, budget, "Read them with list_npcs or get_npc.")
 
     @tool
     async def update_npc(
@@ -72,6 +73,13 @@ class NpcTracker(BuiltIn):
         """Read one character's record, also if it was left out of your context."""
         npc = await context.store.resolve(name)
         return _record(npc.key, npc.value)
+
+    @tool
+    async def list_npcs(self, context: Context[Npcs], offset: Offset = 0) -> str:
+        """Read the characters that your context leaves out, beginning with the first that was added."""
+        npcs = context.store.npcs
+        lines = list(map(_line, await npcs.items(offset + MOST_LISTED)))
+        return page(lines, offset, await npcs.count(), context.limits.tool_result_chars) or "No NPCs."
 
     @tool
     async def remove_npc(self, context: Context[Npcs], name: NpcName) -> str:

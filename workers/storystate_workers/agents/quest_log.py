@@ -12,6 +12,7 @@ from storystate_workers.engine.budget import Block
 from storystate_workers.engine.builtin import BuiltIn, command, tool
 from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.fields import trimmed
+from storystate_workers.engine.paging import Offset, page
 from storystate_workers.engine.parts import Item, Table, Title
 from storystate_workers.engine.results import MOST_LISTED, bullet, listing
 from storystate_workers.engine.typed_store import TypedStore
@@ -45,6 +46,11 @@ class Quests(TypedStore):
         ended = Counter(quest.value.status for quest in await self.history.items())
         return {"active": await self.active.count(), "completed": ended["completed"], "failed": ended["failed"]}
 
+    async def lines(self, most: int) -> list[str]:
+        """The active quests from the oldest, and then the history from the latest."""
+        active = list(map(_active_line, await self.active.items(most)))
+        return [*active, *map(_ended_line, await self.history.items(most - len(active), reverse=True))]
+
     async def free_id(self, title: str) -> str:
         """A quest that is taken on again gets a number, so that its earlier ending stays in the history."""
         quest_id = plain = ids.id_from(title)
@@ -77,7 +83,7 @@ class QuestLog(BuiltIn):
     )
 
     async def load(self, context: Context[Quests], budget: int) -> Block | None:
-        store, fetch = context.store, "Any quest can be completed or failed by its title."
+        store, fetch = context.store, "Read them with list_quests."
         block = await store.active.block("## Quests", _active_line, budget, fetch) or Block("## Quests", fetch=fetch)
         # Endings come first, so that they are the first to be left out.
         lines = [*map(_ended_line, reversed(await store.history.items(RECENT_ENDINGS, reverse=True))), *block.items]
@@ -106,14 +112,16 @@ class QuestLog(BuiltIn):
         """End a quest that was abandoned or has become impossible. A setback is not a failure."""
         return await context.store.end(id, "failed")
 
+    @tool
+    async def list_quests(self, context: Context[Quests], offset: Offset = 0) -> str:
+        """Read the quests that your context leaves out: the active ones, oldest first, and then those that ended."""
+        lines = await context.store.lines(offset + MOST_LISTED)
+        return page(lines, offset, await context.store.count(), context.limits.tool_result_chars) or "No quests."
+
     @command("quests")
     async def quests(self, context: Context[Quests], text: str) -> str:
-        store = context.store
-        lines = [
-            *map(_active_line, await store.active.items(MOST_LISTED)),
-            *map(_ended_line, await store.history.items(MOST_LISTED, reverse=True)),
-        ]
-        return listing(lines, context.limits.tool_result_chars, total=await store.count()) or "No quests."
+        lines = await context.store.lines(MOST_LISTED)
+        return listing(lines, context.limits.tool_result_chars, total=await context.store.count()) or "No quests."
 
 
 def _active_line(quest: Item[Quest]) -> str:

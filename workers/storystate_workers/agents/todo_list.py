@@ -11,6 +11,7 @@ from storystate_workers.engine.budget import Block
 from storystate_workers.engine.builtin import BuiltIn, command, tool
 from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.fields import trimmed
+from storystate_workers.engine.paging import Offset, page
 from storystate_workers.engine.parts import MAX_NAME_LENGTH, Item, Table, Title
 from storystate_workers.engine.results import MOST_LISTED, bullet, listing
 from storystate_workers.engine.typed_store import TypedStore
@@ -78,7 +79,7 @@ class TodoList(BuiltIn):
     )
 
     async def load(self, context: Context[Todos], budget: int) -> Block | None:
-        return await context.store.open.block("## Todos", _line, budget, "Any todo can be updated by its content.")
+        return await context.store.open.block("## Todos", _line, budget, "Read them with list_todos.")
 
     @tool
     async def add_todo(
@@ -123,6 +124,15 @@ class TodoList(BuiltIn):
         await context.store.open.delete(todo_id)
         await context.store.closed.delete(todo_id)
         return f"Removed the todo {todo_id}."
+
+    @tool
+    async def list_todos(self, context: Context[Todos], offset: Offset = 0) -> str:
+        """Read the tasks that your context leaves out: the open ones, oldest first, and then those that closed."""
+        store = context.store
+        todos: list[Todo] = [*await store.open.items(offset + MOST_LISTED)]
+        todos += await store.closed.items(offset + MOST_LISTED - len(todos), reverse=True)
+        lines = list(map(_line, todos))
+        return page(lines, offset, await store.count(), context.limits.tool_result_chars) or "No todos."
 
     @command("todos")
     async def todos(self, context: Context[Todos], text: str) -> str:

@@ -14,6 +14,7 @@ from storystate_workers.engine.budget import Block
 from storystate_workers.engine.builtin import BuiltIn, command, tool
 from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.fields import trimmed
+from storystate_workers.engine.paging import Offset, page
 from storystate_workers.engine.parts import MAX_TITLE_LENGTH, Item, Name, Title
 from storystate_workers.engine.results import bullet, listing
 
@@ -40,7 +41,7 @@ class EventTracker(BuiltIn):
     async def load(self, context: Context[Timeline], budget: int) -> Block | None:
         clock = await context.store.clock()
         heading = f"## Story time\n{_now(clock)}"
-        fetch = "Ask find_event about them."
+        fetch = "Read them with list_events or find_event."
         block = await context.store.events.block(heading, lambda event: _line(event, clock), budget, fetch)
         return block or Block(heading)
 
@@ -132,6 +133,12 @@ class EventTracker(BuiltIn):
         nothing = f"Nothing in the time log or the events matches {query!r}. Try other words."
         return listing(found, context.limits.tool_result_chars) or nothing
 
+    @tool
+    async def list_events(self, context: Context[Timeline], offset: Offset = 0) -> str:
+        """Read the scheduled events that your context leaves out, the soonest first."""
+        lines = await _soonest_first(context.store)
+        return page(lines, offset, len(lines), context.limits.tool_result_chars) or "No events."
+
     @command("event", "event DESCRIPTION DURATION")
     async def event(self, context: Context[Timeline], text: str) -> str:
         if not (parts := durations.split_off(text)):
@@ -142,9 +149,7 @@ class EventTracker(BuiltIn):
 
     @command("events")
     async def events(self, context: Context[Timeline], text: str) -> str:
-        clock = await context.store.clock()
-        events = sorted(await context.store.events.items(), key=lambda item: item.value.remaining(clock.now))
-        return listing([_line(event, clock) for event in events], context.limits.tool_result_chars) or "No events."
+        return listing(await _soonest_first(context.store), context.limits.tool_result_chars) or "No events."
 
     @command("remove-event", "remove-event ID")
     async def cancel(self, context: Context[Timeline], text: str) -> str:
@@ -179,6 +184,12 @@ async def _pass_time(context: Context[Timeline], record: Record) -> str:
         context.toast(f"{event.warned}-minute warning: {event.description} (in {left})")
         lines.append(bullet(f"Due in {left}: {event.description}"))
     return listing(lines, context.limits.tool_result_chars)
+
+
+async def _soonest_first(store: Timeline) -> list[str]:
+    clock = await store.clock()
+    events = sorted(await store.events.items(), key=lambda item: item.value.remaining(clock.now))
+    return [_line(event, clock) for event in events]
 
 
 def _now(clock: Clock) -> str:
