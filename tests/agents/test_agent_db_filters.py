@@ -2,6 +2,7 @@ import json
 import random
 from contextlib import suppress
 
+import jmespath
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -83,6 +84,55 @@ def test_any_jmespath_is_checked_or_explained():
             checked_condition(condition, ODD)
             accepted += 1
     assert 100 < accepted < 9000
+
+
+@pytest.mark.parametrize(
+    ("condition", "keys"),
+    [
+        ("N > `1` && contains(s, 'red')", {"n", "s"}),
+        ("@.n == `1`", {"n"}),
+        ("[n, `1`] | [0] == [1]", {"n"}),
+        ("`true`", set()),
+        ("@", None),
+        ("length(@) == `2`", None),
+        ("contains(*, 'no')", None),
+        ("[@][0].s == 'no'", None),
+        ("(n || @).s == 'no'", None),
+    ],
+)
+def test_jmespath_needs_only_the_fields_that_it_reads(condition, keys):
+    checked = checked_condition(condition, TABLE)
+    assert checked.keys == keys
+    groups = TABLE.grouped_by(keys).items()
+    kept = [index for part, group in groups if jmespath.search(checked.condition, json.loads(part)) for index in group]
+    assert sorted(kept) == [at for at, record in enumerate(RECORDS) if jmespath.search(checked.condition, record)]
+
+
+@pytest.mark.parametrize(
+    ("query", "value"),
+    [
+        (r's: "caf\u00e9 \ud83d\udc09"', "Café 🐉"),
+        (r's: ["6\" nail, bent", x]', '6" nail, bent'),
+        (r's: "C:\\maps"', r"C:\maps"),
+        (r"s: 'C:\maps'", r"C:\maps"),
+        (r"s: C:\maps", r"C:\maps"),
+        ("'s': ~'o''clock'", "Six o'clock"),
+    ],
+)
+def test_quoted_text_is_read_as_yaml_reads_it(query, value):
+    table = Table(".t.json", json.dumps([{"s": "other"}, {"s": value}]).encode(), Limits())
+    assert select(table, parse_filter(query), 60) == [1]
+
+
+@pytest.mark.parametrize("quoted", [r'"C:\maps"', r'"\ud83d"', r'"\UFFFFFFFF"'])
+def test_a_wrong_escape_is_explained(quoted):
+    with pytest.raises(AgentError, match="unknown escape"):
+        parse_filter(f"s: {quoted}")
+
+
+def test_a_table_longer_than_one_batch_is_read_whole():
+    rows = [{"n": n} for n in range(1001)]
+    assert Table(".t.json", json.dumps({"title": "[", "rows": rows, "more": []}).encode(), Limits()).records == rows
 
 
 def test_a_filter_stops_at_its_cpu_limit():

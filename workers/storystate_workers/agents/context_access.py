@@ -30,9 +30,6 @@ MOST_COUNTED_WORDS = 8
 DEFAULT_WIDTH = 300
 WIDTHS = range(40, 4001)
 
-# Nobody sees it, and it would keep `$` from matching.
-_TRAILING_SPACE = re.compile(r"[ \t](?<![ \t]{2})[ \t]*+$", re.MULTILINE)
-
 
 class Document(FoldedText):
     @property
@@ -115,4 +112,5 @@ class ContextAccess(BuiltIn):
 
 def _parse(path: str, content: bytes, limits: Limits) -> Document:
     text = read_text(path, content).replace("\r\n", "\n").replace("\r", "\n")
-    return Document(_TRAILING_SPACE.sub("", text))
+    # Nobody sees a trailing space, and it would keep `$` from matching.
+    return Document("\n".join(line.rstrip(" \t") for line in text.split("\n")))

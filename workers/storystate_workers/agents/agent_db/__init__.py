@@ -85,10 +85,19 @@ class AgentDb(BuiltIn):
             return await asyncio.to_thread(answers.distinct, table, table.column(distinct), max_results, limit)
         columns = [table.column(name) for name in fields or () if name != "*"]
         if jmes_path:
-            kept = await filter_jmespath(context.services, caller, checked_condition(jmes_path, table), table.encoded)
+            kept = await _kept_by_jmespath(context.services, caller, table, jmes_path)
         else:
             # A large file takes long through no fault of the query.
             cpu_seconds = context.limits.cpu_seconds * (1 + len(table.records) / 25_000)
             kept = await asyncio.to_thread(lambda: select(table, parse_filter(query or "*"), cpu_seconds))
         most = min(max_results or DEFAULT_RECORDS, MOST_RECORDS)
         return await asyncio.to_thread(answers.records, table, kept, columns, most, limit)
+
+
+async def _kept_by_jmespath(services: Services, caller: Caller, table: Table, written: str) -> list[int]:
+    """A sandbox lasts for one call, so it is sent only the fields that the condition reads, and no value twice."""
+    condition, keys = checked_condition(written, table)
+    alike = await asyncio.to_thread(table.grouped_by, keys)
+    passed = await filter_jmespath(services, caller, condition, b"[%b]" % b",".join(alike))
+    groups = list(alike.values())
+    return sorted(index for group in passed for index in groups[group])

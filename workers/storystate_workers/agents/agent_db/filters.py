@@ -1,7 +1,7 @@
 """Reading a filter.
 
 It only looks like YAML. A YAML parser would drop repeated keys, and take `!red` for a tag, `>300` for a block of
-text, `*` for an alias and `no` for false.
+text, `*` for an alias and `no` for false. So PyYAML reads only what is in quotes.
 """
 
 import re
@@ -10,14 +10,14 @@ from collections import deque
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from storystate_workers.agents.agent_db.operators import OneOf, Test, parse_test, unquoted
+from storystate_workers.agents.agent_db.operators import QUOTED, OneOf, Test, parse_test, unquoted
 from storystate_workers.engine.failures import AgentError
 
 MAX_DEPTH = 16
 
 _LOGIC: dict[str, Literal["and", "or", "not"]] = {"and": "and", "or": "or", "not": "not"}
 # A colon that a space follows is tried first, since a field's name may hold one.
-_PAIRS = [re.compile(r"""("[^"]*"|'[^']*'|.+?) ?:(?:\s+(.*))?"""), re.compile(r"([^:]+):(.*)")]
+_PAIRS = [re.compile(rf"({QUOTED}|.+?) ?:(?:\s+(.*))?"), re.compile(r"([^:]+):(.*)")]
 # What a model writes when it escapes its line breaks twice.
 _ESCAPED_BREAK = re.compile(r"\\n(?=[ \t]*(?:- )?[\w.]+:)")
 _COMMENT = re.compile(r"""(?<=[^\s:])\s+# [^"']*$""")

@@ -4,7 +4,7 @@ The condition is only parsed here. It is evaluated in a sandbox.
 """
 
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import jmespath
 from jmespath.exceptions import JMESPathError
@@ -19,14 +19,20 @@ _CHAINS = {"subexpression", "index_expression", "projection", "pipe", "flatten"}
 _UNCHANGED = {"identity", "current", "index", "slice"}
 
 
-def checked_condition(written: str, table: Table) -> str:
-    """The condition, with field names in the case that the records have."""
+class Checked(NamedTuple):
+    # With field names in the case that the records have.
+    condition: str
+    # The keys of a record that it reads, or None if it uses the record as a whole.
+    keys: set[str] | None
+
+
+def checked_condition(written: str, table: Table) -> Checked:
     condition = written.strip()
     if condition.startswith("[?") and condition.endswith("]"):
         condition = condition[2:-1]
     checker = _Checker(table)
     try:
-        checker.result_of(jmespath.compile(condition).parsed, table.root)
+        checker.use(jmespath.compile(condition).parsed, table.root)
     except JMESPathError as error:
         cause = str(error).splitlines()[0][:300].removesuffix(", for expression:").rstrip(":")
         raise AgentError(
@@ -35,13 +41,20 @@ def checked_condition(written: str, table: Table) -> str:
         ) from None
     except RecursionError:
         raise AgentError("The JMESPath filter is nested too deeply. Use a simpler one.") from None
-    return checker.corrected(condition)
+    return Checked(checker.corrected(condition), None if checker.uses_whole_record else checker.keys)
 
 
 class _Checker:
     def __init__(self, table: Table) -> None:
         self._table = table
         self._spellings: dict[str, set[str]] = {}
+        self.keys: set[str] = set()
+        self.uses_whole_record = False
+
+    def use(self, node: Any, current: Field | None) -> None:
+        """For a node whose value is consumed, rather than looked into."""
+        if self.result_of(node, current) is self._table.root:
+            self.uses_whole_record = True
 
     def result_of(self, node: Any, current: Field | None) -> Field | None:
         """The field that the node evaluates to, or None for anything that is computed."""
@@ -56,11 +69,11 @@ class _Checker:
             return current
         if kind == "filter_projection":
             elements = self.result_of(children[0], current)
-            self.result_of(children[2], elements)
+            self.use(children[2], elements)
             return self.result_of(children[1], elements)
         if kind != "expref":
             for child in children[:1] if kind == "value_projection" else children:
-                self.result_of(child, current)
+                self.use(child, current)
         return None
 
     def corrected(self, condition: str) -> str:
@@ -83,4 +96,5 @@ class _Checker:
             missing = self._table.no_such_field(path)
             raise AgentError(f"{missing} In JMESPath, 'text' takes single quotes, and `5` and `true` take backticks.")
         self._spellings.setdefault(name, set()).add(found[0].keys[-1])
+        self.keys.add(found[0].keys[0])
         return found[0]

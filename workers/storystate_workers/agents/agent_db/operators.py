@@ -9,13 +9,17 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
+import yaml
+
 from storystate_workers.engine.failures import AgentError
+
+QUOTED = r"""(?:"(?:[^"\\]|\\.)*"|'(?:[^']|'')*')"""
 
 _NUMBER = re.compile(r"[+-]?(?:[0-9]{1,100}(?:\.[0-9]{1,100})?|\.[0-9]{1,100})(?:[eE][+-]?[0-9]{1,3})?")
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}(?:-[0-9]{2})?")
 _COMPARISON = re.compile(r"([<>]=?)\s*(.*)")
 _RANGE = re.compile(rf"({_DATE.pattern}|{_NUMBER.pattern}) ?\.\. ?(?!\.)({_DATE.pattern}|{_NUMBER.pattern})")
-_LIST_ITEM = re.compile(r"""\s*("[^"]*"|'[^']*'|[^,]*)\s*(?:,|$)""")
+_LIST_ITEM = re.compile(rf"\s*({QUOTED}|[^,]*)\s*(?:,|$)")
 _RELATIONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _BOOLEANS = {"true": True, "yes": True, "false": False, "no": False}
 
@@ -99,11 +103,16 @@ def caseless(text: str) -> str:
 
 
 def unquoted(text: str) -> str:
-    quote, inside = text[:1], text[1:-1]
-    if len(text) < 2 or quote not in "\"'" or text[-1] != quote:
+    """Quoted text is the one part of a query that means what it does in YAML, escapes and all."""
+    if not re.fullmatch(QUOTED, text):
         return text
-    escaped = '\\"' if quote == '"' else "''"
-    return text if quote in inside.replace(escaped, "") else inside.replace(escaped, quote)
+    try:
+        # PyYAML leaves JSON's spelling of an emoji as two surrogates.
+        return str(yaml.safe_load(text)).encode("utf-16", "surrogatepass").decode("utf-16")
+    except (yaml.YAMLError, ValueError, OverflowError):
+        raise AgentError(
+            f"`{text[:100]}` has an unknown escape or a control character. A backslash is plain in single quotes."
+        ) from None
 
 
 def parse_test(text: str) -> Test:

@@ -12,15 +12,16 @@ from typing import Any
 from storystate import exact_json
 from storystate.contracts.limits import Limits
 from storystate_workers.agents.agent_db.operators import caseless
+from storystate_workers.agents.agent_db.rows import read_rows
 from storystate_workers.engine.failures import AgentError
-from storystate_workers.engine.texts import Unreadable, read_json
+from storystate_workers.engine.texts import Unreadable
 
 MOST_FIELDS = 100_000
 # A longer path is data rather than a name: it is returned with its record, and cannot be asked for.
 MAX_PATH_LENGTH = 500
 MOST_SPELLINGS = 8
 MOST_NAMED = 100
-# What Python's objects take, measured on typical tables, for each byte of compact JSON.
+# What Python's objects take, measured on typical tables, for each byte of JSON.
 MEMORY_PER_BYTE = 8
 MEMORY_PER_FIELD = 1200
 
@@ -101,11 +102,7 @@ class Column:
 
 class Table:
     def __init__(self, path: str, content: bytes, limits: Limits) -> None:
-        document = read_json(path, content, limits.json_depth)
-        candidates = document.values() if isinstance(document, dict) else [document]
-        rows = next((candidate for candidate in candidates if isinstance(candidate, list)), None)
-        if rows is None:
-            raise Unreadable(path, None, "neither a JSON array of records nor an object with such an array in it.")
+        rows = read_rows(path, content, limits.json_depth)
         self.records: list[dict[str, Any]] = [row if isinstance(row, dict) else {"value": row} for row in rows]
         self.root, fields = Field(), count(1)
 
@@ -118,8 +115,15 @@ class Table:
         for field in self.root.descendants():
             self._by_caseless_path.setdefault(caseless(field.path), []).append(field)
         self._case_matters = any(field.case_matters for field in (self.root, *self.root.descendants()))
-        self.encoded = exact_json.encode(self.records)
-        self.memory = MEMORY_PER_BYTE * len(self.encoded) + MEMORY_PER_FIELD * next(fields)
+        self.memory = MEMORY_PER_BYTE * len(content) + MEMORY_PER_FIELD * next(fields)
+
+    def grouped_by(self, keys: set[str] | None) -> dict[bytes, list[int]]:
+        """The indexes of the records, by their JSON with only these keys, or with all."""
+        groups: dict[bytes, list[int]] = {}
+        for index, record in enumerate(self.records):
+            part = record if keys is None else {key: record[key] for key in keys if key in record}
+            groups.setdefault(exact_json.encode(part), []).append(index)
+        return groups
 
     def fields_at(self, path: str) -> list[Field]:
         fields = self._by_caseless_path.get(caseless(path), [])

@@ -1,0 +1,31 @@
+"""Decoding a data file a few rows at a time.
+
+A thread keeps the GIL through any one call into C, so decoding a large file at once would stop the event loop.
+"""
+
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+from storystate import exact_json
+from storystate_workers.engine.texts import Unreadable, read_json, read_text
+
+ROWS_AT_ONCE = 200
+
+_outermost = msgspec.json.Decoder(list[Raw] | dict[str, Raw]).decode
+
+
+def read_rows(path: str, content: bytes, max_depth: int) -> list[Any]:
+    """The file's array, or the first one in its object."""
+    with suppress(msgspec.DecodeError, exact_json.BadJson, RecursionError):
+        rows, depth = _outermost(read_text(path, content)), max_depth
+        if isinstance(rows, dict):
+            rows, depth = next((_outermost(raw) for raw in rows.values() if memoryview(raw)[:1] == b"["), {}), depth - 1
+        if isinstance(rows, list):
+            batches = (b",".join(rows[start : start + ROWS_AT_ONCE]) for start in range(0, len(rows), ROWS_AT_ONCE))
+            return [row for batch in batches for row in exact_json.decode(b"[%b]" % batch, depth)]
+    # A fault is looked for in the whole file, where its line can be told.
+    read_json(path, content, max_depth)
+    raise Unreadable(path, None, "neither a JSON array of records nor an object with such an array in it.")
