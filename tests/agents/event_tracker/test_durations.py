@@ -24,6 +24,7 @@ from storystate_workers.engine.failures import AgentError
         "30s": Decimal("0.5"),
         "an hour": 60,
         "half an hour": 30,
+        "Two days and ten minutes": 2890,
         " 45 ": 45,
     }.items(),
 )
@@ -31,7 +32,9 @@ def test_spellings(text, minutes):
     assert durations.parse(text) == minutes
 
 
-@pytest.mark.parametrize("text", ["", "soon", "-5m", "3 months", "1h 30", "1,5h", "5 minutes ago", "1m" * 200])
+@pytest.mark.parametrize(
+    "text", ["", "soon", "-5m", "3 months", "1h 30", "1,5h", "twenty two hours", "5 minutes ago", "1m" * 200]
+)
 def test_a_duration_is_never_half_read(text):
     with pytest.raises(AgentError, match="not a duration"):
         durations.parse(text)
@@ -50,6 +53,8 @@ def test_a_duration_longer_than_the_calendar_is_refused():
         "the 5m wall falls in 2 days": ("the 5m wall falls", "2 days"),
         "Room 101": None,
         "35m": None,
+        "Dawn in twenty two hours": None,
+        "Tea in a quarter of an hour": None,
     }.items(),
 )
 def test_the_duration_is_the_end_of_the_line(line, parts):

@@ -158,6 +158,25 @@ def test_find_event_looks_back_and_ahead(chat):
     assert "Nothing" in chat.call("find_event", query="When did the wedding happen?")
 
 
+def test_find_event_knows_irregular_verbs_and_other_scripts(chat):
+    chat.call("advance_time", minutes=5, note="sold the cart")
+    chat.call("advance_time", minutes=5, note="bought a cart")
+    chat.call("advance_time", minutes=5, note="용과 싸웠다")
+    assert chat.call("find_event", query="When did we sell the cart?").startswith('"sold the cart"')
+    assert "(just now)" in chat.call("find_event", query="언제 싸웠지?")
+
+
+def test_a_fired_event_has_a_date_only_if_it_fired_outside_manual_mode(chat):
+    chat.command("event Bell 10m\nevent Horn 90m\nadd-offset 1h")
+    chat.call("set_date", date=HARVEST)
+    chat.call("advance_time", minutes=60)
+    chat.call("set_date", date="1905-12-03 12:30")
+    assert chat.call("find_event", query="bell horn").splitlines() == [
+        '"Horn" — about 2 hours ago',
+        '"Bell" — Sunday, December 3, 1905, 9:10 AM (3 hours 20 minutes ago)',
+    ]
+
+
 def test_commands(chat):
     chat.command("event Mara's boat docks 1 hour 35 minutes\nevent 赤い竜 2h\nevent Pizza delivery 5m")
     assert "Rescheduled" in chat.command("event pizza delivery! 3h")

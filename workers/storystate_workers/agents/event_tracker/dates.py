@@ -34,16 +34,18 @@ _DATES = (
     rf"{_DAY}(?: of |[ -]){_MONTH}[ -]{_YEAR}",
 )
 # A zone is dropped: the story's clock shows the time as it was written.
+_ZONE = "z|utc|gmt|[ecmp][sd]t|bst|ces?t|jst"
 _TIME = (
     r"(?P<time>noon|midnight|(?P<hour>[0-9]{1,2})(?=:| ?[ap])"
     r"(?::(?P<minute>[0-9]{2})(?::(?P<seconds>[0-9]{2})(?:\.[0-9]+)?)?)?(?: ?(?P<half>[ap])\.?m\.?)?)"
-    r"(?: ?(?:z|utc|gmt|[+-][0-9]{2}:?[0-9]{2}))?"
+    rf"(?: ?(?:{_ZONE}|[+-][0-9]{{2}}:?[0-9]{{2}}))?"
 )
-_WEEKDAY = rf"(?:(?:{'|'.join(sorted(_WEEKDAY_WORDS))})\.? )?"
+_WEEKDAY = rf"(?:{'|'.join(sorted(_WEEKDAY_WORDS))})\.?"
+_ROUGHLY = "(?:about|around|approximately)"
 _FORMS = [
     re.compile(form)
-    for day in _DATES
-    for form in (rf"{_WEEKDAY}{day}(?:(?:t| | at | [-–—] ){_TIME})?\.?", rf"{_TIME} (?:on )?{_WEEKDAY}{day}\.?")
+    for day in (rf"(?:{_WEEKDAY} )?{written}(?: {_WEEKDAY})?" for written in _DATES)
+    for form in (rf"{day}(?:(?:t| | at | [-–—] )(?:{_ROUGHLY} )?{_TIME})?\.?", rf"{_TIME} (?:on )?{day}\.?")
 ]
 
 # A text that has nothing but these words is an attempt at an ordinary date, not a calendar of its own.
@@ -51,22 +53,29 @@ _POINTING_WORDS = frozenset(
     {*_MONTH_NUMBERS, *_WEEKDAY_WORDS}
     | {"today", "tonight", "tomorrow", "yesterday", "now", "next", "following", "last", "later", "earlier", "ago"}
     | {"dawn", "morning", "noon", "afternoon", "evening", "dusk", "night", "midnight", "am", "pm", "in"}
+    | {"daybreak", "sunrise", "midday", "sunset", "sundown", "twilight", "nightfall", "clock", "年", "月", "日"}
+    | {"minute", "minutes", "hour", "hours", "days", "weeks", "months", "years"}
 )
 _FILLER_WORDS = re.compile(
     r"an?|the|that|this|of|at|on|and|after|early|late|few|several|st|nd|rd|th|t|z|p|m|ad|ce"
-    r"|one|two|three|four|five|six|seven|eight|nine|ten|(?:minute|hour|day|week|month|year)s?"
+    rf"|o|mid|just|shortly|before|half|quarter|past|to|same|[時时分点]|{_ROUGHLY}|{_ZONE}"
+    r"|one|two|three|four|five|six|seven|eight|nine|ten|day|week|month|year"
 )
+# Such as `Day 3, morning`.
+_COUNTED = re.compile(r"(?:day|night|week|year) [0-9]+\b(?!:| ?[ap]\.?m\b)")
 
 
 def read(text: str) -> datetime | None:
     """None for a date in a calendar of the story's own. Refuses an ordinary date that is unclear or impossible."""
-    plain = " ".join(unicodedata.normalize("NFKC", text).casefold().replace(",", " ").split())
+    plain = " ".join(re.sub("[,()]", " ", unicodedata.normalize("NFKC", text).casefold()).split())
     for form in _FORMS:
         if found := form.fullmatch(plain):
             try:
                 return datetime.combine(_date(text, found.groupdict()), _time(found.groupdict()))
             except (ValueError, OverflowError):
                 raise AgentError(f"{text!r} is not in the calendar of the years 1 to 9999. Check each part.") from None
+    if _COUNTED.match(plain):
+        return None
     words = set(re.findall(r"[^\W\d_]+", plain))
     if not words or (words & _POINTING_WORDS and all(map(_FILLER_WORDS.fullmatch, words - _POINTING_WORDS))):
         raise AgentError(

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 
 from storystate_workers.engine.failures import AgentError
+from storystate_workers.lookup.folding import fold
 
 EXAMPLES = "Write it like 35m, 1h, 2 days or 5 hours 30 minutes."
 LONGEST_SPELLING = 100
@@ -14,11 +15,17 @@ MOST_MINUTES = (datetime.max - datetime.min) // timedelta(minutes=1)  # noqa: DT
 _MICROSECONDS_A_MINUTE = 60_000_000
 _SECONDS = {"w": 604_800, "d": 86_400, "h": 3600, "m": 60, "s": 1}
 _NUMBER = r"[0-9]+(?:\.[0-9]+)?|\.[0-9]+"
-_AMOUNT = rf"{_NUMBER}|half\ an?\ |an?\ "
+_COUNTING = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve")
+_WORDS = {"half a": "0.5", "half an": "0.5", "a": "1", "an": "1"} | {
+    word: str(number) for number, word in enumerate(_COUNTING, 1)
+}
+_AMOUNT = rf"{_NUMBER}|(?:{'|'.join(_WORDS)})\ "
 _UNIT = r"(?:w(?:eeks?|ks?)?|d(?:ays?)?|h(?:ours?|rs?)?|m(?:inutes?|ins?)?|s(?:econds?|ecs?)?)(?![^\W\d])"
 _PART = re.compile(rf"({_AMOUNT})\s*({_UNIT})", re.IGNORECASE)
 _DURATION = rf"(?:{_AMOUNT})\s*{_UNIT}(?:[\s,]*(?:and\s+)?(?:{_AMOUNT})\s*{_UNIT})*"
 _AT_THE_END = re.compile(rf"\s(?:in\s+)?({_DURATION})$", re.IGNORECASE)
+# What precedes `two hours` or `an hour` in a duration that has been read only in part.
+_UNFINISHED = re.compile(r"\b(?:(?:twen|thir|for|fif|six|seven|eigh|nine)ty|quarters? of)$", re.IGNORECASE)
 
 
 def parse(text: str) -> Decimal:
@@ -37,7 +44,9 @@ def parse(text: str) -> Decimal:
 def split_off(text: str) -> tuple[str, str] | None:
     """`Pizza delivery 1h 5m` gives `Pizza delivery` and `1h 5m`."""
     found = _AT_THE_END.search(text, max(0, len(text) - LONGEST_SPELLING))
-    return found and (text[: found.start()].strip(), found[1])
+    if not found or _UNFINISHED.search(text[: found.start()]):
+        return None
+    return text[: found.start()].strip(), found[1]
 
 
 def span_of(minutes: Decimal) -> timedelta:
@@ -70,7 +79,7 @@ def roughly(span: timedelta) -> str:
 
 
 def _amount(text: str) -> Decimal:
-    return Decimal({"h": "0.5", "a": "1"}.get(text[0].lower(), text))
+    return Decimal(_WORDS.get(fold(text).strip(), text))
 
 
 def _counted(amount: int, unit: str) -> str:

@@ -1,26 +1,21 @@
 """Answering "when?" from the log and the events, by the words that they share with the question."""
 
-import re
-import unicodedata
-from collections.abc import Iterator, Sequence
-from datetime import timedelta
-from itertools import pairwise
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime, timedelta
+from itertools import accumulate, pairwise
 from typing import NamedTuple
-
-from tantivy import Filter, TextAnalyzer, TextAnalyzerBuilder, Tokenizer
 
 from storystate_workers.agents.event_tracker import dates, durations
 from storystate_workers.agents.event_tracker.events import Event, FiredEvent
 from storystate_workers.agents.event_tracker.ledger import Clock, Label, Record, replay
+from storystate_workers.lookup.folding import fold
+from storystate_workers.lookup.terms import stems, terms
 
 MOST_ANSWERS = 5
 
-_QUESTION_WORDS = (
-    "when what how long ago did do does we i you he she they me us my our your his her their "
-    "was were has had have time happen happened until since"
-)
-# Chinese and Japanese have no spaces, so their characters are matched in pairs.
-_UNSPACED = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]+")
+# The stems that make a question one about time, and say nothing of its subject.
+_ASKING_WHEN = frozenset(stems(["long", "ago", "time", "happen", "until", "since"]))
 
 
 class Moment(NamedTuple):
@@ -40,21 +35,27 @@ def _moments(
             yield Moment(text, after)
     # An event keeps no label, and in a story that has had one the underlying date may mean nothing.
     label = next((each.label for each in clocks if each.label), None)
+    is_dated = _passed_outside_manual_mode(clocks)
     for past in fired:
         at = dates.from_stored(past.at)
-        is_dated = not label or any(not b.is_manual and a.now <= at <= b.now for a, b in pairwise(clocks))
-        yield Moment(past.description, Clock(at, None if is_dated else label))
+        yield Moment(past.description, Clock(at, None if is_dated(at) else label))
     for event in pending:
         yield Moment(event.description, Clock(event.due(clock.now), clock.label), is_pending=True)
+
+
+def _passed_outside_manual_mode(clocks: Sequence[Clock]) -> Callable[[datetime], bool]:
+    steps = sorted((before.now, after.now) for before, after in pairwise(clocks) if not after.is_manual)
+    starts, reached = [start for start, _ in steps], list(accumulate((end for _, end in steps), max))
+    return lambda instant: (begun := bisect_right(starts, instant)) > 0 and instant <= reached[begun - 1]
 
 
 def answers(
     question: str, start: Clock, log: Sequence[Record], fired: Sequence[FiredEvent], pending: Sequence[Event]
 ) -> list[str]:
     """Those that share the most words. Among equals, what is still to come, and then what is nearest."""
-    clocks, analyzer = replay(start, log), _analyzer()
-    clock, known, wanted = clocks[-1], _moments(log, clocks, fired, pending), _words(question, analyzer)
-    scored = [(score, moment) for moment in known if (score := len(wanted & _words(moment.text, analyzer)))]
+    clocks, wanted = replay(start, log), _stems(question) - _ASKING_WHEN
+    clock, known = clocks[-1], _moments(log, clocks, fired, pending)
+    scored = [(score, moment) for moment in known if (score := len(wanted & _stems(moment.text)))]
     scored.sort(key=lambda pair: (-pair[0], not pair[1].is_pending, abs(pair[1].clock.now - clock.now)))
     return [_answer(moment, clock) for _, moment in scored[:MOST_ANSWERS]]
 
@@ -72,14 +73,5 @@ def _answer(moment: Moment, clock: Clock) -> str:
     return f'"{" ".join(moment.text.split())}" — {when}'
 
 
-def _words(text: str, analyzer: TextAnalyzer) -> set[str]:
-    text = unicodedata.normalize("NFKC", text)
-    runs = _UNSPACED.findall(text)
-    pairs = {run[index : index + 2] for run in runs for index in range(max(1, len(run) - 1))}
-    return pairs.union(analyzer.analyze(_UNSPACED.sub(" ", text)))
-
-
-def _analyzer() -> TextAnalyzer:
-    builder = TextAnalyzerBuilder(Tokenizer.simple()).filter(Filter.lowercase()).filter(Filter.ascii_fold())
-    builder = builder.filter(Filter.stopword("english")).filter(Filter.custom_stopword([*_QUESTION_WORDS.split(), "s"]))
-    return builder.filter(Filter.stemmer("english")).build()
+def _stems(text: str) -> set[str]:
+    return set(stems(terms(fold(text))))

@@ -11,8 +11,8 @@ from tantivy import Document, Index, Occur, Query, Schema, SchemaBuilder, Search
 
 from storystate.contracts.messages import Message
 from storystate_workers.agents.history_search.query import Wanted, name_terms
-from storystate_workers.agents.history_search.terms import statements_and_questions, stems, terms, words
 from storystate_workers.lookup.folding import fold
+from storystate_workers.lookup.terms import statements_and_questions, stems, terms, words
 
 # What a term is worth to a message, as a share of its rarity. In the message's own text it is scored by BM25,
 # which gives about 1. The reply to a question seldom repeats its words, so those count for the reply.

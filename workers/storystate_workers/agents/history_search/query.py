@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 from typing import Self
 
-from storystate_workers.agents.history_search.terms import is_question, stems, terms, words
 from storystate_workers.engine.failures import AgentError
 from storystate_workers.lookup.folding import fold
+from storystate_workers.lookup.terms import is_question, stems, terms, words
 
 MOST_STEMS = 64
 

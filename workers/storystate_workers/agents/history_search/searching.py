@@ -10,12 +10,12 @@ from storystate.storage.conversation import Conversation
 from storystate_workers.agents.history_search.index import MOST_INDEXED_CHARS, BranchIndex
 from storystate_workers.agents.history_search.indexes import indexes
 from storystate_workers.agents.history_search.query import Wanted
-from storystate_workers.agents.history_search.terms import located_stems
 from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.services import Services
 from storystate_workers.lookup.excerpts import around, quoted
 from storystate_workers.lookup.folding import FoldedText, Span, fold
 from storystate_workers.lookup.patterns import find_regex
+from storystate_workers.lookup.terms import located_stems
 
 EXCERPT_CHARS = 300
 # Matches that lie within so many characters show well in one excerpt.

@@ -1,4 +1,4 @@
-"""Turning folded text into what the index holds and a query asks for."""
+"""Turning folded text into the words by which it is found."""
 
 import re
 from importlib.resources import files
