@@ -51,10 +51,11 @@ class _Checker:
         self.keys: set[str] = set()
         self.uses_whole_record = False
 
-    def use(self, node: Any, current: Field | None) -> None:
+    def use(self, node: Any, current: Field | None) -> Field | None:
         """For a node whose value is consumed, rather than looked into."""
-        if self.result_of(node, current) is self._table.root:
-            self.uses_whole_record = True
+        field = self.result_of(node, current)
+        self.uses_whole_record |= field is self._table.root
+        return field
 
     def result_of(self, node: Any, current: Field | None) -> Field | None:
         """The field that the node evaluates to, or None for anything that is computed."""
@@ -71,7 +72,9 @@ class _Checker:
             elements = self.result_of(children[0], current)
             self.use(children[2], elements)
             return self.result_of(children[1], elements)
-        if kind != "expref":
+        if kind == "comparator":
+            _require_alike([self.use(child, current) for child in children], children)
+        elif kind != "expref":
             for child in children[:1] if kind == "value_projection" else children:
                 self.use(child, current)
         return None
@@ -98,3 +101,11 @@ class _Checker:
         self._spellings.setdefault(name, set()).add(found[0].keys[-1])
         self.keys.add(found[0].keys[0])
         return found[0]
+
+
+def _require_alike(fields: list[Field | None], nodes: list[Any]) -> None:
+    """JMESPath would find no record whose number is more than, or equal to, `'200'`."""
+    for field, other in zip(fields, reversed(nodes), strict=True):
+        is_text = other["type"] == "literal" and isinstance(other["value"], str)
+        if is_text and field and field.kinds - {"null"} == {"number"}:
+            raise AgentError(f"{field.path} holds numbers, not text. Write a number in backticks, as in `5`.")

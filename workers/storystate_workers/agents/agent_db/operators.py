@@ -52,7 +52,7 @@ class HasText:
 
 @dataclass(frozen=True)
 class Compares:
-    """With numbers, or with ISO dates, which are in order as text."""
+    """With numbers, or with ISO dates, which are in order as text. A date is also compared with a bare year."""
 
     bounds: list[tuple[str, Decimal | str]]
 
@@ -187,6 +187,8 @@ def _comparable(value: Any, bound: Decimal | str) -> Decimal | int | str | None:
         value = value.strip()
     if isinstance(bound, str):
         return value[: len(bound)] if isinstance(value, str) and _DATE.match(value) else None
+    if isinstance(value, str) and 1000 <= bound <= 9999 and _DATE.match(value):
+        return int(value[:4])
     if isinstance(value, str):
         return Decimal(value) if _NUMBER.fullmatch(value) else None
     return value if isinstance(value, int | Decimal) and not isinstance(value, bool) else None

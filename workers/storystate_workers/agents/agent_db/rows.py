@@ -22,7 +22,8 @@ def read_rows(path: str, content: bytes, max_depth: int) -> list[Any]:
     with suppress(msgspec.DecodeError, exact_json.BadJson, RecursionError):
         rows, depth = _outermost(read_text(path, content)), max_depth
         if isinstance(rows, dict):
-            rows, depth = next((_outermost(raw) for raw in rows.values() if memoryview(raw)[:1] == b"["), {}), depth - 1
+            arrays = (_outermost(raw) for raw in rows.values() if memoryview(raw)[0] == ord("["))
+            rows, depth = next(arrays, {}), depth - 1
         if isinstance(rows, list):
             batches = (b",".join(rows[start : start + ROWS_AT_ONCE]) for start in range(0, len(rows), ROWS_AT_ONCE))
             return [row for batch in batches for row in exact_json.decode(b"[%b]" % batch, depth)]

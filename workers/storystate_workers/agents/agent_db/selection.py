@@ -2,15 +2,20 @@
 
 import re
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from operator import contains
 from typing import Any
 
 from storystate import exact_json
 from storystate_workers.agents.agent_db.filters import Condition, Group
-from storystate_workers.agents.agent_db.operators import Compares, Equals, LiteralOr, Not, OneOf, Present, Test
+from storystate_workers.agents.agent_db.operators import Compares, Equals, HasText, LiteralOr, Not, OneOf, Present, Test
 from storystate_workers.agents.agent_db.table import Column, Table
 from storystate_workers.engine.failures import AgentError
 
+MOST_ALTERNATIVES = 10
+
+_ALTERNATIVES = re.compile(r" ?(?:,|\|\|?) ?| or ")
+_YEAR = re.compile("[0-9]{4}")
 _SECOND_CONDITION = re.compile(r"(?:,| and| or) ([\w.]+): ")
 
 
@@ -55,10 +60,24 @@ class _Selection:
         kept = _indexes(test, values)
         if not kept and isinstance(test, Compares):
             _require_comparable(test, column, values)
-        second = _SECOND_CONDITION.search(test.text) if isinstance(test, Equals) else None
-        if not kept and second and self._table.fields_at(second[1]):
-            raise AgentError(f"Put the condition on `{second[1]}` on a line of its own. For either one, use `or:`.")
+        if not kept and isinstance(test, Equals):
+            self._refuse_other_syntax(test.text, column, values)
         return kept
+
+    def _refuse_other_syntax(self, text: str, column: Column, values: list[list[Any]]) -> None:
+        """For a value that no record has. If it is another language's operator, an empty answer would mislead."""
+        if (second := _SECOND_CONDITION.search(text)) and self._table.fields_at(second[1]):
+            raise AgentError(f"Put the condition on `{second[1]}` on a line of its own. For either one, use `or:`.")
+        options, bare = _ALTERNATIVES.split(text), text.strip("=*% ")
+        meant: Sequence[Test] = []
+        if 1 < len(options) <= MOST_ALTERNATIVES:
+            written, meant = f"[{', '.join(options)}]", [Equals(option) for option in options]
+        elif bare and bare != text:
+            written, meant = (bare, [Equals(bare)]) if text[0] == "=" else (f"~{bare}", [HasText(contains, bare)])
+        elif _YEAR.fullmatch(text):
+            written, meant = f"{text}...", [HasText(str.startswith, f"{text}-")]
+        if meant and all(_indexes(test, values) for test in meant):
+            raise AgentError(f"No `{column.path}` is exactly `{text[:100]}`. Did you mean `{written[:100]}`?")
 
 
 def _indexes(test: Any, values: list[list[Any]]) -> set[int]:
