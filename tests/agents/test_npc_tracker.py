@@ -9,7 +9,7 @@ def test_an_update_changes_only_the_fields_that_it_gives(author):
         "npcs": {"Mara Voss": {"location": "Quay", "disposition": "warm", "notes": "Owes ten gold."}}
     }
     assert chat.read(NPCS)["view"] == {"by_location": {"Quay": ["Mara Voss"]}}
-    chat.call("update_npc", name="Mara Voss", location="")
+    chat.call("update_npc", name="mara_voss", location="")
     assert chat.call("get_npc", name="mara_voss") == "Mara Voss (disposition: warm; notes: Owes ten gold.)"
 
 

@@ -63,9 +63,10 @@ class NpcTracker(BuiltIn):
         """Add a non-player character or change their record. Send only the fields that change: one that you leave
         out stays as it is, and an empty one is erased."""
         npcs, name = context.store.npcs, trimmed(name, "name")
-        before = await npcs.find(name)
+        # Models that have been giving ids to other tools write names as ids too.
+        before = await npcs.find(name) or await npcs.find(name.replace("_", " "))
         after = amended(before.value if before else Npc(), location=location, disposition=disposition, notes=notes)
-        await npcs.put(name, after)
+        await npcs.put(before.key if before else name, after)
         return f"Updated {_record(before.key, after)}" if before else f"Added {_record(name, after)}"
 
     @tool
