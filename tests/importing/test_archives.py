@@ -52,6 +52,7 @@ def test_code_with_a_syntax_error_cannot_be_exported(author, enabled):
 def test_a_zip_as_people_make_it(author, folder):
     files = {"config.json": "\ufeff{}", "cafe\u0301.md": "Open.", ".menu.json": "[]", "data/config.json": "1"}
     clutter = {"data/": "", ".DS_Store": "", "._config.json": "", ".git/config": "", "conversation_02.json": "{}"}
+    clutter[".env.local"] = "KEY=secret"
     wrapped = {folder + path: text for path, text in (files | clutter).items()}
     answer = send(author, zipped(wrapped | {"__MACOSX/Odile/config.json": ""}))
     assert paths(answer) == [".menu.json", "café.md", "config.json", "data/config.json"]

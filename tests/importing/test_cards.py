@@ -131,3 +131,11 @@ def test_a_lorebook_can_begin_a_character_but_overwrites_nothing_else(author):
     author.character(name="odile", files={".lorebook.txt": "Mine."})
     assert "another `name`" in problem(send(author, WORLD), 409)
     assert send(author, WORLD, name="../x").is_client_error
+
+
+def test_a_card_from_a_careless_editor(author):
+    entries = [{"keys": ["bell", None], "content": "It sank.", "enabled": 1}, {"content": "A ghost.", "enabled": 0}]
+    document = card(alternate_greetings=[None, "Hello."], character_book={"entries": entries})
+    assert ok(send(author, document))["config"]["greetings"] == ["Wipe your boots.", "Hello."]
+    assert text_of(author, ".lore.txt") == "## bell\nKeywords: bell\nIt sank.\n"
+    assert ok(send(author, {"name": "Tam", "personality": "Shy."}))["config"]["name"] == "Tam"

@@ -121,3 +121,11 @@ def test_a_chat_counts_towards_the_tenants_quota(operator):
     chat = operator.tenant(stored_bytes=5000).chat()
     assert "stored_bytes" in problem(chat.post("/import", content=jsonl(*LINES * 20)), 413)
     assert chat.texts() == []
+
+
+def test_a_date_may_be_in_seconds_or_lost(chat):
+    line = {"mes": "A", "send_date": 1714662600, "swipes": ["B", "A"], "swipe_info": [{"send_date": "Invalid date"}]}
+    ok(chat.post("/import", content=jsonl(line)))
+    assert [ok(chat.get("/messages", turn=turn))["messages"][0]["time"] for turn in ("m0.0", "m0.1")] == [
+        "2024-05-02T15:10:00Z"
+    ] * 2

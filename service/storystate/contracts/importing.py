@@ -10,17 +10,18 @@ from storystate.contracts.messages import MessageRole
 
 # What editors, version control and file managers leave in a folder.
 _CLUTTER = frozenset(
-    {".git", ".gitignore", ".hg", ".svn", ".idea", ".vscode", ".venv", ".env", ".storystate"}
+    {".git", ".gitignore", ".hg", ".svn", ".idea", ".vscode", ".venv", ".storystate"}
+    | {".env", ".env.local", ".env.development", ".env.production"}
     | {"node_modules", "__pycache__", "__MACOSX", ".DS_Store", "Thumbs.db", "desktop.ini"}
 )
-_CONVERSATION_OR_LOG = re.compile(r"conversation_[0-9]+(\..+)?\.json|.+\.agent-log\.json")
+# Conversations, logs, and the twin that macOS gives a file.
+_PRIVATE = re.compile(r"conversation_[0-9]+(\..+)?\.json|.+\.agent-log\.json|\._.*")
 
 
 def is_shared(path: str) -> bool:
     """Whether a file in a character's folder belongs to the character, and so goes with it."""
     names = path.split("/")
-    is_private = _CONVERSATION_OR_LOG.fullmatch(names[-1])
-    return _CLUTTER.isdisjoint(names) and not names[-1].startswith("._") and not is_private
+    return _CLUTTER.isdisjoint(names) and not _PRIVATE.fullmatch(names[-1])
 
 
 class ImportCharacter(Operation):

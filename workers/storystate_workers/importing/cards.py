@@ -15,6 +15,8 @@ from storystate_workers.importing.macros import expand
 CARD_FILE = "card.json"
 LORE_TOOL = "lore"
 
+_FLAT_CARD_KEYS = {"first_mes", "personality", "mes_example"}
+
 
 class Fields(Struct):
     """Card editors write null for what is empty."""
@@ -26,7 +28,7 @@ class Fields(Struct):
     personality: str | None = None
     scenario: str | None = None
     first_mes: str | None = None
-    alternate_greetings: list[str] | None = None
+    alternate_greetings: list[str | None] | None = None
     mes_example: str | None = None
     post_history_instructions: str | None = None
     character_book: Lorebook | None = None
@@ -37,7 +39,7 @@ class Card(Struct):
 
 
 def is_card(document: Any) -> bool:
-    return isinstance(document, dict) and (_has_spec(document) or "first_mes" in document)
+    return isinstance(document, dict) and (_has_spec(document) or not _FLAT_CARD_KEYS.isdisjoint(document))
 
 
 def files_of(document: Any) -> dict[str, bytes]:
@@ -63,7 +65,9 @@ def _has_spec(document: Any) -> bool:
 
 def _fields(document: Any) -> Fields:
     try:
-        return msgspec.convert(document, Card).data if _has_spec(document) else msgspec.convert(document, Fields)
+        if _has_spec(document):
+            return msgspec.convert(document, Card, strict=False).data
+        return msgspec.convert(document, Fields, strict=False)
     except msgspec.ValidationError as error:
         raise Invalid(f"The card is wrong: {error}.") from None
 

@@ -22,6 +22,8 @@ Date = str | int | None
 
 _HEADER_KEYS = {"chat_metadata", "user_name", "character_name"}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+# As milliseconds, a number this short would lie in 1970.
+_DIGITS_OF_SECONDS = 10
 # Besides ISO 8601 and milliseconds, versions have written `May 2, 2024 3:07pm` and `2024-5-2 @15h 07m 09s 120ms`.
 _FORMATS_WITHOUT_SPACES = ("%B%d,%Y%I:%M%p", "%Y-%m-%d@%Hh%Mm%Ss%fms", "%Y-%m-%d@%Hh%Mm%Ss")
 
@@ -86,11 +88,12 @@ def _line(said: Said) -> ChatLine:
 
 def _time(written: Date) -> datetime | None:
     """A time without a zone is taken as UTC, which keeps it as it was shown."""
-    if not (text := str(written or "").strip()):
+    # The second is what JavaScript's date libraries print for a date that they could not read.
+    if (text := str(written or "").strip()).lower() in ("", "invalid date"):
         return None
     with suppress(ValueError, OverflowError):
         if text.isdecimal():
-            return _EPOCH + timedelta(milliseconds=int(text))
+            return _EPOCH + timedelta(milliseconds=int(text) * (1000 if len(text) <= _DIGITS_OF_SECONDS else 1))
         moment = datetime.fromisoformat(text)
         return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
     for form in _FORMATS_WITHOUT_SPACES:

@@ -14,7 +14,7 @@ MOST_TOPIC_CHARACTERS = 600
 EXCERPT_MARGIN = 100
 WIDEST_EXCERPT = 4000
 
-Keys = list[str | int] | str | None
+Keys = list[str | int | None] | str | None
 
 # Lines such as `@@depth 4` tell a frontend where to put an entry.
 _DECORATORS = re.compile(r"\A\s*(?:@@[^\n]*(?:\n|\Z))+")
@@ -41,8 +41,8 @@ class Entry(Struct):
     @property
     def keywords(self) -> list[str]:
         groups = filter(None, (self.keys, self.key, self.secondary_keys, self.keysecondary))
-        words = (str(word) for group in groups for word in (group.split(",") if isinstance(group, str) else group))
-        return list(dict.fromkeys(filter(None, map(_one_line, words))))
+        words = (word for group in groups for word in (group.split(",") if isinstance(group, str) else group))
+        return list(dict.fromkeys(filter(None, (_one_line(str(word)) for word in words if word is not None))))
 
     @property
     def title(self) -> str:
@@ -63,7 +63,8 @@ def is_lorebook(document: Any) -> bool:
 
 def standalone(document: dict[str, Any], name: str, character: str) -> Lore:
     try:
-        entries = msgspec.convert(document if "entries" in document else document.get("data"), Lorebook).in_use()
+        book = document if "entries" in document else document.get("data")
+        entries = msgspec.convert(book, Lorebook, strict=False).in_use()
     except msgspec.ValidationError as error:
         raise Invalid(f"The lorebook is wrong: {error}.") from None
     if not entries:
