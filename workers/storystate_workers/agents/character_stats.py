@@ -73,10 +73,13 @@ class Stats(TypedStore):
     async def edit(self, document: bytes) -> None:
         before = {stat.key.casefold(): stat.value for stat in await self.stats.items()}
         await self.replace(document)
-        audited = {change.value.name.casefold(): change.value.value for change in await self.history.items()}
-        for name, stat, _ in await self.stats.items():
+        changed = [stat for stat in await self.stats.items() if stat.value != before.get(stat.key.casefold())]
+        # The history can be far longer than the stats, so it is read only if it is needed.
+        history = await self.history.items() if changed else []
+        audited = {change.value.name.casefold(): change.value.value for change in history}
+        for name, stat, _ in changed:
             # A store that is brought in with its own history needs no second account of it.
-            if stat != before.get(name.casefold()) and stat.value != audited.get(name.casefold()):
+            if stat.value != audited.get(name.casefold()):
                 await self.audit(name, before.get(name.casefold()), stat, "edited by hand")
 
 
