@@ -94,6 +94,29 @@ def test_without_a_provider_a_form_calls_tools_and_the_context_follows(console, 
     expect(page.get_by_text(f"{len(context)} characters, {len(context.encode())} B")).to_be_visible()
 
 
+def test_turns_are_chosen_by_keyboard_and_can_be_discarded_or_forked_from(console, page, author):
+    chat = author.chat(STATS, files=GOLD)
+    for turn in ("supper", "bed"):
+        chat.at(turn).call("delta_stat", name="gold", delta=-5)
+    console.playtest(chat)
+    console.click("Discard this turn")
+    console.submit("Discard")
+    assert chat.head() == "supper"
+    console.button("supper").press("ArrowUp")
+    page.keyboard.press("Enter")
+    expect(console.button("Start")).to_have_attribute("aria-current", "true")
+    expect(console.button("Start")).to_be_focused()
+
+    console.click("Fork conversation")
+    console.submit("Fork", id="aside")
+    chooser = page.get_by_role("combobox", name="Conversation")
+    expect(chooser).to_have_value("aside")
+    expect(console.glance("Stats")).to_contain_text("gold100")
+    console.click("Delete conversation")
+    console.submit("Delete aside")
+    expect(chooser).to_have_value(chat.id)
+
+
 def test_the_command_dialog_keeps_what_has_not_run(console, page, author):
     chat = author.chat(STATS)
     console.playtest(chat)

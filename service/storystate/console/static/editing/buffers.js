@@ -1,15 +1,18 @@
 /** Open files. One with unsaved changes outlives its page, so that switching tabs loses nothing. */
 
+import { session } from "../lib/session.js";
+
 const LARGEST_EDITED = 2 * 1024 * 1024;
 
 const buffersByCharacter = new Map();
+const keyOf = (project) => `${session.identity.tenant}/${project.id}`;
 
 export function buffersOf(project) {
-  if (!buffersByCharacter.has(project.id)) buffersByCharacter.set(project.id, new Map());
-  return buffersByCharacter.get(project.id);
+  if (!buffersByCharacter.has(keyOf(project))) buffersByCharacter.set(keyOf(project), new Map());
+  return buffersByCharacter.get(keyOf(project));
 }
 
-export const forgetBuffers = (project) => buffersByCharacter.delete(project.id);
+export const forgetBuffers = (project) => buffersByCharacter.delete(keyOf(project));
 
 export async function openBuffer(project, path) {
   const buffers = buffersOf(project);

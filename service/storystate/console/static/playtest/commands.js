@@ -3,6 +3,7 @@ import { fill, h } from "../lib/dom.js";
 import { keptFor } from "../lib/preferences.js";
 import { form, keys, submitButton } from "../ui/controls.js";
 import { openDialog } from "../ui/dialogs.js";
+import { toastError } from "../ui/toasts.js";
 
 /** The command dialog. What has not run stays as its draft. */
 export function openCommands(conversation) {
@@ -33,7 +34,7 @@ export function openCommands(conversation) {
     );
     script.focus();
     script.setSelectionRange(0, 0);
-    await conversation.refreshStores();
+    conversation.refreshStores().catch(toastError);
     if (failed)
       throw new Error(`“${failed.command}” failed. It and the lines after it have not run.\n${failed.output}`);
   }

@@ -6,6 +6,7 @@ import { coalesced } from "../lib/pacing.js";
 import { badge, button, form, input, notice, submitButton } from "../ui/controls.js";
 import { openDialog } from "../ui/dialogs.js";
 import { download } from "../ui/files.js";
+import { toastError } from "../ui/toasts.js";
 
 const TONES = { waiting: "warning", succeeded: "good", failed: "error" };
 const MOST_EVENTS = 300;
@@ -27,7 +28,7 @@ export function runView(conversation, id) {
   const answer = async ({ text }) => {
     await post(`${route}/input`, { text, seq: run.seq });
     box.value = "";
-    await refresh();
+    refresh().catch(toastError);
   };
   const inputForm = form(answer, [prompt, box], submitButton("Answer"));
 

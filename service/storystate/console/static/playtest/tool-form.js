@@ -3,6 +3,7 @@ import { fill, h } from "../lib/dom.js";
 import { randomId } from "../lib/format.js";
 import { asText, parseField, parseNumber } from "../lib/json.js";
 import { empty, field, form, input, select, submitButton } from "../ui/controls.js";
+import { toastError } from "../ui/toasts.js";
 import { toolCall } from "./tool-call.js";
 
 const MOST_KEPT = 10;
@@ -39,7 +40,7 @@ export function toolForm(conversation) {
     results.querySelector("[open]")?.removeAttribute("open");
     results.prepend(toolCall({ ...called, ...answer.results[0], content: answer.messages[0].content }, { open: true }));
     results.children[MOST_KEPT]?.remove();
-    await conversation.refresh();
+    conversation.refresh().catch(toastError);
   }
 
   showParameters();
