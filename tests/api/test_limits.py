@@ -122,3 +122,12 @@ def test_a_large_config_is_not_multiplied_by_indenting_it(author):
     body = b'{"config": {"deep": %b%b0%b}}' % (b"[" * 60, b'"0123456789",' * 200_000, b"]" * 60)
     (config,) = ok(author.put("/characters/c", content=body))["files"]
     assert config["size"] < len(body)
+
+
+@pytest.mark.parametrize("scope", ["conversation", "user"])
+def test_one_conversation_or_shared_store_cannot_grow_without_bound(operator, scope):
+    chat = operator.tenant(conversation_bytes=5000).chat({"id": MEMORY, "scope": scope}, user="ann")
+    chat.command(f"memory set a {'x' * 2000}")
+    assert "conversation_bytes" in problem(chat.post("/commands", {"script": f"memory set b {'x' * 3000}"}), 413)
+    assert list(chat.fork(messages=False).memories()) == ["a"]
+    chat.command("memory delete a")

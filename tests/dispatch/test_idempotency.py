@@ -45,3 +45,11 @@ def test_an_answer_is_kept_for_a_day(deployment, chat):
     redis = deployment.redis
     (kept,) = [name for name in redis.scan_iter("*:reply:*", 1000) if answer in (redis.hget(name, "reply") or b"")]
     assert 23.9 * 3600 < redis.ttl(kept) <= 24 * 3600
+
+
+def test_kept_answers_have_a_limit_that_stops_neither_repeats_nor_deletions(operator):
+    chat = operator.tenant(kept_reply_bytes_per_day=10).chat(STATS, RANDOM)
+    first = chat.post("/tool-calls", SPEND, headers=KEY)
+    assert "kept_reply_bytes" in problem(chat.post("/tool-calls", SPEND, headers={"Idempotency-Key": "more"}), 429)
+    assert chat.post("/tool-calls", SPEND, headers=KEY).content == first.content
+    ok(chat.delete(headers={"Idempotency-Key": "delete"}))

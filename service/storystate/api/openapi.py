@@ -59,6 +59,7 @@ def _complete(operation: dict[str, Any], path: str, method: str, handler: HTTPRo
     """Add what the guard, the request class and the problem handler do for every route."""
     operation["summary"] = handler.handler_name.replace("_", " ").capitalize()
     operation["responses"].pop("400", None)
+    operation["responses"].get("204", {}).pop("content", None)
     operation["responses"].setdefault("default", _PROBLEM)
     if roles := handler.opt["roles"]:
         operation["security"] = [{"key": []}]

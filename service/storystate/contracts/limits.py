@@ -36,4 +36,6 @@ class Limits(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
     queued_jobs: Count = 4_000
     concurrent_sandboxes: Count = 8
     stored_bytes: Count = 4096 * MIB
+    conversation_bytes: Count = 512 * MIB
+    kept_reply_bytes_per_day: Count = 4096 * MIB
     model_tokens_per_day: Count = 50_000_000

@@ -12,7 +12,7 @@ from storystate.contracts.conversations import START, ConversationView, ForkSour
 from storystate.contracts.etags import etag_of
 from storystate.contracts.jobs import Caller
 from storystate.contracts.names import check_id
-from storystate.errors import Conflict, Invalid, NotFound
+from storystate.errors import Conflict, Invalid, NotFound, TooLarge
 from storystate.storage import debug_log, events, memos, shelves
 from storystate.storage.cells import Cells
 from storystate.storage.database import Database, Script
@@ -185,6 +185,12 @@ class Conversation:
         record.last_state_position = self.state.last_position
         record.last_record_position = self.records.last_position
         record.bytes += growth
+        # Reading a store, forking and exporting all hold a conversation in memory.
+        if adds and record.bytes > (limit := self.caller.limits.conversation_bytes):
+            raise TooLarge(
+                f"The conversation would hold more than {limit:,} bytes with its history (limit conversation_bytes). "
+                "Fork it with `messages: false`, which keeps the state alone."
+            )
         record.version = secrets.token_hex(8)
         transaction.add(
             *("HSET", self.keys.root, "record", msgspec.json.encode(record)),

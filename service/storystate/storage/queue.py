@@ -90,7 +90,7 @@ class JobQueue:
             *(keys.Namespace(caller.namespace).job_counts, limits.concurrent_jobs, tenant_size),
             *(queue_size, timeout_ms),
             *(ticket.reply_key, ticket.idempotency.fingerprint if ticket.idempotency else ""),
-            int(ticket.deletes),
+            *(int(ticket.deletes), limits.kept_reply_bytes_per_day),
         )
         match status:
             case b"queued":
@@ -102,6 +102,11 @@ class JobQueue:
             case b"tenant-full":
                 raise Throttled(
                     f"The tenant has {limits.queued_jobs:,} requests waiting (limit queued_jobs). Retry shortly."
+                )
+            case b"kept-full":
+                raise Throttled(
+                    f"The answers kept for Idempotency-Keys have reached {limits.kept_reply_bytes_per_day:,}"
+                    " bytes in a day (limit kept_reply_bytes_per_day). Ask the operator for more."
                 )
             case b"full":
                 raise Unavailable("The service has more work waiting than it accepts. Retry shortly.")

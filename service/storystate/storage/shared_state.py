@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from storystate.contracts.jobs import Caller
+from storystate.errors import TooLarge
 from storystate.storage import shelves
 from storystate.storage.cells import Cells
 from storystate.storage.database import Database
@@ -52,6 +53,11 @@ class SharedState:
         transaction.require(self._shelf.owner, "mark", self._mark)
         growth = shelves.write(transaction, self._shelf, changes)
         record.bytes += growth
+        if growth > 0 and record.bytes > (limit := self._caller.limits.conversation_bytes):
+            raise TooLarge(
+                f"The user's shared stores would hold more than {limit:,} bytes (limit conversation_bytes). "
+                "Delete some items first."
+            )
         record.last_position = self.cells.last_position
         transaction.add("HSET", self._shelf.owner, "record", msgspec.json.encode(record), "mark", secrets.token_hex(8))
         transaction.charge(self._namespace, growth, self._caller.limits)

@@ -1,5 +1,5 @@
 local id, payload, waiter, owner, lane, counts, slots, tenant_size, queue_size, timeout, reply_key, fingerprint,
-  deletes = unpack(ARGV)
+  deletes, kept_bytes = unpack(ARGV)
 
 if fingerprint ~= '' then
   local first_fingerprint, first_id, reply = unpack(redis.call('HMGET', reply_key, 'fingerprint', 'job', 'reply'))
@@ -11,6 +11,8 @@ if fingerprint ~= '' then
   elseif first then
     redis.call('HSET', JOB .. first_id, 'waiters', first.waiters .. ' ' .. waiter)
     return { 'queued', first_id }
+  elseif deletes ~= '1' and tonumber(redis.call('GET', counts .. ':kept') or 0) >= tonumber(kept_bytes) then
+    return { 'kept-full' }
   end
 end
 

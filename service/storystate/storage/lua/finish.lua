@@ -29,6 +29,10 @@ if job.lane ~= '' or is_large then
     local kept = (keyed or is_large or has_effect == '1') and reply or ''
     redis.call('HSET', job.reply_key, 'fingerprint', fingerprint, 'reply', kept)
     redis.call('PEXPIRE', job.reply_key, keep)
+    if keyed then
+      redis.call('INCRBY', job.counts .. ':kept', #reply)
+      redis.call('PEXPIRE', job.counts .. ':kept', keep, 'NX')
+    end
     -- The index lets a deletion find every kept reply.
     local index = owner .. ':replies'
     redis.call('ZREMRANGEBYSCORE', index, '-inf', now)
