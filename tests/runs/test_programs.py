@@ -12,6 +12,8 @@ from tests.harness.runs import Run
         (r"error('caf\xe9')", "program:1: caf?"),
         ("\n('%d'):format('x')", "program:2: bad argument #2 to 'format' (number expected, got string)"),
         ("for _ in pairs(var.none) do end", "program:1: bad argument #1 to 'pairs' (table expected, got nil)"),
+        ("tools.call('user_input', { 'Who?' })", "program:1: user_input takes {} or { prompt = <a string> }"),
+        ("tools.call('user_input', { prompt = 7 })", "program:1: user_input takes {} or { prompt = <a string> }"),
         ("\x1bLua", "program: attempt to load a binary chunk (mode is 't')"),
     ],
 )
@@ -34,9 +36,21 @@ def test_a_run_reaches_nothing_of_the_host(chat):
     ids=["cpu", "memory", "time"],
 )
 def test_a_run_past_a_limit_fails_and_keeps_what_it_wrote(operator, limits, statement, cause):
-    run = Run(operator.tenant(**limits).chat(), f"store.write('f', 'kept') {statement}")
+    run = Run(operator.tenant(**limits).chat(), f"store.write('f', 'kept') var.kept = true {statement}")
     assert f"limit {cause}" in run.error
-    assert run.file("f") == "kept"
+    assert (run.file("f"), run.vars) == ("kept", {"kept": True})
+
+
+def test_a_run_that_is_killed_after_a_wait_keeps_what_a_coroutine_put_in_var(operator):
+    source = """
+    var.early = 1
+    for _ = 1, 1e6 do end
+    coroutine.wrap(function() var.late = tools.call('user_input').text end)()
+    while true do end
+    """
+    run = Run(operator.tenant(run_cpu_seconds=0.2).chat(), source).answer("x")
+    assert "limit run_cpu_seconds" in run.error
+    assert run.vars == {"early": 1, "late": "x"}
 
 
 def test_a_request_that_cannot_start_leaves_no_run_and_no_turn(author):

@@ -20,6 +20,35 @@ def test_pairs_and_next_go_in_a_fixed_order(chat):
     assert Run(chat, source).result == {"pairs": order, "next": order, "emptied": True, "own": "own"}
 
 
+def test_a_traversal_is_not_disturbed_by_another_of_the_same_table(chat):
+    source = """
+    local t, seen = { a = 1, b = 2, c = 3 }, {}
+    for outer in pairs(t) do
+      for inner in pairs(t) do seen[#seen + 1] = outer .. inner end
+      t[outer] = nil
+    end
+    var.seen = table.concat(seen, ' ')
+    """
+    assert Run(chat, source).result == {"seen": "aa ab ac bb bc cc"}
+
+
+def test_the_collector_and_the_order_of_objects_do_not_show_in_a_replay(chat):
+    source = """
+    local Goblin, number_of, order, finalized = {}, {}, {}, false
+    local horde, cache = {}, setmetatable({ {} }, { __mode = 'v' })
+    setmetatable({}, { __gc = function() finalized = true end })
+    for n = 1, 50 do
+      local goblin = setmetatable({ hp = 5 }, Goblin)
+      horde[goblin], number_of[goblin] = true, n
+    end
+    collectgarbage()
+    for goblin in pairs(horde) do order[#order + 1] = number_of[goblin] end
+    var.order, var.cached, var.finalized = order, #cache, finalized
+    tools.call('user_input')
+    """
+    assert Run(chat, source).answer("").result == {"order": list(range(1, 51)), "cached": 1, "finalized": False}
+
+
 def test_sorting_is_stable(chat):
     numbers = [(n * 7919) % 300 for n in range(300)]
     run = Run(chat, "table.sort(var.n, function(a, b) return a % 3 < b % 3 end)", vars={"n": numbers})

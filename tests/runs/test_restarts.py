@@ -19,6 +19,7 @@ from tests.harness.runs import Run
 
 GAME = "examples/sunken-vault"
 ORACLE = "function on_tool_call(_, _, _, studio) return studio.callModel('Foretell.'):await() end"
+IDLE_TOOL = agent_file("lua", "t.a", "@tool go", "function on_tool_call() return '' end")
 SLOW = "store.append('f', 'before;') var.omen = tools.call('foretell') store.append('f', 'after;')"
 # Everything that differs from one process to the next, unless the sandbox sees to it.
 UNRULY = """
@@ -130,9 +131,22 @@ def test_a_running_run_that_the_head_leaves_ends_on_its_own_turn(oracle):
     assert (chat.head(), chat.all("/files/run", "files")) == ("b", [])
 
 
+def test_a_running_run_is_cancelled_at_its_next_pause(fragile):
+    chat = Operator(fragile.url).tenant().chat("t.a", files=IDLE_TOOL)
+    source = "tools.call('go') while true do var.n = (var.n or 0) + 1 tools.call('go') store.append('f', '.') end"
+    run = Run(chat, source, tools=["go"])
+    assert run.status == "running"
+    cancelled = ok(chat.delete(run.path))
+    assert (cancelled["status"], cancelled["error"]) == ("cancelled", None)
+    assert cancelled["vars"].get("n", 0) - len(run.file("f") or "") in (0, 1), "both are as at one pause"
+    wait_until(lambda: not any(cancelled["id"].encode() in member for member in fragile.redis.zrange(DUE, 0, -1)))
+    chat.say("queued behind anything that the run had left to do")
+    assert run.refresh().state == cancelled
+
+
 def test_a_running_run_that_can_never_commit_fails_with_the_cause(fragile):
     author = Operator(fragile.url).tenant(stored_bytes=50_000)
-    chat = author.chat("t.a", files=agent_file("lua", "t.a", "@tool go", "function on_tool_call() return '' end"))
+    chat = author.chat("t.a", files=IDLE_TOOL)
     run = Run(chat, "store.write('f', 'kept') tools.call('go') store.write('f', ('x'):rep(60000))", tools=["go"])
     assert "limit stored_bytes" in ended(run).error
     assert run.file("f") == "kept"

@@ -23,6 +23,13 @@ def test_input_is_returned_to_the_program_and_is_an_event(chat):
     assert (answered["type"], answered["text"]) == ("user_message", 'go "north"\n竜')
 
 
+def test_a_long_prompt_is_cut_and_not_lost(chat):
+    run = Run(chat, "tools.call('user_input', { prompt = ('tale '):rep(300000) })")
+    assert run.state["prompt"].startswith("tale " * 3000)
+    assert len(run.state["prompt"]) < 17_000
+    assert run.answer("").status == "succeeded"
+
+
 def test_no_effect_or_event_happens_twice(chat):
     run = Run(chat, ECHO)
     assert run.state["prompt"] == "Say something."

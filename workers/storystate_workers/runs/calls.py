@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Any, TypeVar
 
 import msgspec
-from msgspec import Raw
+from msgspec import Raw, Struct
 
 from storystate import exact_json
 from storystate.contracts.runs import USER_INPUT, RunEvent
@@ -28,6 +28,10 @@ _NEWLINE_OR_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
 class RunFailed(Exception):
     """Ends the run, where a `HostError` would let the program catch it. The message is the run's error."""
+
+
+class _InputArguments(Struct):
+    prompt: str | None = None
 
 
 def parse(arguments: bytes, kind: type[T]) -> T:
@@ -65,10 +69,9 @@ class Calls:
 
     async def ask_operator(self, args: str) -> tuple[int, str | None]:
         """The wait's `seq` and prompt."""
-        noted = self._noted_args(args)
-        await self._note("tool_call", name=USER_INPUT, args=noted, ok=True)
-        prompt = noted.get("prompt") if isinstance(noted, dict) else None
-        return self._run.events, prompt if isinstance(prompt, str) else None
+        await self._note("tool_call", name=USER_INPUT, args=self._noted_args(args), ok=True)
+        prompt = parse(args.encode(), _InputArguments).prompt
+        return self._run.events, prompt and cut(prompt, NOTED_CHARACTERS)
 
     async def take_input(self, text: str) -> bytes:
         await self._note("user_message", text=text)

@@ -11,6 +11,7 @@ from storystate_workers.sandboxes.confinement import allow_cpu
 from storystate_workers.sandboxes.lua.interpreter import Interpreter
 
 _GUEST = Path(__file__).with_name("guest")
+_PRELUDE = ("run", "order", "readings", "var", "drafts")
 
 _decode_request = msgspec.msgpack.Decoder(Request).decode
 _decode_calls = msgspec.json.Decoder(list[AnsweredCall]).decode
@@ -18,7 +19,7 @@ _decode_calls = msgspec.json.Decoder(list[AnsweredCall]).decode
 
 class RunEngine:
     def __init__(self) -> None:
-        self._interpreter = Interpreter(*(_GUEST / f"{name}.lua" for name in ("run", "order", "readings", "var")))
+        self._interpreter = Interpreter(*(_GUEST / f"{name}.lua" for name in _PRELUDE))
 
     def after_fork(self) -> None:
         """Each run brings its own seed."""

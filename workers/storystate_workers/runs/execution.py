@@ -14,7 +14,8 @@ from storystate.storage.runs import Program, Run, Runs, Stretch, Wait
 from storystate_workers.engine.sandboxing import limits_in_sandbox, sandboxes
 from storystate_workers.engine.scene import Scene
 from storystate_workers.runs.calls import Calls, RunFailed, parse
-from storystate_workers.runs.protocol import CHECKPOINT, DIVERGED, AnsweredCall, Request, digest_of
+from storystate_workers.runs.pieces import Pieces
+from storystate_workers.runs.protocol import CHECKPOINT, DIVERGED, DRAFT, PIECE, AnsweredCall, Request, digest_of
 from storystate_workers.sandboxes.limits import MIB, HostError, Killed
 
 ENGINE = "storystate_workers.runs.engine"
@@ -59,6 +60,7 @@ class Execution:
         self._live_since: float | None = None
         self._stopping_at: _Stop | None = None
         self._answered: list[AnsweredCall] = []
+        self._pieces = Pieces()
 
     async def advance(self) -> None:
         """Leaves the run in its new status. Raises `CannotResume`, before any effect."""
@@ -78,7 +80,12 @@ class Execution:
     async def _run_in_sandbox(self) -> None:
         run, program, limits = self._run, self._program, self._limits
         recording, readings = await self._runs.recording(run)
-        options = {"seed": program.seed, "max_depth": program.max_depth, "readings": Raw(readings)}
+        options = {
+            "seed": program.seed,
+            "max_depth": program.max_depth,
+            "readings": Raw(readings),
+            "calls_until_live": run.calls + 1 if self._is_replaying else 0,
+        }
         live = replace(limits_in_sandbox(limits), cpu_seconds=limits.run_cpu_seconds)
         live = live.allowing_for(len(await self._runs.vars(run)) + len(readings))
         replay_seconds = REPLAY_FACTOR * limits.run_cpu_seconds if self._is_replaying else 0
@@ -96,8 +103,8 @@ class Execution:
             cpu_seconds=live.cpu_seconds + replay_seconds,
             wall_seconds=max(live.wall_seconds - run.stretch.seconds, 0) + replay_seconds,
             memory_bytes=live.memory_bytes + 3 * run.recorded_bytes,
-            # Stopping and resuming take a few calls besides the program's own.
-            host_calls=CALLS_BETWEEN_WAITS + 10,
+            # Drafts, stopping and resuming take calls besides the program's own, which `_check_stretch` counts.
+            host_calls=CALLS_BETWEEN_WAITS + 1000,
         )
         pool, tenant = await sandboxes(self._scene.services), self._scene.conversation.caller.tenant
         await pool.call(ENGINE, request, type(None), tenant=tenant, limits=whole, host=self._host)
@@ -105,6 +112,10 @@ class Execution:
     async def _host(self, name: str, arguments: bytes) -> bytes:
         if self._is_replaying:
             return await self._rejoin(name, arguments)
+        if name == DRAFT:
+            with suppress(RunFailed):  # `var` need only fit its limit when the run stops.
+                await self._keep_vars(parse(arguments, tuple[str])[0].encode())
+            return b"null"
         if self._stopping_at is not None:
             await self._stop(self._stopping_at, name, arguments)
         elif name == "finish":
@@ -130,13 +141,20 @@ class Execution:
         run, digest = self._run, digest_of(name, arguments)
         self._check_stretch()
         is_resumed, run.pending, run.wait = run.pending is not None, None, None
+        # Pieces are not stored, so a pause among them would lose the earlier ones.
+        may_pause = not self._pieces
+        if name != PIECE:
+            arguments = self._pieces.complete(arguments)
         tool, args = parse(arguments, tuple[str, str]) if name == "tools.call" else (None, None)
-        if not is_resumed and (tool == USER_INPUT or self._should_pause(tool)):
+        if not is_resumed and (tool == USER_INPUT or (may_pause and self._should_pause(tool))):
             self._stopping_at = _Stop(digest, args if tool == USER_INPUT else None)
             raise HostError(CHECKPOINT)
         try:
             if is_resumed and self._text is not None:
                 value = await self._calls.take_input(self._text)
+            elif name == PIECE:
+                self._pieces.add(*parse(arguments, tuple[int, str]))
+                value = b"null"
             else:
                 value = await self._calls.answer(name, arguments)
         except HostError as error:

@@ -7,6 +7,9 @@ from msgspec import Raw, Struct
 # The error that makes the program's side report its state and then repeat the call.
 CHECKPOINT = "checkpoint"
 DIVERGED = "diverged"
+# `var` as it is now, in case the run is killed. It is not recorded, and a replay sends none.
+DRAFT = "draft"
+PIECE = "piece"
 
 
 class AnsweredCall(Struct, array_like=True):

@@ -1,7 +1,8 @@
 -- Takes the process out of what a program sees. Lua orders table keys by hashes that are seeded from addresses and
 -- the time, prints addresses, and picks sorting pivots by the clock. None of that would repeat in a replay.
 
-local next, type, rawget, rawequal, tostring = next, type, rawget, rawequal, tostring
+local next, type, rawget, rawset, rawequal = next, type, rawget, rawset, rawequal
+local setmetatable, tostring = setmetatable, tostring
 local concat, move, pack, sort, unpack = table.concat, table.move, table.pack, table.sort, table.unpack
 local find, format, gsub, sub = string.find, string.format, string.gsub, string.sub
 
@@ -11,7 +12,7 @@ local function weak() return setmetatable({}, { __mode = "k" }) end
 
 local IS_OBJECT = { table = true, ["function"] = true, thread = true }
 
--- Objects are numbered when they are first printed or iterated over.
+-- Objects are numbered when they are first given a metatable, printed or iterated over.
 local numbers, last_number = weak(), 0
 
 local function number_of(object)
@@ -20,6 +21,17 @@ local function number_of(object)
     numbers[object] = last_number
   end
   return numbers[object]
+end
+
+-- Lua promises no time by which garbage is collected, and the time differs in a replay. So here finalizers never run,
+-- and weak tables keep their entries.
+function order.setmetatable(object, metatable)
+  number_of(object)
+  if type(metatable) == "table" then
+    rawset(metatable, "__gc", nil)
+    rawset(metatable, "__mode", nil)
+  end
+  return setmetatable(object, metatable)
 end
 
 function order.tostring(...)
@@ -110,26 +122,34 @@ local function index_after(keys, key)
   return low
 end
 
--- For each table that is being traversed: its keys, and how far the traversal has come.
-local traversals = weak()
+-- A `next` for one traversal, which sorts the keys once whatever else looks at the table meanwhile.
+function order.iterator()
+  local keys, at
+  return function(container, key)
+    if key == nil or not keys then keys, at = order.keys(container), 0 end
+    for index = rawequal(keys[at], key) and at + 1 or index_after(keys, key), #keys do
+      local value = rawget(container, keys[index])
+      if value ~= nil then
+        at = index
+        return keys[index], value
+      end
+    end
+    return nil
+  end
+end
+
+local iterators = weak()
 
 function order.next(container, key)
   if key == nil then
-    traversals[container], key = nil, first_key(container)
+    iterators[container], key = nil, first_key(container)
     if key == nil then return nil end
     return key, rawget(container, key)
   end
-  local traversal = traversals[container] or { keys = order.keys(container), at = 0 }
-  local keys = traversal.keys
-  for index = rawequal(keys[traversal.at], key) and traversal.at + 1 or index_after(keys, key), #keys do
-    local value = rawget(container, keys[index])
-    if value ~= nil then
-      traversals[container], traversal.at = traversal, index
-      return keys[index], value
-    end
-  end
-  traversals[container] = nil
-  return nil
+  local iterator = iterators[container] or order.iterator()
+  local following, value = iterator(container, key)
+  iterators[container] = following ~= nil and iterator or nil
+  return following, value
 end
 
 local function less(one, other) return one < other end

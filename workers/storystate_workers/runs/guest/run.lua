@@ -1,11 +1,12 @@
 -- The prelude for runs: builds `store`, `var`, `log`, `tools` and `events`, and runs the program.
 
-local sandbox, order, install_readings, guard_var = ...
+local sandbox, order, install_readings, guard_var, drafts_of = ...
 local json, call_host = sandbox.json, sandbox.call_host
 local concat, pack, unpack, format = table.concat, table.pack, table.unpack, string.format
 
 local FILE_CALLS = { "write", "append", "str_replace", "delete", "read", "read_numbered", "glob", "exists" }
 local CHECKPOINT = "checkpoint"
+local PIECE_BYTES = 1024 * 1024
 local OUT_OF_MEMORY = "not enough memory"
 
 local function fail(message)
@@ -22,6 +23,11 @@ local function is_text(value) return type(value) == "string" and utf8.len(value)
 local function install_order(environment, var)
   environment.tostring, string.format = order.tostring, order.format
 
+  function environment.setmetatable(container, metatable)
+    expect_table("setmetatable", container)
+    return order.setmetatable(container, metatable)
+  end
+
   function environment.next(container, key)
     expect_table("next", container)
     return var.next(container, key)
@@ -30,7 +36,8 @@ local function install_order(environment, var)
   function environment.pairs(container)
     expect_table("pairs", container)
     local iterate, state, first = pairs(container)
-    return iterate == next and var.next or iterate, state, first
+    if iterate == next then return var.iterator(), state, first end
+    return iterate, state, first
   end
 
   function table.sort(list, before)
@@ -80,6 +87,14 @@ local function install_store(environment, ask)
   end
 end
 
+local function input_arguments(encoded, prompt)
+  if encoded == "[]" then return "{}" end
+  if encoded:byte() ~= ("{"):byte() or not (prompt == nil or prompt == json.null or type(prompt) == "string") then
+    fail("user_input takes {} or { prompt = <a string> }")
+  end
+  return encoded
+end
+
 local function install_calls(environment, ask, var)
   local function log(...)
     local count, message = select("#", ...), ...
@@ -102,6 +117,7 @@ local function install_calls(environment, ask, var)
       if args ~= nil and type(args) ~= "table" then fail("tools.call takes the tool's arguments as a table") end
       local fits, encoded = pcall(json.encode, var.unguarded(args or {}), "args")
       if not fits then fail("tools.call: " .. encoded) end
+      if name == "user_input" then encoded = input_arguments(encoded, args and args.prompt) end
       return ask("tools.call", name, encoded)
     end,
   }
@@ -115,20 +131,47 @@ local function install_calls(environment, ask, var)
   }
 end
 
+-- Sends all but the end of a long text ahead of its call, cut between characters, and gives that end.
+local function send_ahead(call, position, text)
+  local from = 1
+  while #text - from >= PIECE_BYTES do
+    local next_from = utf8.offset(text, 0, from + PIECE_BYTES)
+    call("piece", position, text:sub(from, next_from - 1))
+    from = next_from
+  end
+  return text:sub(from)
+end
+
 local function run(source, variables, options)
-  local function ask(name, ...)
+  local calls_until_live, owe_draft = options.calls_until_live, drafts_of(variables)
+
+  local function call(name, ...)
     local succeeded, result = call_host(name, ...)
     if not succeeded and result == CHECKPOINT then
       -- If the run is to stop here, the worker ends this process instead of answering.
       call_host(CHECKPOINT, variables, options.readings)
       succeeded, result = call_host(name, ...)
     end
+    calls_until_live = calls_until_live - 1
     if not succeeded then fail(result) end
     return result
   end
 
+  local function ask(name, ...)
+    local arguments = pack(...)
+    for position = 1, arguments.n do
+      local value = arguments[position]
+      if type(value) == "string" then arguments[position] = send_ahead(call, position, value) end
+    end
+    return call(name, unpack(arguments, 1, arguments.n))
+  end
+
+  local function on_write()
+    if calls_until_live <= 0 then owe_draft() end
+  end
+
   local environment = sandbox.environment()
-  local guard, var = guard_var(variables, options.max_depth, order, fail)
+  local guard, var = guard_var(variables, options.max_depth, order, fail, on_write)
   install_readings(environment, options.seed, options.readings)
   install_order(environment, var)
   install_store(environment, ask)

@@ -11,7 +11,7 @@ local function weak() return setmetatable({}, { __mode = "k" }) end
 local function is_table(value) return type(value) == "table" and not rawequal(value, null) end
 
 -- `fail` raises an error at the program's line. Gives the guard of `root`, and functions that see through guards.
-return function(root, max_depth, order, fail)
+return function(root, max_depth, order, fail, on_write)
   local contents = weak() -- guard -> its table
   local guards = weak() -- table -> its guard
   -- A table can be in several places. Errors name the one through which it was last reached.
@@ -100,6 +100,7 @@ return function(root, max_depth, order, fail)
       end
       content[key] = nil
     end
+    on_write()
   end
 
   function GUARD.__len(guard) return #contents[guard] end
@@ -108,12 +109,18 @@ return function(root, max_depth, order, fail)
 
   function seen_through.is_guard(value) return contents[value] ~= nil end
 
-  function seen_through.next(container, key)
-    if not contents[container] then return order.next(container, key) end
-    key = order.next(contents[container], key)
-    if key == nil then return nil end
-    return key, container[key]
+  local function through_guards(step)
+    return function(container, key)
+      if not contents[container] then return step(container, key) end
+      key = step(contents[container], key)
+      if key == nil then return nil end
+      return key, container[key]
+    end
   end
+
+  seen_through.next = through_guards(order.next)
+
+  function seen_through.iterator() return through_guards(order.iterator()) end
 
   -- The value with each guard in it replaced by its table, for encoding. Only what holds a guard is copied.
   local function unguarded(value, open)
