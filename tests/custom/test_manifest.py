@@ -34,7 +34,7 @@ def parse(text, language="javascript"):
     return parse_manifest(commented(text, language), languages()[language])
 
 
-@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("language", languages())
 def test_every_tag_reads_alike_in_every_comment_style(language, newline):
     manifest = parse_manifest(commented(EVERY_TAG, language).replace("\n", newline), languages()[language])

@@ -70,7 +70,7 @@ function actions.reach(args)
   return results
 end
 
-function on_tool_call(tool_name, args, store, studio, context)
+function on_tool_call(tool, args, store, studio, context)
   if args.dirty then store.dirty = true end
   return actions[args.action](args, store, studio, context)
 end

@@ -106,7 +106,7 @@ class Actions:
         return results
 
 
-async def on_tool_call(tool_name, args, store, studio, context):
+async def on_tool_call(tool, args, store, studio, context):
     if args.get("dirty"):
         store["dirty"] = True
     result = getattr(Actions(args, store, studio, context), args["action"])()

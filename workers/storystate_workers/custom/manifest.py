@@ -92,7 +92,7 @@ class _Wrong(Exception):
 
 
 def parse_manifest(source: str, language: Language) -> Manifest:
-    manifest = Manifest()
+    manifest, source = Manifest(), re.sub(r"\r\n?", "\n", source)
     comment = next((c for c in language.manifest.finditer(source) if _AGENT_TAG.search(c["text"])), None)
     if comment is None:
         message = f"There is no manifest. Begin the file with {language.manifest_hint} that has @agent and an id."
