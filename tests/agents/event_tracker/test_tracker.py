@@ -284,3 +284,17 @@ def test_a_tight_budget_keeps_the_date(chat):
     assert len(context) <= 300
     assert "9:00 AM" in context
     assert "more not shown. Read them with list_events" in context
+
+
+def test_an_events_description_may_be_in_quotes(chat):
+    chat.command('event "Pizza delivery" 35m\nevent "Gull" docks 1h')
+    descriptions = [event["description"] for event in chat.store(TRACKER)["events"].values()]
+    assert descriptions == ["Pizza delivery", '"Gull" docks']
+
+
+@pytest.mark.parametrize("date", ["", "12/03/1905", "1905-12-03T09:00:00Z"])
+def test_a_stored_date_in_another_form_is_shown_the_right_one(chat, date):
+    event = {"description": "Ferry", "at": date}
+    places = {"start": date, "log": [{"kind": "keyframe", "date": date}], "events": {"a": event}, "fired": [event]}
+    for name, value in places.items():
+        assert "such as 1905-12-03T09:00" in problem(chat.put(STORE, {"store": {name: value}}), 422)

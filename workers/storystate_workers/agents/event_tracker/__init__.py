@@ -17,6 +17,7 @@ from storystate_workers.engine.fields import trimmed
 from storystate_workers.engine.paging import Offset, page
 from storystate_workers.engine.parts import MAX_TITLE_LENGTH, Item, Name, Title
 from storystate_workers.engine.results import bullet, listing
+from storystate_workers.engine.words import first_word
 
 GUARDED_MINUTES = 240
 
@@ -145,7 +146,9 @@ class EventTracker(BuiltIn):
             raise AgentError(f"Usage: event DESCRIPTION DURATION. The duration comes last. {durations.EXAMPLES}")
         if len(parts[0]) > MAX_TITLE_LENGTH:
             raise AgentError(f"An event's description may have {MAX_TITLE_LENGTH:,} characters.")
-        return await self.add_event(context, *parts)
+        description, duration = parts
+        unquoted, more = first_word(description)
+        return await self.add_event(context, description if more else unquoted, duration)
 
     @command("events")
     async def events(self, context: Context[Timeline], text: str) -> str:

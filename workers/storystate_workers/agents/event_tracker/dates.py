@@ -16,6 +16,7 @@ MONTHS = (
 )
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 MORNING = time(9)
+STORED = re.compile(r"^[0-9]{4}-[0-9]{2}-[0-9]{2}(T[0-9]{2}:[0-9]{2}(:[0-9]{2}(\.[0-9]{1,6})?)?)?$")
 
 _MONTH_NUMBERS = {"sept": 9} | {
     spelling.lower(): number for number, name in enumerate(MONTHS, 1) for spelling in (name, name[:3])
@@ -52,17 +53,18 @@ _FORMS = [
 _POINTING_WORDS = frozenset(
     {*_MONTH_NUMBERS, *_WEEKDAY_WORDS}
     | {"today", "tonight", "tomorrow", "yesterday", "now", "next", "following", "last", "later", "earlier", "ago"}
-    | {"dawn", "morning", "noon", "afternoon", "evening", "dusk", "night", "midnight", "am", "pm", "in"}
+    | {"dawn", "morning", "noon", "afternoon", "evening", "dusk", "night", "midnight", "am", "pm", "in", "at"}
     | {"daybreak", "sunrise", "midday", "sunset", "sundown", "twilight", "nightfall", "clock", "年", "月", "日"}
     | {"minute", "minutes", "hour", "hours", "days", "weeks", "months", "years"}
 )
+_NUMBER_WORDS = "one|two|three|four|five|six|seven|eight|nine|ten"
 _FILLER_WORDS = re.compile(
-    r"an?|the|that|this|of|at|on|and|after|early|late|few|several|st|nd|rd|th|t|z|p|m|ad|ce"
+    r"an?|the|that|this|of|on|and|after|early|late|few|several|st|nd|rd|th|t|z|p|m|ad|ce"
     rf"|o|mid|just|shortly|before|half|quarter|past|to|same|[時时分点]|{_ROUGHLY}|{_ZONE}"
-    r"|one|two|three|four|five|six|seven|eight|nine|ten|day|week|month|year"
+    rf"|{_NUMBER_WORDS}|day|week|month|year"
 )
 # Such as `Day 3, morning`.
-_COUNTED = re.compile(r"(?:day|night|week|year) [0-9]+\b(?!:| ?[ap]\.?m\b)")
+_COUNTED = re.compile(rf"(?:day|night|week|year) (?:[0-9]+|{_NUMBER_WORDS})\b(?!:| ?[ap]\.?m\b)")
 
 
 def read(text: str) -> datetime | None:
@@ -97,6 +99,8 @@ def stored(moment: datetime) -> str:
 
 def from_stored(text: str) -> datetime:
     """A day alone begins at 9:00 AM. Raises ValueError."""
+    if not STORED.fullmatch(text):
+        raise ValueError(f"Expected a date such as 1905-12-03T09:00, without a time zone, but got {text[:50]!r}")
     return datetime.fromisoformat(text) if "T" in text else datetime.combine(date.fromisoformat(text), MORNING)
 
 

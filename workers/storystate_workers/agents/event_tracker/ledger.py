@@ -15,7 +15,8 @@ from storystate_workers.engine.parts import Name
 Instant = Annotated[
     str,
     Meta(
-        pattern=r"^[0-9]{4}-[0-9]{2}-[0-9]{2}(T[0-9]{2}:[0-9]{2}(:[0-9]{2}(\.[0-9]{1,6})?)?)?$",
+        # `from_stored` enforces it, with a message that people can read.
+        extra_json_schema={"pattern": dates.STORED.pattern},
         description="A story date without a time zone, such as 1905-12-03T09:00.",
     ),
 ]

@@ -40,7 +40,7 @@ class Timeline(TypedStore):
         """The present stands in for a start that is not pinned yet."""
         start = await self.start.get()
         present = datetime.now(UTC).replace(second=0, microsecond=0, tzinfo=None)
-        return Clock.starting(dates.from_stored(start) if start else present, await self.start_label.get())
+        return Clock.starting(present if start is None else dates.from_stored(start), await self.start_label.get())
 
     async def records(self) -> list[Record]:
         return [record.value for record in await self.log.items()]
