@@ -1,6 +1,16 @@
+import asyncio
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
+from storystate.contracts.jobs import Caller
+from storystate.storage import deletion, tenants
+from storystate.storage.branching import fork
+from storystate.storage.conversation import Conversation, ConversationRecord
+from storystate.storage.database import Database
+from storystate.storage.keys import Namespace
+from storystate.storage.transaction import Stale, Transaction
 from tests.chat.frontend import ask
 from tests.harness.clients import MEMORY, STATS, Api, ok, problem, tool_call
 from tests.harness.processes import wait_until
@@ -92,6 +102,48 @@ def test_erasing_a_user_leaves_nothing_of_them_and_all_of_everyone_else(deployme
     problem(author.get("/users/u1"), 404)
     problem(author.delete("/users/u1"), 404)
     assert (neighbour.stat("heron"), namesake.via(key=namesake_key).texts()) == (1, ["stoat message"])
+
+
+def as_tenant(deployment, author, work):
+    async def run():
+        database = Database(deployment.redis_url)
+        try:
+            tenant = await tenants.get(database, author.tenant)
+            await work(database, Caller(tenant.id, tenant.namespace, tenant.limits))
+        finally:
+            await database.close()
+
+    asyncio.run(run())
+
+
+def test_a_fork_made_during_an_erasure_is_erased_too(deployment, author, monkeypatch):
+    chat, delete = play(author.chat(*AGENTS, user="ann"), "otter"), deletion.delete_conversation
+
+    async def fork_first(*arguments):
+        monkeypatch.undo()
+        chat.fork()
+        await delete(*arguments)
+
+    monkeypatch.setattr(deletion, "delete_conversation", fork_first)
+    as_tenant(deployment, author, lambda database, by: deletion.erase_user(database, Namespace(by.namespace), "ann"))
+    assert traces(deployment, "otter") == []
+
+
+def test_a_fork_that_was_read_before_an_erasure_cannot_commit_after_it(deployment, author):
+    chat = play(author.chat(*AGENTS, user="ann"), "otter")
+
+    async def fork_slowly(database, caller):
+        source, transaction = await Conversation.open(database, caller, chat.id), Transaction()
+        await source.visit()
+        record = ConversationRecord(id="copy", character=chat.character, user="ann")
+        copy = await Conversation.create(database, caller, record, source.character_version)
+        await fork(source, copy, transaction, history=True)
+        await copy.save(transaction)
+        ok(author.delete("/users/ann"))
+        await transaction.commit(database)
+
+    with pytest.raises(Stale):
+        as_tenant(deployment, author, fork_slowly)
 
 
 def test_erasing_a_user_withdraws_their_waiting_jobs(deployment, author):

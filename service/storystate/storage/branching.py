@@ -39,6 +39,8 @@ async def fork(source: Conversation, copy: Conversation, transaction: Transactio
     """
     # A copy must not appear after its source has been erased.
     transaction.require(source.keys.root, "character", source.namespace.character(source.record.character).root)
+    # A copy must not outlast an erasure that removes its source while it is being made.
+    transaction.require(source.keys.root, "character", source.namespace.character(source.record.character).root)
     if history:
         await _copy_history(source, copy, transaction)
     for collection, cells in (await _whole_state(source)).items():

@@ -92,6 +92,7 @@ async def delete_tenant(database: Database, tenant: Tenant) -> None:
 
 
 @until_fresh
+@until_fresh
 async def erase_user(database: Database, namespace: Namespace, user: str) -> None:
     """Keys go first, so that the user's own client cannot add to what is being erased."""
     held, revoke = namespace.user(user), partial(_revoke, database)
@@ -102,6 +103,11 @@ async def erase_user(database: Database, namespace: Namespace, user: str) -> Non
         await JobQueue(database).withdraw([conversation.root for conversation in conversations], ERASED)
         await asyncio.gather(*(delete_conversation(database, namespace, held.conversations, each) for each in ids))
     await _each(database, held.characters, lambda character: delete_shared_state(database, namespace, character, user))
+    # A fork or a key that was made meanwhile sends the erasure round again.
+    transaction = Transaction()
+    for index in (held.api_keys, held.conversations, held.characters):
+        transaction.require_gone(index)
+    await transaction.commit(database)
     # A fork that was made meanwhile holds a copy of what has just been erased.
     finished = Transaction()
     finished.require_gone(held.conversations)
