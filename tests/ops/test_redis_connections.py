@@ -5,6 +5,7 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 
+import psutil
 import pytest
 import redis
 
@@ -33,15 +34,21 @@ def ask(port, *command):
         return client.execute_command(*command)
 
 
+def sockets():
+    return {connection.laddr for connection in psutil.Process().net_connections("tcp")}
+
+
 def answers(url):
     async def ping():
-        database = Database(url)
+        before, database = sockets(), Database(url)
         try:
             return await database.call("PING") == b"PONG"
         except Unavailable:
             return False
         finally:
             await database.close()
+            # TLS goes on closing in the background, which needs the loop.
+            await asyncio.to_thread(wait_until, lambda: sockets() <= before, "the connections to close", 5)
 
     return asyncio.run(ping())
 
