@@ -5,6 +5,7 @@ import math
 import os
 import re
 import shutil
+import sys
 
 import pytest
 
@@ -13,7 +14,8 @@ from storystate.storage.snapshots.entries import decode_entries, encode_entries,
 from storystate.storage.snapshots.folders import LOCKS
 from storystate.storage.snapshots.saving import Round, Snapshots
 from tests.harness.clients import MEMORY, ok
-from tests.harness.snapshots import command, files_in, folder_of, folder_with, save, steps_of, wipe
+from tests.harness.processes import wait_until
+from tests.harness.snapshots import command, files_in, folder_of, folder_with, save, start_afresh, steps_of, wipe
 
 
 def one_round(deployment):
@@ -147,6 +149,39 @@ def test_an_empty_redis_leaves_the_snapshots_alone(deployment, operator, author)
     ok(operator.delete(f"/tenants/{author.tenant}"))
     assert "storystate restore" in command(deployment, "snapshot", "--all", status=1)
     assert files_in(folder_of(deployment)) == before
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_a_full_disk_keeps_the_last_snapshot_and_lets_deletions_through(deployment, author):
+    chat, doomed = author.chat(MEMORY), author.chat(MEMORY)
+    chat.say("before")
+    doomed.say("doomed")
+    save(deployment)
+    folder, removed = (folder_with(deployment, "conversations", text) for text in ("before", "doomed"))
+    before = files_in(folder)
+    for draft in (folder / "manifest.draft", folder_of(deployment) / "origin.draft"):
+        draft.symlink_to("/dev/full")
+    chat.say("after")
+    ok(doomed.delete())
+    assert "No space left" in command(deployment, "snapshot", status=1)
+    assert (files_in(folder), removed.exists()) == (before, False)
+    save(deployment)
+    assert folder_with(deployment, "conversations", "after") == folder
+
+
+def test_a_worker_saves_before_it_stops(deployment, operator, author):
+    chat, [worker] = author.chat(MEMORY), deployment.workers
+    chat.say("last words")
+    assert ok(operator.get("/ops/summary"))["snapshot_pending"] == 4
+    try:
+        assert worker.stop() == 0
+        assert folder_with(deployment, "conversations", "last words")
+        assert ok(operator.get("/ops/summary"))["snapshot_pending"] == 0
+    finally:
+        start_afresh(deployment)
+        worker.start()
+        deployment.wait_until_ready()
+        wait_until((folder_of(deployment) / "origin.json").exists, "the worker's first round")
 
 
 def test_a_new_volume_gets_everything(deployment, operator, author):

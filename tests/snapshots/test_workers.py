@@ -1,6 +1,5 @@
 """What workers do on their own."""
 
-import asyncio
 import re
 import resource
 import sys
@@ -8,8 +7,6 @@ from contextlib import suppress
 
 import pytest
 
-from storystate.storage.database import Database
-from storystate.storage.snapshots.status import snapshot_status
 from tests.harness.clients import MEMORY, Api, Operator, ok
 from tests.harness.processes import ADMIN_KEY, Deployment, wait_until
 from tests.harness.snapshots import command, files_in, folder_of, wipe
@@ -21,14 +18,8 @@ def deployment(tmp_path_factory):
         yield running
 
 
-def status_of(deployment):
-    async def read():
-        database = Database(deployment.redis_url)
-        status = await snapshot_status(database)
-        await database.close()
-        return status
-
-    return asyncio.run(read())
+def summary_of(deployment):
+    return ok(Operator(deployment.url).get("/ops/summary"))
 
 
 def holds(folder, text):
@@ -38,7 +29,7 @@ def holds(folder, text):
 
 
 def until_saved(deployment):
-    wait_until(lambda: status_of(deployment).pending == 0, "the snapshots")
+    wait_until(lambda: summary_of(deployment)["snapshot_pending"] == 0, "the snapshots")
 
 
 def test_an_erased_user_leaves_the_snapshots_and_the_append_only_file(deployment, author):
@@ -65,19 +56,20 @@ def test_a_full_disk_is_reported_and_loses_nothing(deployment, author):
     chat, [worker] = author.chat(MEMORY), deployment.workers
     chat.say("before")
     until_saved(deployment)
-    before = files_in(folder_of(deployment))
+    stories = folder_of(deployment) / "stories"
+    before = files_in(stories)
     unlimited = resource.prlimit(worker.pid, resource.RLIMIT_FSIZE)
     resource.prlimit(worker.pid, resource.RLIMIT_FSIZE, (200_000, unlimited[1]))
     try:
         chat.say("long " * 100_000)
-        wait_until(lambda: status_of(deployment).failure == "disk_full", "the failure")
+        wait_until(lambda: summary_of(deployment)["snapshot_failure"] == "disk_full", "the failure")
         assert "Cannot write snapshots" in worker.output()
         metrics = Api(deployment.url, ADMIN_KEY, "")
         failures = re.compile(r'storystate_snapshot_failures_total{reason="disk_full"} [1-9]')
         wait_until(lambda: failures.search(metrics.get("/metrics").text), "the count of failures")
         wait_until(lambda: re.search(r"storystate_snapshot_lag_seconds [1-9]", metrics.get("/metrics").text), "the lag")
         assert len(chat.texts()) == 2
-        assert all((folder_of(deployment) / name).read_bytes() == content for name, content in before.items())
+        assert all((stories / name).read_bytes() == content for name, content in before.items())
     finally:
         resource.prlimit(worker.pid, resource.RLIMIT_FSIZE, unlimited)
     until_saved(deployment)
@@ -90,18 +82,9 @@ def test_workers_keep_the_snapshots_of_a_wiped_redis_and_go_on_after_the_restore
     until_saved(deployment)
     before = files_in(folder_of(deployment))
     wipe(deployment)
-    wait_until(lambda: status_of(deployment).failure == "foreign_folder", "the failure")
+    wait_until(lambda: summary_of(deployment)["snapshot_failure"] == "foreign_folder", "the failure")
     assert "storystate restore" in deployment.workers[0].output()
     assert files_in(folder_of(deployment)) == before
     command(deployment, "restore")
     chat.say("after the restore")
     wait_until(lambda: holds(folder_of(deployment), "after the restore"))
-
-
-def test_a_worker_saves_before_it_stops(tmp_path):
-    with Deployment(tmp_path, snapshot_seconds=86_400) as deployment:
-        Operator(deployment.url).tenant().chat(MEMORY).say("last words")
-        assert not holds(folder_of(deployment), "last words")
-        assert deployment.workers[0].stop() == 0
-        assert holds(folder_of(deployment), "last words")
-        assert status_of(deployment).pending == 0

@@ -54,18 +54,24 @@ def restore(check: bool) -> None:
 
 
 async def _snapshot(settings: Settings, rewrite: bool) -> None:
+    from storystate.local.embedded_redis import folder_in
     from storystate.storage.format import check_format
     from storystate.storage.snapshots.changes import mark_all_unsaved
     from storystate.storage.snapshots.saving import Round, Snapshots
 
+    if settings.redis_url is None and not folder_in(settings.data_dir).exists():
+        raise StartupError(
+            f"There is no embedded Redis in {settings.data_dir} to save. "
+            "Set STORYSTATE_DATA_DIR and STORYSTATE_REDIS_URL as the workers do."
+        )
     async with _database(settings) as database:
         await check_format(database)
         if rewrite:
             await mark_all_unsaved(database)
-        this = Round(math.inf, LOCK_PATIENCE_SECONDS)
+        this = Round(math.inf, LOCK_PATIENCE_SECONDS, manual=True)
         with Snapshots(database, settings.data_dir) as snapshots:
             try:
-                await snapshots.save(this, may_move=False)
+                await snapshots.save(this)
             except OSError as error:
                 this.failures.append(error)
     place = snapshots.folder.path

@@ -84,7 +84,9 @@ class Summary(Struct):
     workers: int
     processes: list[Process]
     redis: RedisState
-    snapshot_lag_seconds: float | None
+    snapshot_lag_seconds: float
+    snapshot_pending: int
+    snapshot_failure: Annotated[str | None, Meta(description="Why snapshots are failing, while they are.")]
     sandbox_kills: dict[str, int]
     tenants: list[TenantUsage]
     next_cursor: str | None

@@ -19,10 +19,14 @@ STOP_SECONDS = 30
 URL_FILE = "redis.url"
 
 
+def folder_in(data_dir: Path) -> Path:
+    return data_dir / "redis"
+
+
 @asynccontextmanager
 async def embedded_redis(data_dir: Path) -> AsyncIterator[str]:
     """Yields the URL, once the data is loaded."""
-    folder = data_dir / "redis"
+    folder = folder_in(data_dir)
     # A socket's path is limited to about 100 bytes, which the data folder's path may pass.
     with _exclusive(folder), tempfile.TemporaryDirectory(prefix="storystate-") as private:
         socket = Path(private) / "redis.sock"
@@ -61,10 +65,13 @@ async def redis_for(settings: Settings) -> AsyncIterator[str]:
 
 def _running_url(data_dir: Path) -> str | None:
     try:
-        with _exclusive(data_dir / "redis"):
+        with _exclusive(folder_in(data_dir)):
             return None
     except StartupError:
-        return (data_dir / URL_FILE).read_text()
+        # There is no URL yet while its data is loading.
+        with suppress(FileNotFoundError):
+            return (data_dir / URL_FILE).read_text()
+        raise
 
 
 @contextmanager

@@ -19,6 +19,9 @@ JOB_PREFIX = "ss:q:job:"
 UNSAVED = "ss:snap:unsaved"
 # Pairs this data set with one snapshot folder.
 ORIGIN = "ss:snap:origin"
+GENERATION = "ss:snap:generation"
+# Names the snapshots that a restore read, from its start until this data set is next saved.
+RESTORED_FROM = "ss:snap:restored-from"
 SNAPSHOT_FAILURE = "ss:snap:failure"
 # Deletions whose data the append-only file still holds, and the lease of the worker that is rewriting it.
 ERASED = "ss:aof:erased"

@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import msgspec
-from msgspec import Struct
 
 from storystate.contracts.ops import Process, RedisState, Series
 from storystate.storage import keys
@@ -25,13 +24,6 @@ _TOTALS = "ss:metrics:totals"
 _PROCESSES = "ss:metrics:processes"
 
 _decode_series = msgspec.json.Decoder(Series).decode
-
-
-class Presence(Struct):
-    """What is true of one process for as long as it lives."""
-
-    process: Process
-    gauges: list[tuple[Series, float]]
 
 
 @dataclass(slots=True)
@@ -54,7 +46,7 @@ class Holdings(NamedTuple):
 
 
 def report(
-    process_id: str, presence: Presence | None, growth: Mapping[Series, float], recent: RecentCounts
+    process_id: str, presence: Process | None, growth: Mapping[Series, float], recent: RecentCounts
 ) -> Transaction:
     """Committing it a second time raises Stale, and counts nothing. No presence says that the process is ending."""
     transaction, now, step = Transaction(), time.time(), _steps()[-1]
@@ -88,10 +80,10 @@ async def totals(database: Database) -> dict[Series, float]:
     return {_decode_series(series): float(value) for series, value in stored.items()}
 
 
-async def presences(database: Database) -> list[Presence]:
+async def processes(database: Database) -> list[Process]:
     ids = await database.call("ZRANGE", _PROCESSES, 0, -1)
     stored = await asyncio.gather(*(database.call("GET", _presence_key(each.decode())) for each in ids))
-    return [msgspec.json.decode(each, type=Presence) for each in stored if each]
+    return [msgspec.json.decode(each, type=Process) for each in stored if each]
 
 
 async def recent_steps(database: Database) -> dict[int, Counter[str]]:

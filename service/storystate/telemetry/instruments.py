@@ -30,7 +30,7 @@ class Instruments:
         metrics.set_meter_provider(sdk.MeterProvider([self._reader], exemplar_filter=sdk.AlwaysOffExemplarFilter()))
 
     def take(self) -> Iterator[tuple[Series, float]]:
-        """The growth of counters and histograms since the last time, and the values of gauges."""
+        """The growth of counters and histograms since the last time. Gauges are read from Redis instead."""
         data = self._reader.get_metrics_data()
         for resource in data.resource_metrics if data else ():
             for scope in resource.scope_metrics:
@@ -48,5 +48,3 @@ def _series_of(metric: Metric) -> Iterator[tuple[Series, float]]:
                 yield from Histogram(list(point.bucket_counts), point.sum).growth(name, description, labels)
             case NumberDataPoint() if isinstance(metric.data, Sum) and metric.data.is_monotonic:
                 yield Series(f"{name}_total", "counter", description, labels), point.value
-            case NumberDataPoint():
-                yield Series(name, "gauge", description, labels), point.value

@@ -13,6 +13,7 @@ from storystate.storage import metrics, token_usage
 from storystate.storage.database import Database
 from storystate.storage.keys import Namespace
 from storystate.storage.queue import JobQueue
+from storystate.storage.snapshots.status import SnapshotStatus, snapshot_status
 from storystate.storage.tenants import Tenant
 from storystate.telemetry import traffic
 
@@ -23,24 +24,23 @@ class Overview(NamedTuple):
     workers: int
     queue: Queue
     redis: RedisState
+    snapshots: SnapshotStatus
 
     @classmethod
     async def read(cls, database: Database, settings: Settings) -> Self:
-        measured, presences, state, redis = await asyncio.gather(
+        measured, processes, state, redis, snapshots = await asyncio.gather(
             metrics.totals(database),
-            metrics.presences(database),
+            metrics.processes(database),
             JobQueue(database).state(),
             metrics.redis_state(database),
+            snapshot_status(database),
         )
-        for presence in presences:
-            for series, value in presence.gauges:
-                measured[series] = max(value, measured.get(series, value))
-        processes = sorted((each.process for each in presences), key=lambda process: (process.tier, process.started))
+        processes.sort(key=lambda process: (process.tier, process.started))
         queue = Queue(state.jobs, settings.queue_size, state.oldest_ms / 1000)
-        return cls(measured, processes, state.workers, queue, redis)
+        return cls(measured, processes, state.workers, queue, redis, snapshots)
 
     def series(self) -> dict[Series, float]:
-        redis = self.redis
+        redis, snapshots = self.redis, self.snapshots
         gauges = {
             _gauge("workers", "Workers that are taking jobs"): self.workers,
             _gauge("queue_depth", "Jobs that are waiting or running"): self.queue.jobs,
@@ -50,6 +50,8 @@ class Overview(NamedTuple):
             _gauge("redis_max_memory_bytes", "Redis's maxmemory, or 0 for none"): redis.max_memory_bytes or 0,
             _gauge("redis_durable", "1 if Redis keeps an append-only file"): redis.durable,
             _gauge("redis_replicas", "Replicas connected to Redis"): redis.replicas,
+            _gauge("snapshot_lag_seconds", "The age of the oldest change that is not on disk"): snapshots.lag_seconds,
+            _gauge("snapshot_pending", "Snapshots that are waiting to be written"): snapshots.pending,
         }
         for tier in get_args(Tier):
             peaks = [process.peak_memory_bytes for process in self.processes if process.tier == tier]
@@ -59,8 +61,9 @@ class Overview(NamedTuple):
 
     async def summary(self, database: Database, tenants: list[Tenant], next_cursor: str | None) -> Summary:
         kills = Counter[str]()
-        for series, count in self._named("storystate_sandbox_kills_total").items():
-            kills[dict(series.labels)["reason"]] += int(count)
+        for series, count in self.measured.items():
+            if series.name == "storystate_sandbox_kills_total":
+                kills[dict(series.labels)["reason"]] += int(count)
         return Summary(
             version("storystate"),
             traffic.summarize(await metrics.recent_steps(database)),
@@ -68,14 +71,13 @@ class Overview(NamedTuple):
             self.workers,
             self.processes,
             self.redis,
-            max(self._named("storystate_snapshot_lag_seconds").values(), default=None),
+            self.snapshots.lag_seconds,
+            self.snapshots.pending,
+            self.snapshots.failure,
             dict(kills),
             await _usage(database, tenants),
             next_cursor,
         )
-
-    def _named(self, name: str) -> dict[Series, float]:
-        return {series: value for series, value in self.measured.items() if series.name == name}
 
 
 def _gauge(name: str, description: str, **labels: str) -> Series:

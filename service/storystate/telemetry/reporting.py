@@ -42,7 +42,6 @@ class _Reporter:
         self._process = Process(tier, socket.gethostname(), os.getpid(), datetime.now(UTC), 0)
         self._instruments = Instruments()
         self._unconfirmed: Transaction | None = None
-        self._gauges: dict[Series, float] = {}
 
     async def run(self, stopping: asyncio.Event) -> None:
         while not stopping.is_set():
@@ -67,13 +66,9 @@ class _Reporter:
     def _next_report(self, alive: bool) -> Transaction:
         growth = defaultdict[Series, float](float)
         for series, value in (*REQUESTS.take(), *JOBS.take(), *self._instruments.take()):
-            if series.kind == "gauge":
-                self._gauges[series] = value
-            else:
-                growth[series] += value
+            growth[series] += value
         self._process.peak_memory_bytes = _peak_memory_bytes()
-        presence = metrics.Presence(self._process, list(self._gauges.items())) if alive else None
-        return metrics.report(self._id, presence, growth, traffic.unreported.take())
+        return metrics.report(self._id, self._process if alive else None, growth, traffic.unreported.take())
 
 
 def _peak_memory_bytes() -> int:

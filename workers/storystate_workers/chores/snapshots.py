@@ -11,9 +11,10 @@ from opentelemetry import metrics
 
 from storystate.errors import Unavailable
 from storystate.settings import StartupError
-from storystate.storage.snapshots.saving import ForeignFolder, Round, Snapshots
+from storystate.storage.snapshots.pairing import ForeignFolder
+from storystate.storage.snapshots.saving import Round, Snapshots
 from storystate.storage.snapshots.settings import SnapshotSettings
-from storystate.storage.snapshots.status import report_failure, snapshot_status
+from storystate.storage.snapshots.status import report_failure
 from storystate_workers.engine.services import Services
 
 FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -21,23 +22,22 @@ LOG_AGAIN_SECONDS = 60
 
 logger = logging.getLogger(__name__)
 _meter = metrics.get_meter("storystate")
-_lag = _meter.create_gauge("storystate.snapshot.lag", "s", "The age of the oldest change that is not on disk.")
-_pending = _meter.create_gauge("storystate.snapshot.pending", description="Snapshots that are waiting to be written.")
 _writes = _meter.create_counter("storystate.snapshot.writes", description="Snapshots written or removed.")
 failures = _meter.create_counter("storystate.snapshot.failures", description="Failures to save or to clear data.")
 
 
 async def run(services: Services) -> None:
+    for reason in ("disk_full", "io", "foreign_folder", "aof", "error"):
+        # An alert on an increase needs the series from before the first failure.
+        failures.add(0, {"reason": reason})
     with Snapshots(services.database, services.settings.data_dir) as snapshots:
         schedule = _Schedule(services, snapshots, SnapshotSettings.load().snapshot_seconds)
-        async with asyncio.TaskGroup() as group:
-            group.create_task(schedule.watch())
-            saving = asyncio.create_task(schedule.keep_saving())
-            try:
-                await asyncio.shield(saving)
-            finally:
-                schedule.stop()
-                await saving
+        saving = asyncio.create_task(schedule.keep_saving())
+        try:
+            await asyncio.shield(saving)
+        finally:
+            schedule.stop()
+            await saving
 
 
 class _Schedule:
@@ -63,18 +63,6 @@ class _Schedule:
         await self._save(last := Round(math.inf, limit, time.monotonic() + limit))
         if time.monotonic() > last.deadline:
             logger.warning("Stopping before every snapshot is written. The next worker will write the rest.")
-
-    async def watch(self) -> None:
-        """Apart from the saving, so that the lag is seen to grow while a volume hangs."""
-        for reason in ("disk_full", "io", "foreign_folder", "aof", "error"):
-            # An alert on an increase needs the series from before the first failure.
-            failures.add(0, {"reason": reason})
-        while True:
-            with suppress(Unavailable):
-                status = await snapshot_status(self._services.database)
-                _lag.set(status.lag_seconds)
-                _pending.set(status.pending)
-            await asyncio.sleep(min(5, self._seconds / 4))
 
     async def _save(self, this: Round) -> None:
         self._round = this

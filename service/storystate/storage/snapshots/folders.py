@@ -3,13 +3,14 @@
 import fcntl
 import os
 import re
+import secrets
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from hashlib import sha256
 from pathlib import Path
-from typing import Annotated, BinaryIO, TypeVar
+from typing import Annotated, BinaryIO, Self, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
@@ -65,6 +66,13 @@ class Manifest(Struct):
 class Origin(Struct):
     format: int
     id: str
+    # Counts up while snapshots are written, here and in Redis. `time` is when it last did.
+    generation: int = 0
+    time: datetime | None = None
+
+    @classmethod
+    def new(cls) -> Self:
+        return cls(FORMAT_VERSION, secrets.token_hex(8))
 
 
 class _Versioned(Struct):
@@ -163,11 +171,11 @@ class SnapshotFolder:
     def is_empty(self) -> bool:
         return next(self.owners(), None) is None
 
-    def origin(self) -> str:
-        return _read_versioned(self.path / ORIGIN, Origin).id
+    def origin(self) -> Origin:
+        return _read_versioned(self.path / ORIGIN, Origin)
 
-    def set_origin(self, origin: str) -> None:
-        _replace(self.path / ORIGIN, Origin(FORMAT_VERSION, origin))
+    def set_origin(self, origin: Origin) -> None:
+        _replace(self.path / ORIGIN, origin)
 
     def try_lock(self, name: str) -> BinaryIO | None:
         """Held until the file is closed or its process dies. Unlike a lease, it outlasts a stall of its holder."""

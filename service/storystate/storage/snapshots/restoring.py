@@ -18,9 +18,9 @@ from storystate.storage.database import Database
 from storystate.storage.format import check_format
 from storystate.storage.keys import Namespace
 from storystate.storage.shared_state import SharedRecord
-from storystate.storage.snapshots import rebuilding
+from storystate.storage.snapshots import pairing, rebuilding
 from storystate.storage.snapshots.entries import BLOBS, Entry
-from storystate.storage.snapshots.folders import Damaged, SnapshotFolder
+from storystate.storage.snapshots.folders import Damaged, Origin, SnapshotFolder
 from storystate.storage.snapshots.owners import Kind, Owner
 from storystate.storage.snapshots.reading import Snapshot, read_snapshot
 from storystate.storage.snapshots.rebuilding import Rebuilding
@@ -39,12 +39,14 @@ async def restore(database: Database, folder: SnapshotFolder, report: Report) ->
     await _check_empty(database)
     origin = _origin(folder, report)
     await check_format(database)
+    if not await pairing.begin_restore(database, origin):
+        raise StartupError(f"An interrupted restore left data from other snapshots. {NOT_EMPTY}")
     restoration = _Restoration(database, report)
     owners = folder.owners()
     while batch := list(islice(owners, AT_ONCE)):
         found = [read_snapshot(folder, owner, report) for owner in batch]
         await asyncio.gather(*map(restoration.add, filter(None, found)))
-    await restoration.finish(origin)
+    await restoration.finish()
     return restoration.counts
 
 
@@ -82,7 +84,7 @@ class _Restoration:
         else:
             await self._add_story(snapshot, snapshot.record)
 
-    async def finish(self, origin: str) -> None:
+    async def finish(self) -> None:
         for namespace in self._tenant_ids:
             self._tenant_of(namespace)
         for namespace, character_id in sorted(self._needed_characters - self._characters):
@@ -91,7 +93,7 @@ class _Restoration:
             tenants.add(self._last, tenant)
             if self._bytes[namespace]:
                 self._last.add("HSET", Namespace(namespace).usage, "bytes", self._bytes[namespace])
-        self._last.add("SET", keys.ORIGIN, origin)
+        pairing.finish_restore(self._last)
         self._last.add("DEL", keys.SNAPSHOT_FAILURE)
         try:
             await self._last.commit(self._database)
@@ -175,11 +177,11 @@ def _check_present(folder: SnapshotFolder) -> None:
         )
 
 
-def _origin(folder: SnapshotFolder, report: Report) -> str:
+def _origin(folder: SnapshotFolder, report: Report) -> Origin:
     _check_present(folder)
     try:
         return folder.origin()
     except Damaged as damage:
         report(f"{damage}. It is replaced, and nothing is lost.")
-        folder.set_origin(origin := secrets.token_hex(8))
+        folder.set_origin(origin := Origin.new())
         return origin

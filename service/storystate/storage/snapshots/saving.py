@@ -19,11 +19,12 @@ from storystate.settings import StartupError
 from storystate.storage import keys
 from storystate.storage.database import Database
 from storystate.storage.format import FORMAT_VERSION
-from storystate.storage.snapshots import changes
+from storystate.storage.snapshots import changes, pairing
 from storystate.storage.snapshots.changes import Field, Taken
 from storystate.storage.snapshots.entries import Entry
-from storystate.storage.snapshots.folders import Damaged, Manifest, OwnerFolder, Part, SnapshotFolder, Step
+from storystate.storage.snapshots.folders import Damaged, Manifest, Origin, OwnerFolder, Part, SnapshotFolder, Step
 from storystate.storage.snapshots.owners import Owner
+from storystate.storage.snapshots.pairing import ForeignFolder
 
 WRITERS = 4
 PART_BYTES = 1024 * 1024
@@ -32,14 +33,6 @@ SCAN_ATTEMPTS = 3
 LOCK_POLL_SECONDS = 0.05
 
 T = TypeVar("T")
-
-
-class ForeignFolder(StartupError):
-    def __init__(self, folder: Path) -> None:
-        super().__init__(
-            f"The snapshots in {folder} were not made from this Redis, so they are left alone and none are written. "
-            "If Redis lost its data, run `storystate restore`. To start afresh, move that folder's contents away."
-        )
 
 
 class Postponed(Exception):
@@ -55,6 +48,8 @@ class Round:
     patience: float = 0
     # Nothing more is begun after this `time.monotonic()`.
     deadline: float = math.inf
+    # Run by hand, so the folder may be the wrong one: an empty one, or a backup.
+    manual: bool = False
     saved: int = 0
     postponed: int = 0
     failures: list[Exception] = field(default_factory=list)
@@ -76,50 +71,73 @@ class Snapshots:
     def __exit__(self, *_: object) -> None:
         self._threads.shutdown()
 
-    async def save(self, this: Round, *, may_move: bool = True) -> None:
-        """With `may_move`, an empty folder takes over from the one that this Redis was saved to before."""
+    async def save(self, this: Round) -> None:
         try:
-            origin = await self._origin(this.patience, may_move)
+            origin = await self._origin(this)
         except Postponed:
             this.postponed += 1
             return
+        must_advance = this.manual or pairing.is_aged(origin)
         async for owners in changes.unsaved(self._database, this.until):
+            if owners and must_advance:
+                await self._advance(origin, this.patience)
+                must_advance = False
             by_lock = defaultdict(list)
             for owner in owners:
                 by_lock[owner.digest[0]].append(owner)
-            work = [self._save_under(lock, group, origin, this) for lock, group in by_lock.items()]
+            work = [self._save_under(lock, group, origin.id, this) for lock, group in by_lock.items()]
             for failure in await asyncio.gather(*work, return_exceptions=True):
                 if failure is not None:
                     raise failure
             if time.monotonic() > this.deadline:
                 return
 
-    async def _origin(self, patience: float, may_move: bool) -> str:
-        if origin := await self._shared_origin():
-            return origin
+    async def _origin(self, this: Round) -> Origin:
+        """An empty folder takes over from the one that this Redis was saved to before."""
+        with suppress(ForeignFolder):
+            return await self._paired_origin()
         known = await self._database.call("EXISTS", keys.ORIGIN)
-        if known and not may_move and await self._in_thread(self.folder.is_empty):
+        if known and this.manual and await self._in_thread(self.folder.is_empty):
             raise StartupError(
                 f"The workers do not keep their snapshots in {self.folder.path}. Set STORYSTATE_DATA_DIR as they do."
             )
-        async with self._locked("origin", patience):
-            if origin := await self._shared_origin():
-                return origin
-            if not await self._in_thread(self.folder.is_empty):
-                raise ForeignFolder(self.folder.path)
+        async with self._locked("origin", this.patience):
+            await self._follow_restore()
+            try:
+                return await self._paired_origin()
+            except ForeignFolder:
+                if not await self._in_thread(self.folder.is_empty):
+                    raise
             # Redis first, which stops whoever writes to the folder before. The file last, once all is listed.
-            origin = secrets.token_hex(8)
-            await self._database.call("SET", keys.ORIGIN, origin)
+            origin = Origin.new()
+            await self._database.call("MSET", keys.ORIGIN, origin.id, keys.GENERATION, origin.generation)
             await changes.mark_all_unsaved(self._database)
             await self._in_thread(lambda: self.folder.set_origin(origin))
             return origin
 
-    async def _shared_origin(self) -> str | None:
+    async def _follow_restore(self) -> None:
         with suppress(Damaged):
+            if successor := await pairing.successor(self._database, await self._in_thread(self.folder.origin)):
+                await self._in_thread(lambda: self.folder.set_origin(successor))
+
+    async def _paired_origin(self) -> Origin:
+        try:
             origin = await self._in_thread(self.folder.origin)
-            if await self._database.call("GET", keys.ORIGIN) == origin.encode():
-                return origin
-        return None
+        except Damaged as damage:
+            raise ForeignFolder(self.folder.path, f"cannot be matched with this Redis ({damage})") from None
+        if fault := await pairing.mismatch(self._database, origin):
+            raise ForeignFolder(self.folder.path, fault)
+        return origin
+
+    async def _advance(self, origin: Origin, patience: float) -> None:
+        """Left for a later round on a full disk, from which deletions must still be removed."""
+        with suppress(Postponed, OSError):
+            async with self._locked("origin", patience):
+                if await self._paired_origin() == origin:
+                    following = pairing.following(origin)
+                    await pairing.note_generation(self._database, origin)
+                    await self._in_thread(lambda: self.folder.set_origin(following))
+                    await pairing.note_generation(self._database, following)
 
     async def _save_under(self, lock: str, owners: list[Owner], origin: str, this: Round) -> None:
         try:

@@ -1,0 +1,75 @@
+"""Whether a snapshot folder and a Redis belong together. An id pairs them, and a count tells either from its copies."""
+
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from storystate.settings import StartupError
+from storystate.storage import keys
+from storystate.storage.database import Database
+from storystate.storage.snapshots.folders import Origin
+from storystate.storage.transaction import Transaction
+
+GENERATION_TIME = timedelta(seconds=30)
+# The file is written first, so a crash or a failover may leave Redis this far behind with nothing amiss.
+SLACK = 1
+
+ANOTHER_REDIS = "were not made from this Redis"
+OLDER_REDIS = "are newer than this Redis, which has gone back to an older copy of its data"
+OLDER_FOLDER = "are an older copy of those that this Redis was last saved to"
+
+
+class ForeignFolder(StartupError):
+    def __init__(self, folder: Path, fault: str = ANOTHER_REDIS) -> None:
+        super().__init__(
+            f"The snapshots in {folder} {fault}, so they are left alone and none are written. "
+            "To go on from the snapshots, run `storystate restore` with an empty Redis. "
+            "To go on from Redis, move that folder's contents away."
+        )
+
+
+async def mismatch(database: Database, origin: Origin) -> str | None:
+    """Why the folder that has this origin must not be written from this Redis."""
+    paired, generation = await database.call("MGET", keys.ORIGIN, keys.GENERATION)
+    if paired != origin.id.encode():
+        return ANOTHER_REDIS
+    behind = origin.generation - int(generation or 0)
+    if behind < 0:
+        return OLDER_FOLDER
+    return OLDER_REDIS if behind > SLACK else None
+
+
+def is_aged(origin: Origin) -> bool:
+    return origin.time is None or abs(datetime.now(UTC) - origin.time) >= GENERATION_TIME
+
+
+def following(origin: Origin) -> Origin:
+    return Origin(origin.format, origin.id, origin.generation + 1, datetime.now(UTC))
+
+
+async def note_generation(database: Database, origin: Origin) -> None:
+    transaction = Transaction()
+    # A full Redis lets a script go on if its first write frees memory, and must still be saved.
+    transaction.add("DEL", keys.GENERATION, keys.RESTORED_FROM)
+    transaction.add("SET", keys.GENERATION, origin.generation)
+    await transaction.commit(database)
+
+
+async def begin_restore(database: Database, source: Origin) -> bool:
+    """False if an interrupted restore has left data from other snapshots."""
+    return await database.call("SET", keys.RESTORED_FROM, _name(source), "NX", "GET") in (None, _name(source))
+
+
+def finish_restore(transaction: Transaction) -> None:
+    """A new id, so that the Redis which was replaced cannot write to the folder too, should it come back."""
+    origin = Origin.new()
+    transaction.add("MSET", keys.ORIGIN, origin.id, keys.GENERATION, origin.generation)
+
+
+async def successor(database: Database, origin: Origin) -> Origin | None:
+    """The origin that a folder takes on, if this Redis was restored from it as it is now."""
+    paired, source = await database.call("MGET", keys.ORIGIN, keys.RESTORED_FROM)
+    return Origin(origin.format, paired.decode()) if paired and source == _name(origin) else None
+
+
+def _name(origin: Origin) -> bytes:
+    return f"{origin.id} {origin.generation}".encode()
