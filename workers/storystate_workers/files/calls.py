@@ -73,11 +73,11 @@ class FileCalls:
     async def _read(self, path: str, start: int | None, end: int | None) -> str:
         lines.check_range(start, end)
         text = await self._text(path)
-        return text if start is None else "\n".join(lines.select(text, start, end))
+        return text if start is None else lines.select(text, start, end)
 
     async def _read_numbered(self, path: str, start: int | None, end: int | None) -> str:
         lines.check_range(start, end)
-        return lines.numbered(lines.select(await self._text(path), start or 1, end), start or 1)
+        return lines.numbered(await self._text(path), start or 1, end)
 
     async def _glob(self, pattern: str) -> list[str]:
         matches, found = globs.matcher(pattern), []
