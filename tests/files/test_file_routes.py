@@ -83,7 +83,7 @@ def test_the_limit_counts_all_of_an_agents_files(operator):
 
 
 @pytest.mark.parametrize(
-    "path", ["a%5Cb", "a%01b", "a//b", "/a", "a/", "a/%2E%2E/b", "x" * 1025], ids=lambda path: path[:12]
+    "path", ["a%5Cb", "a%01b", "caf%E9", "a//b", "/a", "a/", "a/%2E%2E/b", "x" * 1025], ids=lambda path: path[:12]
 )
 def test_a_bad_path_is_refused(author, path):
     assert "cannot be a file's path" in problem(put(author.chat(), path, b""), 422)

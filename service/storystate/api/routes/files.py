@@ -1,4 +1,4 @@
-from urllib.parse import unquote
+from urllib.parse import unquote_to_bytes
 
 from litestar import Controller, Response, delete, get, put
 from litestar.params import FromPath
@@ -88,8 +88,11 @@ class FileRoutes(Controller):
 
 
 def _place(request: Call, agent_id: str, path: str) -> tuple[str, str]:
-    # The router drops empty segments, so that `a//b` would overwrite `a/b`.
-    sent = unquote(request.scope["raw_path"].decode("latin-1"))
+    # The router drops empty segments and replaces bad bytes, so that `a//b` would overwrite `a/b`.
+    try:
+        sent = unquote_to_bytes(request.scope["raw_path"]).decode()
+    except UnicodeDecodeError:
+        raise Invalid("The URL cannot be a file's path: it is not UTF-8.") from None
     if "//" in sent or sent.endswith("/"):
         raise Invalid("The URL cannot be a file's path: it has an empty segment.")
     return check_id("agent", agent_id), check_path(path.removeprefix("/"))
