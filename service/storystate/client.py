@@ -8,31 +8,15 @@ from urllib.parse import quote
 import httpx
 
 from storystate.contracts.characters import CONFIG_FILE
+from storystate.contracts.importing import is_shared
 from storystate.settings import StartupError
-
-# What editors, version control and file managers leave in a folder.
-SKIPPED_NAMES = {
-    ".git",
-    ".hg",
-    ".svn",
-    ".idea",
-    ".vscode",
-    ".venv",
-    "node_modules",
-    "__pycache__",
-    "__MACOSX",
-}
-SKIPPED_NAMES |= {".storystate", ".DS_Store", "Thumbs.db", ".env", ".gitignore"}
 
 
 def project_files(folder: Path) -> dict[str, bytes]:
     if not (folder / CONFIG_FILE).is_file():
         raise StartupError(f"{folder} has no {CONFIG_FILE}, so it is not a character's folder.")
-    return {
-        file.relative_to(folder).as_posix(): file.read_bytes()
-        for file in sorted(folder.rglob("*"))
-        if file.is_file() and SKIPPED_NAMES.isdisjoint(file.relative_to(folder).parts)
-    }
+    files = {file.relative_to(folder).as_posix(): file for file in sorted(folder.rglob("*")) if file.is_file()}
+    return {path: file.read_bytes() for path, file in files.items() if is_shared(path)}
 
 
 def read_project(folder: Path) -> dict[str, dict[str, str]]:

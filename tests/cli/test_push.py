@@ -27,6 +27,14 @@ def test_a_folder_becomes_a_character_byte_for_byte(author, folder):
     assert author.conversation("odile").stat("gold") == 50
 
 
+def test_what_an_import_leaves_out_is_not_pushed(author, folder):
+    private = {"conversation_01.json", "conversation_01.a.b.agent-log.json", "._config.json", ".env.local"}
+    for name in private:
+        (folder / name).write_text("{}")
+    push(author, folder)
+    assert private.isdisjoint(file["path"] for file in ok(author.get("/characters/odile"))["files"])
+
+
 def test_diagnostics_and_refusals_are_printed_and_fail_the_command(author, folder):
     (folder / f"{STATS}.agent.json").write_text('{\n"stats": oops}')
     result = push(author, folder)
