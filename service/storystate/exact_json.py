@@ -1,5 +1,6 @@
 """JSON in which decimals and large integers keep every digit."""
 
+import re
 from array import array
 from decimal import Decimal
 from itertools import accumulate
@@ -13,6 +14,7 @@ _decode = msgspec.json.Decoder(float_hook=Decimal).decode
 # Indenting can make deeply nested JSON 65 times as long.
 LARGEST_INDENTED = 2 * 1024 * 1024
 
+_HALF_CHARACTER = re.compile(rb"(?i)\\ud(?:[89ab]\w\w(?!\\ud[c-f])|(?<!\\ud[89ab]\w\w\\ud)[c-f]\w\w)")
 _BRACKETS_AS_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _ALL_BUT_BRACKETS = bytes(set(range(256)) - set(b"[{]}"))
 
@@ -32,9 +34,15 @@ def decode(data: bytes, max_depth: int | None = None) -> Any:
     try:
         return _decode(data)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise BadJson(f"not valid JSON: {error}") from None
+        raise BadJson(f"not valid JSON: {_half_character(data) or error}") from None
     except ArithmeticError:
         raise BadJson("not usable JSON: a number's exponent is out of range") from None
+
+
+def _half_character(data: bytes) -> str | None:
+    """JavaScript writes half of a surrogate pair when text is cut inside an emoji, which msgspec calls truncation."""
+    half = _HALF_CHARACTER.search(data.replace(b"\\\\", b"  "))
+    return half and f"{half[0].decode()} is half of a character, such as a cut emoji (byte {half.start()})"
 
 
 def nests_deeper(data: bytes, limit: int) -> bool:

@@ -74,6 +74,7 @@ def test_past_the_quota_only_deleting_and_rewinding_work(operator, author, debug
         (b"{", 400, "not valid JSON"),
         (b'{"script": "\xff"}', 400, "UTF-8"),
         (b'{"script": 1e99999999999999999999}', 400, "exponent"),
+        (rb'{"script": "\\ud83d \ud83d\ude00 \ud83e"}', 400, r"\ud83e is half of a character"),
         (b"", 422, "body"),
         (b"[]", 422, "object"),
         (b"{}", 422, "`script`"),

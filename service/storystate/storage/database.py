@@ -2,8 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Callable, Sequence
 from hashlib import sha1
 from importlib.resources import files
 from typing import Any
@@ -42,9 +41,37 @@ class RedisDown(Unavailable):
         super().__init__("The database is not answering. Retry shortly.", outcome)
 
 
+class Line:
+    """One connection, kept between uses, because checking one out of the pool costs a turn of the event loop."""
+
+    def __init__(self, pool: ConnectionPool) -> None:
+        self._pool = pool
+        self._held: AbstractConnection | None = None
+
+    async def __aenter__(self) -> AbstractConnection:
+        # Noticing a hang-up before sending is what lets a failure be reported as not applied.
+        reader = self._held and self._held._reader
+        if not reader or reader.at_eof() or reader.exception():
+            await self._hang_up()
+        self._held = self._held or await self._pool.get_connection()
+        return self._held
+
+    async def __aexit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        if failure is not None:
+            # Answers may still be on their way, and must not reach the next user.
+            await self._hang_up()
+
+    async def _hang_up(self) -> None:
+        held, self._held = self._held, None
+        if held is not None:
+            await held.disconnect(nowait=True)
+            await self._pool.release(held)
+
+
 class Database:
     def __init__(self, url: str) -> None:
         self.pool: ConnectionPool = open_pool(url)
+        self._line = Line(self.pool)
         self._waiting: list[tuple[Command, asyncio.Future[Any]]] = []
         self._sender: asyncio.Task[None] | None = None
         self._was_reachable = True
@@ -62,19 +89,6 @@ class Database:
             return await self.call("EVALSHA", script.sha, len(keys), *keys, *arguments)
         except NoScriptError:
             return await self.call("EVAL", script.source, len(keys), *keys, *arguments)
-
-    @asynccontextmanager
-    async def connection(self) -> AsyncIterator[AbstractConnection]:
-        """A connection of one's own, for commands that block."""
-        connection = await self.pool.get_connection()
-        try:
-            yield connection
-        except BaseException:
-            # Answers may still be on their way, and must not reach the next user.
-            await connection.disconnect(nowait=True)
-            raise
-        finally:
-            await self.pool.release(connection)
 
     async def close(self) -> None:
         if self._sender is not None:
@@ -94,7 +108,7 @@ class Database:
         try:
             packed = pack([command for command, _ in batch])
             seconds = ANSWER_SECONDS + len(packed) / BYTES_PER_SECOND
-            async with asyncio.timeout(seconds), self.connection() as connection:
+            async with asyncio.timeout(seconds), self._line as connection:
                 outcome = "unknown"
                 await connection.send_packed_command(packed, check_health=False)
                 for _, answer in batch:

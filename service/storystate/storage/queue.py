@@ -10,7 +10,7 @@ from redis.exceptions import NoScriptError
 from storystate.contracts.jobs import Caller, Reply
 from storystate.errors import Invalid, Throttled, TimedOut, Unavailable
 from storystate.storage import keys
-from storystate.storage.database import ANSWER_SECONDS, Database, Script, pack
+from storystate.storage.database import ANSWER_SECONDS, Database, Line, Script, pack
 from storystate.storage.transaction import Transaction
 
 LEASE_MS = 4_000
@@ -73,6 +73,7 @@ class QueueState(NamedTuple):
 class JobQueue:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._blocking = Line(database.pool)
 
     async def enqueue(
         self, ticket: Ticket, caller: Caller, payload: bytes, timeout_ms: int, queue_size: int
@@ -127,7 +128,7 @@ class JobQueue:
             ("BLPOP", keys.WAKE, WAKE_SECONDS),
             ("EVALSHA", _CLAIM.sha, len(_KEYS), *_KEYS, room, LEASE_MS),
         ]
-        async with asyncio.timeout(WAKE_SECONDS + ANSWER_SECONDS), self._database.connection() as connection:
+        async with asyncio.timeout(WAKE_SECONDS + ANSWER_SECONDS), self._blocking as connection:
             await connection.send_packed_command(pack(commands), check_health=False)
             await connection.read_response()
             try:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from redis.asyncio.connection import AbstractConnection
 
-from storystate.storage.database import CONNECTION_ERRORS, Database, pack
+from storystate.storage.database import CONNECTION_ERRORS, Database, Line, pack
 
 # Called with a message, or with None once subscribed, since messages may have been missed until then.
 Listener = Callable[[bytes | None], None]
@@ -17,7 +17,7 @@ RECONNECT_SECONDS = 0.2
 
 class Subscriber:
     def __init__(self, database: Database) -> None:
-        self._database = database
+        self._line = Line(database.pool)
         self._listeners: dict[bytes, list[Listener]] = {}
         self._changed = asyncio.Event()
 
@@ -38,7 +38,7 @@ class Subscriber:
     async def run(self) -> None:
         while True:
             try:
-                async with self._database.connection() as connection, asyncio.TaskGroup() as tasks:
+                async with self._line as connection, asyncio.TaskGroup() as tasks:
                     tasks.create_task(self._follow_listeners(connection))
                     tasks.create_task(self._deliver(connection))
             except* CONNECTION_ERRORS:
