@@ -1,5 +1,6 @@
 import asyncio
 import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -14,6 +15,7 @@ from storystate.storage.transaction import Stale, Transaction
 from tests.chat.frontend import ask
 from tests.harness.clients import MEMORY, STATS, Api, ok, problem, tool_call
 from tests.harness.processes import wait_until
+from tests.harness.provider import After
 from tests.harness.snapshots import command, everything_in, files_in, folder_of, lasting_data, save, wipe
 
 AGENTS = ({"id": MEMORY, "scope": "user"}, {"id": STATS, "debug": True})
@@ -163,3 +165,17 @@ def test_erasing_a_user_withdraws_their_waiting_jobs(deployment, author):
         worker.send(signal.SIGCONT)
         deployment.redis.zrem("ss:q:workers", "stopped")
         deployment.wait_until_ready()
+
+
+def test_deleting_a_tenant_leaves_no_reply_of_a_job_that_was_running(deployment, operator, author, provider):
+    answer = threading.Event()
+    provider.attach(operator, author).script(After(answer, "An otter."))
+    chat = author.chat({"id": "my.sage", "implementation": "studio.sub-agent", "prompt": "Advise.", "description": "."})
+    calls = {"tool_calls": [tool_call("sage", input="Well?")]}
+    with ThreadPoolExecutor() as threads:
+        running = threads.submit(chat.post, "/tool-calls", calls, headers={"Idempotency-Key": "k"})
+        wait_until(lambda: provider.open_requests, "the call to begin")
+        ok(operator.delete(f"/tenants/{author.tenant}"))
+        answer.set()
+        assert "deleted" in problem(running.result(), 404)
+    assert traces(deployment, "otter") == []

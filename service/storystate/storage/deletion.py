@@ -17,6 +17,7 @@ from storystate.storage.tenants import Tenant
 from storystate.storage.transaction import Transaction, until_fresh
 
 ERASED = Reply.failure(NotFound("The conversation was erased with its user, and this request had no effect."))
+DELETED = Reply.failure(NotFound("The conversation was deleted with its character, and this request had no effect."))
 
 
 def remove_conversation(transaction: Transaction, namespace: Namespace, record: ConversationRecord) -> None:
@@ -58,8 +59,8 @@ async def delete_shared_state(database: Database, namespace: Namespace, characte
 @until_fresh
 async def delete_character(database: Database, namespace: Namespace, character_id: str) -> None:
     character = namespace.character(character_id)
-    index = character.conversations
-    await _each(database, index, partial(delete_conversation, database, namespace, index))
+    async for ids in indexes.pages(database, character.conversations):
+        await _delete_with_jobs(database, namespace, character.conversations, ids, DELETED)
     await _each(database, character.users, partial(delete_shared_state, database, namespace, character_id))
     if stored := await database.call("HGET", character.root, "record"):
         record = decode_character(stored)
@@ -98,10 +99,8 @@ async def erase_user(database: Database, namespace: Namespace, user: str) -> Non
     held, revoke = namespace.user(user), partial(_revoke, database)
     await _each(database, held.api_keys, revoke)
     async for ids in indexes.pages(database, held.conversations):
-        conversations = [namespace.conversation(conversation_id) for conversation_id in ids]
-        await asyncio.gather(*(_each(database, conversation.api_keys, revoke) for conversation in conversations))
-        await JobQueue(database).withdraw([conversation.root for conversation in conversations], ERASED)
-        await asyncio.gather(*(delete_conversation(database, namespace, held.conversations, each) for each in ids))
+        await asyncio.gather(*(_each(database, namespace.conversation(each).api_keys, revoke) for each in ids))
+        await _delete_with_jobs(database, namespace, held.conversations, ids, ERASED)
     await _each(database, held.characters, lambda character: delete_shared_state(database, namespace, character, user))
     # A fork or a key that was made meanwhile sends the erasure round again.
     transaction = Transaction()
@@ -112,6 +111,15 @@ async def erase_user(database: Database, namespace: Namespace, user: str) -> Non
     finished = Transaction()
     finished.require_gone(held.conversations)
     await finished.commit(database)
+
+
+async def _delete_with_jobs(database: Database, namespace: Namespace, index: str, ids: list[str], reply: Reply) -> None:
+    """A job that writes nothing would still finish after the deletion, and leave its reply in Redis."""
+    queue, roots = JobQueue(database), [namespace.conversation(each).root for each in ids]
+    await queue.withdraw(roots, reply)
+    await asyncio.gather(*(delete_conversation(database, namespace, index, each) for each in ids))
+    # Those that began in between.
+    await queue.withdraw(roots, reply)
 
 
 async def _revoke(database: Database, key_id: str) -> None:
