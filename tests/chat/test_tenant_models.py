@@ -60,3 +60,10 @@ def test_stopping_a_stream_does_not_dodge_the_count(operator, author, provider):
     wait_until(chat.texts)
     with pytest.raises(openai.RateLimitError):
         ask(chat, "Talk.")
+
+
+def test_a_key_beside_a_login_in_the_url_is_named(operator, author, provider):
+    url = provider.url.replace("//", "//name:password@")
+    ok(operator.patch(f"/tenants/{author.tenant}", {"provider": {"url": url, "key": "sk-key"}}))
+    with pytest.raises(openai.InternalServerError, match="login in its URL"):
+        ask(hero(author), "Hi.")

@@ -23,6 +23,7 @@ CONNECT_SECONDS = 10
 END_SECONDS = 0.05
 # The statuses that blame the request, which its sender can correct. They are passed on as they are.
 _REQUEST_FAULTS = (400, 404, 413, 422, 429)
+_HAS_LOGIN = re.compile(r"https?://[^/?#]*@")
 
 logger = logging.getLogger(__name__)
 
@@ -95,6 +96,10 @@ class ProviderClient:
         base, mark, query = self._provider.url.partition("?")
         url, headers = f"{base.rstrip('/')}/{path}{mark}{query}", {"Content-Type": "application/json"}
         if self._provider.key:
+            if _HAS_LOGIN.match(url):
+                raise provider_failed(
+                    "The model provider has a key, and a login in its URL. Have the operator drop one."
+                )
             headers["Authorization"] = f"Bearer {self._provider.key}"
         attempt = 0
         while True:
