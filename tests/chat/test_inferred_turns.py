@@ -131,10 +131,7 @@ def test_an_edited_reply_is_its_closest_sibling(chat, play, earlier):
     answer = play(history, 1, "Goodbye.")
     assert (answer.parent, answer.source, chat.stat("HP")) == (dagger.turn, "edited", 39)
     assert (play(history, 2, "Farewell.").parent, chat.stat("HP")) == (dagger.turn, 38)
-    if earlier:
-        assert chat.texts() == ["Buy.", "You buy a shiny dagger for ten coins!", "Leave.", "Farewell."]
-    else:
-        assert chat.texts().count("You buy a shiny dagger for ten coins!") == 1
+    assert chat.texts() == ["Buy.", "You buy a shiny dagger for ten coins!", "Leave.", "Farewell."]
     ok(chat.delete(f"/turns/{answer.turn}"))
     assert chat.at(dagger.turn).texts() == ["Buy.", "You buy a rusty dagger for ten coins."]
 

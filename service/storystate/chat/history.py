@@ -1,22 +1,32 @@
 """A request's messages, compared with those that the conversation has recorded."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice, takewhile
+from itertools import groupby, islice, takewhile
 from typing import NamedTuple
 
 from storystate.chat.completion import Json
 from storystate.contracts.chat import ChatContext, ChatMessage, HistoryEnd, Said
 from storystate.contracts.messages import text_of
-from storystate.storage.trails import TRAIL_LENGTH, before_replies, common_tail, is_reply, mark_of
+from storystate.storage.trails import TRAIL_LENGTH, Comparer, before_replies, is_reply, mark_of
 
 # Of a history that is longer, only the end is recorded.
 MAX_RECORDED = 10_000
+# The last reply may be followed by a note in the assistant's name, and then by a prefill.
+REPLY_RUNS = 3
 
 
 class News(NamedTuple):
-    # The ids of the recorded replies that the client has edited.
+    # The ids of the recorded messages that the client has edited or moved.
     superseded: list[str]
     heard: list[Said]
+
+
+class _Difference(NamedTuple):
+    # Where the history's new messages begin.
+    start: int
+    # Places in the branch.
+    edited: Sequence[int] = ()
+    moved: Sequence[int] = ()
 
 
 def reply_said(text: str, calls: Sequence[Json], name: str | None = None) -> Said:
@@ -38,21 +48,17 @@ class History:
 
     def end(self) -> HistoryEnd:
         said = list(_said(self._spoken[-TRAIL_LENGTH:]))
-        omitted = len(self._spoken) - len(said)
-        return _end(said, omitted, _end(said[:-1], omitted, None) if self._is_open else None)
+        runs = (list(run) for role, run in groupby(reversed(said), lambda each: each.role) if role == "assistant")
+        texts = {each.mark: each.text for run in islice(runs, REPLY_RUNS) for each in run}
+        return HistoryEnd([each.mark for each in said], len(self._spoken) - len(said), texts, self._is_open)
 
     def news(self, branch: ChatContext) -> News:
         """What the branch does not have yet."""
         said = list(_said(self._spoken[-MAX_RECORDED:]))
         marks = [each.mark for each in said]
-        start, superseded = _overlap(marks, branch)
-        if start is None:
-            # With nothing to line up on, only what follows the last reply is surely new.
-            last_reply = max((index for index, mark in enumerate(marks) if is_reply(mark)), default=-1)
-            known = (index + 1 for index in range(last_reply + 1) if marks[index] in branch.marks)
-            start = max(known, default=0)
-        is_prefilled = self._is_open and not superseded and bool(before_replies(marks))
-        return News(superseded, said[start : len(said) - is_prefilled])
+        start, edited, moved = _lined_up(marks, branch) or _unaligned(marks, branch)
+        is_prefill = self._is_open and bool(before_replies(marks)) and not (edited and _only_replies(marks[start:]))
+        return News([branch.ids[place] for place in (*edited, *moved)], said[start : len(said) - is_prefill])
 
 
 def _said(messages: Sequence[ChatMessage]) -> Iterator[Said]:
@@ -64,29 +70,53 @@ def _said(messages: Sequence[ChatMessage]) -> Iterator[Said]:
             yield Said("user", message.name, text, mark)
 
 
-def _end(said: list[Said], omitted: int, if_prefilled: HistoryEnd | None) -> HistoryEnd:
-    backwards = said[::-1]
-    since_reply = len(list(takewhile(lambda each: each.role == "user", backwards)))
-    replies = takewhile(lambda each: each.role == "assistant", islice(backwards, since_reply, None))
-    return HistoryEnd([each.mark for each in said], omitted, [each.text for each in replies][::-1], if_prefilled)
+def _only_replies(marks: Sequence[str]) -> bool:
+    return all(map(is_reply, marks))
 
 
-def _overlap(marks: list[str], branch: ChatContext) -> tuple[int | None, list[str]]:
-    """Where in the history the branch ends, and which of the branch's last replies the history has in another form."""
-    prompt = before_replies(branch.marks)
+def _lined_up(marks: list[str], branch: ChatContext) -> _Difference | None:
+    """Finds where in the history the branch ends, or else what its last replies answered."""
+    comparer, prompt = Comparer(marks), before_replies(branch.marks)
     replies = branch.marks[len(prompt) :]
     # A request at a known turn may be the very one that the turn has answered.
     may_repeat = branch.draft != branch.place.turn
-    best: tuple[int, bool, bool, int] = (0, False, False, 0)
+    edits = _places_of_edits(marks, branch, len(replies))
+    best: tuple[int, bool, bool, int, list[int]] = (0, False, False, 0, [])
     for end in range(1, len(marks) + 1):
-        window = marks[max(0, end - TRAIL_LENGTH) : end]
-        best = max(best, (common_tail(window, branch.marks), True, end == branch.depth, end))
-        if replies and (is_reply(marks[end]) if end < len(marks) else may_repeat):
-            best = max(best, (common_tail(window, prompt), False, end == branch.depth - len(replies), end))
-    length, is_exact, _, end = best
+        length, moved = comparer.ends_with(end, branch.marks)
+        best = max(best, (length, True, end + len(moved) == branch.depth, end, moved))
+        if replies and (end in edits if end < len(marks) else may_repeat):
+            length, moved = comparer.leads_up_to(end, prompt)
+            best = max(best, (length, False, end + len(moved) == branch.depth - len(replies), end, moved))
+    length, is_exact, _, end, moved = best
     if not length:
-        return None, []
+        return None
     if is_exact or end == len(marks):
-        return end, []
-    unchanged = common_tail(marks[end : end + len(replies)][::-1], replies[::-1])
-    return end + unchanged, branch.replies[unchanged:]
+        return _Difference(end, moved=moved)
+    pairs = enumerate(zip(marks[end:], replies, strict=False))
+    unchanged = next((count for count, (sent, known) in pairs if sent != known), min(len(replies), len(marks) - end))
+    return _Difference(end + unchanged, range(len(prompt) + unchanged, len(branch.marks)), moved)
+
+
+def _places_of_edits(marks: list[str], branch: ChatContext, replies: int) -> set[int]:
+    """Where the history may have the branch's last replies in another form."""
+    if branch.edit is not None:
+        end = _after_last(branch.edit, marks)
+        return set(takewhile(lambda place: is_reply(marks[place]), reversed(range(end))))
+    kept_until = _after_last(branch.marks[-1], marks) if replies else len(marks)
+    return {place for place in range(max(0, kept_until - replies), len(marks)) if is_reply(marks[place])}
+
+
+def _after_last(mark: str, marks: list[str]) -> int:
+    return next((end for end in range(len(marks), 0, -1) if marks[end - 1] == mark), 0)
+
+
+def _unaligned(marks: list[str], branch: ChatContext) -> _Difference:
+    """For a history that is cut so short, or so changed, that it does not show where the branch ends."""
+    if branch.edit is not None:
+        replies = range(len(before_replies(branch.marks)), len(branch.marks))
+        start = _after_last(branch.edit, marks) - 1
+        return _Difference(start, [place for place in replies if branch.marks[place] not in marks])
+    # Only what follows the last reply is surely new.
+    last_reply = max((index for index, mark in enumerate(marks) if is_reply(mark)), default=-1)
+    return _Difference(max((index + 1 for index in range(last_reply + 1) if marks[index] in branch.marks), default=0))

@@ -82,10 +82,10 @@ class HistoryEnd(Struct):
     marks: list[str]
     # How many messages the history has before those that are marked.
     omitted: int
-    # The texts of the last replies in a row.
-    replies: list[str]
-    # A last message that is the assistant's is a reply to be continued, or else a prefill. This is the rest.
-    if_prefilled: "HistoryEnd | None" = None
+    # The texts of the assistant's last messages, by mark.
+    texts: dict[str, str]
+    # The last message is the assistant's: a reply to be continued, or else a prefill.
+    is_open: bool
 
 
 class Handover(Struct):
@@ -128,7 +128,10 @@ class ChatContext(Struct):
     # How the branch ends, as in its trail.
     marks: list[str]
     depth: int
-    replies: list[str]
+    # The id of each marked message.
+    ids: list[str]
+    # The mark of a message in the history that reads like an edit of the branch's last reply.
+    edit: str | None
 
 
 class OnDraft(Operation):

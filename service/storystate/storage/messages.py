@@ -82,7 +82,7 @@ class Messages:
         return ids
 
     async def add_exchange(self, superseded: Sequence[str], heard: Sequence[Said], reply: Said) -> None:
-        """Record a chat request's new messages and their reply, in place of those that the client has edited."""
+        """Record a chat request's new messages and their reply, in place of those that were edited or moved."""
         state = self._conversation.state
         for message_id in superseded:
             await state.delete(BRANCH, message_id)
@@ -99,10 +99,15 @@ class Messages:
         await self._note_trail()
 
     async def trail(self) -> Trail:
+        return (await self.trail_with_ids())[0]
+
+    async def trail_with_ids(self) -> tuple[Trail, list[str]]:
+        """There is an id for each mark."""
         conversation = self._conversation
         rows = (await conversation.state.scan(BRANCH, TRAIL_LENGTH, reverse=True))[::-1]
         placings = {row.key: _decode_placing(row.value) for row in rows}
-        return trail_of(placings, await conversation.state.count(BRANCH), conversation.turn_id)
+        trail = trail_of(placings, await conversation.state.count(BRANCH), conversation.turn_id)
+        return trail, [message_id for message_id, placing in placings.items() if placing.mark]
 
     async def placed_by(self, message_ids: Sequence[str]) -> list[str | None]:
         """The turn that put each message on this branch, or None where it is not on it."""

@@ -3,6 +3,7 @@
 from base64 import urlsafe_b64encode
 from collections.abc import Sequence
 from hashlib import blake2b
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -51,6 +52,33 @@ def before_replies(marks: Sequence[str]) -> Sequence[str]:
     return marks[:end]
 
 
-def common_tail(first: Sequence[str], second: Sequence[str]) -> int:
-    pairs = zip(reversed(first), reversed(second), strict=False)
-    return next((count for count, (one, other) in enumerate(pairs) if one != other), min(len(first), len(second)))
+class Overlap(NamedTuple):
+    length: int
+    # Where the branch has messages that the history now has further on.
+    moved: list[int]
+
+
+class Comparer:
+    """Lines a history up with branches. Clients inject notes at a fixed distance from the end, so those move."""
+
+    def __init__(self, history: Sequence[str]) -> None:
+        self._history = history
+        self._last_place = {mark: place for place, mark in enumerate(history)}
+
+    def ends_with(self, end: int, branch: Sequence[str]) -> Overlap:
+        """As `leads_up_to`, but the branch's last message cannot be one that has moved."""
+        is_same = end and branch and self._history[end - 1] == branch[-1]
+        return self.leads_up_to(end, branch) if is_same else Overlap(0, [])
+
+    def leads_up_to(self, end: int, branch: Sequence[str]) -> Overlap:
+        """How far back the branch agrees with the history's first `end` messages."""
+        length, moved, skipped = 0, list[int](), list[int]()
+        for place in reversed(range(len(branch))):
+            if length < end and branch[place] == self._history[end - length - 1]:
+                # Only an agreement before them shows that they were not just cut off.
+                length, moved, skipped = length + 1, moved + skipped, []
+            elif self._last_place.get(branch[place], -1) >= end:
+                skipped.append(place)
+            else:
+                break
+        return Overlap(length, moved)

@@ -5,17 +5,21 @@ Turns are found through an index and compared by their trails, so the cost does 
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from storystate.contracts.chat import HistoryEnd, ParentSource
 from storystate.contracts.conversations import START
 from storystate.storage.conversation import Conversation
 from storystate.storage.messages import Messages
-from storystate.storage.trails import Trail, before_replies, common_tail, depth_key, is_reply
+from storystate.storage.trails import Comparer, Trail, before_replies, depth_key, is_reply
+from storystate.storage.turns import Turn
 
 CANDIDATES_PER_KEY = 32
 # Where only its text suggests that a message is an edit of a reply, it must be this close.
-LIKELY_EDIT = 0.6
+LIKELY_EDIT = 0.5
+# Any two long texts in one language share most of their shorter pieces.
+PIECE_LENGTH = 5
 COMPARED_CHARACTERS = 10_000
 
 
@@ -34,62 +38,128 @@ class _Match(NamedTuple):
     stops_inside: bool = False
 
 
+class _Found(NamedTuple):
+    source: ParentSource
+    # The best matches, oldest first.
+    tied: Sequence[_Match] = ()
+
+
 async def infer_parent(conversation: Conversation, history: HistoryEnd) -> Inferred:
-    if not any(map(is_reply, history.marks)):
-        return Inferred(START, "start")
-    replied = len(_through_last_reply(history.marks))
-    keys = {*history.marks[max(0, replied - 2) :], *before_replies(history.marks[:replied])[-1:]}
-    keys.add(depth_key(history.omitted + replied))
+    source, tied = await _find(conversation, history, _after_last_reply(history.marks))
+    if not tied:
+        return Inferred(START if source == "start" else conversation.record.head, source)
+    parent = await _choose(conversation, tied)
+    return Inferred(parent, "start" if parent == START else source)
+
+
+async def find_edit(messages: Messages, history: HistoryEnd, trail: Trail) -> str | None:
+    """The mark of the history's message that reads like the trail's last reply, if that reply itself is missing."""
+    unknown = [mark for mark in history.texts if mark not in trail.marks]
+    if not (trail.replies and unknown) or trail.marks[-1] in history.marks:
+        return None
+    replies = [reply.content for reply in await messages.get_many(trail.replies)]
+    # A client joins a reply that it has had continued.
+    forms = _pieces(replies), _pieces(replies[-1:])
+    sent = {mark: _pieces([history.texts[mark]]) for mark in unknown}
+    closeness, mark = max((_closeness(pieces, form), mark) for mark, pieces in sent.items() for form in forms)
+    return mark if closeness >= LIKELY_EDIT else None
+
+
+async def _find(conversation: Conversation, history: HistoryEnd, replied: int) -> _Found:
+    """Takes the last of the history's first `replied` messages for its last reply."""
+    if not replied:
+        return _Found("start")
+    marks = history.marks
+    if marks[replied - 1] not in history.texts:
+        return _Found("head")
+    prompt, earlier = before_replies(marks[:replied]), _after_last_reply(marks[: replied - 1])
+    keys = {*marks[max(0, replied - 2) :], *prompt[-1:], depth_key(history.omitted + replied)}
     turns = await conversation.turns.indexed(keys, CANDIDATES_PER_KEY)
     trails = {turn_id: turn.trail for turn_id, turn in turns.items() if turn.trail}
 
-    if matches := [match for turn_id, trail in trails.items() for match in _exact(history, turn_id, trail)]:
-        parent = await _choose(conversation, matches)
-        return Inferred(parent, "start" if parent == START else "match")
-    if matches := await _edited(conversation, history, trails):
-        return Inferred(await _choose(conversation, matches), "edited")
-    if history.if_prefilled:
-        return await infer_parent(conversation, history.if_prefilled)
-    if not history.omitted and not before_replies(history.marks[:replied]):
-        return Inferred(START, "start")
-    return Inferred(conversation.record.head, "head")
+    if matches := [match for turn_id, trail in trails.items() for match in _exact(history, replied, turn_id, trail)]:
+        if all(match.stops_inside and match.score[0] < replied for match in matches):
+            # The client wrote this message, and has sent it in another place before.
+            without = await _find(conversation, history, earlier)
+            if _is_note({match.turn: turns[match.turn] for match in matches}, without):
+                return without
+        return _Found("match", _best(matches))
+    may_be_prefill = history.is_open and replied == len(marks)
+    if matches := await _edited(conversation, history, replied, trails, must_be_close=may_be_prefill):
+        return _Found("edited", _best(matches))
+    if may_be_prefill:
+        return await _find(conversation, history, earlier)
+    is_greeting = not history.omitted and (not prompt or any(_opens_with(trail, prompt) for trail in trails.values()))
+    return _Found("start" if is_greeting else "head")
 
 
-def _through_last_reply(marks: Sequence[str]) -> Sequence[str]:
-    return marks[: next(end for end in range(len(marks), 0, -1) if is_reply(marks[end - 1]))]
+def _after_last_reply(marks: Sequence[str]) -> int:
+    return next((end for end in range(len(marks), 0, -1) if is_reply(marks[end - 1])), 0)
 
 
-def _exact(history: HistoryEnd, turn_id: str, trail: Trail) -> Iterator[_Match]:
+def _best(matches: list[_Match]) -> list[_Match]:
+    top = max(match.score for match in matches)
+    return [match for match in matches if match.score == top]
+
+
+def _is_note(hearers: dict[str, Turn], without: _Found) -> bool:
+    """An edited reply comes with the swipes of one turn. A note in the assistant's name comes again in the next."""
+    if any(match.turn in hearers and not match.stops_inside for match in without.tied):
+        return True
+    return without.source != "head" and len({turn.parent for turn in hearers.values()}) > 1
+
+
+def _opens_with(trail: Trail, prompt: Sequence[str]) -> bool:
+    """Whether a first turn had these messages before its greeting, as it does with example dialogue."""
+    opening = trail.marks[: _after_last_reply(before_replies(trail.marks))]
+    return trail.own == trail.depth and before_replies(opening) == prompt
+
+
+def _exact(history: HistoryEnd, replied: int, turn_id: str, trail: Trail) -> Iterator[_Match]:
     """A match takes in the last reply. It may go on, where the user's messages were recorded ahead of the request."""
-    replied = len(_through_last_reply(history.marks))
-    ends = [(end, 0) for end in range(replied, len(history.marks) + 1)]
+    comparer, asked = Comparer(history.marks), len(list(takewhile(_is_users, history.marks[replied:])))
+    ends = [(end, 0) for end in range(replied, replied + asked + 1)]
     ends += [(replied, dropped) for dropped in range(1, trail.own)]
     for end, dropped in ends:
-        length = common_tail(history.marks[:end], trail.marks[: len(trail.marks) - dropped])
+        length, moved = comparer.ends_with(end, trail.marks[: len(trail.marks) - dropped])
         if length > end - replied:
-            is_whole = trail.depth - dropped == history.omitted + end
-            if is_whole and length == min(end, len(trail.marks) - dropped):
+            is_whole = trail.depth - dropped - len(moved) == history.omitted + end
+            if is_whole and length == min(end, len(trail.marks) - dropped - len(moved)):
                 length = history.omitted + end
             yield _Match((length, 0), turn_id, trail, is_whole, dropped > 0)
 
 
-async def _edited(conversation: Conversation, history: HistoryEnd, trails: dict[str, Trail]) -> list[_Match]:
+def _is_users(mark: str) -> bool:
+    return not is_reply(mark)
+
+
+async def _edited(
+    conversation: Conversation, history: HistoryEnd, replied: int, trails: dict[str, Trail], *, must_be_close: bool
+) -> list[_Match]:
     """The replies to the same messages, scored by how close their text is to the history's last."""
-    prompt = before_replies(_through_last_reply(history.marks))
+    comparer, prompt = Comparer(history.marks), before_replies(history.marks[:replied])
     lengths = {
-        name: common_tail(prompt, before_replies(trail.marks)) for name, trail in trails.items() if trail.replies
+        name: comparer.leads_up_to(len(prompt), before_replies(trail.marks)).length
+        for name, trail in trails.items()
+        if trail.replies
     }
     longest = max(lengths.values(), default=0)
     if longest:
         siblings = {name: trails[name] for name, length in lengths.items() if length == longest}
     else:
-        siblings = await _latest_swipes(conversation)
-    messages, edited = Messages(conversation), _trigrams(history.replies)
+        as_deep = {name: trails[name] for name in lengths if trails[name].depth == history.omitted + replied}
+        siblings = as_deep | await _latest_swipes(conversation)
+    # Users repeat themselves, so their line alone does not show the place of a reply that was rewritten whole.
+    is_placed = longest > 0 and (longest == len(prompt) or any(map(is_reply, prompt[-longest:])))
+    if not is_placed:
+        siblings = {name: trail for name, trail in siblings.items() if trail.marks[-1] not in prompt}
+    messages = Messages(conversation)
+    edited = _pieces([history.texts.get(mark, "") for mark in history.marks[len(prompt) : replied]])
     await messages.get_many([message_id for trail in siblings.values() for message_id in trail.replies])
     matches = []
     for turn_id, trail in siblings.items():
-        closeness = _closeness(edited, _trigrams([reply.content for reply in await messages.get_many(trail.replies)]))
-        if closeness >= LIKELY_EDIT or (longest and not history.if_prefilled):
+        closeness = _closeness(edited, _pieces([reply.content for reply in await messages.get_many(trail.replies)]))
+        if closeness >= LIKELY_EDIT or (is_placed and not must_be_close):
             is_whole = trail.depth - len(trail.replies) == history.omitted + len(prompt)
             matches.append(_Match((longest, closeness), turn_id, trail, is_whole))
     return matches
@@ -103,9 +173,8 @@ async def _latest_swipes(conversation: Conversation) -> dict[str, Trail]:
     return {turn_id: turn.trail for turn_id, turn in turns.items() if turn.trail and turn.trail.replies}
 
 
-async def _choose(conversation: Conversation, matches: list[_Match]) -> str:
-    top, head = max(match.score for match in matches), conversation.record.head
-    tied = [match for match in matches if match.score == top]
+async def _choose(conversation: Conversation, tied: Sequence[_Match]) -> str:
+    head = conversation.record.head
     if len(tied) == 1 and tied[0].turn == head and not tied[0].stops_inside:
         return head
     await conversation.visit()
@@ -123,10 +192,10 @@ async def _choose(conversation: Conversation, matches: list[_Match]) -> str:
     return head if following is None else (await conversation.turns.get(following)).parent or START
 
 
-def _trigrams(texts: Sequence[str]) -> Counter[str]:
+def _pieces(texts: Sequence[str]) -> Counter[str]:
     """Unlike words, these can be counted in any script."""
     text = f" {' '.join(' '.join(texts)[:COMPARED_CHARACTERS].casefold().split())} "
-    return Counter(text[start : start + 3] for start in range(len(text) - 2))
+    return Counter(text[start : start + PIECE_LENGTH] for start in range(max(1, len(text) - PIECE_LENGTH + 1)))
 
 
 def _closeness(first: Counter[str], second: Counter[str]) -> float:

@@ -14,6 +14,7 @@ from storystate.contracts.chat import (
     ChatContext,
     FinishReply,
     Handover,
+    HistoryEnd,
     Place,
     ReadChatContext,
     ReplyToolResult,
@@ -28,7 +29,7 @@ from storystate.storage.kept_answers import KeptAnswer
 from storystate.storage.messages import Messages
 from storystate.storage.turns import Lease
 from storystate_workers.engine.budget import SEPARATOR
-from storystate_workers.engine.parents import Inferred, infer_parent
+from storystate_workers.engine.parents import Inferred, find_edit, infer_parent
 from storystate_workers.engine.preload import preload
 from storystate_workers.engine.scene import Outcome, Scene
 from storystate_workers.engine.texts import Unreadable, read_text
@@ -50,7 +51,7 @@ async def read_context(work: Work, request: ReadChatContext) -> Reply:
             parent, source = conversation.record.head, "head"
         place = Place(parent, parent, source)
     await conversation.visit(place.turn)
-    return Reply.of(await _context(await work.scene(conversation), place))
+    return Reply.of(await _context(await work.scene(conversation), place, request.history))
 
 
 @handles(BeginReply)
@@ -59,7 +60,7 @@ async def begin(work: Work, request: BeginReply) -> Reply:
     place, draft, base = await _place(conversation, request)
     lease = Lease(request.attempt, time.time() + request.seconds)
     await drafts.begin(conversation, work.transaction, draft, base, lease)
-    return Reply.of(await _context(await work.scene(conversation), place))
+    return Reply.of(await _context(await work.scene(conversation), place, request.history))
 
 
 @handles(CallReplyTools)
@@ -127,10 +128,10 @@ async def _parent(conversation: Conversation, request: BeginReply | ReadChatCont
     return await infer_parent(conversation, request.history)
 
 
-async def _context(scene: Scene, place: Place) -> ChatContext:
-    conversation = scene.conversation
-    instructions, trail, handovers, loaded = await asyncio.gather(
-        _instructions(scene), Messages(conversation).trail(), conversation.state.get(*HANDOVERS), preload(scene, None)
+async def _context(scene: Scene, place: Place, history: HistoryEnd) -> ChatContext:
+    conversation, messages = scene.conversation, Messages(scene.conversation)
+    instructions, (trail, ids), handovers, loaded = await asyncio.gather(
+        _instructions(scene), messages.trail_with_ids(), conversation.state.get(*HANDOVERS), preload(scene, None)
     )
     return ChatContext(
         place=place,
@@ -141,7 +142,8 @@ async def _context(scene: Scene, place: Place) -> ChatContext:
         handovers=msgspec.json.decode(handovers or b"[]", type=list[Handover]),
         marks=trail.marks,
         depth=trail.depth,
-        replies=trail.replies,
+        ids=ids,
+        edit=await find_edit(messages, history, trail),
     )
 
 
