@@ -12,18 +12,30 @@ export function svg(selector, ...rest) {
   return build((tag) => document.createElementNS(SVG, tag), selector, rest);
 }
 
-/** Replaces the children. If one had the focus, it goes to the new element with the same `data-focus`. */
+/**
+ * Replaces the children. One that stays and holds the focus is never detached, so that typing goes on undisturbed.
+ * Otherwise the focus goes to the new element with the same `data-focus`.
+ */
 export function fill(element, ...children) {
+  const wanted = present(children);
   const focused = element.contains(document.activeElement) ? document.activeElement : null;
-  element.replaceChildren(...present(children));
+  const kept = [...element.children].find((child) => child.contains(focused) && wanted.includes(child));
+  if (kept) {
+    for (const child of [...element.childNodes]) if (child !== kept) child.remove();
+    kept.before(...wanted.slice(0, wanted.indexOf(kept)));
+    kept.after(...wanted.slice(wanted.indexOf(kept) + 1));
+    return element;
+  }
+  element.replaceChildren(...wanted);
   if (focused?.isConnected) focused.focus({ preventScroll: true });
   else if (focused?.dataset.focus) focusOn(element, focused.dataset.focus);
   return element;
 }
 
+/** A disabled button, such as Next on the last page, hands the focus to its neighbour. */
 export function focusOn(root, name) {
   const found = root.querySelector(`[data-focus="${CSS.escape(name)}"]`);
-  found?.focus();
+  (found?.disabled ? found.parentElement.querySelector(":enabled") : found)?.focus();
   return found;
 }
 

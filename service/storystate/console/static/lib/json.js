@@ -1,8 +1,25 @@
-/** JSON whose numbers keep every digit. One that a double would change stays as JSON.rawJSON. */
+const STRING_OR_KEY = /"[^"\\]*(?:\\.[^"\\]*)*"(\s*:)?/g;
+
+/** JSON whose numbers keep every digit and whose objects keep their order. */
 export function parse(text) {
-  return JSON.parse(text, (_key, value, context) =>
-    typeof value === "number" && context && String(value) !== context.source ? JSON.rawJSON(context.source) : value,
+  const parsed = JSON.parse(text, exactNumber);
+  if (!/"\d+"\s*:/.test(text)) return parsed;
+  // JavaScript moves keys that look like indexes to the front, so each key is read behind a prefix.
+  const prefixed = text.replace(STRING_OR_KEY, (token, colon) => (colon ? `"_${token.slice(1)}` : token));
+  return JSON.parse(prefixed, (key, value, context) =>
+    isContainer(value) && !Array.isArray(value) ? inWrittenOrder(value) : exactNumber(key, value, context),
   );
+}
+
+/** A number that a double would change stays as JSON.rawJSON. */
+function exactNumber(_key, value, context) {
+  const wouldChange = typeof value === "number" && context && String(value) !== context.source;
+  return wouldChange ? JSON.rawJSON(context.source) : value;
+}
+
+function inWrittenOrder(prefixed) {
+  const entries = Object.entries(prefixed).map(([key, value]) => [key.slice(1), value]);
+  return new Proxy(Object.fromEntries(entries), { ownKeys: () => entries.map(([key]) => key) });
 }
 
 export const pretty = (value) => JSON.stringify(value, null, 2);
@@ -11,6 +28,14 @@ export const same = (a, b) => JSON.stringify(a) === JSON.stringify(b);
 
 /** A string as it is, and anything else as JSON. */
 export const asText = (value) => (typeof value === "string" ? value : (JSON.stringify(value) ?? ""));
+
+/** Like `asText`, but an object has a line for each of its fields. */
+export function spelledOut(value) {
+  if (!isContainer(value) || Array.isArray(value)) return asText(value);
+  return Object.entries(value)
+    .map(([key, inner]) => `${key}: ${asText(inner)}`)
+    .join("\n");
+}
 
 export const approximate = (number) => Number(asText(number));
 

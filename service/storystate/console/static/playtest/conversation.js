@@ -4,6 +4,7 @@ import { toast, toastError } from "../ui/toasts.js";
 
 const MESSAGES_A_PAGE = 200;
 const RECONNECT_MS = 1500;
+const EVERY_AGENT = Symbol("every agent");
 
 /**
  * A conversation as it stands at its head, kept current by its event stream, whoever changes it.
@@ -14,11 +15,12 @@ export class Conversation extends EventTarget {
   turns = new Map();
   messages = [];
   hasEarlier = false;
+  /** By agent: the service's view of its store, and `askedAt`. */
   stores = new Map();
-  storesAskedAt = 0;
   /** Why there are no live updates, or null. */
   outage = null;
   #pages = 1;
+  #outdated = new Set();
 
   static async open(project, view, signal) {
     const conversation = Object.assign(new Conversation(), { project, signal, id: view.id, user: view.user });
@@ -67,11 +69,21 @@ export class Conversation extends EventTarget {
     this.#announce("branch");
   });
 
-  refreshStores = coalesced(async () => {
-    const asked = performance.now();
-    const { stores } = await getExact(`${this.route}/stores`);
-    this.storesAskedAt = asked;
-    this.stores = new Map(stores.map((snapshot) => [snapshot.agent, snapshot]));
+  /** Reads one agent's store again, or all of them. */
+  refreshStores(agent = EVERY_AGENT) {
+    this.#outdated.add(agent);
+    return this.#readOutdated();
+  }
+
+  #readOutdated = coalesced(async () => {
+    const [agents, askedAt] = [[...this.#outdated], performance.now()];
+    this.#outdated.clear();
+    const readsAll = agents.includes(EVERY_AGENT);
+    const snapshots = readsAll
+      ? (await getExact(`${this.route}/stores`)).stores
+      : await Promise.all(agents.map((agent) => getExact(this.route + path`/stores/${agent}`)));
+    if (readsAll) this.stores.clear();
+    for (const snapshot of snapshots) this.stores.set(snapshot.agent, { ...snapshot, askedAt });
     this.#announce("stores");
   });
 
@@ -117,7 +129,7 @@ export class Conversation extends EventTarget {
     if (event === "toast") return toast(data.text, { from: data.agent });
     if (event === "run" || event === "reset") this.#announce("run");
     if (event !== "run")
-      (event === "store" ? this.refreshStores() : this.refresh()).catch(
+      (event === "store" ? this.refreshStores(data.agent) : this.refresh()).catch(
         (error) => this.signal.aborted || toastError(error),
       );
   }

@@ -8,6 +8,7 @@ import { openDialog } from "../ui/dialogs.js";
 import { toastError } from "../ui/toasts.js";
 
 const PATHS = { model: ["🤖", "From the model"], user: ["👤", "From a command"] };
+const HEADINGS = ["Time", "Path", "Name", "Args", "Result", "ms"];
 const PLAIN_KINDS = ["tool", "command"];
 
 export async function openLog(conversation) {
@@ -41,10 +42,7 @@ function describe({ entries, injections }) {
         h("h4", "Context injection"),
         Object.entries(injections).map(injection),
       ),
-    h(
-      "section.card",
-      entries.length ? table(["Time", "Path", "Name", "Args", "Result", "ms"], entries.map(row)) : none,
-    ),
+    h("section.card", entries.length ? table(HEADINGS, entries.map(row), { stacked: false }) : none),
   ];
 }
 

@@ -28,6 +28,7 @@ export class Collection {
     Object.assign(this, { store, spec, page: spec.openAtEnd ? Infinity : 0 });
     this.#filter.ariaLabel = `Filter by ${spec.noun}`;
     this.#filter.addEventListener("input", () => this.#turnTo(0));
+    this.#filter.addEventListener("keydown", (event) => this.#clearOnEscape(event));
     const canAdd = spec.addable ?? Boolean(spec.fields);
     const add = canAdd && button(`Add ${spec.noun}`, () => this.#edit(NEW), { symbol: "plus", "data-focus": "add" });
     this.element = h(
@@ -58,7 +59,7 @@ export class Collection {
       (item) => item.conflicted && same(item.path.slice(0, -1), this.spec.path),
     );
     const keys = new Set([...shown.keys(), ...conflicts.map(({ path }) => path.at(-1)), ...this.#editors.keys()]);
-    const rows = [...keys].map((key) => (this.#editors.has(key) ? h("li", this.#editors.get(key)) : this.#row(key)));
+    const rows = [...keys].map((key) => this.#editors.get(key) ?? this.#row(key));
     fill(this.#rows, rows.length ? rows : h("li.none", wanted ? "Nothing matches the filter." : "Nothing yet."));
     fill(this.#pager, lastPage > 0 && this.#pageControls(page, lastPage, found.length));
     this.#filter.hidden = all.length < FILTERED_FROM && !wanted;
@@ -92,7 +93,7 @@ export class Collection {
         notice(
           "error",
           "Not deleted. It was changed meanwhile to what you see here.",
-          button("Delete anyway", () => store.markDeleted(path)),
+          button("Delete anyway", () => store.markDeleted(path), toggling),
         ),
       this.#expanded.has(key) && h("div.detail", spec.detail(key)),
     );
@@ -110,6 +111,14 @@ export class Collection {
     this.#render();
   }
 
+  /** Otherwise the key would close the panel, and so apply the deletions. */
+  #clearOnEscape(event) {
+    if (event.key !== "Escape" || !this.#filter.value) return;
+    event.preventDefault();
+    this.#filter.value = "";
+    this.#turnTo(0);
+  }
+
   #toggle(key) {
     if (!this.#expanded.delete(key)) this.#expanded.add(key);
     this.#render();
@@ -117,18 +126,15 @@ export class Collection {
 
   #edit(key) {
     const path = key === NEW ? null : [...this.spec.path, key];
-    const before = path ? this.store.at(path) : undefined;
     const onClose = () => {
       this.#editors.delete(key);
       this.#render();
       focusOn(this.element, key === NEW ? "add" : `edit ${key}`) ?? focusOn(this.element, "add");
     };
-    const plan = (values) => this.#patchFor(path, this.spec.read(values, before));
+    const plan = (values, item) => this.#patchFor(item?.path, this.spec.read(values, item?.value));
     if (!this.#editors.has(key)) {
-      this.#editors.set(
-        key,
-        inlineEditor(this.store, { path, fields: this.spec.fields(path?.at(-1), before), plan, onClose }),
-      );
+      const fields = path ? this.spec.fields(key, this.store.at(path)) : this.spec.fields();
+      this.#editors.set(key, h("li", inlineEditor(this.store, { path, fields, plan, onClose })));
     }
     this.#render();
     focusFirstField(this.#editors.get(key));

@@ -1,14 +1,17 @@
 import { fill, h } from "../lib/dom.js";
-import { asText, same } from "../lib/json.js";
+import { words } from "../lib/format.js";
+import { same, spelledOut, valueAt } from "../lib/json.js";
 import { button, form, keys, notice, submitButton, valuesOf } from "../ui/controls.js";
 import { Conflict } from "./live-store.js";
 
 /**
- * A form that edits the item at `path`, or adds one if `path` is null. `plan(values)` gives the patch.
- * `saveChanges()` saves it if the user has changed a field, and says whether the editor is now done with.
+ * A form that edits the item at `path`, or adds one if `path` is null. `plan(values, item)` gives the patch, where
+ * `item` is the { path, value } being edited, if any. `alsoReplaces(values)` gives other paths that it overwrites.
+ * `finish()` saves it if the user has changed a field, and says whether it has closed.
  */
-export function inlineEditor(store, { path, fields, plan, onClose }) {
-  const seen = path ? [{ path, value: store.at(path) }] : [];
+export function inlineEditor(store, { path, fields, plan, alsoReplaces = () => [], onClose }) {
+  let item = path && store.see(path);
+  let opened = store.snapshot.store;
   const conflict = h("div.failure");
   let saving = null;
 
@@ -17,25 +20,31 @@ export function inlineEditor(store, { path, fields, plan, onClose }) {
 
   async function write(values) {
     fill(conflict);
+    const others = alsoReplaces(values).map((other) => ({ path: other, value: valueAt(opened, other) }));
     try {
-      await store.change(seen, () => plan(values));
+      await store.change(item ? [item, ...others] : others, () => plan(values, item));
     } catch (error) {
       if (!(error instanceof Conflict)) throw error;
-      fill(conflict, conflictNotice(error.found));
+      fill(conflict, conflictNotice(error.item));
       return false;
     }
     onClose();
     return true;
   }
 
-  function conflictNotice(found) {
-    if (found === undefined) return notice("error", "Not saved. This item was deleted meanwhile.");
-    const replace = () => {
-      seen[0].value = found;
+  function conflictNotice(stale) {
+    const [found, shown] = [store.see(stale.path), store.snapshot.store];
+    const isGone = found.value === undefined;
+    const insist = () => {
+      if (stale === item) item = isGone ? null : found;
+      else opened = shown;
+      focusFirstField(element);
       element.requestSubmit();
     };
-    const text = ["Not saved. This item was changed meanwhile, and is now:", h("pre", asText(found))];
-    return notice("error", text, button("Replace it with mine", replace));
+    if (isGone) return notice("error", "Not saved. This item was deleted meanwhile.", button("Add it again", insist));
+    const what = stale === item ? "This item" : `The ${words(stale.path.at(-1)).toLowerCase()}`;
+    const text = [`Not saved. ${what} was changed meanwhile, and is now:`, h("pre", spelledOut(found.value))];
+    return notice("error", text, button("Replace it with mine", insist));
   }
 
   const hint = h("small.grow", keys("Ctrl+Enter"), " saves, ", keys("Esc"), " cancels");
@@ -51,8 +60,12 @@ export function inlineEditor(store, { path, fields, plan, onClose }) {
     onClose();
   });
   const untouched = valuesOf(element);
-  element.saveChanges = async () =>
-    same(valuesOf(element), untouched) || (element.reportValidity() && save(valuesOf(element)));
+  element.isChanged = () => !same(valuesOf(element), untouched);
+  element.finish = async () => {
+    if (element.isChanged()) return element.reportValidity() && save(valuesOf(element));
+    onClose();
+    return true;
+  };
   return element;
 }
 

@@ -3,21 +3,23 @@ import { pointer, same, valueAt } from "../lib/json.js";
 
 const ATTEMPTS = 5;
 
-/** An item no longer has the value that the user saw. `found` is undefined if it is gone. */
+/** An item no longer has the value that the user saw. */
 export class Conflict extends Error {
-  constructor(found) {
+  constructor(item) {
     super("This item was changed meanwhile.");
-    this.found = found;
+    this.item = item;
   }
 }
 
 /**
- * One agent's store while the panel is open, with the deletions that wait for it to close. It sends "change".
+ * One agent's store while the panel is open, with the deletions that wait for it to close. It sends "change",
+ * and an editor may send it "apply" to have the panel settle what is pending.
  * Edits are patches, so what the user did not touch is never rewritten.
  */
 export class LiveStore extends EventTarget {
-  /** By JSON pointer: { path, value, conflicted }. */
+  /** By JSON pointer: what `see` gave, and `conflicted`. */
   deletions = new Map();
+  /** Infinity during a write, whose own effect must not be taken for someone else's change. */
   writtenAt = 0;
 
   constructor(route, snapshot) {
@@ -29,40 +31,46 @@ export class LiveStore extends EventTarget {
     return valueAt(this.snapshot.store, path);
   }
 
+  /** An item as the user sees it now. One that is alone of its value in a list can be found again if it moves. */
+  see(path) {
+    const item = { path, value: this.at(path) };
+    return { ...item, isUnique: this.#placesOf(item).length === 1 };
+  }
+
   update(snapshot) {
     if (snapshot.etag === this.snapshot.etag) return;
     this.snapshot = snapshot;
-    this.#announce();
+    this.#settleDeletions();
   }
 
   /**
-   * Applies the patch that `plan` gives, provided that every item in `seen`, a { path, value }, still has that value.
+   * Applies the patch that `plan` gives, provided that every item in `seen` still has the value that it had.
    * A change to anything else is no conflict: the plan is made again on the newer store.
    */
   async change(seen, plan) {
     for (let attempt = 1; ; attempt++) {
+      for (const item of seen) this.#follow(item);
       const stale = seen.find((item) => !this.#holds(item));
-      if (stale) throw new Conflict(this.at(stale.path));
-      const json = plan().map(({ path, ...operation }) => ({ ...operation, path: pointer(path) }));
-      const undisturbed = [...this.deletions.values()].filter((item) => this.#holds(item));
+      if (stale) throw new Conflict(stale);
+      const operations = plan();
+      const json = operations.map((operation) => ({ ...operation, path: pointer(operation.path) }));
+      const undisturbed = new Set([...this.deletions.values()].filter((item) => this.#holds(item)));
       try {
         const headers = { "If-Match": this.snapshot.etag };
-        this.snapshot = await request("PATCH", this.route, { json, headers, exact: true });
-        this.writtenAt = performance.now();
+        this.writtenAt = Infinity;
+        const snapshot = await request("PATCH", this.route, { json, headers, exact: true }).finally(
+          () => (this.writtenAt = performance.now()),
+        );
+        return this.#written(snapshot, operations, undisturbed);
       } catch (error) {
         if (error.status !== 412 || attempt === ATTEMPTS) throw error;
         this.update(await getExact(this.route));
-        continue;
       }
-      // What the user's own edit did to an item is no conflict either.
-      for (const item of undisturbed) item.value = this.at(item.path);
-      for (const item of undisturbed) if (item.value === undefined) this.deletions.delete(pointer(item.path));
-      return this.#announce();
     }
   }
 
   markDeleted(path) {
-    this.deletions.set(pointer(path), { path, value: this.at(path) });
+    this.deletions.set(pointer(path), this.see(path));
     this.#announce();
   }
 
@@ -75,20 +83,49 @@ export class LiveStore extends EventTarget {
   async applyDeletions() {
     if (this.deletions.size === 0) return;
     this.update(await getExact(this.route));
-    for (const [key, item] of this.deletions) {
-      item.conflicted = !this.#holds(item);
-      if (this.at(item.path) === undefined) this.deletions.delete(key);
-    }
+    for (const item of this.deletions.values()) item.conflicted = !this.#holds(item);
     const due = [...this.deletions.values()].filter((item) => !item.conflicted);
-    // Children before their parents, and a list from its end, so that no removal shifts another's path.
-    const index = ({ path }) => (typeof path.at(-1) === "number" ? path.at(-1) : -1);
-    due.sort((a, b) => b.path.length - a.path.length || index(b) - index(a));
     if (due.length === 0) return this.#announce();
-    const conflicts = [...this.deletions.values()].filter((item) => item.conflicted);
-    await this.change(due, () => due.map(({ path }) => ({ op: "remove", path })));
-    for (const item of conflicts) item.path = shifted(item.path, due);
-    this.deletions = new Map(conflicts.map((item) => [pointer(item.path), item]));
+    // Children before their parents, and a list from its end, so that no removal shifts another's path.
+    const index = ({ path }) => (isInList(path) ? path.at(-1) : -1);
+    const inSafeOrder = (a, b) => b.path.length - a.path.length || index(b) - index(a);
+    await this.change(due, () => due.toSorted(inSafeOrder).map(({ path }) => ({ op: "remove", path })));
+  }
+
+  #written(snapshot, operations, undisturbed) {
+    this.snapshot = snapshot;
+    const removed = operations.filter(({ op }) => op === "remove").map(({ path }) => path);
+    for (const [key, item] of this.deletions) {
+      if (removed.some((path) => same(path, item.path))) this.deletions.delete(key);
+      item.path = shifted(item.path, removed);
+      // What the user's own edit did to an item is no conflict, unless it rewrote what the item lies in.
+      const isInRewritten = operations.some(({ path }) => liesIn(item.path, path));
+      if (undisturbed.has(item) && !isInRewritten) item.value = this.at(item.path);
+    }
+    this.#settleDeletions();
+  }
+
+  /** Keeps each mark on its item, and forgets those whose item is gone. */
+  #settleDeletions() {
+    const items = [...this.deletions.values()];
+    for (const item of items) this.#follow(item);
+    // Where two marks meet, the one whose item is really there wins.
+    const remaining = items.filter(({ path }) => this.at(path) !== undefined);
+    remaining.sort((a, b) => this.#holds(a) - this.#holds(b));
+    this.deletions = new Map(remaining.map((item) => [pointer(item.path), item]));
     this.#announce();
+  }
+
+  #follow(item) {
+    if (!item.isUnique || this.#holds(item)) return;
+    const places = this.#placesOf(item);
+    if (places.length === 1) item.path = item.path.with(-1, places[0]);
+  }
+
+  #placesOf({ path, value }) {
+    const list = this.at(path.slice(0, -1));
+    const wanted = JSON.stringify(value);
+    return Array.isArray(list) ? [...list.keys()].filter((index) => JSON.stringify(list[index]) === wanted) : [];
   }
 
   #holds({ path, value }) {
@@ -100,12 +137,13 @@ export class LiveStore extends EventTarget {
   }
 }
 
+const isInList = (path) => typeof path.at(-1) === "number";
+
+const liesIn = (path, outer) => outer.length < path.length && same(path.slice(0, outer.length), outer);
+
 /** Where a list's item lies once earlier ones are removed. */
 function shifted(path, removed) {
-  const [list, index] = [path.slice(0, -1), path.at(-1)];
-  if (typeof index !== "number") return path;
-  return [
-    ...list,
-    index - removed.filter((item) => same(item.path.slice(0, -1), list) && item.path.at(-1) < index).length,
-  ];
+  if (!isInList(path)) return path;
+  const earlier = removed.filter((other) => same(other.slice(0, -1), path.slice(0, -1)) && other.at(-1) < path.at(-1));
+  return path.with(-1, path.at(-1) - earlier.length);
 }

@@ -10,6 +10,8 @@ import { live } from "./editors/parts.js";
 import { LiveStore } from "./live-store.js";
 import { agentTitle } from "./titles.js";
 
+const READ_AGAIN_MS = 300;
+
 /** The store panel. `wanted` names the agent to show expanded. */
 export async function openStorePanel(conversation, wanted) {
   await conversation.refreshStores();
@@ -24,7 +26,9 @@ export async function openStorePanel(conversation, wanted) {
     const status = waiting
       ? `${count(waiting, "deletion")} will be applied when you close.`
       : "Edits are saved at once. Deletions wait until you close.";
-    fill(pending, h("small", status), waiting > 0 && button("Apply now", apply));
+    const hadFocus = pending.contains(document.activeElement);
+    fill(pending, h("small", status), waiting > 0 && button("Apply now", apply, { "data-focus": "apply" }));
+    if (hadFocus && waiting === 0) close.focus();
   }
 
   /** Whether everything went through. What did not is shown. */
@@ -55,19 +59,23 @@ export async function openStorePanel(conversation, wanted) {
     configure,
   );
   const content = h("div.stack.store-panel", failure, sections.length ? sections.map(({ element }) => element) : none);
+  const close = button("Close", leave, { kind: "primary" });
   const dialog = openDialog("Agent stores", content, {
     kind: "full",
     leave,
-    footer: [pending, keys("Esc"), button("Close", leave, { kind: "primary" })],
+    footer: [pending, keys("Esc"), close],
   });
 
   const follow = () => {
-    // What was asked for before an edit was answered may lack that edit.
-    if (sections.some(({ store }) => store.writtenAt > conversation.storesAskedAt))
-      return conversation.refreshStores().catch(toastError);
-    for (const { store, agent } of sections) store.update(conversation.stores.get(agent.id) ?? store.snapshot);
+    // What was asked for before an edit was answered may lack that edit, so that store is read again.
+    for (const { store, agent } of sections) {
+      const snapshot = conversation.stores.get(agent.id);
+      if (store.writtenAt > snapshot?.askedAt)
+        setTimeout(() => conversation.refreshStores(agent.id).catch(toastError), READ_AGAIN_MS);
+      else if (snapshot) store.update(snapshot);
+    }
   };
-  const warnOfLoss = (event) => sections.some(({ store }) => store.deletions.size) && event.preventDefault();
+  const warnOfLoss = (event) => sections.some((section) => section.hasPending) && event.preventDefault();
   conversation.addEventListener("stores", follow, { signal: open.signal });
   addEventListener("beforeunload", warnOfLoss, { signal: open.signal });
   dialog.addEventListener("close", () => open.abort());
@@ -84,6 +92,7 @@ class Section {
     this.project = conversation.project;
     this.agent = agent;
     this.store = new LiveStore(conversation.route + path`/stores/${agent.id}`, snapshot);
+    this.store.addEventListener("apply", () => this.applyPending().catch(toastError));
     this.kind = editorFor(agent, snapshot);
     const title = agentTitle(agent.id);
     const counted = live(this.store, h("span.badge.count"), (current) => number(current.count));
@@ -92,7 +101,7 @@ class Section {
       { "aria-expanded": false, onclick: () => this.expand(this.#body.hidden) },
       icon("right"),
       h("h3", title),
-      counted,
+      this.kind ? counted : badge("No store"),
       snapshot.scope === "user" && badge("Shared by the user's conversations", "warning"),
       title !== agent.id && h("small.clipped", agent.id),
     );
@@ -105,6 +114,14 @@ class Section {
     this.element = h("section.card.store", { "aria-label": title }, h("header", this.toggle, offer), this.#body);
   }
 
+  get hasPending() {
+    return this.store.deletions.size > 0 || this.#editors.some((editor) => editor.isChanged());
+  }
+
+  get #editors() {
+    return [...this.#body.querySelectorAll(".inline-editor")];
+  }
+
   expand(isExpanded) {
     if (!this.#body.hasChildNodes())
       fill(this.#body, this.kind?.editor(this.store) ?? h("p.muted", "This agent stores nothing."));
@@ -115,8 +132,8 @@ class Section {
 
   /** Saves open editors and applies deletions. False if a conflict is left, which is then in sight. */
   async applyPending() {
-    if (this.#body.querySelector(".inline-editor")) this.expand(true);
-    for (const editor of this.#body.querySelectorAll(".inline-editor")) if (!(await editor.saveChanges())) return false;
+    if (this.#editors.length > 0) this.expand(true);
+    for (const editor of this.#editors) if (!(await editor.finish())) return false;
     await this.store.applyDeletions();
     const isClean = this.store.deletions.size === 0;
     if (!isClean) this.expand(true);

@@ -3,7 +3,7 @@ import { iconButton } from "../ui/controls.js";
 import { focusFirstField, inlineEditor } from "./inline-editor.js";
 
 /** One value of a store, such as the current place, as a row with an inline editor. */
-export function singleValue(store, { path, label, shown, fields, plan }) {
+export function singleValue(store, { path, label, shown, fields, ...editing }) {
   const element = h("div.single-value");
   let editor = null;
 
@@ -21,7 +21,7 @@ export function singleValue(store, { path, label, shown, fields, plan }) {
       render();
       focusOn(element, "edit");
     };
-    editor = inlineEditor(store, { path, fields: fields(), plan, onClose });
+    editor = inlineEditor(store, { path, fields: fields(), onClose, ...editing });
     render();
     focusFirstField(editor);
   }

@@ -34,7 +34,22 @@ export function form(submit, fields, actions) {
   return element;
 }
 
-export const valuesOf = (element) => Object.fromEntries(new FormData(element));
+const originals = new WeakMap();
+
+/** Shows `text` in a control, which gives it back unaltered unless it is edited. Browsers rewrite line breaks. */
+export function holding(control, text) {
+  control.value = text;
+  originals.set(control, { text, shown: control.value });
+  return control;
+}
+
+export function valuesOf(element) {
+  const values = Object.fromEntries(new FormData(element));
+  for (const control of element.querySelectorAll("[name]:enabled")) {
+    if (originals.get(control)?.shown === control.value) values[control.name] = originals.get(control).text;
+  }
+  return values;
+}
 
 export function field(label, control, hint) {
   return h("div.field", h("label", h("span", label), control), hint && h("small", hint));
@@ -72,30 +87,13 @@ export const badge = (text, kind) => h("span.badge", { class: kind }, text);
 
 export const keys = (text) => h("kbd", text);
 
-export function table(headings, rows) {
-  const head = h(
-    "thead",
-    h(
-      "tr",
-      headings.map((heading) => h("th", heading)),
-    ),
-  );
-  return h(
-    "div.table",
-    h(
-      "table",
-      head,
-      h(
-        "tbody",
-        rows.map((cells) =>
-          h(
-            "tr",
-            cells.map((cell) => h("td", cell)),
-          ),
-        ),
-      ),
-    ),
-  );
+/** On a narrow screen, a `stacked` table shows each row as a list of its headings and cells. */
+export function table(headings, rows, { stacked = true } = {}) {
+  const heading = (text) => h("th", text);
+  const cell = (content, column) => h("td", { "data-heading": headings[column] || null }, content);
+  const row = (cells) => h("tr", cells.map(cell));
+  const parts = [h("thead", h("tr", headings.map(heading))), h("tbody", rows.map(row))];
+  return h("div.table", { class: stacked && "stacked" }, h("table", parts));
 }
 
 /** Links to sibling pages, each as [label, href, isCurrent]. */

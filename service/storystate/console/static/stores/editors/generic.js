@@ -2,15 +2,16 @@
 
 import { h } from "../../lib/dom.js";
 import { count } from "../../lib/format.js";
-import { asText, isContainer, parseField, pretty } from "../../lib/json.js";
+import { asText, isContainer, parseField, pretty, spelledOut } from "../../lib/json.js";
 import { field, select } from "../../ui/controls.js";
 import { collection } from "../collection.js";
 import { live, nameCell, nameField, textCell, textField } from "./parts.js";
 
 const MOST_SHOWN = 2000;
+const MOST_UNFOLDED = 20;
 const TYPES = [
   ["text", "Text"],
-  ["json", "JSON: a number, list or object"],
+  ["json", "JSON"],
 ];
 
 const sized = (value) => (isContainer(value) ? count(Object.keys(value).length, "item") : asText(value));
@@ -26,21 +27,25 @@ export function editor(store) {
       made.set(name, collection(store, { ...rows(isList, spelledOut), path: [key], title: key, noun: "item" }));
     return made.get(name);
   };
-  return [
-    collection(store, { ...rows(false, sized), path: [], noun: "field" }),
-    live(store, h("div"), (snapshot) =>
-      Object.entries(snapshot.store)
-        .filter(([, value]) => isContainer(value))
-        .map(rowsOf),
-    ),
-  ];
+  // A store with more of them is itself a table of records, which the first rows page and filter.
+  const unfolded = new Set();
+  const unfold = (snapshot) => {
+    const containers = Object.entries(snapshot.store).filter(([, value]) => isContainer(value));
+    for (const [key] of containers.length <= MOST_UNFOLDED ? containers : []) unfolded.add(key);
+    const shown = containers.filter(([key]) => unfolded.has(key)).map(rowsOf);
+    // What someone is typing stays, even if its list has gone.
+    return [...new Set([...shown, ...[...made.values()].filter((each) => each.querySelector(".inline-editor"))])];
+  };
+  const sections = live(store, h("div"), unfold);
+  const describe = (value, key) => (unfolded.has(key) ? sized(value) : spelledOut(value));
+  return [collection(store, { ...rows(false, describe), path: [], noun: "field" }), sections];
 }
 
 function rows(isList, describe) {
   return {
     cells: (key, value) => [
       isList ? h("small", key + 1) : nameCell(key),
-      textCell(describe(value).slice(0, MOST_SHOWN)),
+      textCell(describe(value, key).slice(0, MOST_SHOWN)),
     ],
     fields: (key, value = "") => [
       !isList && nameField("Key", key),
@@ -49,11 +54,4 @@ function rows(isList, describe) {
     ],
     read: ({ name, type, text }) => ({ key: name, value: type === "text" ? text : parseField(text, "The value") }),
   };
-}
-
-function spelledOut(value) {
-  if (!isContainer(value) || Array.isArray(value)) return asText(value);
-  return Object.entries(value)
-    .map(([key, inner]) => `${key}: ${asText(inner)}`)
-    .join("\n");
 }

@@ -2,22 +2,21 @@
 
 import { fill, h } from "../../lib/dom.js";
 import { slug } from "../../lib/format.js";
-import { field, input } from "../../ui/controls.js";
+import { field, holding, input } from "../../ui/controls.js";
 
 export const nameCell = (...content) => h("strong.name", content);
 
 export const textCell = (text, aside) => h("div.text", text && h("p.prose", text), aside && h("small.prose", aside));
 
 export const lineField = (label, name, value = "", attributes = {}) =>
-  field(label, input(name, { value, ...attributes }));
+  field(label, holding(input(name, attributes), value));
 
-export const nameField = (label, value) => lineField(label, "name", value, { required: true, maxlength: 200 });
+export const nameField = (label, value) =>
+  lineField(label, "name", value, { required: value !== "", maxlength: 200 });
 
 export function textField(label, name, value = "", attributes = {}) {
-  const element = field(
-    label,
-    h("textarea", { name, value, rows: Math.min(12, value.split("\n").length + 1), ...attributes }),
-  );
+  const rows = Math.min(12, value.split("\n").length + 1);
+  const element = field(label, holding(h("textarea", { name, rows, ...attributes }), value));
   element.classList.add("whole-row");
   return element;
 }

@@ -46,7 +46,7 @@ function history(name, changes) {
       stepped: true,
       axis: true,
     }),
-    table(["When", "Change", "Value", "Reason"], changes.slice(-MOST_LISTED).reverse().map(row)),
+    table(["When", "Change", "Value", "Reason"], changes.slice(-MOST_LISTED).reverse().map(row), { stacked: false }),
     changes.length > MOST_LISTED && h("small", `The latest ${MOST_LISTED} of ${count(changes.length, "change")}.`),
   ];
 }

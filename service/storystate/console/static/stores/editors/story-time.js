@@ -1,6 +1,6 @@
 import { h } from "../../lib/dom.js";
 import { approximate, asText, parseNumber } from "../../lib/json.js";
-import { badge, choice, field, input, select } from "../../ui/controls.js";
+import { badge, button, choice, field, input, notice, select } from "../../ui/controls.js";
 import { collection } from "../collection.js";
 import { singleValue } from "../single-value.js";
 import { freeId, lineField, live, nameCell, textCell } from "./parts.js";
@@ -30,7 +30,7 @@ export function defaultQuestion({ view }) {
 
 export function editor(store) {
   const now = live(store, h("p.story-date"), ({ view }) => [view.date, " ", view.manual && badge("Manual calendar")]);
-  return [now, storyStart(store), timeLog(store), events(store), firedEvents(store)];
+  return [now, storyStart(store), timeLog(store), pendingRipple(store), events(store), firedEvents(store)];
 }
 
 function storyStart(store) {
@@ -47,7 +47,7 @@ function storyStart(store) {
       ),
   ];
   const plan = (values) => [
-    { op: "replace", path: ["start"], value: instantOf(values) },
+    { op: "replace", path: ["start"], value: instantOf(values, store.at(["start"])) },
     { op: "add", path: ["start_label"], value: values.label.trim() || null },
     ...(values.log === "clear" ? [{ op: "replace", path: ["log"], value: [] }] : []),
   ];
@@ -55,7 +55,8 @@ function storyStart(store) {
     store.snapshot.view.pinned
       ? store.snapshot.view.start
       : h("span.muted", "Not set. The clock will start from the present.");
-  return singleValue(store, { path: ["start"], label: "Story start", shown, fields, plan });
+  const alsoReplaces = ({ log }) => [["start_label"], ...(log === "clear" ? [["log"]] : [])];
+  return singleValue(store, { path: ["start"], label: "Story start", shown, fields, plan, alsoReplaces });
 }
 
 function timeLog(store) {
@@ -77,10 +78,17 @@ function timeLog(store) {
     read({ kind, note, ...values }, before) {
       if (kind === "advance") return { value: { kind, note, minutes: parseNumber(values.minutes, "Minutes") } };
       if (kind === "label") return { value: { kind, note, label: values.label } };
-      const date = instantOf(values);
-      return { value: { kind, note, date: before?.date?.startsWith(date) ? before.date : date } };
+      return { value: { kind, note, date: instantOf(values, before?.date) } };
     },
   });
+}
+
+/** Only the service works dates out, so a record counts until it is really gone. */
+function pendingRipple(store) {
+  const text = "The dates and countdowns still count the records that are struck through.";
+  const apply = button("Delete and recalculate", () => store.dispatchEvent(new Event("apply")));
+  const isPending = () => [...store.deletions.values()].some(({ path }) => path[0] === "log");
+  return live(store, h("div.ripple"), () => isPending() && notice("info", text, apply));
 }
 
 function recordFields(record, now) {
@@ -141,4 +149,5 @@ function instantFields(instant) {
   ];
 }
 
-const instantOf = ({ date, time }) => `${date}T${time}`;
+/** The picker has no seconds, so an instant that it leaves unchanged keeps its own. */
+const instantOf = ({ date, time }, before) => (before?.startsWith(`${date}T${time}`) ? before : `${date}T${time}`);
