@@ -49,6 +49,9 @@ def test_the_operator_manages_a_tenant_its_limits_and_its_keys(console, page, op
     expect(page.get_by_role("status")).to_have_text("Saved.")
     assert ok(operator.get(f"/tenants/{name}"))["limits"]["requests_per_second"] == 750
 
+    page.set_viewport_size({"width": 360, "height": 800})
+    page.get_by_role("heading", level=1).scroll_into_view_if_needed()
+    expect(console.button("Revoke")).to_be_in_viewport(ratio=1)
     console.click("Revoke")
     console.submit("Revoke")
     problem(author.get("/whoami"), 401)

@@ -170,3 +170,17 @@ def test_monaco_checks_types_as_you_type_completes_the_bridge_and_saves(console,
     console.drop("tide.lua", b"--[[\n@agent inn.tide\n]]\n", on=frame.locator(".view-lines"))
     type_at_the_end("inn.tide", "studio.files.")
     expect(frame.locator(".suggest-widget")).to_contain_text("read_numbered")
+    page.keyboard.press("Escape")
+    expect(frame.locator(".suggest-widget")).to_be_hidden()
+    page.keyboard.press("Escape")
+    expect(page.locator("[data-focus=save]")).to_be_focused()
+
+
+def test_a_first_save_does_not_replace_a_file_made_meanwhile(console, page, author):
+    character = author.character()
+    console.open("characters", character, "instructions")
+    page.get_by_label("Text of instructions.md").fill("Mine")
+    ok(author.put(f"/characters/{character}/files/instructions.md", content="Theirs"))
+    page.keyboard.press("Control+s")
+    expect(page.get_by_role("alert")).to_contain_text("changed elsewhere")
+    assert text_of(author, character, "instructions.md") == "Theirs"

@@ -66,7 +66,10 @@ export class Buffer {
 
   async save(project) {
     const { text } = this;
-    this.etag = await project.write(this.path, text.replaceAll("\n", this.newline), this.etag);
+    // A new file has no ETag. One that matches nothing keeps it from replacing a namesake made meanwhile.
+    if (!this.etag) await project.refresh();
+    const etag = this.etag ?? (project.paths.includes(this.path) ? '"new"' : null);
+    this.etag = await project.write(this.path, text.replaceAll("\n", this.newline), etag);
     this.saved = text;
   }
 }

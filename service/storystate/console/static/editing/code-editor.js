@@ -10,13 +10,13 @@ export async function codeEditor(host, options) {
   return monaco || plainEditor(host, options);
 }
 
-async function monacoEditor(host, { onInput, onSave, declarations, signal }) {
+async function monacoEditor(host, { signal, ...options }) {
   const frame = h("iframe", { src: "/console/editing/monaco.html", title: "Code editor" });
   await new Promise((resolve) => {
     frame.addEventListener("load", resolve);
     fill(host, frame);
   });
-  const editor = await frame.contentWindow.createEditor?.({ onInput, onSave, declarations, dark: isDark() });
+  const editor = await frame.contentWindow.createEditor?.({ ...options, dark: isDark() });
   addEventListener("themechange", () => editor?.setDark(isDark()), { signal });
   return editor;
 }

@@ -35,12 +35,14 @@ export class FileBrowser {
   }
 
   async create(path, text) {
+    await this.project.refresh();
     if (this.project.paths.includes(path)) throw new Error(`${path} exists already. Choose another name.`);
     await this.project.write(path, text);
     await this.open(path);
   }
 
   async upload(files) {
+    await this.project.refresh();
     for (const [path, file] of files.map((each) => [this.folder.placeOf(each), each])) {
       const write = async () => {
         await this.project.write(path, file);

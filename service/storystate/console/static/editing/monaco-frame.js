@@ -12,6 +12,11 @@ const OPTIONS = {
   tabSize: 2,
   unicodeHighlight: { ambiguousCharacters: false },
 };
+const WRAPPED = ["plaintext", "markdown", "json"];
+const ESCAPE_CLOSES = [
+  ...["suggestWidgetVisible", "findWidgetVisible", "parameterHintsVisible", "renameInputVisible"],
+  ...["markersNavigationVisible", "referenceSearchVisible", "inSnippetMode", "editorHasMultipleSelections"],
+];
 const THEMES = {
   light: {
     base: "vs",
@@ -44,7 +49,7 @@ for (const type of ["dragover", "drop"]) {
   addEventListener(type, forward, { capture: true });
 }
 
-window.createEditor = async ({ onInput, onSave, declarations, dark }) => {
+window.createEditor = async ({ onInput, onSave, onLeave, declarations, dark }) => {
   if (!window.require) return null;
   require.config({ paths: { vs: "/console/monaco/vs" } });
   const monaco = await new Promise((resolve) => require(["vs/editor/editor.main"], resolve, () => resolve(null)));
@@ -62,6 +67,8 @@ window.createEditor = async ({ onInput, onSave, declarations, dark }) => {
   const currentText = (model) => model.getValue(monaco.editor.EndOfLinePreference.LF);
   editor.onDidChangeModelContent(() => onInput(currentText(editor.getModel())));
   editor.addCommand(monaco.KeyMod.CtrlCmd | monaco.KeyCode.KeyS, onSave);
+  // Tab indents here, so Escape is the way out, unless it has something of Monaco's to close.
+  editor.addCommand(monaco.KeyCode.Escape, onLeave, ESCAPE_CLOSES.map((state) => `!${state}`).join(" && "));
 
   return {
     setDark,
@@ -71,6 +78,7 @@ window.createEditor = async ({ onInput, onSave, declarations, dark }) => {
       if (currentText(model) !== text)
         model.pushEditOperations([], [{ range: model.getFullModelRange(), text }], () => null);
       editor.setModel(model);
+      editor.updateOptions({ wordWrap: WRAPPED.includes(model.getLanguageId()) ? "on" : "off" });
     },
     mark(diagnostics) {
       const markers = diagnostics

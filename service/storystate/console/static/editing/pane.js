@@ -1,4 +1,4 @@
-import { fill, h, isShortcut } from "../lib/dom.js";
+import { fill, focusOn, h, isShortcut } from "../lib/dom.js";
 import { coalesced } from "../lib/pacing.js";
 import { badge, button, empty, iconButton, keys, notice } from "../ui/controls.js";
 import { ask } from "../ui/dialogs.js";
@@ -81,6 +81,7 @@ export class Pane extends EventTarget {
       ...this.options,
       onInput,
       onSave: this.save,
+      onLeave: () => focusOn(this.#header, "save"),
       signal: this.signal,
     }));
     this.#editor.show(this.buffer.path, this.buffer.text);
