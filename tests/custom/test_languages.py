@@ -138,7 +138,7 @@ def test_lua_is_5_4_and_explains_tables_that_json_cannot_hold(author):
       return _VERSION .. " " .. closed .. " " .. ("é"):sub(1, 1)
     end"""
     chat = chat_with(author, "lua", code)
-    assert chat.call("go", store="{ json.array(), {}, json.null, json.decode('[1.5]') }") == "Lua 5.4 3 \ufffd"
+    assert chat.call("go", store="{ json.array(), {}, json.null, json.decode('\ufeff[1.5]') }") == "Lua 5.4 3 \ufffd"
     assert json.loads(chat.get("/stores/t.a").text)["store"] == {"value": [[], {}, None, [1.5]]}
     assert "store.value is a list with no item 1" in chat.refusal("go", store="{ [5] = true }")
     assert "store.value mixes list items" in chat.refusal("go", store="{ 1, name = 2 }")

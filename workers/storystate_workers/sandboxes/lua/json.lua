@@ -161,7 +161,8 @@ function read_value(text, at, container, key)
 end
 
 function json.decode(text)
-  local value, at = read_value(text, 1)
+  -- A file that was saved on Windows can begin with a byte order mark.
+  local value, at = read_value(text, sub(text, 1, 3) == "\u{FEFF}" and 4 or 1)
   if skip_space(text, at) then malformed(at) end
   if value ~= null then return value end
   return nil
