@@ -18,9 +18,13 @@ logger = logging.getLogger(__name__)
 
 @asynccontextmanager
 async def supervised(
-    name: str, command: Sequence[str], stop_seconds: float, environment: Mapping[str, str] | None = None
+    name: str,
+    command: Sequence[str],
+    stop_seconds: float,
+    environment: Mapping[str, str] | None = None,
+    pass_fds: Sequence[int] = (),
 ) -> AsyncIterator[None]:
-    supervisor = asyncio.create_task(_keep_running(name, command, stop_seconds, environment))
+    supervisor = asyncio.create_task(_keep_running(name, command, stop_seconds, environment, pass_fds))
     try:
         yield
     finally:
@@ -30,7 +34,7 @@ async def supervised(
 
 
 async def _keep_running(
-    name: str, command: Sequence[str], stop_seconds: float, environment: Mapping[str, str] | None
+    name: str, command: Sequence[str], stop_seconds: float, environment: Mapping[str, str] | None, pass_fds: Sequence[int]
 ) -> None:
     while True:
         # In a session of its own, Ctrl-C does not reach the child, so the parent can stop things in order.
@@ -38,6 +42,7 @@ async def _keep_running(
             *command,
             env=environment,
             stdin=asyncio.subprocess.DEVNULL,
+            pass_fds=pass_fds,
             start_new_session=True,
             preexec_fn=_end_with_parent,
         )

@@ -28,7 +28,7 @@ async def embedded_redis(data_dir: Path) -> AsyncIterator[str]:
     """Yields the URL, once the data is loaded."""
     folder = folder_in(data_dir)
     # A socket's path is limited to about 100 bytes, which the data folder's path may pass.
-    with _exclusive(folder), tempfile.TemporaryDirectory(prefix="storystate-") as private:
+    with _exclusive(folder) as lock, tempfile.TemporaryDirectory(prefix="storystate-") as private:
         socket = Path(private) / "redis.sock"
         options = {
             "port": 0,
@@ -45,7 +45,8 @@ async def embedded_redis(data_dir: Path) -> AsyncIterator[str]:
             *(part for name, value in options.items() for part in (f"--{name}", str(value))),
         ]
         url = f"unix://{quote(str(socket))}"
-        async with supervised("Redis", command, STOP_SECONDS):
+        # Redis holds the lock too: if this process is killed, no second Redis may open the files before it has gone.
+        async with supervised("Redis", command, STOP_SECONDS, pass_fds=[lock]):
             await _until_loaded(url, socket, folder / "redis.log")
             with _published(data_dir / URL_FILE, url):
                 yield url
@@ -75,7 +76,7 @@ def _running_url(data_dir: Path) -> str | None:
 
 
 @contextmanager
-def _exclusive(folder: Path) -> Iterator[None]:
+def _exclusive(folder: Path) -> Iterator[int]:
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     with (folder / "lock").open("w") as lock:
         try:
@@ -84,7 +85,7 @@ def _exclusive(folder: Path) -> Iterator[None]:
             raise StartupError(
                 f"Another StoryState is using {folder.parent}. Stop it, or set STORYSTATE_DATA_DIR."
             ) from None
-        yield
+        yield lock.fileno()
 
 
 @contextmanager

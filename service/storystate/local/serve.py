@@ -29,8 +29,9 @@ async def serve(settings: Settings, listener: socket.socket, example: Path | Non
             f"{PREFIX}REDIS_URL": redis_url,
             f"{PREFIX}ALLOW_UNCONFINED": str(address.is_loopback).lower(),
         }
+        # One drain for the running jobs, and one for the last snapshots.
         await children.enter_async_context(
-            supervised("The worker", WORKER_COMMAND, settings.drain_seconds + 10, environment)
+            supervised("The worker", WORKER_COMMAND, 2 * settings.drain_seconds + 10, environment)
         )
         server = ApiServer(replace(settings, redis_url=redis_url, admin_key=admin_key))
         serving = asyncio.create_task(server.serve([listener]))
