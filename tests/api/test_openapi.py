@@ -1,4 +1,3 @@
-import json
 from pathlib import Path
 
 from tests.harness.clients import Api
@@ -6,4 +5,5 @@ from tests.harness.clients import Api
 
 def test_the_committed_document_is_the_one_that_is_served(deployment):
     served = Api(deployment.url, None, "").get("/openapi.json")
-    assert served.json() == json.loads(Path("openapi/openapi.json").read_text()), "run `make openapi`"
+    is_current = served.content == Path("openapi/openapi.json").read_bytes()
+    assert is_current, "run `make openapi`"

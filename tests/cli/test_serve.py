@@ -80,7 +80,7 @@ def test_the_wheel_serves_from_outside_the_checkout(tmp_path):
     ("arguments", "settings", "cause"),
     [
         (["worker"], {}, "Set STORYSTATE_REDIS_URL"),
-        (["api", "--port", "0"], {"redis_url": "localhost"}, "STORYSTATE_REDIS_URL is wrong"),
+        (["api", "--port", "0"], {"redis_url": "localhost"}, "STORYSTATE_REDIS_URL must begin with"),
         (["serve"], {"job_timeout": "soon"}, "STORYSTATE_JOB_TIMEOUT"),
     ],
 )
