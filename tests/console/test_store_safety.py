@@ -122,3 +122,20 @@ def test_a_store_of_many_records_is_one_paged_list_that_works_by_keyboard(consol
     panel.get_by_role("searchbox").fill("cask 77")
     page.keyboard.press("Escape")
     expect(panel.get_by_role("listitem")).to_have_count(50)
+
+
+def test_saving_again_after_a_lost_answer_adds_the_item_once(console, page, cellar):
+    def lose_the_answer(route):
+        route.fetch()
+        route.abort()
+
+    cellar.set_store(CELLAR, {"casks": ["ale"]})
+    page.route("**/events", lambda route: route.abort())
+    panel = console.store_panel(cellar)
+    console.click("Add item")
+    console.enter(panel, text="rum")
+    page.route(f"**/stores/{CELLAR}", lose_the_answer, times=1)
+    console.click("Save")
+    expect(panel.get_by_role("alert")).to_contain_text("cannot be reached")
+    close(console, panel)
+    assert cellar.store(CELLAR) == {"casks": ["ale", "rum"]}

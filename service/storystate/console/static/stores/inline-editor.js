@@ -14,15 +14,17 @@ export function inlineEditor(store, { path, fields, plan, alsoReplaces = () => [
   let opened = store.snapshot.store;
   const conflict = h("div.failure");
   let saving = null;
+  let sent = null;
 
   // Closing the panel during a save waits for that one.
   const save = (values) => (saving ??= write(values).finally(() => (saving = null)));
 
   async function write(values) {
     fill(conflict);
+    if (!same(sent?.values, values)) sent = { values };
     const others = alsoReplaces(values).map((other) => ({ path: other, value: valueAt(opened, other) }));
     try {
-      await store.change(item ? [item, ...others] : others, () => plan(values, item));
+      await store.change(item ? [item, ...others] : others, () => plan(values, item), sent);
     } catch (error) {
       if (!(error instanceof Conflict)) throw error;
       fill(conflict, conflictNotice(error.item));

@@ -1,4 +1,5 @@
 import { getExact, request } from "../lib/api.js";
+import { randomId } from "../lib/format.js";
 import { pointer, same, valueAt } from "../lib/json.js";
 
 const ATTEMPTS = 5;
@@ -46,8 +47,10 @@ export class LiveStore extends EventTarget {
   /**
    * Applies the patch that `plan` gives, provided that every item in `seen` still has the value that it had.
    * A change to anything else is no conflict: the plan is made again on the newer store.
+   * A retry of a change passes the same `sent`, so that a lost answer cannot make it happen twice.
    */
-  async change(seen, plan) {
+  async change(seen, plan, sent = {}) {
+    if (sent.unanswered && (await this.#sendAgain(sent.unanswered))) return;
     for (let attempt = 1; ; attempt++) {
       for (const item of seen) this.#follow(item);
       const stale = seen.find((item) => !this.#holds(item));
@@ -55,14 +58,15 @@ export class LiveStore extends EventTarget {
       const operations = plan();
       const json = operations.map((operation) => ({ ...operation, path: pointer(operation.path) }));
       const undisturbed = new Set([...this.deletions.values()].filter((item) => this.#holds(item)));
+      const headers = { "If-Match": this.snapshot.etag, "Idempotency-Key": randomId(`edit-${Date.now()}`) };
       try {
-        const headers = { "If-Match": this.snapshot.etag };
         this.writtenAt = Infinity;
         const snapshot = await request("PATCH", this.route, { json, headers, exact: true }).finally(
           () => (this.writtenAt = performance.now()),
         );
         return this.#written(snapshot, operations, undisturbed);
       } catch (error) {
+        sent.unanswered = (error.status === 0 || error.status >= 500) && { json, headers };
         if (error.status !== 412 || attempt === ATTEMPTS) throw error;
         this.update(await getExact(this.route));
       }
@@ -90,6 +94,16 @@ export class LiveStore extends EventTarget {
     const index = ({ path }) => (isInList(path) ? path.at(-1) : -1);
     const inSafeOrder = (a, b) => b.path.length - a.path.length || index(b) - index(a);
     await this.change(due, () => due.toSorted(inSafeOrder).map(({ path }) => ({ op: "remove", path })));
+  }
+
+  /** Whether the patch has been applied, then or now. */
+  async #sendAgain(options) {
+    const isApplied = await request("PATCH", this.route, options).then(
+      () => true,
+      (error) => (error.status === 412 ? false : Promise.reject(error)),
+    );
+    this.update(await getExact(this.route));
+    return isApplied;
   }
 
   #written(snapshot, operations, undisturbed) {
