@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 from playwright.sync_api import expect
@@ -67,4 +68,5 @@ def test_a_monitor_sees_operations_and_nothing_else(console, page, operator, aut
     expect(page.get_by_role("group", name="Workers").locator("strong")).to_have_text("1")
     expect(page.get_by_role("group", name="Median latency")).to_contain_text("p99")
     expect(page.get_by_role("group", name="Queue")).to_contain_text("room for 20,000")
+    expect(page.get_by_role("group", name="Snapshot lag")).to_contain_text(re.compile(r"\d s[\d,]+ waiting"))
     expect(page.get_by_role("row", name=author.tenant).get_by_role("cell").nth(2)).to_have_text("1")

@@ -48,7 +48,8 @@ function sections(summary) {
   ];
 }
 
-function figures({ traffic, queue, workers, redis, snapshot_lag_seconds: lag, sandbox_kills: kills, version }) {
+function figures({ traffic, queue, workers, redis, sandbox_kills: kills, version, ...summary }) {
+  const { snapshot_lag_seconds: lag, snapshot_pending: pending, snapshot_failure: failure } = summary;
   const latency = traffic.latency_ms;
   const reasons = Object.entries(kills).map(([reason, times]) => `${number(times)} ${reason}`);
   const memoryCap = redis.max_memory_bytes ? `of ${bytes(redis.max_memory_bytes)}` : "no cap";
@@ -69,9 +70,9 @@ function figures({ traffic, queue, workers, redis, snapshot_lag_seconds: lag, sa
     figure("Workers", number(workers), workers ? `version ${version}` : "nothing can run", workers === 0),
     figure(
       "Snapshot lag",
-      lag == null ? "–" : `${number(lag)} s`,
-      lag == null ? "no worker reports it" : "behind the latest write",
-      lag > WORRYING_SECONDS.snapshots,
+      `${number(lag)} s`,
+      failure ? `failing: ${failure}` : `${number(pending)} waiting`,
+      Boolean(failure) || lag > WORRYING_SECONDS.snapshots,
     ),
     figure("Redis memory", bytes(redis.memory_bytes), `${memoryCap}, ${count(redis.replicas, "replica")}`),
     figure(
