@@ -15,6 +15,7 @@ import uvloop
 from benchmarks.measuring import Action, Connection, Result, call_of, medians, ratio, service, timed
 from tests.harness.clients import MEMORY, STATS, Author, Chat
 from tests.harness.processes import Deployment, Process, free_port, status_of, wait_until
+from tests.harness.snapshots import command
 
 CONVERSATIONS = 32
 PASSES = 3
@@ -166,7 +167,8 @@ def memory_per_turn(turns: int) -> Result:
         redis = deployment.redis
 
         def stored() -> int:
-            """Everything but the kept replies, which expire."""
+            """Everything but the kept replies, which expire, and the list of changes, which a snapshot clears."""
+            command(deployment, "snapshot")
             lasting = [key for key in redis.scan_iter(count=1000) if redis.ttl(key) == -1]
             return sum(redis.memory_usage(key, samples=0) or 0 for key in lasting)
 

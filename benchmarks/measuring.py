@@ -83,12 +83,12 @@ async def timed(action: Action) -> float:
     return (time.perf_counter() - started) * 1000
 
 
-async def medians(actions: Mapping[str, Action], rounds: int, pause: float = 0) -> dict[str, float]:
-    """Milliseconds for each action. They take turns, so that a slow moment of the machine hits all alike."""
+async def medians(actions: Mapping[str, Action], rounds: int, pause: float = 0, streak: int = 1) -> dict[str, float]:
+    """Milliseconds for each action. They take turns, `streak` calls at a time, so that a slow moment of the machine hits all alike."""
     samples: dict[str, list[float]] = {name: [] for name in actions}
     warm_up = max(2, rounds // 10)
     for _ in range(warm_up + rounds):
         for name, action in actions.items():
-            samples[name].append(await timed(action))
+            samples[name] += [await timed(action) for _ in range(streak)]
             await asyncio.sleep(pause)
-    return {name: statistics.median(times[warm_up:]) for name, times in samples.items()}
+    return {name: statistics.median(times[warm_up * streak :]) for name, times in samples.items()}

@@ -14,14 +14,21 @@ from typing import Any
 import uvloop
 from langgraph.store.base import PutOp
 from langgraph.store.sqlite import SqliteStore
+from redis.asyncio import Redis
 
 from benchmarks.core import sample_facts, with_facts
 from benchmarks.measuring import Action, Connection, Result, medians, ratio, service
 from storystate.local.redis_binary import cache_dir
 from tests.harness.clients import Author
+from tests.harness.processes import Deployment
 
 MCP_PACKAGE = "@modelcontextprotocol/server-memory"
 MCP_VERSION = "2026.8.31"
+
+# Times as fast as server-memory, by the number of facts.
+TARGETS = {100: 1, 10_000: 15}
+# A process that has been idle answers more slowly, and a call to StoryState passes through three.
+PACES = {"one write at a time": 1, "ten in a row": 10}
 
 numbers = itertools.count()
 
@@ -29,12 +36,15 @@ numbers = itertools.count()
 def run(quick: bool) -> list[Result]:
     server = install_mcp_server()
     results = []
-    with service() as (_, author):
-        for facts, target in ((100, 1), (10_000, 15)):
-            ms = uvloop.run(compare(author, server, facts, rounds=5 if quick else 50))
-            measure = f"Writing a fact beside {facts:,}: times as fast as"
-            results.append(ratio(f"{measure} server-memory {MCP_VERSION}", ms["mcp"], ms["ours"], at_least=target))
-            results.append(ratio(f"{measure} LangGraph's in-process SQLite store", ms["langgraph"], ms["ours"]))
+    with service() as (deployment, author):
+        for (facts, target), (pace, streak) in itertools.product(TARGETS.items(), PACES.items()):
+            ms = uvloop.run(compare(deployment, author, server, facts, (10 if quick else 50) // streak, streak))
+            measure = f"{facts:,} facts, {pace}:"
+            results += [
+                ratio(f"{measure} times as fast as server-memory", ms["mcp"], ms["ours"], at_least=target),
+                ratio(f"{measure} times as fast as LangGraph's SQLite store", ms["langgraph"], ms["ours"]),
+                ratio(f"{measure} against one synced Redis command", ms["ours"], ms["redis"]),
+            ]
     return results
 
 
@@ -47,18 +57,22 @@ def install_mcp_server() -> Path:
     return program
 
 
-async def compare(author: Author, server: Path, facts: int, rounds: int) -> dict[str, float]:
+async def compare(
+    deployment: Deployment, author: Author, server: Path, facts: int, rounds: int, streak: int
+) -> dict[str, float]:
     """Each write adds a new fact, and every store keeps its files on the same disk."""
     chat = with_facts(author, facts)
     async with AsyncExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         connection = await stack.enter_async_context(Connection(author.url, author.key))
+        redis = await stack.enter_async_context(Redis.from_url(deployment.redis_url))
         actions = {
+            "redis": lambda: redis.hset("facts", new_name(), "A new value"),
             "ours": lambda: connection.call(chat, "set_memory", key=new_name(), value="A new value"),
             "mcp": await stack.enter_async_context(mcp_writer(server, folder, facts)),
             "langgraph": await stack.enter_async_context(langgraph_writer(folder, facts)),
         }
-        return await medians(actions, rounds)
+        return await medians(actions, rounds, streak=streak)
 
 
 def new_name() -> str:

@@ -34,7 +34,11 @@ async def supervised(
 
 
 async def _keep_running(
-    name: str, command: Sequence[str], stop_seconds: float, environment: Mapping[str, str] | None, pass_fds: Sequence[int]
+    name: str,
+    command: Sequence[str],
+    stop_seconds: float,
+    environment: Mapping[str, str] | None,
+    pass_fds: Sequence[int],
 ) -> None:
     while True:
         # In a session of its own, Ctrl-C does not reach the child, so the parent can stop things in order.

@@ -11,7 +11,7 @@ from cachetools import TTLCache
 from storystate.storage.cells import Known
 
 KEEP_SECONDS = 300
-TOTAL_BYTES = 32 * 1024 * 1024
+TOTAL_BYTES = 16 * 1024 * 1024
 BYTES_EACH = 256 * 1024
 # Roughly what Python spends on a cell, or on a collection, beside the values.
 OVERHEAD_BYTES = 300
