@@ -11,7 +11,8 @@ import uvloop
 
 from benchmarks.measuring import Connection, Result, call_of, service
 from tests.harness.clients import MEMORY, RANDOM, STATS, Author, Chat, Operator
-from tests.harness.processes import Process
+from tests.harness.processes import Deployment
+from tests.harness.snapshots import command
 
 COUNTER = """--[[
 @agent bench.counter
@@ -39,15 +40,15 @@ def run(quick: bool) -> list[Result]:
     tenants, each, calls = (5, 4, 2000) if quick else (50, 20, 200_000)
     with service() as (deployment, _):
         players = [Player(Operator(deployment.url).tenant(), each, seed) for seed in range(tenants)]
-        tiers = {"API": deployment.apis[0], "worker": deployment.workers[0]}
-        uvloop.run(play(players, calls // 5))
-        before = footprints(tiers)
+        # The warm-up is long, because the worker's bounded caches take that long to fill.
+        uvloop.run(play(players, calls * 2 // 5))
+        before = footprints(deployment)
         started = time.monotonic()
         uvloop.run(play(players, calls))
         rate = calls / (time.monotonic() - started)
-        after = footprints(tiers)
+        after = footprints(deployment)
     results = [Result(f"{calls:,} mixed calls, {tenants * each:,} conversations, {tenants} tenants", rate, "a second")]
-    for name in tiers:
+    for name in before:
         (old_size, *old_counts), (new_size, *new_counts) = before[name], after[name]
         basis = f"{new_size:.0f} MB / {old_size:.0f} MB"
         results.append(
@@ -58,7 +59,10 @@ def run(quick: bool) -> list[Result]:
     return results
 
 
-def footprints(tiers: dict[str, Process]) -> dict[str, Footprint]:
+def footprints(deployment: Deployment) -> dict[str, Footprint]:
+    # A snapshot that is being written holds files open.
+    command(deployment, "snapshot")
+    tiers = {"API": deployment.apis[0], "worker": deployment.workers[0]}
     time.sleep(SETTLE_SECONDS)
     found = {name: psutil.Process(tier.pid) for name, tier in tiers.items()}
     return {

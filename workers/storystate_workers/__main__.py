@@ -1,6 +1,7 @@
 """The worker process."""
 
 import asyncio
+import gc
 import logging
 import sys
 from contextlib import suppress
@@ -32,6 +33,8 @@ async def run(settings: Settings) -> None:
         share_slots_with_other_workers(services)
         await _wait_for_redis(services)
         worker = LaneWorker(services.database, settings, job_functions(services))
+        # Start-up leaves many objects that live for ever, and a full collection would pause to walk them all.
+        gc.freeze()
         async with asyncio.TaskGroup() as group:
             running = [group.create_task(chore.run(services)) for chore in all_chores]
             logger.info("The worker is taking jobs")

@@ -1,6 +1,7 @@
 """Serving the application with uvicorn."""
 
 import asyncio
+import gc
 import signal
 import socket
 from collections.abc import Iterator
@@ -42,6 +43,8 @@ class ApiServer(uvicorn.Server):
             timeout_graceful_shutdown=settings.drain_seconds,
         )
         super().__init__(config)
+        # Start-up leaves many objects that live for ever, and a full collection would pause to walk them all.
+        gc.freeze()
         # Each feature reads its settings at first use, which is too late to learn of a wrong one.
         for declared in FromEnvironment.__subclasses__():
             declared.load()
