@@ -84,7 +84,7 @@ async def timed(action: Action) -> float:
 
 
 async def medians(actions: Mapping[str, Action], rounds: int, pause: float = 0, streak: int = 1) -> dict[str, float]:
-    """Milliseconds for each action. They take turns, `streak` calls at a time, so that a slow moment of the machine hits all alike."""
+    """Milliseconds for each action. They take turns, `streak` calls each, so that a slow moment hits all alike."""
     samples: dict[str, list[float]] = {name: [] for name in actions}
     warm_up = max(2, rounds // 10)
     for _ in range(warm_up + rounds):
