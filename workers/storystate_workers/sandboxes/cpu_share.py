@@ -1,5 +1,6 @@
 """Keeps an author's code from spending the CPU time that a call was given for its store."""
 
+import math
 import time
 
 from storystate_workers.sandboxes.confinement import allow_cpu
@@ -16,10 +17,12 @@ class CpuShare:
         self._call_ends = time.process_time() + allow_cpu(seconds)
 
     def begin(self) -> None:
-        allow_cpu(min(self._seconds, self._left()))
+        self._allow(self._seconds)
 
     def end(self) -> None:
-        allow_cpu(self._left())
+        self._allow(math.inf)
 
-    def _left(self) -> float:
-        return max(self._call_ends - time.process_time(), _AN_INSTANT)
+    def _allow(self, seconds: float) -> None:
+        # The kernel looks at the timer once a tick, so one that is set again and again would never go off.
+        if (left := self._call_ends - time.process_time()) > _AN_INSTANT:
+            allow_cpu(min(seconds, left))
