@@ -1,9 +1,11 @@
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
-from tests.harness.pages import run_shell_examples
+from tests.harness.pages import code_blocks, run_shell_examples
 from tests.harness.processes import ADMIN_KEY
 
 PAGES = [Path("README.md"), *sorted(Path("docs").glob("*.md"))]
@@ -11,6 +13,14 @@ PAGES = [Path("README.md"), *sorted(Path("docs").glob("*.md"))]
 
 def test_the_integration_guide_works_as_written(deployment):
     run_shell_examples("docs/integrating.md", URL=deployment.url, ADMIN_KEY=ADMIN_KEY)
+
+
+def test_the_example_built_in_declares_its_tool():
+    """In another process, where it cannot join the real built-ins."""
+    (example,) = code_blocks("docs/architecture.md", "python")
+    shown = "print([(tool.name, tool.parameters['required']) for tool in Inventory.tools])"
+    run = subprocess.run([sys.executable, "-c", example + shown], capture_output=True, text=True, check=True)
+    assert run.stdout == "[('take', ['item'])]\n"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=str)
