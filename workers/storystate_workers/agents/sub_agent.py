@@ -20,6 +20,7 @@ from storystate_workers.engine.config import AgentEntry
 from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.model import complete
 from storystate_workers.engine.services import Services
+from storystate_workers.engine.timing import ms_since
 
 MAX_ROUNDS = 16
 MAX_DEPTH = 3
@@ -108,7 +109,7 @@ class SubAgent(BuiltIn):
             raise
         finally:
             summary = {"input": input, "model": self._brief.model, "rounds": cost.rounds, "usage": cost.usage}
-            context.log("callModel", self.entry.derived_name, summary, result, _ms_since(started), ok=ok)
+            context.log("callModel", self.entry.derived_name, summary, result, ms_since(started), ok=ok)
 
     @contextmanager
     def _joined(self) -> Iterator[_Delegation]:
@@ -159,7 +160,7 @@ class SubAgent(BuiltIn):
         cost.rounds += 1
         add_usage(cost.usage, completion.usage)
         details = {"round": cost.rounds, "calls": list(map(name_of, completion.tool_calls)), "usage": completion.usage}
-        context.log("round", self.entry.derived_name, details, completion.text, _ms_since(started))
+        context.log("round", self.entry.derived_name, details, completion.text, ms_since(started))
         return completion
 
     async def _call(self, context: Context[Any], call: Json, offered: list[str]) -> str:
@@ -171,7 +172,3 @@ class SubAgent(BuiltIn):
             ok, result, ms = False, f"Error: You have no tool {name[:100]!r}. Yours are: {', '.join(offered)}.", 0
         context.log("grantedTool", name[:100], arguments, result, ms, ok=ok)
         return result
-
-
-def _ms_since(started: float) -> float:
-    return round((time.perf_counter() - started) * 1000, 2)

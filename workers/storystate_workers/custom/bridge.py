@@ -14,6 +14,7 @@ from storystate_workers.engine.model import complete
 from storystate_workers.engine.results import cut
 from storystate_workers.engine.store import Store
 from storystate_workers.engine.texts import Unreadable, read_text
+from storystate_workers.engine.timing import ms_since
 from storystate_workers.files.calls import FileCalls
 from storystate_workers.sandboxes.limits import HostError
 
@@ -84,9 +85,9 @@ class Bridge:
         try:
             text = (await complete(context.services, context.scene.conversation.caller, request)).text
         except AgentError as error:
-            context.log("callModel", "callModel", request, error.detail, _ms_since(started), ok=False)
+            context.log("callModel", "callModel", request, error.detail, ms_since(started), ok=False)
             raise HostError(error.message) from None
-        context.log("callModel", "callModel", request, text, _ms_since(started))
+        context.log("callModel", "callModel", request, text, ms_since(started))
         return text
 
     async def _read_file(self, path: str) -> str:
@@ -99,10 +100,6 @@ class Bridge:
             return read_text(path, await files.read(path))
         except Unreadable as error:
             raise HostError(str(error)) from None
-
-
-def _ms_since(started: float) -> float:
-    return round((time.perf_counter() - started) * 1000, 2)
 
 
 def _parse(arguments: bytes, kind: type[T], usage: str) -> T:

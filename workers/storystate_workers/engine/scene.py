@@ -26,6 +26,7 @@ from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.results import cut
 from storystate_workers.engine.services import Services
 from storystate_workers.engine.store import Store, agent_of
+from storystate_workers.engine.timing import ms_since
 
 # In the shared state: the agents whose default has been applied for this user.
 SEEDED = "/seeded"
@@ -186,7 +187,7 @@ class Scene:
         except Exception:
             logger.exception("The agent %s failed", agent.entry.implemented_by)
             text = logged = "Error: The agent failed, and nothing changed. The operator's log has the cause."
-        ms = round((time.perf_counter() - started) * 1000, 2)
+        ms = ms_since(started)
         self.log(agent, path, "tool" if path == "model" else "command", name, args, logged, ms, ok=ok)
         return Outcome(agent.id, ok, text, ms)
 
