@@ -36,6 +36,10 @@ class Console:
         self.click("Agents")
         return self.dialog("Agent stores")
 
+    def close(self, dialog):
+        self.click("Close", dialog)
+        expect(dialog).to_have_count(0)
+
     def without_monaco(self):
         self.page.route("**/console/monaco/**", lambda route: route.fulfill(status=404))
 

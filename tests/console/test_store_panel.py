@@ -15,11 +15,6 @@ def with_memories(author, memories):
     return chat
 
 
-def close(console, panel):
-    console.click("Close", panel)
-    expect(panel).to_have_count(0)
-
-
 def test_edits_save_at_once_and_deletions_wait_for_the_panel_to_close(console, page, author):
     chat = with_memories(author, {"tide": "At dusk", "debt": "Nine gold", "a/b~c": MARKUP, "__proto__": "Plain"})
     panel = console.store_panel(chat)
@@ -60,7 +55,7 @@ def test_a_change_made_meanwhile_is_shown_and_not_overwritten(console, page, aut
     expect(panel.get_by_role("listitem").filter(has_text="Not deleted")).to_contain_text("Ten gold")
     assert chat.memories() == {"tide": "At noon", "debt": "Ten gold", "bell": "Cracked"}
     console.click("Delete anyway")
-    close(console, panel)
+    console.close(panel)
     assert "debt" not in chat.memories()
 
 
@@ -120,7 +115,7 @@ def test_edits_to_the_time_log_ripple_until_a_keyframe(console, page, author):
     console.click("Edit story start")
     page.get_by_label("Clear the log").check()
     console.enter(panel, date="1066-10-14")
-    close(console, panel)
+    console.close(panel)
     assert (chat.store(TRACKER)["start"], chat.store(TRACKER)["log"]) == ("1066-10-14T09:00", [])
 
 
@@ -155,6 +150,6 @@ def test_a_custom_store_is_edited_as_text_and_keeps_its_other_values(console, au
     console.edit("Add item", type="json", text='{"wine": 2}')
     console.click("Delete item 2")
     console.click("Delete item 4")
-    close(console, panel)
+    console.close(panel)
     casks = [{"ale": Decimal("1.10")}, "mead", {"wine": 2}]
     assert chat.store("inn.cellar") == {"seed": 12345678901234567890, "casks": casks, "sign": "Shut"}

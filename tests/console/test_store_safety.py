@@ -13,11 +13,6 @@ def cellar(author):
     return author.chat(CELLAR, files={"agents/cellar.lua": f"--[[\n@agent {CELLAR}\n]]\n"})
 
 
-def close(console, panel):
-    console.click("Close", panel)
-    expect(panel).to_have_count(0)
-
-
 def test_json_keeps_its_key_order_and_digits_through_an_edit(console, cellar):
     racks = '{"z":1.10,"10":{"b":"\\"7\\": x","2":9007199254740993},"__proto__":{"a":1E+400},"1":"old"}'
     ok(cellar.put(f"/stores/{CELLAR}", content=f'{{"store":{{"racks":{racks}}}}}'))
@@ -26,7 +21,7 @@ def test_json_keeps_its_key_order_and_digits_through_an_edit(console, cellar):
     expect(panel.get_by_role("region", name="racks").locator(".name")).to_have_text(["z", "10", "__proto__", "1"])
     console.click("Edit racks")
     console.enter(panel, text=panel.locator("[name=text]").input_value().replace("old", "new"))
-    close(console, panel)
+    console.close(panel)
     after = cellar.get(f"/stores/{CELLAR}").text
     assert after.partition('"etag"')[0] == before.partition('"etag"')[0].replace("old", "new")
 
@@ -53,7 +48,7 @@ def test_typing_survives_live_changes_and_a_deletion_meanwhile(console, page, au
     page.keyboard.type(" noon")
     page.keyboard.press("Control+Enter")
     console.click("Add it again")
-    close(console, panel)
+    console.close(panel)
     assert chat.memories() == {"bell": "Cracked", "tide": "At noon"}
 
 
@@ -65,7 +60,7 @@ def test_marks_and_editors_follow_their_items_when_a_list_shifts(console, page, 
     console.enter(panel, text="perry")
     cellar.set_store(CELLAR, {"casks": ["cider", "mead", "rum"]})
     expect(console.button("Restore item 3")).to_be_visible()
-    close(console, panel)
+    console.close(panel)
     assert cellar.store(CELLAR) == {"casks": ["perry", "mead"]}
 
 
@@ -74,7 +69,7 @@ def test_rewriting_a_list_does_not_move_a_mark_to_another_item(console, cellar):
     panel = console.store_panel(cellar)
     console.click("Delete item 1")
     console.edit("Edit casks", text='["mead", "cider", "ale"]')
-    close(console, panel)
+    console.close(panel)
     assert cellar.store(CELLAR) == {"casks": ["mead", "cider"]}
 
 
@@ -108,7 +103,7 @@ def test_a_failed_close_keeps_the_deletions_and_the_typed_text(console, page, au
     console.click("Close", panel)
     expect(panel.get_by_role("alert")).to_contain_text("cannot be reached")
     page.unroute(f"**/stores/{MEMORY}")
-    close(console, panel)
+    console.close(panel)
     assert chat.memories() == {"tide": "High"}
 
 
@@ -137,5 +132,5 @@ def test_saving_again_after_a_lost_answer_adds_the_item_once(console, page, cell
     page.route(f"**/stores/{CELLAR}", lose_the_answer, times=1)
     console.click("Save")
     expect(panel.get_by_role("alert")).to_contain_text("cannot be reached")
-    close(console, panel)
+    console.close(panel)
     assert cellar.store(CELLAR) == {"casks": ["ale", "rum"]}

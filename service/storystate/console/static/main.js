@@ -10,7 +10,8 @@ import { tenantPage } from "./operator/tenant.js";
 import { tenantList } from "./operator/tenants.js";
 import { identify, signInPage } from "./shell/sign-in.js";
 import { topBar } from "./shell/top-bar.js";
-import { button, empty } from "./ui/controls.js";
+import { button } from "./ui/buttons.js";
+import { empty } from "./ui/display.js";
 
 // A page is a function of a signal, which aborts when the user leaves, and of the address's further segments.
 const operations = { label: "Operations", index: overview };
@@ -26,7 +27,8 @@ let visit = new AbortController();
 
 async function show() {
   visit.abort();
-  const { signal } = (visit = new AbortController());
+  visit = new AbortController();
+  const { signal } = visit;
   const linkedKey = takeKey();
   if (linkedKey) session.begin(linkedKey);
   document.title = "StoryState";

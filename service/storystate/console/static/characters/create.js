@@ -3,8 +3,8 @@ import { h } from "../lib/dom.js";
 import { slug } from "../lib/format.js";
 import { go } from "../lib/location.js";
 import { agentTitle } from "../stores/titles.js";
-import { choice, field, input } from "../ui/controls.js";
 import { ask } from "../ui/dialogs.js";
+import { choice, field, input } from "../ui/forms.js";
 import { INSTRUCTIONS } from "./project.js";
 
 const SUGGESTED_PRESET = "companion";

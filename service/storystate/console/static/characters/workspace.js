@@ -1,13 +1,15 @@
 import { agentsTab, librariesTab } from "../editing/agents.js";
 import { forgetBuffers } from "../editing/buffers.js";
-import { configTab, instructionsTab } from "../editing/config.js";
+import { configTab } from "../editing/config.js";
 import { dataTab } from "../editing/data.js";
+import { instructionsTab } from "../editing/instructions.js";
 import { remove } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { go, link, showAgain } from "../lib/location.js";
 import { playtestTab } from "../playtest/view.js";
-import { button, iconButton, notice, tabs } from "../ui/controls.js";
+import { button, iconButton } from "../ui/buttons.js";
 import { confirmLoss } from "../ui/dialogs.js";
+import { notice, tabs } from "../ui/display.js";
 import { portrait } from "./portrait.js";
 import { CONFIG, Project } from "./project.js";
 import { exportCharacter } from "./transfer.js";

@@ -2,9 +2,11 @@ import { get, post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { slug } from "../lib/format.js";
 import { link } from "../lib/location.js";
-import { button, choice, empty, field, input, notice, select, tabs } from "../ui/controls.js";
+import { button } from "../ui/buttons.js";
 import { ask } from "../ui/dialogs.js";
+import { empty, notice, tabs } from "../ui/display.js";
 import { pickFiles } from "../ui/files.js";
+import { choice, field, input, select } from "../ui/forms.js";
 import { FileBrowser } from "./file-browser.js";
 
 const FOLDER = "agents/";

@@ -3,7 +3,7 @@ import { editorChoice, isDark } from "../lib/preferences.js";
 
 /**
  * Puts an editor into `host`: Monaco if it is installed, and a plain one otherwise. Both offer
- * show(path, text), mark(diagnostics), goTo(line) and focus().
+ * show(path, text), mark(diagnostics) and goTo(line).
  */
 export async function codeEditor(host, options) {
   const monaco = editorChoice.get() === "monaco" && !options.prose && (await monacoEditor(host, options));
@@ -53,6 +53,5 @@ function plainEditor(host, { onInput, prose, placeholder }) {
       area.setSelectionRange(start, start + (lines[line - 1]?.length ?? 0));
       area.scrollTop = (area.scrollHeight * (line - 1)) / lines.length - area.clientHeight / 2;
     },
-    focus: () => area.focus(),
   };
 }

@@ -1,11 +1,12 @@
-import { CONFIG, INSTRUCTIONS } from "../characters/project.js";
+import { CONFIG } from "../characters/project.js";
 import { get } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { slug } from "../lib/format.js";
 import { isContainer, parse, pretty } from "../lib/json.js";
 import { agentTitle } from "../stores/titles.js";
-import { button, choice, field, input, select } from "../ui/controls.js";
+import { button } from "../ui/buttons.js";
 import { ask } from "../ui/dialogs.js";
+import { choice, field, input, select } from "../ui/forms.js";
 import { Pane } from "./pane.js";
 
 const idOf = (entry) => entry?.id ?? entry;
@@ -47,39 +48,6 @@ export async function configTab(project, signal) {
       button("Add a lookup over a data file", addLookup, { symbol: "plus", disabled: !config }),
       h("h4", "Tools that the model gets"),
       h("p.mono", project.view.tools.map((tool) => tool.function.name).join(", ") || "None"),
-    );
-  }
-
-  pane.addEventListener("change", render);
-  render();
-  return h("div.with-guide", pane.element, guide);
-}
-
-export async function instructionsTab(project, signal) {
-  const pane = new Pane(project, signal, {
-    prose: true,
-    placeholder: "Who is this character, and when should they use their tools?",
-  });
-  const [{ agents }] = await Promise.all([get("/agents"), pane.open(INSTRUCTIONS)]);
-  const enabled = agents.filter(({ id }) => project.view.agents.some(({ implementation }) => implementation === id));
-  const guide = h("aside.stack");
-
-  function render() {
-    const { text } = pane.buffer;
-    const suggestion = ({ id, guidance }) => {
-      const insert = button("Insert", () => pane.replaceText(`${`${text.trimEnd()}\n\n${guidance}`.trimStart()}\n`), {
-        symbol: "plus",
-      });
-      return h("div.card.stack", h("h3", agentTitle(id)), h("small", guidance), h("div", insert));
-    };
-    fill(
-      guide,
-      h("h4", "The system prompt"),
-      h(
-        "small",
-        "A model seldom calls a tool unless it is told when to. Say what each agent keeps, and when to write to it.",
-      ),
-      enabled.filter(({ guidance }) => guidance && !text.includes(guidance)).map(suggestion),
     );
   }
 

@@ -1,8 +1,10 @@
 import { CONFIG, INSTRUCTIONS } from "../characters/project.js";
 import { h } from "../lib/dom.js";
-import { button, empty, field, input, notice } from "../ui/controls.js";
+import { button } from "../ui/buttons.js";
 import { ask } from "../ui/dialogs.js";
+import { empty, notice } from "../ui/display.js";
 import { pickFiles } from "../ui/files.js";
+import { field, input } from "../ui/forms.js";
 import { FileBrowser } from "./file-browser.js";
 
 const DEFAULT_SUFFIX = ".agent.json";

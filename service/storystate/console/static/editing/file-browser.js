@@ -1,8 +1,8 @@
 import { fill, h } from "../lib/dom.js";
 import { bytes } from "../lib/format.js";
 import { relabel } from "../lib/location.js";
-import { badge } from "../ui/controls.js";
 import { confirmLoss } from "../ui/dialogs.js";
+import { badge } from "../ui/display.js";
 import { acceptDrops } from "../ui/files.js";
 import { toastError } from "../ui/toasts.js";
 import { buffersOf } from "./buffers.js";

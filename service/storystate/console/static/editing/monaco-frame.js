@@ -1,5 +1,7 @@
 /** Runs inside monaco.html. The console calls createEditor, which gives null where Monaco is not installed. */
 
+import { teachBridge } from "./monaco-bridge.js";
+
 const OPTIONS = {
   automaticLayout: true,
   fontSize: 13,
@@ -51,8 +53,10 @@ for (const type of ["dragover", "drop"]) {
 
 window.createEditor = async ({ onInput, onSave, onLeave, declarations, dark }) => {
   if (!window.require) return null;
-  require.config({ paths: { vs: "/console/monaco/vs" } });
-  const monaco = await new Promise((resolve) => require(["vs/editor/editor.main"], resolve, () => resolve(null)));
+  window.require.config({ paths: { vs: "/console/monaco/vs" } });
+  const monaco = await new Promise((resolve) =>
+    window.require(["vs/editor/editor.main"], resolve, () => resolve(null)),
+  );
   if (!monaco) return null;
 
   for (const [name, { base, background, faint, ...tokens }] of Object.entries(THEMES)) {
@@ -95,49 +99,5 @@ window.createEditor = async ({ onInput, onSave, onLeave, declarations, dark }) =
       editor.revealLineInCenter(line);
       editor.focus();
     },
-    focus: () => editor.focus(),
   };
 };
-
-function teachBridge(monaco, declarations) {
-  const { typescriptDefaults, javascriptDefaults, ScriptTarget, ModuleKind } = monaco.typescript;
-  const compiler = {
-    target: ScriptTarget.ESNext,
-    module: ModuleKind.ESNext,
-    lib: ["esnext"],
-    allowNonTsExtensions: true,
-  };
-  for (const defaults of [typescriptDefaults, javascriptDefaults]) {
-    defaults.setCompilerOptions({ ...compiler, allowJs: true, strictNullChecks: true });
-    defaults.setExtraLibs([{ filePath: `${monaco.Uri.file(declarations.path)}`, content: declarations.source }]);
-  }
-  monaco.languages.registerCompletionItemProvider(["javascript", "python", "lua"], {
-    triggerCharacters: ["."],
-    provideCompletionItems: (model, position) => bridgeCompletions(monaco, model, position),
-  });
-}
-
-/** Untyped code has the same bridge, so TypeScript is asked what follows `studio.` or `context.`. */
-async function bridgeCompletions(monaco, model, position) {
-  const word = model.getWordUntilPosition(position);
-  const before = model.getLineContent(position.lineNumber).slice(0, word.startColumn - 1);
-  const [chain] = /\b(?:studio|context)(?:\.\w+)*\.$/.exec(before) ?? [];
-  if (!chain) return { suggestions: [] };
-  const question = `export {}; declare const studio: Studio, context: AgentContext; ${chain}`;
-  const probe = monaco.editor.createModel(question, "typescript");
-  try {
-    const worker = await (await monaco.typescript.getTypeScriptWorker())(probe.uri);
-    const found = await worker.getCompletionsAtPosition(`${probe.uri}`, question.length);
-    const range = new monaco.Range(position.lineNumber, word.startColumn, position.lineNumber, word.endColumn);
-    const { Method, Field } = monaco.languages.CompletionItemKind;
-    const suggestion = ({ name, kind }) => ({
-      label: name,
-      insertText: name,
-      kind: kind === "method" ? Method : Field,
-      range,
-    });
-    return { suggestions: (found?.entries ?? []).map(suggestion) };
-  } finally {
-    probe.dispose();
-  }
-}

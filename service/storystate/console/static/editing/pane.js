@@ -1,7 +1,8 @@
 import { fill, focusOn, h, isShortcut } from "../lib/dom.js";
 import { coalesced } from "../lib/pacing.js";
-import { badge, button, empty, iconButton, keys, notice } from "../ui/controls.js";
+import { button, iconButton } from "../ui/buttons.js";
 import { ask } from "../ui/dialogs.js";
+import { badge, empty, keys, notice } from "../ui/display.js";
 import { download } from "../ui/files.js";
 import { toastError } from "../ui/toasts.js";
 import { Buffer, buffersOf, openBuffer } from "./buffers.js";
@@ -77,13 +78,14 @@ export class Pane extends EventTarget {
       this.buffer.text = text;
       this.#renderHeader();
     };
-    this.#editor = await (this.#editorReady ??= codeEditor(this.#host, {
+    this.#editorReady ??= codeEditor(this.#host, {
       ...this.options,
       onInput,
       onSave: this.save,
       onLeave: () => focusOn(this.#header, "save"),
       signal: this.signal,
-    }));
+    });
+    this.#editor = await this.#editorReady;
     this.#editor.show(this.buffer.path, this.buffer.text);
     this.#render();
   }

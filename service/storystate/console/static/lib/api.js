@@ -1,7 +1,7 @@
 import { parse } from "./json.js";
 import { session } from "./session.js";
 
-export class ApiError extends Error {
+class ApiError extends Error {
   constructor(status, detail, code) {
     super(detail);
     Object.assign(this, { status, code });

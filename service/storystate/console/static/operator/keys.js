@@ -2,8 +2,10 @@ import { getAll, path, post, remove } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { moment } from "../lib/format.js";
 import { session } from "../lib/session.js";
-import { badge, button, choice, field, input, table } from "../ui/controls.js";
+import { button } from "../ui/buttons.js";
 import { ask, confirmLoss, openDialog } from "../ui/dialogs.js";
+import { badge, table } from "../ui/display.js";
+import { choice, field, input } from "../ui/forms.js";
 
 export async function keysPage() {
   const { tenant } = session.identity;

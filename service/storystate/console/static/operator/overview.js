@@ -5,7 +5,7 @@ import { link } from "../lib/location.js";
 import { pause } from "../lib/pacing.js";
 import { session } from "../lib/session.js";
 import { chart } from "../ui/chart.js";
-import { notice, table } from "../ui/controls.js";
+import { notice, table } from "../ui/display.js";
 
 const REFRESH_MS = 3000;
 const WORRYING_SECONDS = { queue: 5, snapshots: 300 };

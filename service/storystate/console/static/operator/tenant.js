@@ -3,8 +3,9 @@ import { fill, h } from "../lib/dom.js";
 import { bytes, moment, words } from "../lib/format.js";
 import { asText, parseNumber } from "../lib/json.js";
 import { go } from "../lib/location.js";
-import { button, field, form, input, submitButton } from "../ui/controls.js";
+import { button, submitButton } from "../ui/buttons.js";
 import { ask } from "../ui/dialogs.js";
+import { field, form, input } from "../ui/forms.js";
 import { toast } from "../ui/toasts.js";
 import { keysCard } from "./keys.js";
 

@@ -2,8 +2,10 @@ import { getAll, post } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { moment } from "../lib/format.js";
 import { link } from "../lib/location.js";
-import { button, empty, field, input, table } from "../ui/controls.js";
+import { button } from "../ui/buttons.js";
 import { ask } from "../ui/dialogs.js";
+import { empty, table } from "../ui/display.js";
+import { field, input } from "../ui/forms.js";
 import { revealKey } from "./keys.js";
 
 export async function tenantList() {

@@ -1,7 +1,8 @@
 import { get } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { commandKey, keptFor } from "../lib/preferences.js";
-import { badge, button, empty, iconButton, keys, notice } from "../ui/controls.js";
+import { button, iconButton } from "../ui/buttons.js";
+import { badge, empty, keys, notice } from "../ui/display.js";
 import { openCommands } from "./commands.js";
 import { Reply } from "./reply.js";
 import { partsOf, remember } from "./seen-replies.js";
@@ -94,17 +95,20 @@ export class Chat {
     const { head, messages } = this.conversation;
     const content = this.box.value;
     if (!content.trim() || this.#reply) return;
-    this.draft.set((this.box.value = ""));
+    this.#setText("");
     const reply = await this.#generate(head, [...messages, { role: "user", content }]);
     const isKept = this.conversation.turns.get(reply.turn)?.status === "complete" || reply.isInterrupted;
-    if (!isKept) this.draft.set((this.box.value = [content, this.box.value].filter(Boolean).join("\n")));
+    if (!isKept) this.#setText([content, this.box.value].filter(Boolean).join("\n"));
+  }
+
+  #setText(text) {
+    this.box.value = text;
+    this.draft.set(text);
   }
 
   async #generate(parent, history) {
-    const reply = (this.#reply = new Reply(
-      parent,
-      history.filter(({ role }) => role !== "tool"),
-    ));
+    const reply = new Reply(parent, history);
+    this.#reply = reply;
     const showFailure = (error) => error.name !== "AbortError" && fill(this.#failure, notice("error", error.message));
     fill(this.#failure);
     this.#render();

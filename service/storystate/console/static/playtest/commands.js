@@ -1,8 +1,10 @@
 import { post } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { keptFor } from "../lib/preferences.js";
-import { form, keys, submitButton } from "../ui/controls.js";
+import { submitButton } from "../ui/buttons.js";
 import { openDialog } from "../ui/dialogs.js";
+import { keys } from "../ui/display.js";
+import { form } from "../ui/forms.js";
 import { toastError } from "../ui/toasts.js";
 
 /** The command dialog. What has not run stays as its draft. */
@@ -25,7 +27,8 @@ export function openCommands(conversation) {
     const { results, remaining } = await post(`${conversation.route}/commands`, { script: script.value }).finally(
       () => (script.readOnly = false),
     );
-    draft.set((script.value = remaining));
+    script.value = remaining;
+    draft.set(remaining);
     const failed = results.find(({ ok }) => !ok);
     const done = results.filter(({ ok }) => ok);
     fill(

@@ -2,7 +2,8 @@ import { fill, h } from "../lib/dom.js";
 import { bytes, count, number } from "../lib/format.js";
 import { coalesced } from "../lib/pacing.js";
 import { agentTitle } from "../stores/titles.js";
-import { badge, field, input, notice, table } from "../ui/controls.js";
+import { badge, notice, table } from "../ui/display.js";
+import { field, input } from "../ui/forms.js";
 
 const characters = (text) => [...text].length;
 

@@ -23,7 +23,7 @@ export class Conversation extends EventTarget {
   #outdated = new Set();
 
   static async open(project, view, signal) {
-    const conversation = Object.assign(new Conversation(), { project, signal, id: view.id, user: view.user });
+    const conversation = Object.assign(new Conversation(), { project, signal, id: view.id });
     conversation.route = path`/conversations/${view.id}`;
     conversation.#follow();
     await conversation.refresh();

@@ -3,8 +3,9 @@ import { fill, h } from "../lib/dom.js";
 import { count, number } from "../lib/format.js";
 import { asText } from "../lib/json.js";
 import { coalesced } from "../lib/pacing.js";
-import { badge, button, empty, table } from "../ui/controls.js";
+import { button } from "../ui/buttons.js";
 import { openDialog } from "../ui/dialogs.js";
+import { badge, empty, table } from "../ui/display.js";
 import { toastError } from "../ui/toasts.js";
 
 const PATHS = { model: ["🤖", "From the model"], user: ["👤", "From a command"] };

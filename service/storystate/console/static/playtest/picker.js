@@ -5,8 +5,9 @@ import { h } from "../lib/dom.js";
 import { randomId } from "../lib/format.js";
 import { go } from "../lib/location.js";
 import { keptFor } from "../lib/preferences.js";
-import { field, iconButton, input, select } from "../ui/controls.js";
+import { iconButton } from "../ui/buttons.js";
 import { ask, confirmLoss } from "../ui/dialogs.js";
+import { field, input, select } from "../ui/forms.js";
 
 const MOST_LISTED = 200;
 

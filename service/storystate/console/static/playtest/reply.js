@@ -8,7 +8,7 @@ export class Reply {
   #stopping = new AbortController();
 
   constructor(parent, history) {
-    Object.assign(this, { parent, history });
+    Object.assign(this, { parent, history: history.filter(({ role }) => role !== "tool") });
   }
 
   /** The service keeps a reply that is stopped once it has some text. */
@@ -45,7 +45,7 @@ export class Reply {
     if (activity?.type === "tool_calls") this.parts.push(...activity.calls);
     if (activity?.type === "tool_results") {
       const waiting = this.parts.filter((part) => typeof part !== "string" && part.ok === undefined);
-      activity.results.forEach((result, index) => Object.assign(waiting[index], result));
+      for (const [index, result] of activity.results.entries()) Object.assign(waiting[index], result);
     }
   }
 }

@@ -3,9 +3,11 @@ import { fill, h } from "../lib/dom.js";
 import { bytes, count, words } from "../lib/format.js";
 import { asText, pretty } from "../lib/json.js";
 import { coalesced } from "../lib/pacing.js";
-import { badge, button, form, input, notice, submitButton } from "../ui/controls.js";
+import { button, submitButton } from "../ui/buttons.js";
 import { openDialog } from "../ui/dialogs.js";
+import { badge, notice } from "../ui/display.js";
 import { download } from "../ui/files.js";
+import { form, input } from "../ui/forms.js";
 import { toastError } from "../ui/toasts.js";
 
 const TONES = { waiting: "warning", succeeded: "good", failed: "error" };

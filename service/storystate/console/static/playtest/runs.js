@@ -4,8 +4,10 @@ import { moment } from "../lib/format.js";
 import { parseField } from "../lib/json.js";
 import { coalesced } from "../lib/pacing.js";
 import { keptFor } from "../lib/preferences.js";
-import { button, empty, field, notice, select } from "../ui/controls.js";
+import { button } from "../ui/buttons.js";
 import { ask } from "../ui/dialogs.js";
+import { empty, notice } from "../ui/display.js";
+import { field, select } from "../ui/forms.js";
 import { runView } from "./run.js";
 
 const SAMPLE = `log("Who goes there?")

@@ -8,9 +8,9 @@ const replies = new Map(JSON.parse(sessionStorage.getItem(KEY) ?? "[]"));
 export function remember({ turn, parts }) {
   if (parts.every((part) => typeof part === "string")) return;
   replies.set(turn, parts);
-  let stored;
-  while ((stored = JSON.stringify([...replies])).length > MOST_CHARACTERS) replies.delete(replies.keys().next().value);
-  sessionStorage.setItem(KEY, stored);
+  const stored = () => JSON.stringify([...replies]);
+  while (stored().length > MOST_CHARACTERS) replies.delete(replies.keys().next().value);
+  sessionStorage.setItem(KEY, stored());
 }
 
 /** A message as texts and tool calls. If it has been edited since, its calls come first. */

@@ -3,7 +3,8 @@ import { number } from "../lib/format.js";
 import { editorFor } from "../stores/editors/index.js";
 import { openStorePanel } from "../stores/panel.js";
 import { agentTitle } from "../stores/titles.js";
-import { empty, iconButton } from "../ui/controls.js";
+import { iconButton } from "../ui/buttons.js";
+import { empty } from "../ui/display.js";
 
 const MOST_SHOWN = 5;
 

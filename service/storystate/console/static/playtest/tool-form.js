@@ -2,7 +2,9 @@ import { post } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { randomId } from "../lib/format.js";
 import { asText, parseField, parseNumber } from "../lib/json.js";
-import { empty, field, form, input, select, submitButton } from "../ui/controls.js";
+import { submitButton } from "../ui/buttons.js";
+import { empty } from "../ui/display.js";
+import { field, form, input, select } from "../ui/forms.js";
 import { toastError } from "../ui/toasts.js";
 import { toolCall } from "./tool-call.js";
 

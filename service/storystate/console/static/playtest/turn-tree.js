@@ -2,7 +2,7 @@ import { get, path, remove } from "../lib/api.js";
 import { fill, h, svg } from "../lib/dom.js";
 import { count } from "../lib/format.js";
 import { coalesced } from "../lib/pacing.js";
-import { button, iconButton } from "../ui/controls.js";
+import { button, iconButton } from "../ui/buttons.js";
 import { confirmLoss } from "../ui/dialogs.js";
 import { toastError } from "../ui/toasts.js";
 import { layOut } from "./turn-layout.js";

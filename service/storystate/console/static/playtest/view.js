@@ -1,7 +1,8 @@
 import { fill, h } from "../lib/dom.js";
 import { relabel } from "../lib/location.js";
 import { openStorePanel } from "../stores/panel.js";
-import { button, empty, notice } from "../ui/controls.js";
+import { button } from "../ui/buttons.js";
+import { empty, notice } from "../ui/display.js";
 import { toastError } from "../ui/toasts.js";
 import { Chat } from "./chat.js";
 import { openCommands } from "./commands.js";
@@ -87,7 +88,7 @@ async function runShortcut(event, shortcuts) {
 function switcher(label, names, onChoose) {
   const buttons = names.map((name) => h("button", { onclick: () => choose(name) }, name));
   function choose(name) {
-    buttons.forEach((each, index) => (each.ariaPressed = names[index] === name));
+    for (const each of buttons) each.ariaPressed = each.textContent === name;
     onChoose(name);
   }
   return { element: h("div.tabs", { role: "group", "aria-label": label }, buttons), choose };

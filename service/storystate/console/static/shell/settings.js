@@ -1,7 +1,8 @@
 import { h } from "../lib/dom.js";
 import { applyTheme, commandKey, editorChoice, theme } from "../lib/preferences.js";
-import { field, input, keys, select } from "../ui/controls.js";
 import { ask } from "../ui/dialogs.js";
+import { keys } from "../ui/display.js";
+import { field, input, select } from "../ui/forms.js";
 
 const THEMES = [
   ["system", "Match the system"],

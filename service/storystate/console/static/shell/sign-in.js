@@ -2,7 +2,9 @@ import { request } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { showAgain } from "../lib/location.js";
 import { session } from "../lib/session.js";
-import { field, form, input, notice, submitButton } from "../ui/controls.js";
+import { submitButton } from "../ui/buttons.js";
+import { notice } from "../ui/display.js";
+import { field, form, input } from "../ui/forms.js";
 
 export async function identify(key) {
   if (!/^[!-~]+$/.test(key)) throw new Error("That is not a key. A key has no spaces and only ASCII characters.");

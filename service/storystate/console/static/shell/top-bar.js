@@ -1,7 +1,8 @@
 import { h } from "../lib/dom.js";
 import { link } from "../lib/location.js";
 import { session } from "../lib/session.js";
-import { iconButton, tabs } from "../ui/controls.js";
+import { iconButton } from "../ui/buttons.js";
+import { tabs } from "../ui/display.js";
 import { openSettings } from "./settings.js";
 
 export function topBar(sections, current) {

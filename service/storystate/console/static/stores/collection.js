@@ -1,7 +1,9 @@
 import { fill, focusOn, h } from "../lib/dom.js";
 import { number } from "../lib/format.js";
 import { asText, isContainer, pointer, same } from "../lib/json.js";
-import { button, iconButton, input, notice } from "../ui/controls.js";
+import { button, iconButton } from "../ui/buttons.js";
+import { notice } from "../ui/display.js";
+import { input } from "../ui/forms.js";
 import { focusFirstField, inlineEditor } from "./inline-editor.js";
 
 const PAGE_SIZE = 50;
@@ -17,7 +19,7 @@ const NEW = Symbol("new item");
  *   read(values, value)  the editor's values as { key, value }, and `path` if the item belongs elsewhere now
  *   addable, latestFirst, openAtEnd   all optional
  */
-export class Collection {
+class Collection {
   #editors = new Map();
   #expanded = new Set();
   #filter = input("filter", { type: "search", placeholder: "Filter" });

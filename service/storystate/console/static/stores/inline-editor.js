@@ -1,7 +1,9 @@
 import { fill, h } from "../lib/dom.js";
 import { words } from "../lib/format.js";
 import { same, spelledOut, valueAt } from "../lib/json.js";
-import { button, form, keys, notice, submitButton, valuesOf } from "../ui/controls.js";
+import { button, submitButton } from "../ui/buttons.js";
+import { keys, notice } from "../ui/display.js";
+import { form, valuesOf } from "../ui/forms.js";
 import { Conflict } from "./live-store.js";
 
 /**

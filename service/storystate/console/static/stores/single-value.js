@@ -1,5 +1,5 @@
 import { fill, focusOn, h } from "../lib/dom.js";
-import { iconButton } from "../ui/controls.js";
+import { iconButton } from "../ui/buttons.js";
 import { focusFirstField, inlineEditor } from "./inline-editor.js";
 
 /** One value of a store, such as the current place, as a row with an inline editor. */

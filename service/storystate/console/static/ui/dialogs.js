@@ -1,5 +1,6 @@
 import { h } from "../lib/dom.js";
-import { button, form, iconButton, submitButton } from "./controls.js";
+import { button, iconButton, submitButton } from "./buttons.js";
+import { form } from "./forms.js";
 
 /** Opens a modal dialog, which closes with the page that it belongs to. `leave` replaces plain closing. */
 export function openDialog(title, content, { kind, leave, footer } = {}) {

@@ -3,7 +3,7 @@
 import { h } from "../../lib/dom.js";
 import { count } from "../../lib/format.js";
 import { asText, isContainer, parseField, pretty, spelledOut } from "../../lib/json.js";
-import { field, select } from "../../ui/controls.js";
+import { field, select } from "../../ui/forms.js";
 import { collection } from "../collection.js";
 import { live, nameCell, nameField, textCell, textField } from "./parts.js";
 

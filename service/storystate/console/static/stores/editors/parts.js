@@ -2,7 +2,7 @@
 
 import { fill, h } from "../../lib/dom.js";
 import { slug } from "../../lib/format.js";
-import { field, holding, input } from "../../ui/controls.js";
+import { field, holding, input } from "../../ui/forms.js";
 
 export const nameCell = (...content) => h("strong.name", content);
 
@@ -11,8 +11,7 @@ export const textCell = (text, aside) => h("div.text", text && h("p.prose", text
 export const lineField = (label, name, value = "", attributes = {}) =>
   field(label, holding(input(name, attributes), value));
 
-export const nameField = (label, value) =>
-  lineField(label, "name", value, { required: value !== "", maxlength: 200 });
+export const nameField = (label, value) => lineField(label, "name", value, { required: value !== "", maxlength: 200 });
 
 export function textField(label, name, value = "", attributes = {}) {
   const rows = Math.min(12, value.split("\n").length + 1);

@@ -1,5 +1,5 @@
 import { h } from "../../lib/dom.js";
-import { badge } from "../../ui/controls.js";
+import { badge } from "../../ui/display.js";
 import { collection } from "../collection.js";
 import { singleValue } from "../single-value.js";
 import { lineField, nameCell, nameField, textCell, textField } from "./parts.js";

@@ -1,4 +1,5 @@
-import { badge, field, select } from "../../ui/controls.js";
+import { badge } from "../../ui/display.js";
+import { field, select } from "../../ui/forms.js";
 import { collection } from "../collection.js";
 import { freeId, lineField, nameCell, textCell, textField } from "./parts.js";
 

@@ -2,7 +2,7 @@ import { h } from "../../lib/dom.js";
 import { count, moment } from "../../lib/format.js";
 import { approximate, asText, parseNumber } from "../../lib/json.js";
 import { chart } from "../../ui/chart.js";
-import { badge, table } from "../../ui/controls.js";
+import { badge, table } from "../../ui/display.js";
 import { collection } from "../collection.js";
 import { lineField, nameCell, nameField } from "./parts.js";
 

@@ -1,6 +1,8 @@
 import { h } from "../../lib/dom.js";
 import { approximate, asText, parseNumber } from "../../lib/json.js";
-import { badge, button, choice, field, input, notice, select } from "../../ui/controls.js";
+import { button } from "../../ui/buttons.js";
+import { badge, notice } from "../../ui/display.js";
+import { choice, field, input, select } from "../../ui/forms.js";
 import { collection } from "../collection.js";
 import { singleValue } from "../single-value.js";
 import { freeId, lineField, live, nameCell, textCell } from "./parts.js";
@@ -97,8 +99,9 @@ function recordFields(record, now) {
     keyframe: h("fieldset", instantFields(record.date ?? now)),
     label: h("fieldset", lineField("Label", "label", record.label, { required: true })),
   };
-  const showFor = (kind) =>
-    Object.entries(groups).forEach(([name, group]) => (group.disabled = group.hidden = name !== kind));
+  const showFor = (kind) => {
+    for (const [name, group] of Object.entries(groups)) group.disabled = group.hidden = name !== kind;
+  };
   showFor(record.kind);
   const options = Object.entries(KINDS).map(([kind, { name }]) => [kind, name]);
   const kind = select("kind", options, { value: record.kind, onchange: () => showFor(kind.value) });

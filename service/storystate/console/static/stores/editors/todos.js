@@ -1,5 +1,6 @@
 import { words } from "../../lib/format.js";
-import { badge, field, select } from "../../ui/controls.js";
+import { badge } from "../../ui/display.js";
+import { field, select } from "../../ui/forms.js";
 import { collection } from "../collection.js";
 import { freeId, textCell, textField } from "./parts.js";
 

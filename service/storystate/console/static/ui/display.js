@@ -1,0 +1,31 @@
+import { h, icon } from "../lib/dom.js";
+
+export function notice(kind, text, ...actions) {
+  const role = kind === "error" ? "alert" : "note";
+  return h(`div.notice.${kind}`, { role }, kind !== "info" && icon("warning"), h("div.grow", text), actions);
+}
+
+export function empty(symbol, title, text, ...actions) {
+  return h("div.empty", icon(symbol), h("h3", title), h("p", text), actions.length > 0 && h("div.row", actions));
+}
+
+export const badge = (text, kind) => h("span.badge", { class: kind }, text);
+
+export const keys = (text) => h("kbd", text);
+
+/** On a narrow screen, a `stacked` table shows each row as a list of its headings and cells. */
+export function table(headings, rows, { stacked = true } = {}) {
+  const heading = (text) => h("th", text);
+  const cell = (content, column) => h("td", { "data-heading": headings[column] || null }, content);
+  const row = (cells) => h("tr", cells.map(cell));
+  const parts = [h("thead", h("tr", headings.map(heading))), h("tbody", rows.map(row))];
+  return h("div.table", { class: stacked && "stacked" }, h("table", parts));
+}
+
+/** Links to sibling pages, each as [label, href, isCurrent]. */
+export function tabs(label, items) {
+  const links = items.map(([text, href, current]) =>
+    h("a", { href, "aria-current": current ? "page" : null, "data-focus": href }, text),
+  );
+  return h("nav.tabs", { "aria-label": label }, links);
+}

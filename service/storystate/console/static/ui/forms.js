@@ -1,0 +1,60 @@
+import { fill, h, isShortcut } from "../lib/dom.js";
+import { whileBusy } from "./buttons.js";
+import { notice } from "./display.js";
+
+/** A form that also submits on Ctrl+Enter. `submit` gets the named fields' values, and its failure is shown. */
+export function form(submit, fields, actions) {
+  const failure = h("div.failure");
+  const element = h("form.form", fields, failure, h("div.actions", actions));
+  element.addEventListener("submit", (event) => {
+    event.preventDefault();
+    fill(failure);
+    whileBusy(element, () => submit(valuesOf(element))).catch((error) => fill(failure, notice("error", error.message)));
+  });
+  element.addEventListener("keydown", (event) => {
+    if (!isShortcut(event, "Enter")) return;
+    event.preventDefault();
+    element.requestSubmit();
+  });
+  return element;
+}
+
+const originals = new WeakMap();
+
+/** Shows `text` in a control, which gives it back unaltered unless it is edited. Browsers rewrite line breaks. */
+export function holding(control, text) {
+  control.value = text;
+  originals.set(control, { text, shown: control.value });
+  return control;
+}
+
+export function valuesOf(element) {
+  const values = Object.fromEntries(new FormData(element));
+  for (const control of element.querySelectorAll("[name]:enabled")) {
+    if (originals.get(control)?.shown === control.value) values[control.name] = originals.get(control).text;
+  }
+  return values;
+}
+
+export function field(label, control, hint) {
+  return h("div.field", h("label", h("span", label), control), hint && h("small", hint));
+}
+
+export function input(name, attributes) {
+  return h("input", { name, autocomplete: "off", spellcheck: "false", ...attributes });
+}
+
+/** `options` holds values, or pairs of a value and its label. */
+export function select(name, options, attributes) {
+  const pairs = options.map((option) => (Array.isArray(option) ? option : [option, option]));
+  return h(
+    "select",
+    { name, ...attributes },
+    pairs.map(([value, label]) => h("option", { value }, label)),
+  );
+}
+
+export function choice(name, value, title, detail, attributes) {
+  const control = h("input", { type: "radio", name, value, ...attributes });
+  return h("label.choice", control, h("span", h("strong", title), detail && h("small", detail)));
+}
