@@ -1,8 +1,10 @@
 PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
+BIOME_VERSION := 2.4.10
+BIOME := .tools/biome-$(BIOME_VERSION)/bin/biome
 
-.PHONY: setup run test lint monaco openapi bench
+.PHONY: setup run test lint format monaco openapi bench
 
 setup: .venv/.synced
 
@@ -14,6 +16,9 @@ $(UV):
 	$(UV) sync --locked --quiet --python $(PYTHON)
 	touch $@
 
+$(BIOME): | .venv/.synced
+	$(BIN)/python deploy/install_tools.py .tools/biome-$(BIOME_VERSION) biome==$(BIOME_VERSION)
+
 run: setup
 	@exec $(BIN)/storystate serve --example examples/innkeeper $(ARGS)
 
@@ -21,11 +26,16 @@ test: setup
 	$(BIN)/python -m storystate_workers.sandboxes.python.build
 	$(BIN)/pytest -n 2 $(ARGS)
 
-lint: setup
+lint: setup $(BIOME)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIOME) ci --error-on-warnings
+
+format: setup $(BIOME)
+	$(BIN)/ruff format .
+	$(BIOME) check --write
 
 monaco: setup
 	$(BIN)/python -m storystate.console.install_monaco
