@@ -6,7 +6,9 @@ from playwright.sync_api import expect
 
 from tests.console.driver import MARKUP
 from tests.harness.clients import MEMORY, STATS, ok
+from tests.harness.processes import wait_until
 
+WRONG_ARGUMENT = "2345"
 BELL = '/**\n * @agent inn.bell\n * @preload true\n */\nexport function onLoad() {\n  return "Ding";\n}\n'
 
 
@@ -87,6 +89,19 @@ def test_the_config_saves_on_ctrl_s_and_shows_refusals_and_conflicts(console, pa
     expect(page.get_by_role("heading", level=1)).to_have_text("Mine")
 
 
+def test_an_agent_that_is_switched_off_and_on_finds_its_store_again(console, page, author, editor):
+    chat = author.chat({"id": MEMORY, "scope": "user"}, user="ada")
+    chat.command("memory set tide Low")
+    console.open("characters", chat.character, "config")
+    page.get_by_role("checkbox", name="Memories").uncheck()
+    save(page)
+    assert chat.preload()["context"] == ""
+    page.reload()
+    page.get_by_role("checkbox", name="Memories").check()
+    save(page)
+    assert chat.memories() == {"tide": "Low"}
+
+
 def test_a_new_agent_is_unlisted_and_then_unverified_until_dismissed(console, page, author, editor):
     console.open("characters", author.character(name="inn"), "agents")
     console.click("New agent")
@@ -152,7 +167,7 @@ def test_libraries_and_data_files_are_added_and_keep_their_bytes(console, page, 
 
 @pytest.mark.usefixtures("monaco")
 def test_monaco_checks_types_as_you_type_completes_the_bridge_and_saves(console, page, author):
-    typed = "/**\n * @agent inn.bell\n */\ndeclare const studio: Studio;\nexport {};\n"
+    typed = "/**\n * @agent inn.bell\n */\ndeclare const studio: Studio;\nconsole.log(1);\nexport {};\n"
     character = author.character(files={"agents/bell.ts": typed})
     console.open("characters", character, "agents")
     frame = page.frame_locator("iframe")
@@ -163,10 +178,21 @@ def test_monaco_checks_types_as_you_type_completes_the_bridge_and_saves(console,
         page.keyboard.press("Control+End")
         page.keyboard.type(text)
 
+    def expect_type_errors(*codes):
+        found = "monaco.editor.getModelMarkers({ resource: monaco.editor.getEditors()[0].getModel().uri })"
+        errors = (
+            f"{found}.filter(({{ severity }}) => severity === monaco.MarkerSeverity.Error).map(({{ code }}) => code)"
+        )
+        expect(frame.locator(".squiggly-error").first).to_be_visible()
+        wait_until(lambda: page.frames[1].evaluate(errors) == list(codes), f"only the errors {codes}")
+
     type_at_the_end("inn.bell", "studio.toast(7);")
-    expect(frame.locator(".squiggly-error")).to_have_count(1)
+    expect_type_errors(WRONG_ARGUMENT)
     save(page)
     assert text_of(author, character, "agents/bell.ts") == typed + "studio.toast(7);"
+    console.drop("oar.js", b"/** @agent inn.oar */\nexport const onLoad = (store) => library.of(store, Math.abs('7'));")
+    expect(frame.locator(".view-lines")).to_contain_text("inn.oar")
+    expect_type_errors(WRONG_ARGUMENT)
     console.drop("tide.lua", b"--[[\n@agent inn.tide\n]]\n", on=frame.locator(".view-lines"))
     type_at_the_end("inn.tide", "studio.files.")
     expect(frame.locator(".suggest-widget")).to_contain_text("read_numbered")

@@ -3,6 +3,7 @@ import { get } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { slug } from "../lib/format.js";
 import { isContainer, parse, pretty } from "../lib/json.js";
+import { keptFor } from "../lib/preferences.js";
 import { agentTitle } from "../stores/titles.js";
 import { button } from "../ui/buttons.js";
 import { ask } from "../ui/dialogs.js";
@@ -24,8 +25,7 @@ export async function configTab(project, signal) {
     const config = readConfig(pane.buffer.text);
     const listed = (config?.agents ?? []).map(idOf);
     const toggle = ({ id, description }) => {
-      const onchange = () =>
-        change((entries) => (listed.includes(id) ? entries.filter((entry) => idOf(entry) !== id) : [...entries, id]));
+      const onchange = () => change((entries) => switched(project, entries, id));
       return choice("agent", id, agentTitle(id), description, {
         type: "checkbox",
         checked: listed.includes(id),
@@ -54,6 +54,15 @@ export async function configTab(project, signal) {
   pane.addEventListener("change", render);
   render();
   return h("div.with-guide", pane.element, guide);
+}
+
+/** An entry that is switched off comes back with its options. Without its scope it would open another store. */
+function switched(project, entries, id) {
+  const last = keptFor(project.id, `entry ${id}`, JSON.stringify(id));
+  const listed = entries.find((entry) => idOf(entry) === id);
+  if (!listed) return [...entries, parse(last.get())];
+  last.set(JSON.stringify(listed));
+  return entries.filter((entry) => entry !== listed);
 }
 
 /** Null while the text is not a config that the switches could change. */

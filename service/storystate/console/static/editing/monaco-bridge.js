@@ -1,17 +1,27 @@
 /** Teaches Monaco's language service what agent code can use. */
 
-export function teachBridge(monaco, declarations) {
+const SANDBOX_GLOBALS = "/console/editing/sandbox-globals.d.ts";
+// Unknown names, since JavaScript cannot declare the global that a @lib brings, and hints to add types.
+const IGNORED_IN_JAVASCRIPT = [2304, 2552, 7044];
+
+export async function teachBridge(monaco, declarations) {
+  const globals = { path: SANDBOX_GLOBALS, source: await (await fetch(SANDBOX_GLOBALS)).text() };
+  const libraries = [declarations, globals].map(({ path, source }) => ({
+    filePath: `${monaco.Uri.file(path)}`,
+    content: source,
+  }));
   const { typescriptDefaults, javascriptDefaults, ScriptTarget, ModuleKind } = monaco.typescript;
   const compiler = {
     target: ScriptTarget.ESNext,
     module: ModuleKind.ESNext,
     lib: ["esnext"],
+    allowJs: true,
     allowNonTsExtensions: true,
   };
-  for (const defaults of [typescriptDefaults, javascriptDefaults]) {
-    defaults.setCompilerOptions({ ...compiler, allowJs: true, strictNullChecks: true });
-    defaults.setExtraLibs([{ filePath: `${monaco.Uri.file(declarations.path)}`, content: declarations.source }]);
-  }
+  typescriptDefaults.setCompilerOptions({ ...compiler, strictNullChecks: true });
+  javascriptDefaults.setCompilerOptions({ ...compiler, checkJs: true, strict: false });
+  javascriptDefaults.setDiagnosticsOptions({ diagnosticCodesToIgnore: IGNORED_IN_JAVASCRIPT });
+  for (const defaults of [typescriptDefaults, javascriptDefaults]) defaults.setExtraLibs(libraries);
   monaco.languages.registerCompletionItemProvider(["javascript", "python", "lua"], {
     triggerCharacters: ["."],
     provideCompletionItems: (model, position) => bridgeCompletions(monaco, model, position),

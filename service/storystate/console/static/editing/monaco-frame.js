@@ -66,7 +66,7 @@ window.createEditor = async ({ onInput, onSave, onLeave, declarations, dark }) =
     monaco.editor.defineTheme(name, { base, inherit: true, rules, colors });
   }
   const setDark = (isDark) => monaco.editor.setTheme(isDark ? "dark" : "light");
-  if (declarations) teachBridge(monaco, declarations);
+  if (declarations) await teachBridge(monaco, declarations);
   const editor = monaco.editor.create(document.body, { ...OPTIONS, model: null, theme: dark ? "dark" : "light" });
   const currentText = (model) => model.getValue(monaco.editor.EndOfLinePreference.LF);
   editor.onDidChangeModelContent(() => onInput(currentText(editor.getModel())));
