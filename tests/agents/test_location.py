@@ -13,7 +13,9 @@ def test_a_place_is_as_it_was_left(author):
         "- Recent moves: Cellar → Quay → Cellar"
     )
     assert chat.read(LOCATION)["view"] == {"visits": {"Cellar": 2, "Quay": 1}}
-    assert "Description: Damp." in chat.preload()["context"]
+    assert chat.preload()["context"] == (
+        "## Location\n- Current location: Cellar\n- Description: Damp.\n- Notes: A loose brick."
+    )
 
 
 def test_describing_the_current_place_again_is_no_move(author):
@@ -30,4 +32,4 @@ def test_describing_the_current_place_again_is_no_move(author):
 def test_a_tight_budget_keeps_the_name(author):
     chat = author.chat(LOCATION)
     chat.call("move_to", location="Cellar", description="Damp. " * 100)
-    assert "Current location: Cellar\n(1 more not shown." in chat.preload(budget=150)["context"]
+    assert "Current location: Cellar\n(1 more " in chat.preload(budget=150)["context"]

@@ -29,11 +29,11 @@ class Whereabouts(TypedStore):
         return {"visits": dict(Counter(move.value for move in await self.history.items()))}
 
     async def described(self) -> list[str]:
-        """The current place, with what matters most at the end, where a tight budget keeps it."""
+        """The current place, with what matters most first, where a tight budget keeps it."""
         if (name := await self.current.get()) is None:
             return []
         place = await self.places.get(name) or Place()
-        facts = {"Notes": place.notes, "Description": place.description, "Current location": name}
+        facts = {"Current location": name, "Description": place.description, "Notes": place.notes}
         return [bullet(f"{label}: {text}") for label, text in facts.items() if text]
 
 
@@ -49,7 +49,8 @@ class Location(BuiltIn):
 
     async def load(self, context: Context[Whereabouts], budget: int) -> Block | None:
         lines = await context.store.described()
-        return Block("## Location", lines, fetch="move_to with the same place gives it all.") if lines else None
+        fetch = "move_to with the same place gives it all."
+        return Block("## Location", lines, fetch=fetch, is_text=True) if lines else None
 
     @tool
     async def move_to(
@@ -68,11 +69,11 @@ class Location(BuiltIn):
         if name.casefold() != (await store.current.get() or "").casefold():
             await store.history.append(name)
         await store.current.set(name)
-        return "\n".join(reversed(await store.described()))
+        return "\n".join(await store.described())
 
     @command("location")
     async def location(self, context: Context[Whereabouts], text: str) -> str:
-        lines = (await context.store.described())[::-1] or ["No location yet."]
+        lines = await context.store.described() or ["No location yet."]
         if moves := await context.store.history.items(RECENT_MOVES, reverse=True):
             lines.append(bullet("Recent moves: " + " → ".join(move.value for move in reversed(moves))))
         return "\n".join(lines)
