@@ -26,6 +26,7 @@ from storystate_workers.engine.failures import AgentError
         "half an hour": 30,
         "Two days and ten minutes": 2890,
         " 45 ": 45,
+        "In 2 days": 2880,
     }.items(),
 )
 def test_spellings(text, minutes):
@@ -55,6 +56,11 @@ def test_a_duration_longer_than_the_calendar_is_refused():
         "35m": None,
         "Dawn in twenty two hours": None,
         "Tea in a quarter of an hour": None,
+        "Rent 1 month 2 days": None,
+        "Comet in 2 years, and 3 weeks": None,
+        "Eclipse a hundred and ten minutes": None,
+        "New year 2 days": ("New year", "2 days"),
+        "Turning forty in 2 days": ("Turning forty", "2 days"),
     }.items(),
 )
 def test_the_duration_is_the_end_of_the_line(line, parts):

@@ -23,14 +23,18 @@ _AMOUNT = rf"{_NUMBER}|(?:{'|'.join(_WORDS)})\ "
 _UNIT = r"(?:w(?:eeks?|ks?)?|d(?:ays?)?|h(?:ours?|rs?)?|m(?:inutes?|ins?)?|s(?:econds?|ecs?)?)(?![^\W\d])"
 _PART = re.compile(rf"({_AMOUNT})\s*({_UNIT})", re.IGNORECASE)
 _DURATION = rf"(?:{_AMOUNT})\s*{_UNIT}(?:[\s,]*(?:and\s+)?(?:{_AMOUNT})\s*{_UNIT})*"
-_AT_THE_END = re.compile(rf"\s(?:in\s+)?({_DURATION})$", re.IGNORECASE)
+_AT_THE_END = re.compile(rf"\s(in\s+)?({_DURATION})$", re.IGNORECASE)
 # What precedes `two hours` or `an hour` in a duration that has been read only in part.
-_UNFINISHED = re.compile(r"\b(?:(?:twen|thir|for|fif|six|seven|eigh|nine)ty|quarters? of)$", re.IGNORECASE)
+_UNFINISHED = re.compile(
+    r"\b(?:(?:twen|thir|for|fif|six|seven|eigh|nine)ty|(?:quarters?|thirds?)\ of"
+    rf"|(?:{_AMOUNT})\s*(?:hundred|thousand|fortnights?|months?|mos?|years?|yrs?|y),?(?:\s+and)?)\s*$",
+    re.IGNORECASE,
+)
 
 
 def parse(text: str) -> Decimal:
     """In minutes, which is also what a bare number means."""
-    text = text.strip()
+    text = re.sub(r"(?i)^in\s+", "", text.strip())
     if re.fullmatch(_NUMBER, text):
         text += "m"
     if len(text) > LONGEST_SPELLING or not re.fullmatch(_DURATION, text, re.IGNORECASE):
@@ -44,9 +48,12 @@ def parse(text: str) -> Decimal:
 def split_off(text: str) -> tuple[str, str] | None:
     """`Pizza delivery 1h 5m` gives `Pizza delivery` and `1h 5m`."""
     found = _AT_THE_END.search(text, max(0, len(text) - LONGEST_SPELLING))
-    if not found or _UNFINISHED.search(text[: found.start()]):
+    if not found:
         return None
-    return text[: found.start()].strip(), found[1]
+    description, is_set_apart = text[: found.start()].strip(), found[1] is not None
+    if not is_set_apart and _UNFINISHED.search(description[-LONGEST_SPELLING:]):
+        return None
+    return description, found[2]
 
 
 def span_of(minutes: Decimal) -> timedelta:
