@@ -90,6 +90,10 @@ def test_javascript_can_hand_long_text_to_the_bridge(author):
     ("language", "code", "cause"),
     [
         ("python", "def on_tool_call(_, args, store): store['a'] = {1: 2}", "store.a has the key 1"),
+        *(
+            ("python", f"def on_tool_call(_, args, store): store['a'] = [{{{key}: 2}}]", f"a[0] has the key {key}")
+            for key in (-1.5, 1e100, True, False, None)
+        ),
         ("python", "def on_tool_call(_, args, store): store['a'] = '\\ud83d'", "store.a is not valid Unicode"),
         ("javascript", "export function onToolCall(_, args, s) { s.a = '😀'[0] }", "store.a is not valid Unicode"),
         ("javascript", "export function onToolCall(_, args, s) { s.a = [new Map()] }", "store.a[0] is of type Map"),

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from contextlib import suppress
 from decimal import Decimal
 from json.encoder import encode_basestring
@@ -38,6 +39,8 @@ def _number(text: str) -> float:
 
 decode = json.JSONDecoder(parse_float=_number).decode
 _encode_natively = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
+# The end of any key that may have been a number, a boolean or None. It begins with a literal, to be found quickly.
+_CONVERTED_KEY = re.compile(r'":(?:(?<=[0-9]":)|(?<=true":|null":)|(?<=false":))')
 
 
 def encode(value: object, name: str) -> str:
@@ -45,7 +48,8 @@ def encode(value: object, name: str) -> str:
         # The native encoder is far quicker, but turns keys into strings. Reading its text back finds that out.
         with suppress(TypeError, ValueError, RecursionError):
             text = _encode_natively(value)
-            if json.loads(text.encode()) == value:
+            encoded = text.encode()
+            if not _CONVERTED_KEY.search(text) or json.loads(encoded) == value:
                 return text
     try:
         return _encode(value, [])
