@@ -143,3 +143,18 @@ def test_lua_is_5_4_and_explains_tables_that_json_cannot_hold(author):
     assert "store.value is a list with no item 1" in chat.refusal("go", store="{ [5] = true }")
     assert "store.value mixes list items" in chat.refusal("go", store="{ 1, name = 2 }")
     assert "store.value is not valid UTF-8" in chat.refusal("go", store="'\\255'")
+
+
+def test_python_reads_its_config_by_key_or_by_attribute(author):
+    code = "def on_tool_call(_, args, store, studio, context): return [context.config.id, context['config']['id']]"
+    assert json.loads(chat_with(author, "python", code).call("go")) == ["t.a", "t.a"]
+
+
+def test_lua_awaits_a_returned_call_and_names_one_that_is_misused(author):
+    code = """function on_tool_call(_, args, _, studio)
+      local text = studio.context.readFile(".a")
+      return args.join and "It says " .. text or text
+    end"""
+    chat = chat_with(author, "lua", code, files={".a": "read"})
+    assert chat.call("go") == "read"
+    assert "a promise value" in chat.refusal("go", join=True)

@@ -16,7 +16,8 @@ from storystate_workers.engine.store import Store
 from storystate_workers.engine.texts import Unreadable, read_text
 from storystate_workers.engine.timing import ms_since
 from storystate_workers.files.calls import FileCalls
-from storystate_workers.sandboxes.limits import HostError
+from storystate_workers.sandboxes.limits import MIB, HostError
+from storystate_workers.sandboxes.pieces import DROP_PIECES, PIECE, Pieces
 
 T = TypeVar("T")
 
@@ -25,6 +26,7 @@ LOG_LINES = 50
 LOG_LINE_CHARACTERS = 2000
 TOAST_CHARACTERS = 500
 CALL_LIMITS = {"toast": 50, "callModel": 16, "context.readFile": 100}
+CHARACTERS_IN_A_CALL = 32 * MIB
 
 
 def is_context_file(path: str) -> bool:
@@ -39,6 +41,7 @@ class Bridge:
         self._apis = apis
         self._files = FileCalls(context.scene, context.agent.id)
         self._calls: Counter[str] = Counter()
+        self._pieces = Pieces()
 
     def __enter__(self) -> Self:
         return self
@@ -48,6 +51,25 @@ class Bridge:
             self._context.log("log", "log", None, f"({dropped:,} more lines were not kept.)")
 
     async def answer(self, name: str, arguments: bytes) -> bytes:
+        if name == PIECE:
+            self._add_piece(*_parse(arguments, tuple[int, str], PIECE))
+        elif name == DROP_PIECES:
+            self._pieces.drop()
+        else:
+            return await self._call(name, self._pieces.complete(arguments))
+        return b"null"
+
+    def _add_piece(self, position: int, text: str) -> None:
+        self._pieces.add(position, text)
+        limit = self._context.limits.agent_files_bytes
+        # `str_replace` can have two texts of a file's size.
+        if self._pieces.characters > max(2 * limit, CHARACTERS_IN_A_CALL):
+            raise AgentError(
+                "The agent failed and changed nothing: it gave studio a text far larger than its files may be, "
+                f"which is {limit:,} bytes (limit agent_files_bytes)."
+            )
+
+    async def _call(self, name: str, arguments: bytes) -> bytes:
         self._calls[name[:100]] += 1
         if name in CALL_LIMITS and self._calls[name] > CALL_LIMITS[name]:
             raise AgentError(

@@ -9,7 +9,6 @@ CHECKPOINT = "checkpoint"
 DIVERGED = "diverged"
 # `var` as it is now, in case the run is killed. It is not recorded, and a replay sends none.
 DRAFT = "draft"
-PIECE = "piece"
 
 
 class AnsweredCall(Struct, array_like=True):

@@ -78,7 +78,7 @@ def serve(engine: Engine, descriptor: int, *, parent: int, confined: bool) -> No
         start = _START.decode(host.receive())
         confinement.limit(start.cpu_seconds, start.memory_bytes, in_use)
         answer = engine.handle(bytes(host.receive()), host)
-        host.send(wire.Answer(msgspec.Raw(msgspec.msgpack.encode(answer))))
+        host.send(wire.Answer(msgspec.Raw(wire.encoded(wire.MSGPACK, answer))))
         # Exiting is costly, so wait for the worker to end this process once the answer is on its way.
         time.sleep(1)
     except MemoryError:

@@ -13,6 +13,7 @@ from storystate_workers.sandboxes.child import Host
 from storystate_workers.sandboxes.cpu_share import CpuShare
 from storystate_workers.sandboxes.hooks import Fault, Invocation, Outcome, Script
 from storystate_workers.sandboxes.patterns import schemas
+from storystate_workers.sandboxes.pieces import DROP_PIECES, PIECE
 
 Bridge = Callable[[str, bytes], bytes]
 """Takes a call's name and a JSON array, and gives `{"value": ...}` or `{"error": "..."}`."""
@@ -88,7 +89,7 @@ def _bridge(host: Host, share: CpuShare, name: str, arguments: bytes) -> bytes:
     elif name == "randomBytes":
         (count,) = msgspec.json.decode(arguments, type=tuple[int])
         return msgspec.json.encode({"value": list(os.urandom(count))})
-    elif name in ("log", "toast"):
+    elif name in ("log", "toast", PIECE, DROP_PIECES):
         host.notify(name, arguments)
     else:
         return host.call(name, arguments)

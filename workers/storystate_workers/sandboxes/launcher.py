@@ -39,7 +39,7 @@ class Child:
     exit_code: asyncio.Future[int | None]
     """None if the child was lost with its parent."""
 
-    async def send(self, data: bytes) -> None:
+    async def send(self, data: bytearray) -> None:
         await asyncio.get_running_loop().sock_sendall(self.connection, data)
 
     async def receive(self, length: int) -> bytearray:

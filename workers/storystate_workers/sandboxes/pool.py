@@ -227,7 +227,7 @@ def _decode(decoder: msgspec.msgpack.Decoder[T], data: bytearray | msgspec.Raw) 
         raise _Stop("crash") from None
 
 
-async def _send(child: Child, data: bytes) -> None:
+async def _send(child: Child, data: bytearray) -> None:
     try:
         await child.send(data)
     except ConnectionError:

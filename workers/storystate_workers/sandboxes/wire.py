@@ -22,6 +22,9 @@ OUT_OF_MEMORY_EXIT = 12
 # On a child's socket: this length, then that many bytes of MessagePack.
 LENGTH = struct.Struct("!I")
 
+JSON = msgspec.json.Encoder()
+MSGPACK = msgspec.msgpack.Encoder()
+
 
 class Start(msgspec.Struct, array_like=True):
     """The worker's first message. The engine's request is the second, read once these limits hold."""
@@ -50,6 +53,14 @@ class EngineFailure(msgspec.Struct, tag=True, array_like=True):
     detail: str
 
 
-def frame(message: object) -> bytes:
-    body = msgspec.msgpack.encode(message)
-    return LENGTH.pack(len(body)) + body
+def encoded(encoder: msgspec.json.Encoder | msgspec.msgpack.Encoder, value: object, offset: int = 0) -> bytearray:
+    """For use under a memory limit, where msgspec's `encode` crashes and its `encode_into` raises MemoryError."""
+    buffer = bytearray(offset)
+    encoder.encode_into(value, buffer, offset)
+    return buffer
+
+
+def frame(message: object) -> bytearray:
+    framed = encoded(MSGPACK, message, LENGTH.size)
+    LENGTH.pack_into(framed, 0, len(framed) - LENGTH.size)
+    return framed

@@ -6,7 +6,6 @@ local concat, pack, unpack, format = table.concat, table.pack, table.unpack, str
 
 local FILE_CALLS = { "write", "append", "str_replace", "delete", "read", "read_numbered", "glob", "exists" }
 local CHECKPOINT = "checkpoint"
-local PIECE_BYTES = 1024 * 1024
 local OUT_OF_MEMORY = "not enough memory"
 
 local function fail(message)
@@ -131,17 +130,6 @@ local function install_calls(environment, ask, var)
   }
 end
 
--- Sends all but the end of a long text ahead of its call, cut between characters, and gives that end.
-local function send_ahead(call, position, text)
-  local from = 1
-  while #text - from >= PIECE_BYTES do
-    local next_from = utf8.offset(text, 0, from + PIECE_BYTES)
-    call("piece", position, text:sub(from, next_from - 1))
-    from = next_from
-  end
-  return text:sub(from)
-end
-
 local function run(source, variables, options)
   local calls_until_live, owe_draft = options.calls_until_live, drafts_of(variables)
 
@@ -161,7 +149,7 @@ local function run(source, variables, options)
     local arguments = pack(...)
     for position = 1, arguments.n do
       local value = arguments[position]
-      if type(value) == "string" then arguments[position] = send_ahead(call, position, value) end
+      if type(value) == "string" then arguments[position] = sandbox.send_ahead(call, position, value) end
     end
     return call(name, unpack(arguments, 1, arguments.n))
   end

@@ -3,6 +3,7 @@
   "use strict";
 
   const FILE_CALLS = ["write", "append", "str_replace", "delete", "read", "read_numbered", "glob", "exists"];
+  const PIECE_LENGTH = 256 * 1024;
 
   class StudioError extends Error {
     name = "StudioError";
@@ -11,11 +12,34 @@
   // QuickJS keeps a long concatenation as a rope, which the binding cannot convert. Joining makes a plain string.
   const flat = (...parts) => parts.join("");
 
-  function callHost(name, ...values) {
+  function send(name, ...values) {
     const encoded = values.map((value, index) => json.encode(value, `argument ${index + 1}`));
     const reply = JSON.parse(host(name, flat("[", encoded.join(), "]")));
     if (reply.error !== undefined) throw new StudioError(reply.error);
     return reply.value;
+  }
+
+  // Whether the worker may hold pieces of a call that was never made.
+  let piecesAreLeft = false;
+
+  // Sends all but the end of a long text ahead of its call, cut between characters, and gives that end.
+  function sendAhead(value, index) {
+    if (typeof value !== "string" || value.length <= PIECE_LENGTH || !value.isWellFormed()) return value;
+    let from = 0;
+    while (value.length - from > PIECE_LENGTH) {
+      const to = from + PIECE_LENGTH - (value.codePointAt(from + PIECE_LENGTH - 1) > 0xffff ? 1 : 0);
+      piecesAreLeft = true;
+      send("piece", index + 1, value.slice(from, to));
+      from = to;
+    }
+    return value.slice(from);
+  }
+
+  function callHost(name, ...values) {
+    if (piecesAreLeft) send("dropPieces");
+    const value = send(name, ...values.map(sendAhead));
+    piecesAreLeft = false;
+    return value;
   }
 
   const { printed, seed, runTimer } = installGlobals(callHost);

@@ -6,6 +6,31 @@ local json = sandbox.json
 local FILE_CALLS = { "write", "append", "str_replace", "delete", "read", "read_numbered", "glob", "exists" }
 local LONG_ANSWER_BYTES = 1 << 20
 
+-- Whether the worker may hold pieces of a call that was never made.
+local pieces_are_left = false
+
+local function send_piece(...)
+  pieces_are_left = true
+  sandbox.call_host(...)
+end
+
+local function call_host(name, ...)
+  if pieces_are_left then sandbox.call_host("dropPieces") end
+  local arguments = table.pack(...)
+  for position = 1, arguments.n do
+    local value = arguments[position]
+    if type(value) == "string" and utf8.len(value) then
+      arguments[position] = sandbox.send_ahead(send_piece, position, value)
+    end
+  end
+  local succeeded, result = sandbox.call_host(name, table.unpack(arguments, 1, arguments.n))
+  pieces_are_left = false
+  return succeeded, result
+end
+
+-- Lua's own errors then say "a promise value" where `:await()` was forgotten.
+local Promise = { __name = "promise" }
+
 -- Bridge calls that failed. One that is never awaited fails the hook, so that a lost write is never silent.
 local failures = {}
 
@@ -13,21 +38,21 @@ local failures = {}
 -- pcall, the agent's own coroutines and callbacks from C.
 local function awaited(name)
   return function(...)
-    local succeeded, result = sandbox.call_host(name, ...)
+    local succeeded, result = call_host(name, ...)
     local failure = not succeeded and { message = result, line = sandbox.current_line() }
     if failure then failures[#failures + 1] = failure end
-    return {
+    return setmetatable({
       await = function()
         if not failure then return result end
         failure.awaited = true
         error(result, 0)
       end,
-    }
+    }, Promise)
   end
 end
 
 local function notice(name)
-  return function(...) sandbox.call_host(name, sandbox.printed(...)) end
+  return function(...) call_host(name, sandbox.printed(...)) end
 end
 
 local studio = {
@@ -58,6 +83,7 @@ local function invoke(request, store_json)
   local arguments = request.arguments
   table.move({ store, studio, request.context }, 1, 3, #arguments + 1, arguments)
   local value = environment[request.hook](table.unpack(arguments))
+  if getmetatable(value) == Promise then value = value:await() end
   for _, failure in ipairs(failures) do
     if not failure.awaited then
       error(failure.line and ("program:%d: %s"):format(failure.line, failure.message) or failure.message, 0)

@@ -9,6 +9,8 @@ from typing import Any, NoReturn
 import msgspec
 from lupa import lua54
 
+from storystate_workers.sandboxes import wire
+
 _FOLDER = Path(__file__).parent
 
 
@@ -50,10 +52,8 @@ class Interpreter:
     def _call_host(self, name: bytes, kinds: bytes, *values: bytes) -> tuple[bytes, bool]:
         """Each value is text or JSON, as `kinds` says. Gives the reply, or its value alone if that is text."""
         pairs = zip(kinds.decode(), values, strict=True)
-        arguments = msgspec.json.encode(
-            [value.decode() if kind == "t" else msgspec.Raw(value) for kind, value in pairs]
-        )
-        reply = self._host(name.decode(), arguments)
+        arguments = (value.decode() if kind == "t" else msgspec.Raw(value) for kind, value in pairs)
+        reply = self._host(name.decode(), bytes(wire.encoded(wire.JSON, list(arguments))))
         if not reply.startswith(b'{"value":"'):
             return reply, False
         text = msgspec.json.decode(reply, type=dict[str, str])["value"]

@@ -50,6 +50,19 @@ function sandbox.call_host(name, ...)
   return true, reply.value
 end
 
+local PIECE_BYTES = 1024 * 1024
+
+-- Sends all but the end of a long text ahead of its call, cut between characters, and gives that end.
+function sandbox.send_ahead(call, position, text)
+  local from = 1
+  while #text - from >= PIECE_BYTES do
+    local next_from = utf8.offset(text, 0, from + PIECE_BYTES)
+    call("piece", position, text:sub(from, next_from - 1))
+    from = next_from
+  end
+  return text:sub(from)
+end
+
 -- Values as `print` would show them, as valid UTF-8.
 function sandbox.printed(...)
   local parts = table.pack(...)

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import msgspec
 import wasmtime
 from wasmtime.component import Component, Linker
 
@@ -14,6 +15,8 @@ from storystate_workers.sandboxes.hook_engine import (
 )
 from storystate_workers.sandboxes.hooks import Invocation, Outcome
 from storystate_workers.sandboxes.python import build
+
+_COPIES_OF_AN_ANSWER = 3
 
 
 class PythonEngine(HookEngine):
@@ -38,11 +41,22 @@ class PythonEngine(HookEngine):
 
     def invoke(self, invocation: Invocation, bridge: Bridge) -> Outcome:
         self._bridge = bridge
-        answer: str = self._run(self._store, guest_request(invocation).decode(), invocation.store.decode())
+        try:
+            answer: str = self._run(self._store, guest_request(invocation).decode(), invocation.store.decode())
+        except wasmtime.WasmtimeError as error:
+            # The guest's C library aborts in this function when its heap cannot grow.
+            if "libc.so!sbrk" in str(error):
+                raise MemoryError from None
+            raise
         self._run.post_return(self._store)
         return read_outcome(answer.encode(), in_script(invocation.script))
 
     def _call_host(self, store: wasmtime.StoreContext, name: str, arguments: str) -> str:
+        if name == "longAnswer":
+            # wasmtime aborts if it has no room to copy the answer. This raises MemoryError first.
+            (length,) = msgspec.json.decode(arguments, type=tuple[int])
+            bytes(_COPIES_OF_AN_ANSWER * length)
+            return '{"value":null}'
         return self._bridge(name, arguments.encode()).decode()
 
 

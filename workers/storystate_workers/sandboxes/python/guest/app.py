@@ -22,7 +22,7 @@ gc.freeze()
 
 
 class Context(dict[str, Any]):
-    """Read as `context["user"]` or as `context.user`."""
+    """Read as `context["user"]` or as `context.user`, and its `config` likewise."""
 
     def __getattr__(self, name: str) -> Any:
         try:
@@ -43,11 +43,13 @@ class WitWorld:
         sys.stdout = sys.stderr = printed = bridge.Printed()
         request = exact_json.decode(invocation)
         try:
-            return _invoke(request, store)
+            answer = _invoke(request, store)
         except BaseException as error:
-            return json.dumps({"fault": _fault(error, request["path"])}) + "\n"
-        finally:
-            printed.flush()
+            answer = json.dumps({"fault": _fault(error, request["path"])}) + "\n"
+        printed.flush()
+        if len(answer) > bridge.PIECE_LENGTH:
+            bridge.call("longAnswer", len(answer))
+        return answer
 
 
 def _invoke(request: dict[str, Any], store_json: str) -> str:
@@ -59,7 +61,8 @@ def _invoke(request: dict[str, Any], store_json: str) -> str:
         return json.dumps({"functions": [name for name, item in vars(module).items() if callable(item)]}) + "\n"
 
     hook = getattr(module, request["hook"])
-    arguments = [*request["arguments"], store, bridge.studio, Context(request["context"])]
+    context = Context(request["context"], config=Context(request["context"].get("config", {})))
+    arguments = [*request["arguments"], store, bridge.studio, context]
     # As in the other languages, a hook may leave out the last parameters.
     if inspect.isfunction(hook) and not hook.__code__.co_flags & inspect.CO_VARARGS:
         del arguments[hook.__code__.co_argcount :]

@@ -4,14 +4,19 @@ import asyncio
 import io
 import traceback
 from collections.abc import Callable, Coroutine, Generator, Sequence
+from itertools import starmap
 from types import SimpleNamespace
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeGuard
 
 import wit_world
 
 from . import exact_json
 
 FILE_CALLS = ("write", "append", "str_replace", "delete", "read", "read_numbered", "glob", "exists")
+PIECE_LENGTH = 256 * 1024
+
+# Whether the worker may hold pieces of a call that was never made.
+_pieces_are_left = False
 
 # Failures that nothing has awaited. They fail the call at its end, so that a lost write is never silent.
 unawaited: list[Exception] = []
@@ -25,6 +30,30 @@ class StudioError(Exception):
 
 
 def call(name: str, *arguments: object) -> Any:
+    global _pieces_are_left
+    if _pieces_are_left:
+        _send("dropPieces")
+    _pieces_are_left = any(map(_is_long, arguments))
+    value = _send(name, *starmap(_send_ahead, enumerate(arguments, 1)))
+    _pieces_are_left = False
+    return value
+
+
+def _is_long(value: object) -> TypeGuard[str]:
+    return isinstance(value, str) and len(value) > PIECE_LENGTH
+
+
+def _send_ahead(position: int, value: object) -> object:
+    """Send all but the end of a long text ahead of its call, and give that end."""
+    if not _is_long(value):
+        return value
+    *starts, last = range(0, len(value), PIECE_LENGTH)
+    for start in starts:
+        _send("piece", position, value[start : start + PIECE_LENGTH])
+    return value[last:]
+
+
+def _send(name: str, *arguments: object) -> Any:
     reply = exact_json.decode(wit_world.host(name, exact_json.encode(arguments, "arguments")))
     if "error" in reply:
         raise StudioError(reply["error"])
