@@ -25,6 +25,8 @@ from storystate_workers.engine.failures import AgentError
         "１９０５年１２月３日": "1905-12-03T09:00",
         "1905-12-03 (Sunday) 7:30 PM EST": "1905-12-03T19:30",
         "December 3, 1905, at around 7 PM": "1905-12-03T19:00",
+        "2nd of June, Year 812": "0812-06-02T09:00",
+        "June 2, in the year 1410, noon": "1410-06-02T12:00",
         "March 15, 44": "0044-03-15T09:00",
         "0001-01-01 00:00": "0001-01-01T00:00",
         "December 31, 9999, 11:59 PM": "9999-12-31T23:59",

@@ -26,7 +26,7 @@ _WEEKDAY_WORDS = {"tues", "thur", "thurs"} | {spelling.lower() for name in WEEKD
 _MONTH = rf"(?P<month>{'|'.join(_MONTH_NUMBERS)})\.?"
 _DAY = r"(?:the )?(?P<day>[0-9]{1,2})(?:st|nd|rd|th)?"
 # `05` could be any century's, so a short year has no leading zero.
-_YEAR = r"(?:ad )?(?P<year>[0-9]{4,}|[1-9][0-9]{0,2})(?: ad| ce)?"
+_YEAR = r"(?:(?:(?:in |of )?the )?year )?(?:ad )?(?P<year>[0-9]{4,}|[1-9][0-9]{0,2})(?: ad| ce)?"
 _DATES = (
     r"(?P<year>[0-9]{3,})[-/.](?P<month>[0-9]{1,2})[-/.](?P<day>[0-9]{1,2})",
     r"(?P<first>[0-9]{1,2})[-/.](?P<second>[0-9]{1,2})[-/.](?P<year>[0-9]{3,})",
