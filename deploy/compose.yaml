@@ -41,6 +41,7 @@ services:
   worker:
     <<: *storystate
     command: [worker]
+    scale: ${STORYSTATE_WORKERS:-2}
     environment:
       <<: *settings
       STORYSTATE_LIVENESS_FILE: /tmp/alive

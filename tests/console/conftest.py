@@ -1,4 +1,3 @@
-import os
 import shutil
 
 import pytest
@@ -7,14 +6,9 @@ from playwright.sync_api import expect, sync_playwright
 from storystate.console.install_monaco import STAMP
 from tests.console.driver import LAUNCH_OPTIONS, Console
 from tests.harness.processes import PATIENCE
+from tests.harness.requirements import require
 
 expect.set_options(timeout=PATIENCE * 1000)
-
-
-def require(found, reason):
-    if not found:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
-    return found
 
 
 # Not for the session: Playwright keeps an event loop running in this thread, which would break asyncio.run elsewhere.

@@ -1,0 +1,52 @@
+"""docs/console.md, followed as it is written."""
+
+import re
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+from storystate.console import STATIC
+from tests.harness.clients import MEMORY
+from tests.harness.pages import run_shell_examples
+
+PAGE = Path("docs/console.md")
+
+
+def keys_for(effect):
+    (cell,) = re.findall(rf"^\| (.*) \| {effect} \|$", PAGE.read_text(), re.MULTILINE)
+    return cell.split(", ")
+
+
+@pytest.mark.usefixtures("monaco")
+def test_the_command_for_monaco_works():
+    run_shell_examples(PAGE)
+
+
+def test_every_label_that_the_page_names_is_in_the_console():
+    source = "".join(file.read_text() for file in STATIC.rglob("*.js") if not file.is_relative_to(STATIC / "monaco"))
+    labels = re.findall(r"\*\*(.+?)\*\*", PAGE.read_text())
+    assert len(labels) > 10
+    assert [label for label in labels if f'"{label}' not in source] == []
+
+
+def test_the_link_and_the_shortcuts_work(console, page, author, provider):
+    chat = author.chat({"id": MEMORY, "debug": True})
+    provider.script("First.", "Second.")
+    (place,) = re.findall(r"`(#/characters/.*?)`", PAGE.read_text())
+    (query,) = re.findall(r"`(\?key=KEY)`", PAGE.read_text())
+    link = (place + query).replace("CHARACTER", chat.character).replace("CONVERSATION", chat.id)
+    page.goto(f"{console.url}/console{link.replace('KEY', author.key)}")
+    console.say("Well?")
+    assert author.key not in page.url
+
+    expect(console.button("Regenerate")).to_be_visible()
+    swipes = [*keys_for("Regenerate"), *keys_for("Previous and next swipe")]
+    for keys, position in zip(swipes, ["2 / 2", "1 / 2", "2 / 2"], strict=True):
+        page.keyboard.press(keys)
+        expect(page.locator(".swipe-bar")).to_contain_text(position)
+    for keys, title in zip(keys_for("Agent stores and agent log"), ["Agent stores", "Agent log"], strict=True):
+        page.keyboard.press(keys)
+        expect(console.dialog(title)).to_be_visible()
+        page.keyboard.press("Escape")
+        expect(console.dialog(title)).to_have_count(0)
