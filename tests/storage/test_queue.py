@@ -1,33 +1,129 @@
 import asyncio
 
-from storystate.contracts.jobs import Caller
+import pytest
+import redis
+
+from storystate.contracts.jobs import Caller, Reply
 from storystate.contracts.limits import Limits
 from storystate.storage.database import Database
 from storystate.storage.queue import LATE, Idempotency, JobQueue, Ticket
-from tests.harness.processes import RedisServer
+from storystate.storage.transaction import Transaction
+from tests.harness.processes import RedisServer, wait_until
+
+# With one slot, a count that is out by one stops all of the tenant's work.
+CALLER = Caller("tenant", "namespace", Limits(concurrent_jobs=1))
 
 
-def test_a_job_that_outlives_its_deadline_cannot_let_its_retries_run_twice(tmp_path):
-    async def scenario(database):
-        queue, caller = JobQueue(database), Caller("tenant", "namespace", Limits())
+@pytest.fixture
+def server(tmp_path):
+    running = RedisServer(tmp_path, "--repl-diskless-sync-delay", "0")
+    yield running
+    running.stop()
 
-        async def send(ticket_id, timeout_ms):
-            await queue.heartbeat("worker", [])
-            ticket = Ticket(ticket_id, "channel", "conversation", True, Idempotency("key", "request"), False)
-            return await queue.enqueue(ticket, caller, b"", timeout_ms, 100)
 
+def on(server, scenario):
+    async def run():
+        database = Database(server.url)
+        try:
+            return await scenario(JobQueue(database))
+        finally:
+            await database.close()
+
+    return asyncio.run(run())
+
+
+def ask(server, *command):
+    with redis.Redis.from_url(server.url) as client:
+        return client.execute_command(*command)
+
+
+def ticket(name, key=None):
+    return Ticket(name, "channel", "conversation", True, key and Idempotency(key, "request"), False)
+
+
+async def send(queue, name, key=None, timeout_ms=60_000):
+    await queue.heartbeat("worker", [])
+    return await queue.enqueue(ticket(name, key), CALLER, f"the words of {name}".encode(), timeout_ms, 100)
+
+
+async def count_once(queue, name):
+    transaction = Transaction()
+    transaction.add("INCR", "commits")
+    await queue.finish(name, Reply(200, name.encode()), transaction)
+
+
+async def claimed(queue):
+    return [claim.id for claim in await queue.claim(10)]
+
+
+def test_a_job_that_outlives_its_deadline_cannot_let_its_retries_run_twice(server):
+    async def scenario(queue):
         # Redis or the workers were away for many times the deadline.
-        await send("first", 1)
+        await send(queue, "first", "key", timeout_ms=1)
         await asyncio.sleep(0.05)
-        jobs = {await send("second", 60_000)}
+        jobs = {await send(queue, "second", "key")}
         await queue.finish("first", LATE)
-        jobs.add(await send("third", 60_000))
-        waiting = (await queue.state()).jobs
-        await database.close()
-        return jobs, waiting
+        jobs.add(await send(queue, "third", "key"))
+        return jobs, (await queue.state()).jobs
 
-    server = RedisServer(tmp_path)
-    try:
-        assert asyncio.run(scenario(Database(server.url))) == ({"first", "third"}, 1)
-    finally:
-        server.stop()
+    assert on(server, scenario) == ({"first", "third"}, 1)
+
+
+def test_nothing_is_written_to_disk_until_a_job_ends(server, tmp_path):
+    def on_disk():
+        return b"".join(file.read_bytes() for file in tmp_path.rglob("*.aof"))
+
+    async def scenario(queue):
+        waiting = asyncio.create_task(claimed(queue))
+        await send(queue, "first", "key")
+        assert (await waiting or await claimed(queue)) == ["first"]
+        assert on_disk() == b""
+        await count_once(queue, "first")
+
+    on(server, scenario)
+    assert b"commits" in on_disk()
+    assert b"the words" not in on_disk()
+
+
+@pytest.mark.parametrize("copied_by", ["rewrite", "replica"])
+def test_jobs_that_ended_after_the_queue_was_copied_do_not_come_back(server, tmp_path, request, copied_by):
+    async def fill(queue):
+        await send(queue, "committed", "key 1")
+        await send(queue, "withdrawn", timeout_ms=1)
+        await send(queue, "unanswered", "key 2")
+
+    async def end_two(queue):
+        await count_once(queue, "committed")
+        assert await queue.check(ticket("withdrawn"), "withdrawn")
+
+    on(server, fill)
+    if copied_by == "rewrite":
+        ask(server, "BGREWRITEAOF")
+        wait_until(lambda: not ask(server, "INFO")["aof_rewrite_in_progress"], "the rewrite")
+        on(server, end_two)
+        server.kill()
+        server.start()
+        survivor = server
+    else:
+        survivor = RedisServer(tmp_path / "replica", "--replicaof", "127.0.0.1", str(server.port))
+        request.addfinalizer(survivor.stop)
+        wait_until(lambda: ask(survivor, "INFO")["master_link_status"] == "up", "the replica")
+        on(server, end_two)
+        written = ask(server, "INFO")["master_repl_offset"]
+        wait_until(lambda: ask(survivor, "INFO")["slave_repl_offset"] >= written, "replication")
+        ask(survivor, "REPLICAOF", "NO", "ONE")
+    assert ask(survivor, "ZCARD", "ss:q:jobs") == 3
+    assert ask(survivor, "HGET", "ss:q:job:committed", "payload") is None
+
+    async def go_on(queue):
+        # A worker that was in the middle of each tries to commit it.
+        for name in ("committed", "withdrawn", "unanswered"):
+            await count_once(queue, name)
+        assert b"committed" in await send(queue, "repeat", "key 1")
+        assert await send(queue, "retry", "key 2") == "retry"
+        assert await claimed(queue) == ["retry"]
+        await count_once(queue, "retry")
+        return (await queue.state()).jobs
+
+    assert on(survivor, go_on) == 0
+    assert ask(survivor, "GET", "commits") == b"2"

@@ -78,31 +78,40 @@ class Dispatcher:
 
     async def _await_reply(self, ticket: Ticket, caller: Caller, payload: bytes) -> bytes:
         """Empty if the reply was missed and the job had no effect."""
-        published = self._waiting[ticket.id] = asyncio.Future[bytes]()
+        news = self._expect(ticket)
         timeout_ms = round(self._settings.job_timeout * 1000)
         job_id = await self.queue.enqueue(ticket, caller, payload, timeout_ms, self._settings.queue_size)
         if isinstance(job_id, bytes):
             return job_id
         while True:
-            if not published.done():
-                await asyncio.wait([published], timeout=CHECK_SECONDS)
-            if reply := _content_of(published):
+            timer = news.get_loop().call_later(CHECK_SECONDS, self._tell, ticket.id, b"")
+            reply = await news
+            timer.cancel()
+            if reply:
                 return reply
+            news = self._expect(ticket)
             try:
                 stored = await self.queue.check(ticket, job_id)
             except Unavailable as failure:
-                stored = _content_of(published)
+                stored = _content_of(news)
                 if not stored:
                     raise Unavailable(failure.detail, "unknown") from None
             if stored is not None:
-                return stored or _content_of(published)
+                return stored or _content_of(news)
+
+    def _expect(self, ticket: Ticket) -> asyncio.Future[bytes]:
+        """The reply, or nothing if it is time to look for one: it is late, or was too large to publish."""
+        news = self._waiting[ticket.id] = asyncio.get_running_loop().create_future()
+        return news
 
     def _deliver(self, message: bytes | None) -> None:
-        waiting = message and self._waiting.pop(message[:TICKET_ID_LENGTH].decode(), None)
-        if message and waiting:
-            waiting.set_result(message[TICKET_ID_LENGTH:])
+        if message:
+            self._tell(message[:TICKET_ID_LENGTH].decode(), message[TICKET_ID_LENGTH:])
+
+    def _tell(self, ticket_id: str, reply: bytes) -> None:
+        if (news := self._waiting.get(ticket_id)) and not news.done():
+            news.set_result(reply)
 
 
-def _content_of(published: asyncio.Future[bytes]) -> bytes:
-    """Empty until the reply comes, and if it was too large to publish."""
-    return published.result() if published.done() else b""
+def _content_of(news: asyncio.Future[bytes]) -> bytes:
+    return news.result() if news.done() else b""

@@ -8,11 +8,10 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 
 from storystate.errors import Unavailable
-from storystate.storage.database import Database
+from storystate.storage.database import RECONNECT_SECONDS, Database
 from storystate.storage.queue import JobQueue
 
 BEAT_SECONDS = 1
-RECONNECT_SECONDS = 0.2
 # An event loop that has not turned for this long is stuck, and its jobs should go to another worker.
 STUCK_SECONDS = 30
 

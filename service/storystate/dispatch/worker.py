@@ -12,11 +12,11 @@ from arq.worker import Worker, func
 from opentelemetry.trace import SpanKind, StatusCode
 
 from storystate.contracts.jobs import Job, Reply
-from storystate.dispatch.heartbeat import RECONNECT_SECONDS, Heartbeat
+from storystate.dispatch.heartbeat import Heartbeat
 from storystate.errors import Problem, ServerProblem, Unavailable
 from storystate.settings import Settings
 from storystate.storage import keys
-from storystate.storage.database import CONNECTION_ERRORS, Database, RedisDown
+from storystate.storage.database import RECONNECT_SECONDS, Database, RedisDown
 from storystate.storage.queue import LATE, Claim, JobQueue
 from storystate.storage.transaction import Transaction, until_fresh
 from storystate.telemetry import tracing
@@ -24,6 +24,8 @@ from storystate.telemetry.timings import JOBS
 
 # Taking only a few at a time leaves work for the other workers.
 CLAIM_SIZE = 32
+# The one task that is not a job.
+CLAIMING = "claiming"
 # A job that has outlived this many workers is probably what killed them.
 MAX_ATTEMPTS = 5
 
@@ -50,34 +52,34 @@ class LaneWorker(Worker):
     async def main(self) -> None:
         """Returns by cancellation, once arq has let the running jobs finish after SIGTERM or SIGINT."""
         async with self._heartbeat.beating():
-            while True:
-                await self._poll_iteration()
-
-    async def _poll_iteration(self) -> None:
-        room = self.max_jobs - len(self.tasks)
-        if not self.allow_pick_jobs:
-            await asyncio.Event().wait()
-        elif room <= 0:
-            await asyncio.wait(self.tasks.values(), return_when=asyncio.FIRST_COMPLETED)
-        else:
             # arq waits for its tasks before it stops, so a claim that is under way is not abandoned.
-            await self._track("claim", self._claim(min(room, CLAIM_SIZE)))
+            await self._track(CLAIMING, self._keep_claiming())
+            await asyncio.Event().wait()
 
     def _track(self, name: str, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         self.tasks[name] = task = self.loop.create_task(work)
         task.add_done_callback(lambda _: self.tasks.pop(name))
         return task
 
+    async def _keep_claiming(self) -> None:
+        while self.allow_pick_jobs:
+            if (room := self.max_jobs + 1 - len(self.tasks)) > 0:
+                await self._claim(min(room, CLAIM_SIZE))
+            else:
+                await asyncio.wait(self.tasks.values(), return_when=asyncio.FIRST_COMPLETED)
+
     async def _claim(self, room: int) -> None:
         try:
             claims = await self._queue.claim(room)
-        except (*CONNECTION_ERRORS, Unavailable):
+        except Unavailable:
             await asyncio.sleep(RECONNECT_SECONDS)
             return
         for claim in claims:
             # A lease can lapse while this process stalls, which hands it a job that it is still running.
             if claim.id not in self.tasks:
                 self._track(claim.id, self._run(claim))
+        # The jobs begin, and most commit, before the next claim takes any of Redis's time.
+        await asyncio.sleep(0)
 
     async def _run(self, claim: Claim) -> None:
         began = perf_counter()

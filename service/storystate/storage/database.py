@@ -1,30 +1,30 @@
-"""The connection to Redis. Commands issued at the same moment share one round trip and one fsync."""
+"""Commands to Redis. Those issued at the same moment share one round trip and one fsync."""
 
 import asyncio
 import logging
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
 from hashlib import sha1
 from importlib.resources import files
 from typing import Any
 
 import hiredis
+from redis import exceptions
 from redis.asyncio import ConnectionPool
 from redis.asyncio.connection import AbstractConnection
-from redis.exceptions import NoScriptError, OutOfMemoryError, ReadOnlyError, RedisError, ResponseError
 
 from storystate.errors import Outcome, Unavailable
 from storystate.storage.pools import open_pool
+from storystate.storage.wire import ANSWER_SECONDS, BROKEN, Audience, Receiver, Wire
 
 Argument = str | bytes | int | float
-Command = tuple[Argument, ...]
 
-ANSWER_SECONDS = 5
-# A large write gets that much longer.
-BYTES_PER_SECOND = 2_000_000
-CONNECTION_ERRORS = (RedisError, OSError, TimeoutError)
+# How long whoever keeps trying waits between attempts.
+RECONNECT_SECONDS = 0.2
 
 logger = logging.getLogger(__name__)
-_pack_command: Callable[..., bytes] = hiredis.pack_command
+_pack: Callable[..., bytes] = hiredis.pack_command
 
 
 class Script:
@@ -42,111 +42,108 @@ class RedisDown(Unavailable):
 
 
 class Line:
-    """One connection, kept between uses, because checking one out of the pool costs a turn of the event loop."""
+    """Commands in order, on a connection that is made when it is needed.
 
-    def __init__(self, pool: ConnectionPool) -> None:
+    Cancelling an answer does not take its command back. Nothing is retried: after a broken connection only the caller
+    knows whether that is safe.
+    """
+
+    def __init__(self, pool: ConnectionPool, audience: Audience | None = None) -> None:
         self._pool = pool
-        self._held: AbstractConnection | None = None
-
-    async def __aenter__(self) -> AbstractConnection:
-        # Noticing a hang-up before sending is what lets a failure be reported as not applied.
-        reader = self._held and self._held._reader
-        if not reader or reader.at_eof() or reader.exception():
-            await self._hang_up()
-        self._held = self._held or await self._pool.get_connection()
-        return self._held
-
-    async def __aexit__(self, failure: type[BaseException] | None, *_: object) -> None:
-        if failure is not None:
-            # Answers may still be on their way, and must not reach the next user.
-            await self._hang_up()
-
-    async def _hang_up(self) -> None:
-        held, self._held = self._held, None
-        if held is not None:
-            await held.disconnect(nowait=True)
-            await self._pool.release(held)
-
-
-class Database:
-    def __init__(self, url: str) -> None:
-        self.pool: ConnectionPool = open_pool(url)
-        self._line = Line(self.pool)
-        self._waiting: list[tuple[Command, asyncio.Future[Any]]] = []
-        self._sender: asyncio.Task[None] | None = None
+        self._audience = audience
+        self._connection: AbstractConnection | None = None
+        self._wire: Wire | None = None
+        self._connecting: asyncio.Task[None] | None = None
+        self._unsent: list[bytes] = []
+        self._receivers: list[Receiver] = []
         self._was_reachable = True
 
     def call(self, *command: Argument) -> asyncio.Future[Any]:
-        """Never retries: after a broken connection only the caller knows whether that is safe."""
         answer = asyncio.get_running_loop().create_future()
-        self._waiting.append((command, answer))
-        if self._sender is None:
-            self._sender = asyncio.create_task(self._send_waiting())
+        self._add(command, partial(self._settle, answer))
         return answer
 
-    async def run(self, script: Script, keys: Sequence[str], *arguments: Argument) -> Any:
-        try:
-            return await self.call("EVALSHA", script.sha, len(keys), *keys, *arguments)
-        except NoScriptError:
-            return await self.call("EVAL", script.source, len(keys), *keys, *arguments)
+    def run(self, script: Script, keys: Sequence[str], *arguments: Argument) -> asyncio.Future[Any]:
+        answer, given = asyncio.get_running_loop().create_future(), (len(keys), *keys, *arguments)
+
+        def receive(result: Any) -> None:
+            if isinstance(result, exceptions.NoScriptError):
+                self._add(("EVAL", script.source, *given), partial(self._settle, answer))
+            else:
+                self._settle(answer, result)
+
+        self._add(("EVALSHA", script.sha, *given), receive)
+        return answer
 
     async def close(self) -> None:
-        if self._sender is not None:
-            await self._sender
-        await self.pool.disconnect()
+        """Commands whose callers have gone are answered first."""
+        if self._unsent or (self._wire and self._wire.is_busy):
+            with suppress(Unavailable):
+                await self.call("PING")
+        await self._release()
 
-    async def _send_waiting(self) -> None:
-        try:
-            while self._waiting:
-                batch, self._waiting = self._waiting, []
-                await self._send(batch)
-        finally:
-            self._sender = None
+    def _add(self, command: tuple[Argument, ...], receiver: Receiver) -> None:
+        self._unsent.append(_pack(command))
+        self._receivers.append(receiver)
+        if len(self._unsent) == 1:
+            asyncio.get_running_loop().call_soon(self._send)
 
-    async def _send(self, batch: list[tuple[Command, asyncio.Future[Any]]]) -> None:
-        outcome: Outcome = "not_applied"
+    def _send(self) -> None:
+        # Noticing a hang-up before sending is what lets a failure be reported as not applied.
+        if self._wire and self._wire.is_open:
+            commands, receivers, self._unsent, self._receivers = self._unsent, self._receivers, [], []
+            self._wire.send(b"".join(commands), receivers)
+        else:
+            self._connecting = asyncio.create_task(self._connect())
+
+    async def _connect(self) -> None:
         try:
-            packed = pack([command for command, _ in batch])
-            seconds = ANSWER_SECONDS + len(packed) / BYTES_PER_SECOND
-            async with asyncio.timeout(seconds), self._line as connection:
-                outcome = "unknown"
-                await connection.send_packed_command(packed, check_health=False)
-                for _, answer in batch:
-                    await _read_into(answer, connection)
+            async with asyncio.timeout(ANSWER_SECONDS):
+                await self._release()
+                self._connection = await self._pool.get_connection()
+        except (exceptions.RedisError, OSError) as error:
+            receivers, self._unsent, self._receivers = self._receivers, [], []
+            for receive in receivers:
+                receive(exceptions.ConnectionError(repr(error)))
+        else:
+            self._wire = Wire(self._connection, self._audience)
+            self._send()
+
+    async def _release(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection is not None:
+            await connection.disconnect(nowait=True)
+            await self._pool.release(connection)
+
+    def _settle(self, answer: asyncio.Future[Any], result: Any) -> None:
+        if not isinstance(result, Exception):
             self._was_reachable = True
-        except CONNECTION_ERRORS as error:
+            if not answer.done():
+                answer.set_result(result)
+        elif not answer.done():
+            answer.set_exception(self._explained(result))
+
+    def _explained(self, error: Exception) -> Exception:
+        if error is BROKEN or isinstance(error, exceptions.ConnectionError):
             if self._was_reachable:
-                logger.warning("Redis is not answering: %r", error)
+                logger.warning("Redis is not answering: %s", error)
             self._was_reachable = False
-            # Those who queued up behind this batch would only wait for the same failure.
-            unsent, self._waiting = self._waiting, []
-            _fail(batch, outcome)
-            _fail(unsent, "not_applied")
+            return RedisDown("unknown" if error is BROKEN else "not_applied")
+        refused = isinstance(error, exceptions.OutOfMemoryError | exceptions.ReadOnlyError)
+        if refused or str(error).startswith(("MISCONF", "BUSY", "NOREPLICAS")):
+            logger.error("Redis refused a command: %s", error)
+            return Unavailable("The database is refusing writes. Retry shortly, and tell the operator if it lasts.")
+        return error
 
 
-def pack(commands: Sequence[Command]) -> bytes:
-    return b"".join(map(_pack_command, commands))
+class Database(Line):
+    """A process's main line. Commands that block, and pub/sub, need another from `pool`."""
 
+    def __init__(self, url: str) -> None:
+        self.pool = open_pool(url)
+        super().__init__(self.pool)
 
-async def _read_into(answer: asyncio.Future[Any], connection: AbstractConnection) -> None:
-    try:
-        result = await connection.read_response()
-    except ResponseError as error:
-        if not answer.done():
-            answer.set_exception(_explained(error))
-    else:
-        if not answer.done():
-            answer.set_result(result)
-
-
-def _explained(error: ResponseError) -> Exception:
-    if isinstance(error, OutOfMemoryError | ReadOnlyError) or str(error).startswith(("MISCONF", "BUSY", "NOREPLICAS")):
-        logger.error("Redis refused a command: %s", error)
-        return Unavailable("The database is refusing writes. Retry shortly, and tell the operator if it lasts.")
-    return error
-
-
-def _fail(batch: list[tuple[Command, asyncio.Future[Any]]], outcome: Outcome) -> None:
-    for _, answer in batch:
-        if not answer.done():
-            answer.set_exception(RedisDown(outcome))
+    async def close(self) -> None:
+        """Ends the other lines too."""
+        await super().close()
+        await self.pool.disconnect()

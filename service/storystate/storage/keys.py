@@ -10,7 +10,8 @@ ACCESS_CHANNEL = "ss:access"
 
 # Jobs that may run, scored by when they are due, as arq keeps them.
 QUEUE = "ss:q:due"
-WAKE = "ss:q:wake"
+LISTENERS = "ss:q:listeners"
+ENDINGS = "ss:q:endings"
 JOBS = "ss:q:jobs"
 WORKERS = "ss:q:workers"
 JOB_PREFIX = "ss:q:job:"
@@ -43,6 +44,10 @@ def api_key(key_id: str) -> str:
 
 def reply_channel(process: str) -> str:
     return f"ss:replies:{process}"
+
+
+def bell(worker: str) -> str:
+    return f"ss:q:bell:{worker}"
 
 
 def lane(owner: str) -> str:

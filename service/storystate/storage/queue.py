@@ -1,27 +1,27 @@
 """The job queue's side in Redis. lua/lanes.lua explains how a job moves through it."""
 
-import asyncio
+import secrets
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import msgspec
-from redis.exceptions import NoScriptError
 
 from storystate.contracts.jobs import Caller, Reply
 from storystate.errors import Invalid, Throttled, TimedOut, Unavailable
 from storystate.storage import keys
-from storystate.storage.database import ANSWER_SECONDS, Database, Line, Script, pack
+from storystate.storage.database import Database, Line, Script
 from storystate.storage.transaction import Transaction
 
 LEASE_MS = 4_000
-WAKE_SECONDS = 0.5
+LISTEN_MS = 500
 DELETION_ROOM = 10_000
 # Long enough for a caller who missed the published reply to come and look.
 REPLY_KEEP_MS = 30_000
 IDEMPOTENCY_KEEP_MS = 24 * 3600 * 1000
 
-_KEYS = (keys.QUEUE, keys.WAKE, keys.JOBS, keys.WORKERS, keys.JOB_PREFIX)
+_KEYS = (keys.QUEUE, keys.LISTENERS, keys.JOBS, keys.WORKERS, keys.ENDINGS, keys.JOB_PREFIX)
 _ENQUEUE = Script("lanes", "enqueue")
+_LISTEN = Script("lanes", "listen")
 _CLAIM = Script("lanes", "root", "claim")
 _FINISH = Script("lanes", "transaction", "finish")
 _CHECK = Script("lanes", "check")
@@ -74,6 +74,7 @@ class JobQueue:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._blocking = Line(database.pool)
+        self._bell = keys.bell(secrets.token_hex(8))
 
     async def enqueue(
         self, ticket: Ticket, caller: Caller, payload: bytes, timeout_ms: int, queue_size: int
@@ -123,18 +124,11 @@ class JobQueue:
         return bytes(result[0]) if result else b""
 
     async def claim(self, room: int) -> list[Claim]:
-        """Wait briefly for work. The claim is sent behind the wait, so it shares the enqueue's fsync."""
-        commands = [
-            ("BLPOP", keys.WAKE, WAKE_SECONDS),
-            ("EVALSHA", _CLAIM.sha, len(_KEYS), *_KEYS, room, LEASE_MS),
-        ]
-        async with asyncio.timeout(WAKE_SECONDS + ANSWER_SECONDS), self._blocking as connection:
-            await connection.send_packed_command(pack(commands), check_health=False)
-            await connection.read_response()
-            try:
-                claims = await connection.read_response()
-            except NoScriptError:
-                claims = await self._database.run(_CLAIM, _KEYS, room, LEASE_MS)
+        """Wait briefly for work. The claim is sent behind the wait, so it needs no round trip of its own."""
+        # Only the last answer matters. Unlike a pop, reading a stream is not a write, and so costs no fsync.
+        self._blocking.run(_LISTEN, _KEYS, self._bell).cancel()
+        self._blocking.call("XREAD", "BLOCK", LISTEN_MS, "STREAMS", self._bell, 0).cancel()
+        claims = await self._blocking.run(_CLAIM, _KEYS, self._bell, room, LEASE_MS)
         return [Claim(job_id.decode(), *rest) for job_id, *rest in claims]
 
     async def finish(self, job_id: str, reply: Reply, transaction: Transaction | None = None) -> None:

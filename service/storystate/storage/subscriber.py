@@ -2,22 +2,23 @@
 
 import asyncio
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
-from redis.asyncio.connection import AbstractConnection
+from redis.exceptions import RedisError
 
-from storystate.storage.database import CONNECTION_ERRORS, Database, Line, pack
+from storystate.errors import Unavailable
+from storystate.storage.database import RECONNECT_SECONDS, Database, Line
 
 # Called with a message, or with None once subscribed, since messages may have been missed until then.
 Listener = Callable[[bytes | None], None]
 
 QUIET_SECONDS = 5
-RECONNECT_SECONDS = 0.2
 
 
 class Subscriber:
     def __init__(self, database: Database) -> None:
-        self._line = Line(database.pool)
+        self._line = Line(database.pool, self)
+        self._subscribed: set[bytes] = set()
         self._listeners: dict[bytes, list[Listener]] = {}
         self._changed = asyncio.Event()
 
@@ -36,36 +37,36 @@ class Subscriber:
                 self._changed.set()
 
     async def run(self) -> None:
-        while True:
-            try:
-                async with self._line as connection, asyncio.TaskGroup() as tasks:
-                    tasks.create_task(self._follow_listeners(connection))
-                    tasks.create_task(self._deliver(connection))
-            except* CONNECTION_ERRORS:
-                await asyncio.sleep(RECONNECT_SECONDS)
-
-    async def _follow_listeners(self, connection: AbstractConnection) -> None:
-        subscribed: set[bytes] = set()
-        while True:
-            self._changed.clear()
-            wanted = set(self._listeners)
-            commands = [("SUBSCRIBE", name) for name in wanted - subscribed]
-            commands += [("UNSUBSCRIBE", name) for name in subscribed - wanted]
-            subscribed = wanted
-            await connection.send_packed_command(pack(commands), check_health=False)
-            await self._changed.wait()
-
-    async def _deliver(self, connection: AbstractConnection) -> None:
-        pinged = False
-        while True:
-            match await connection.read_response(timeout=QUIET_SECONDS):
-                case None if pinged:
-                    raise TimeoutError
-                case None:
-                    await connection.send_command("PING")
-                    pinged = True
+        try:
+            while True:
+                self._changed.clear()
+                try:
+                    await self._catch_up(self._subscribed)
+                except (Unavailable, RedisError):
+                    await asyncio.sleep(RECONNECT_SECONDS)
                     continue
-                case [b"message" | b"subscribe" as kind, channel, data]:
-                    for listener in tuple(self._listeners.get(channel, ())):
-                        listener(data if kind == b"message" else None)
-            pinged = False
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(QUIET_SECONDS):
+                        await self._changed.wait()
+        finally:
+            await self._line.close()
+
+    def hear(self, channel: bytes, message: bytes | None) -> None:
+        for listener in tuple(self._listeners.get(channel, ())):
+            listener(message)
+
+    def lose_connection(self) -> None:
+        self._subscribed = set()
+        self._changed.set()
+
+    async def _catch_up(self, subscribed: set[bytes]) -> None:
+        """The ping finds out about a connection that has died without a word."""
+        added, dropped = self._listeners.keys() - subscribed, subscribed - self._listeners.keys()
+        await asyncio.gather(
+            self._line.call("PING"),
+            *(self._line.call("SUBSCRIBE", channel) for channel in added),
+            *(self._line.call("UNSUBSCRIBE", channel) for channel in dropped),
+        )
+        subscribed ^= added | dropped
+        for channel in added:
+            self.hear(channel, None)

@@ -6,7 +6,7 @@ if not job then
   local reply, fingerprint = unpack(redis.call('HMGET', reply_key, 'reply', 'fingerprint'))
   if fingerprint == '' then
     -- Without an idempotency key, nobody else will ask for it.
-    redis.call('UNLINK', reply_key)
+    durably(redis.call, 'UNLINK', reply_key)
   end
   return reply and { 'answered', reply } or { 'gone' }
 end
@@ -15,6 +15,6 @@ local failure = (now > job.deadline and late_reply) or (not has_worker() and no_
 if not failure then
   return { 'queued' }
 end
-redis.call('DEL', job.reply_key)
+durably(redis.call, 'DEL', job.reply_key)
 retire(job, failure)
 return { 'answered', failure }

@@ -1,10 +1,10 @@
 -- A claimed job stays in the queue, due again when its lease ends, in case its worker dies.
-local room, lease = tonumber(ARGV[1]), tonumber(ARGV[2])
+local bell, room, lease = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3])
 
-local due = redis.call('ZRANGEBYSCORE', DUE, '-inf', now, 'LIMIT', 0, room + 1)
-if #due > 0 then
-  ignore_maxmemory()
+if redis.call('DEL', bell) == 0 then
+  redis.call('ZREM', LISTENERS, bell)
 end
+local due = redis.call('ZRANGEBYSCORE', DUE, '-inf', now, 'LIMIT', 0, room + 1)
 local claims = {}
 for i = 1, math.min(room, #due) do
   local id = due[i]

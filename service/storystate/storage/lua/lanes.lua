@@ -1,11 +1,23 @@
 -- A job waits in its lane until those before it have finished, then in its tenant's backlog until the tenant
 -- has a free slot. Only then is it due, which is all that workers see. So one conversation's writes keep
 -- their order, and one tenant cannot fill the workers.
+--
+-- Nobody has had an answer about a job that is still here, so the queue is kept out of the append-only file and
+-- away from replicas. Only what is written `durably` goes there, and a job costs one fsync: that of its end.
+local DUE, LISTENERS, JOBS, WORKERS, ENDINGS, JOB = unpack(KEYS)
+local BELL_MS = 10000
 
-local DUE, WAKE, JOBS, WORKERS, JOB = unpack(KEYS)
+redis.set_repl(redis.REPL_NONE)
 
 local clock = redis.call('TIME')
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
+
+local function durably(write, ...)
+  redis.set_repl(redis.REPL_ALL)
+  local result = write(...)
+  redis.set_repl(redis.REPL_NONE)
+  return result
+end
 
 local function has_worker()
   return redis.call('ZCOUNT', WORKERS, now, '+inf') > 0
@@ -16,9 +28,16 @@ local function ignore_maxmemory()
   redis.call('DEL', JOB)
 end
 
+local function ring(bell)
+  redis.call('XADD', bell, '*', 'due', '')
+  -- Its worker may have died.
+  redis.call('PEXPIRE', bell, BELL_MS)
+end
+
 local function wake_a_worker()
-  if redis.call('EXISTS', WAKE) == 0 then
-    redis.call('RPUSH', WAKE, 1)
+  local bell = redis.call('ZPOPMIN', LISTENERS)[1]
+  if bell then
+    ring(bell)
   end
 end
 
@@ -28,20 +47,20 @@ local function make_due(id)
 end
 
 local function admit(id, counts, slots)
-  if tonumber(redis.call('HGET', counts, 'admitted') or 0) < tonumber(slots) then
-    redis.call('HINCRBY', counts, 'admitted', 1)
+  if redis.call('HINCRBY', counts, 'admitted', 1) <= tonumber(slots) then
     make_due(id)
   else
+    redis.call('HINCRBY', counts, 'admitted', -1)
     redis.call('RPUSH', counts .. ':backlog', id)
   end
 end
 
 local function read_job(id)
-  local lane, counts, slots, reply_key, deadline, waiters = unpack(
-    redis.call('HMGET', JOB .. id, 'lane', 'counts', 'slots', 'reply_key', 'deadline', 'waiters'))
+  local owner, lane, counts, slots, reply_key, fingerprint, deadline, waiters = unpack(redis.call(
+    'HMGET', JOB .. id, 'owner', 'lane', 'counts', 'slots', 'reply_key', 'fingerprint', 'deadline', 'waiters'))
   return lane and {
-    id = id, lane = lane, counts = counts, slots = slots, reply_key = reply_key,
-    deadline = tonumber(deadline), waiters = waiters,
+    id = id, owner = owner, lane = lane, counts = counts, slots = slots, reply_key = reply_key,
+    fingerprint = fingerprint, deadline = tonumber(deadline), waiters = waiters,
   }
 end
 
@@ -69,6 +88,10 @@ end
 
 -- Every way that a job can end goes through here, so its lane always advances.
 local function retire(job, reply)
+  -- A copy of the queue must not keep a user's text either.
+  durably(redis.call, 'HDEL', JOB .. job.id, 'payload')
+  durably(redis.call, 'HINCRBY', ENDINGS, 'on-disk', 1)
+  redis.call('HINCRBY', ENDINGS, 'in-queue', 1)
   redis.call('DEL', JOB .. job.id)
   redis.call('ZREM', JOBS, job.id)
   free_slot(job)
@@ -81,4 +104,20 @@ local function retire(job, reply)
   for channel, token in string.gmatch(job.waiters, '(%S+) (%S+)') do
     redis.call('PUBLISH', channel, token .. reply)
   end
+end
+
+-- A rewritten append-only file, and a new replica, do get a copy of the queue as it was at one moment. After a restart
+-- or a failover that copy may hold jobs that have ended since. The two counts then differ, and the copy is dropped.
+local on_disk, in_queue = unpack(redis.call('HMGET', ENDINGS, 'on-disk', 'in-queue'))
+if on_disk ~= in_queue then
+  ignore_maxmemory()
+  for _, id in ipairs(redis.call('ZRANGE', JOBS, 0, -1)) do
+    local job = read_job(id)
+    redis.call('DEL', JOB .. id, job.lane, job.counts, job.counts .. ':backlog')
+    if redis.call('HGET', job.reply_key, 'job') == id and redis.call('HEXISTS', job.reply_key, 'reply') == 0 then
+      redis.call('DEL', job.reply_key)
+    end
+  end
+  redis.call('DEL', DUE, JOBS, LISTENERS)
+  redis.call('HSET', ENDINGS, 'in-queue', on_disk)
 end

@@ -1,5 +1,6 @@
 -- A tenant's tickets stand in one line, and the first `cap` of them may run a sandbox. A ticket that its
 -- worker stops renewing leaves the line.
+redis.set_repl(redis.REPL_NONE) -- Workers put their tickets in line again at each visit.
 local line, expiries = unpack(KEYS)
 local channel, cap, lease, returned = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3]), tonumber(ARGV[4])
 
@@ -21,7 +22,6 @@ end
 for i = 5 + returned, #ARGV do
   local last = redis.call('ZRANGE', line, -1, -1, 'WITHSCORES')[2] or 0
   moved = moved + redis.call('ZADD', line, 'NX', last + 1, ARGV[i])
-  -- A visit that changes nothing costs no fsync.
   if tonumber(redis.call('ZSCORE', expiries, ARGV[i]) or 0) < now + lease * 0.9 then
     redis.call('ZADD', expiries, now + lease, ARGV[i])
     redis.call('PEXPIRE', line, lease)

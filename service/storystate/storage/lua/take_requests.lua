@@ -1,4 +1,5 @@
 -- A token bucket that holds one second's requests. A missing key is a full bucket.
+redis.set_repl(redis.REPL_NONE) -- Not worth an fsync.
 local bucket, rate, wanted = KEYS[1], tonumber(ARGV[1]), tonumber(ARGV[2])
 
 local clock = redis.call('TIME')

@@ -7,7 +7,7 @@ end
 for _, id in ipairs(redis.call('ZRANGE', JOBS, 0, -1)) do
   if owners[redis.call('HGET', JOB .. id, 'owner')] then
     local job = read_job(id)
-    redis.call('DEL', job.reply_key)
+    durably(redis.call, 'DEL', job.reply_key)
     retire(job, reply)
   end
 end

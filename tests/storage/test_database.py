@@ -1,0 +1,68 @@
+import asyncio
+import signal
+import time
+
+import pytest
+
+from storystate.errors import Unavailable
+from storystate.storage import wire
+from storystate.storage.database import Database, Script
+from tests.harness.processes import RedisServer
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.setattr(wire, "ANSWER_SECONDS", 1)
+    server = RedisServer(tmp_path)
+
+    async def with_database(scenario):
+        database = Database(server.url)
+        try:
+            await database.call("PING")
+            await scenario(database, server)
+        finally:
+            await database.close()
+
+    yield lambda scenario: asyncio.run(with_database(scenario))
+    server.stop()
+
+
+async def outcome_of(answer):
+    with pytest.raises(Unavailable) as failure:
+        await answer
+    return failure.value.outcome
+
+
+def test_each_answer_reaches_its_own_caller_past_errors_cancellations_and_unknown_scripts(run):
+    async def scenario(database, _):
+        large = b"x" * 3_000_000
+        database.call("SET", "cancelled", large).cancel()
+        wrong, script = database.call("INCR", "cancelled"), database.run(Script("get_all_cells"), ["a", "b"])
+        echoes = [database.call("ECHO", number) for number in range(100)]
+        assert await database.call("GET", "cancelled") == large
+        assert await asyncio.gather(*echoes) == [b"%d" % number for number in range(100)]
+        assert ("not an integer" in str(wrong.exception()), await script) == (True, [None, []])
+
+    run(scenario)
+
+
+def test_a_command_is_not_applied_only_if_it_was_never_sent(run):
+    async def scenario(database, server):
+        server.send(signal.SIGSTOP)
+        assert await outcome_of(database.call("INCR", "n")) == "unknown"
+        server.kill()
+        assert await outcome_of(database.call("INCR", "n")) == "not_applied"
+        server.start()
+        assert await database.call("INCR", "n") == 1
+
+    run(scenario)
+
+
+def test_a_stall_of_this_process_is_not_taken_for_one_of_redis(run):
+    async def scenario(database, _):
+        answer = database.call("BLPOP", "nothing", 0.2)
+        await asyncio.sleep(0.05)
+        time.sleep(2.2)  # noqa: ASYNC251
+        assert await answer is None
+
+    run(scenario)
