@@ -75,6 +75,7 @@ async def play(database, dice, shelf):
         shelves.write(transaction, shelf, cells.changes())
         await transaction.commit(database)
         position, known = cells.last_position, cells.once_committed()
+        assert known.value_bytes == sum(len(cell.value) for cell in known.cells["c"].values() if cell)
 
 
 @pytest.mark.parametrize(("seed", "page_size"), [(0, 3), (1, 30), (2, 2000), (3, 2000)])

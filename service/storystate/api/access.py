@@ -3,9 +3,10 @@
 import hmac
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
 
 from cachetools import TTLCache
-from msgspec import Struct
 
 from storystate.contracts.jobs import Caller
 from storystate.contracts.limits import Limits
@@ -21,17 +22,22 @@ REMEMBER_SECONDS = 2
 REMEMBERED_KEYS = 10_000
 
 
-class Principal(Struct, frozen=True):
+@dataclass(frozen=True)
+class Principal:
     role: Role
     tenant: Tenant | None = None
     user: str | None = None
     conversation: str | None = None
 
     @property
+    def is_bound(self) -> bool:
+        return self.user is not None or self.conversation is not None
+
+    @cached_property
     def limits(self) -> Limits:
         return self.tenant.limits if self.tenant else Limits()
 
-    @property
+    @cached_property
     def caller(self) -> Caller:
         assert self.tenant is not None
         return Caller(self.tenant.id, self.tenant.namespace, self.tenant.limits, self.user)
@@ -60,10 +66,11 @@ class KeyRing:
             return Principal(Role.OPERATOR)
         # A lookup that overlaps a revocation lands in the cache that was just thrown away.
         known = self._known
-        principal = known.get(secret_hash)
-        if principal is None:
+        try:
+            return known[secret_hash]
+        except KeyError:
             principal = known[secret_hash] = await self._look_up(secret_hash)
-        return principal
+            return principal
 
     async def _look_up(self, secret_hash: str) -> Principal:
         key = await api_keys.find_by_hash(self._database, secret_hash)

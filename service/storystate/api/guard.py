@@ -25,15 +25,16 @@ async def guard(request: Any, handler: Any) -> None:
     # Litestar adds the OPTIONS handlers itself, and they only list methods.
     if request.method == "OPTIONS" or not (roles := handler.opt["roles"]):
         return
-    principal = request.scope["auth"] = await request.services.key_ring.identify(request.headers.get("authorization"))
+    services = request.services
+    principal = request.scope["auth"] = await services.key_ring.identify(request.headers.get("authorization"))
     # Deleting always works, past any limit.
     if (tenant := principal.tenant) and request.method != "DELETE":
-        await request.services.rate_limiter.admit(tenant.namespace, tenant.limits.requests_per_second)
+        await services.rate_limiter.admit(tenant.namespace, tenant.limits.requests_per_second)
     if principal.role not in roles:
         raise Forbidden(f"This needs a key with the role {' or '.join(roles)}, and yours is {principal.role}.")
     if b"%2" in request.scope["raw_path"]:
         _check_slashes(request.scope["raw_path"], request.scope["path_template"])
-    if (conversation_id := request.path_params.get("conversation_id")) is not None:
+    if principal.is_bound and (conversation_id := request.path_params.get("conversation_id")) is not None:
         await check_binding(request, conversation_id)
 
 

@@ -4,7 +4,7 @@ import asyncio
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from operator import attrgetter, countOf
 from typing import NamedTuple
@@ -18,6 +18,8 @@ PAGE_SIZE = 20_000
 # Beyond this many, sorting the known cells for a short scan costs more than asking Redis.
 FEW_CELLS = 2000
 STEPS_BETWEEN_PAUSES = 2000
+# Roughly what Python spends on a cell, or on a collection, beside the values.
+OVERHEAD_BYTES = 300
 
 # Given the mark of a reading, the changes that turn what was read into the state that is wanted.
 Lens = Callable[[bytes | None], Awaitable[Changes]]
@@ -37,6 +39,11 @@ class Known(NamedTuple):
     totals: dict[str, int]
     # The position from which on every cell is known. With 0, the whole collection is.
     tails: dict[str, int]
+    value_bytes: int
+
+    @property
+    def memory(self) -> int:
+        return self.value_bytes + OVERHEAD_BYTES * (2 * len(self.cells) + sum(map(len, self.cells.values())))
 
 
 class Cells:
@@ -48,7 +55,7 @@ class Cells:
         self._shelf = shelf
         self._lens = lens
         self.last_position = last_position
-        self._known, self._totals, self._tails = known or Known(defaultdict(dict), {}, {})
+        self._known, self._totals, self._tails, self._value_bytes = known or Known(defaultdict(dict), {}, {}, 0)
         self._staged: defaultdict[str, dict[str, Cell | None]] = defaultdict(dict)
         self._growth: defaultdict[str, int] = defaultdict(int)
         self._steps = itertools.count(1)
@@ -162,13 +169,15 @@ class Cells:
     def once_committed(self) -> Known:
         """What the next unit of work can take as known, if these writes commit and no others do."""
         cells = defaultdict(dict, self._known)
-        totals = dict(self._totals)
+        totals, value_bytes = dict(self._totals), self._value_bytes
         for collection, staged in self._staged.items():
             if staged:
-                cells[collection] = cells[collection] | staged
+                known = cells[collection]
+                value_bytes += _value_bytes(staged.values()) - _value_bytes(map(known.get, staged))
+                cells[collection] = known | staged
             if collection in totals:
                 totals[collection] += self._growth[collection]
-        return Known(cells, totals, dict(self._tails))
+        return Known(cells, totals, dict(self._tails), value_bytes)
 
     def _next_position(self) -> int:
         self.last_position += 1
@@ -199,15 +208,21 @@ class Cells:
         self._staged[collection][key] = cell
 
     async def _get(self, collection: str, keys: Sequence[str]) -> None:
-        known = self._known[collection]
         if self._lens is None or self._tails.get(collection) == 0:
             self._totals.setdefault(collection, 0)
-            known.update(dict.fromkeys(keys))
+            self._known[collection].update(dict.fromkeys(keys))
             return
         reading = await shelves.get(self._database, self._shelf, collection, keys)
         corrections = await self._corrections(collection, reading, self._lens)
-        for key, cell in reading.cells.items():
-            known[key] = corrections[key].after if key in corrections else cell
+        cells = {key: corrections[key].after if key in corrections else cell for key, cell in reading.cells.items()}
+        self._learn(collection, cells)
+
+    def _learn(self, collection: str, cells: dict[str, Cell | None]) -> None:
+        """What was read first stays: a write is journalled against the value that it was computed from."""
+        known = self._known[collection]
+        new = {key: cell for key, cell in cells.items() if key not in known}
+        known.update(new)
+        self._value_bytes += _value_bytes(new.values())
 
     async def _corrections(self, collection: str, reading: Reading, lens: Lens) -> dict[str, Change]:
         corrections = (await lens(reading.mark)).get(collection, {})
@@ -245,10 +260,12 @@ class Cells:
             end = last.position
         corrections = await self._corrections(collection, reading, lens)
         cells.update({key: change.after for key, change in corrections.items()})
-        # What was read first stays: a write is journalled against the value that it was computed from.
-        known = self._known[collection]
-        known.update({key: cell for key, cell in cells.items() if key not in known})
+        self._learn(collection, cells)
         joins_tail = after is None or (reverse and after == self._tails.get(collection))
         if joins_tail and (reverse or end is None):
             self._tails[collection] = end or 0
         return cells, end
+
+
+def _value_bytes(cells: Iterable[Cell | None]) -> int:
+    return sum([len(cell.value) for cell in cells if cell])

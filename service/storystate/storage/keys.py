@@ -29,7 +29,6 @@ ERASED = "ss:aof:erased"
 REWRITING = "ss:aof:rewriting"
 
 
-@lru_cache(maxsize=4096)
 def digest(*names: str) -> str:
     return blake2b("\0".join(names).encode(), digest_size=16).hexdigest()
 
@@ -109,6 +108,11 @@ class UserKeys:
         self.api_keys = f"{root}:keys"
 
 
+@lru_cache(maxsize=1024)
+def _conversation_keys(namespace_root: str, conversation_id: str) -> ConversationKeys:
+    return ConversationKeys(f"{namespace_root}:c:{digest(conversation_id)}")
+
+
 class Namespace:
     """One tenant's keys. The name is random, so a tenant made again under an old id inherits nothing."""
 
@@ -140,7 +144,7 @@ class Namespace:
         return CharacterKeys(f"{self.root}:ch:{digest(character_id)}")
 
     def conversation(self, conversation_id: str) -> ConversationKeys:
-        return ConversationKeys(f"{self.root}:c:{digest(conversation_id)}")
+        return _conversation_keys(self.root, conversation_id)
 
     def user(self, user: str) -> UserKeys:
         return UserKeys(f"{self.root}:u:{digest(user)}")

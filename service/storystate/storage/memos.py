@@ -4,17 +4,15 @@ A memo names the version that its job was about to commit. Versions are random, 
 another followed it, the memo never matches. Losing one costs a round trip or two, and nothing else.
 """
 
+from operator import itemgetter
 from typing import NamedTuple
 
-from cachetools import TTLCache
+from cachetools import LRUCache
 
 from storystate.storage.cells import Known
 
-KEEP_SECONDS = 300
 TOTAL_BYTES = 16 * 1024 * 1024
 BYTES_EACH = 256 * 1024
-# Roughly what Python spends on a cell, or on a collection, beside the values.
-OVERHEAD_BYTES = 300
 
 
 class Memo(NamedTuple):
@@ -24,7 +22,7 @@ class Memo(NamedTuple):
     state: Known
 
 
-_memos: TTLCache[str, tuple[int, Memo]] = TTLCache(TOTAL_BYTES, KEEP_SECONDS, getsizeof=lambda kept: kept[0])
+_memos: LRUCache[str, tuple[int, Memo]] = LRUCache(TOTAL_BYTES, getsizeof=itemgetter(0))
 
 
 def recall(root: str, version: str | None) -> Memo | None:
@@ -33,9 +31,9 @@ def recall(root: str, version: str | None) -> Memo | None:
 
 
 def keep(root: str, memo: Memo) -> None:
-    collections = [*memo.records.cells.values(), *memo.state.cells.values()]
-    size = OVERHEAD_BYTES * (len(collections) + sum(map(len, collections)))
-    if size <= BYTES_EACH:
-        size += sum([len(cell.value) for cells in collections for cell in cells.values() if cell])
-    if size <= BYTES_EACH:
+    if (size := memo.records.memory + memo.state.memory) <= BYTES_EACH:
         _memos[root] = (size, memo)
+
+
+def forget_all() -> None:
+    _memos.clear()

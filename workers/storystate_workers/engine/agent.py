@@ -4,8 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+from msgspec import Raw
+
+from storystate import exact_json
 from storystate.contracts.activity import CallPath
-from storystate.contracts.calls import Toast
+from storystate.contracts.calls import FunctionDefinition, Toast, ToolDefinition
 from storystate.contracts.characters import Diagnostic
 from storystate.contracts.jobs import Caller
 from storystate.contracts.limits import Limits
@@ -27,6 +30,10 @@ class Tool:
     description: str
     # A JSON Schema for an object.
     parameters: dict[str, Any]
+
+    def definition(self) -> ToolDefinition:
+        parameters = Raw(exact_json.encode(self.parameters))
+        return ToolDefinition(function=FunctionDefinition(self.name, self.description, parameters))
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,10 +7,8 @@ from difflib import get_close_matches
 from functools import cached_property
 
 from cachetools import LRUCache
-from msgspec import Raw
 
-from storystate import exact_json
-from storystate.contracts.calls import FunctionDefinition, ToolDefinition
+from storystate.contracts.calls import ToolDefinition
 from storystate.contracts.characters import CONFIG_FILE, Diagnostic
 from storystate.contracts.jobs import Caller
 from storystate.errors import Invalid
@@ -45,21 +43,20 @@ class Character:
 
     @cached_property
     def tool_definitions(self) -> list[ToolDefinition]:
-        return [
-            ToolDefinition(
-                function=FunctionDefinition(tool.name, tool.description, Raw(exact_json.encode(tool.parameters)))
-            )
-            for _, tool in self.tools.values()
-        ]
+        return [tool.definition() for _, tool in self.tools.values()]
 
     def entry(self, agent_id: str) -> AgentEntry | None:
-        return next((entry for entry in self.config.entries if entry.id == agent_id), None)
+        return self._entries.get(agent_id)
 
     def store_type(self, agent_id: str) -> type[Store]:
         """Also for an agent that is inactive, or not in the config at all."""
         entry = self.entry(agent_id)
         built_in = built_ins().get(entry.implemented_by if entry else agent_id)
         return built_in.store_type if built_in else JsonStore
+
+    @cached_property
+    def _entries(self) -> dict[str, AgentEntry]:
+        return {entry.id: entry for entry in self.config.entries}
 
 
 _compiled: LRUCache[tuple[str, str], Character] = LRUCache(

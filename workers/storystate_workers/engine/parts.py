@@ -1,6 +1,5 @@
 """The parts that a built-in's store is made of. Reading or writing one item touches no other."""
 
-import copy
 import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -49,8 +48,9 @@ class Part(ABC, Generic[T]):
         self.name = name
 
     def bound(self, cells: Cells, collection: str, max_items: int) -> Self:
-        part = copy.copy(self)
-        part._cells, part._collection, part._max_items = cells, collection, max_items
+        # Several times as quick as `copy.copy`, and done for every part in every job.
+        part = object.__new__(type(self))
+        vars(part).update(vars(self), _cells=cells, _collection=collection, _max_items=max_items)
         return part
 
     async def count(self) -> int:
@@ -73,7 +73,7 @@ class Part(ABC, Generic[T]):
             raise InvalidStore(f"The store's {self.name}{where} is wrong: {error}.") from None
 
     async def _check_room(self, items: int) -> None:
-        if self.counted and items > max(self._max_items, await self.count()):
+        if self.counted and items > self._max_items and items > await self.count():
             raise StoreFull(f"The store is full at {self._max_items:,} items (limit store_items). Delete some first.")
 
 
@@ -150,11 +150,12 @@ class Table(Items[T]):
         return item.value if item else None
 
     async def put(self, name: str, value: T, *, move_to_end: bool = False) -> None:
-        if item := await self.find(name):
-            name = item.key
+        key = self._key(name)
+        if row := await self._cells.row(self._collection, key):
+            name, _ = self._split(row)
         else:
             await self._check_room(await self.count() + 1)
-        await self._cells.put(self._collection, self._key(name), self._encode(name, value), move_to_end=move_to_end)
+        await self._cells.put(self._collection, key, self._encode(name, value), move_to_end=move_to_end)
 
     async def delete(self, name: str) -> bool:
         return await self._cells.delete(self._collection, self._key(name))

@@ -1,5 +1,6 @@
 """A character's agents at one turn of one conversation."""
 
+import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable, Iterator
@@ -54,6 +55,7 @@ class Scene:
         self._all_cells = [conversation.state, *([shared.cells] if shared else [])]
         self._stores: dict[str, Store] = {}
         self._log: list[LogEntry] = []
+        self._has_called = False
 
     @classmethod
     async def open(cls, services: Services, conversation: Conversation, character: Character) -> Self:
@@ -171,6 +173,10 @@ class Scene:
         args: Any,
         act: Callable[[Context[Store]], Awaitable[str]],
     ) -> Outcome:
+        if self._has_called:
+            # A call that finds its data in memory never waits, so many would shut out other jobs and the deadline.
+            await asyncio.sleep(0)
+        self._has_called = True
         started, ok = time.perf_counter(), False
         try:
             context = await self._prepared(agent, path)
@@ -192,7 +198,7 @@ class Scene:
         return Outcome(agent.id, ok, text, ms)
 
     def _writes(self) -> int:
-        return sum(cells.writes for cells in self._all_cells)
+        return self.conversation.state.writes + (self._shared.cells.writes if self._shared else 0)
 
 
 def _unknown(kind: str, name: str, known: dict[str, Any]) -> str:

@@ -1,4 +1,3 @@
-import asyncio
 import re
 
 from storystate.contracts.calls import (
@@ -37,7 +36,6 @@ async def call_tools(work: Work, request: CallTools) -> Reply:
     scene = await work.enter(request.turn, request.parent)
     answer = ToolsCalled(scene.conversation.turn_id, [], [], scene.toasts)
     for index, call in enumerate(request.tool_calls):
-        await _give_way(index)
         call_id = f"call_{index}" if call.id is None else call.id
         outcome = await scene.call_tool(call.function.name or "", call.function.arguments)
         answer.messages.append(ToolMessage(tool_call_id=call_id, content=outcome.text))
@@ -56,7 +54,6 @@ async def run_commands(work: Work, request: RunCommands) -> Reply:
     full = f"The output so far is over {most:,} bytes (limit large_request_bytes). Send the rest in another request."
     for index, line in enumerate(map(str.strip, lines)):
         if line:
-            await _give_way(index)
             outcome = await scene.run_command(line) if room >= 0 else Outcome(None, False, full)
             room -= len(outcome.text.encode())
             answer.results.append(CommandResult(index + 1, line, outcome.ok, outcome.text))
@@ -64,9 +61,3 @@ async def run_commands(work: Work, request: RunCommands) -> Reply:
                 answer.remaining = "".join(lines[index:])
                 break
     return Reply.of(answer)
-
-
-async def _give_way(calls_made: int) -> None:
-    """A call that finds its data in memory never waits, so a long batch would shut out other jobs and its deadline."""
-    if calls_made:
-        await asyncio.sleep(0)

@@ -1,9 +1,5 @@
 from functools import cache
 
-from msgspec import Raw
-
-from storystate import exact_json
-from storystate.contracts.calls import FunctionDefinition, ToolDefinition
 from storystate.contracts.catalogue import BuiltInView, Catalogue, Preset, ReadCatalogue
 from storystate.contracts.characters import CommandView
 from storystate.contracts.jobs import Reply
@@ -44,16 +40,13 @@ def _catalogue() -> Reply:
 
 def _view(agent: type[BuiltIn]) -> BuiltInView:
     description = " ".join((agent.__doc__ or "").split())
-    functions = [
-        FunctionDefinition(tool.name, tool.description, Raw(exact_json.encode(tool.parameters))) for tool in agent.tools
-    ]
     return BuiltInView(
         id=agent.name,
         description=description,
         composable=agent.composable,
         deprecated=description.startswith("Deprecated"),
         guidance=agent.guidance,
-        tools=[ToolDefinition(function=function) for function in functions],
+        tools=[tool.definition() for tool in agent.tools],
         commands=[CommandView(command.word, agent.name, command.usage) for command in agent.commands],
         store_schema=agent.store_type.schema(),
     )

@@ -42,7 +42,7 @@ class Conversations(Controller):
     ) -> Response[ConversationView]:
         """Begin a conversation, or fork one with `from`. Repeating the request changes nothing."""
         key = request.auth
-        if key.user or key.conversation:
+        if key.is_bound:
             # Naming another user would open that user's shared stores.
             if data.user not in (None, key.user):
                 raise Forbidden(f"This key cannot act for the user {data.user!r}. Leave `user` out.")
