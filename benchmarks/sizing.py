@@ -1,21 +1,19 @@
 """What a turn costs in Redis, against the quota and on disk: the figures that docs/operations.md sizes from."""
 
-import subprocess
-import tempfile
-from pathlib import Path
+from collections.abc import Iterable
 
-from benchmarks.measuring import Result
+from benchmarks.measuring import Result, service
 from tests.harness.clients import STATS, Operator, ok, tool_call
-from tests.harness.processes import STORYSTATE, Deployment, environment
+from tests.harness.processes import Deployment
+from tests.harness.snapshots import command
 
 MESSAGE = ("The rain had not let up since noon. " * 14)[:500]
 
 
 def run(quick: bool) -> list[Result]:
     turns = 50 if quick else 1_000
-    with tempfile.TemporaryDirectory() as folder, Deployment(Path(folder)) as deployment:
-        operator = Operator(deployment.url)
-        chat = operator.tenant().chat(STATS)
+    with service() as (deployment, author):
+        operator, chat = Operator(deployment.url), author.chat(STATS)
         chat.call("set_stat", name="gold", value=0)
         before = _sizes(deployment, operator)
         for number in range(turns):
@@ -27,15 +25,13 @@ def run(quick: bool) -> list[Result]:
     return [Result(name, (after[name] - before[name]) / turns, "bytes", basis=basis) for name in after]
 
 
-def _sizes(deployment, operator):
+def _sizes(deployment: Deployment, operator: Operator) -> dict[str, int]:
     redis = deployment.redis
 
-    def memory(keys):
+    def memory(keys: Iterable[bytes]) -> int:
         return sum(redis.memory_usage(key, samples=0) or 0 for key in keys)
 
-    subprocess.run(
-        [STORYSTATE, "snapshot", "--all"], env=environment(**deployment.settings), check=True, capture_output=True
-    )
+    command(deployment, "snapshot", "--all")
     files = (deployment.folder / "data" / "snapshots").rglob("*.json")
     keys = set(redis.scan_iter("ss:t:*", count=1000))
     replies = {key for key in keys if b":reply:" in key}

@@ -43,3 +43,9 @@ class Settings(FromEnvironment, frozen=True, kw_only=True):
         if self.redis_url is None:
             raise StartupError(f"Set {PREFIX}REDIS_URL, or use `storystate serve`, which starts a Redis.")
         return self.redis_url
+
+
+def check_all_settings() -> None:
+    """Each feature reads its settings at first use, which is too late to learn of a wrong one."""
+    for declared in FromEnvironment.__subclasses__():
+        declared.load()

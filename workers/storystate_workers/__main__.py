@@ -12,7 +12,8 @@ from storystate.discovery import modules_in
 from storystate.dispatch.worker import LaneWorker
 from storystate.errors import Unavailable
 from storystate.logs import configure_logging
-from storystate.settings import FromEnvironment, Settings, StartupError
+from storystate.settings import Settings, StartupError, check_all_settings
+from storystate.storage.database import RECONNECT_SECONDS
 from storystate.storage.format import check_format
 from storystate.telemetry.reporting import telemetry
 from storystate_workers import chores, operations
@@ -26,9 +27,7 @@ logger = logging.getLogger("storystate_workers")
 async def run(settings: Settings) -> None:
     modules_in(operations)
     all_chores = modules_in(chores)
-    # Each feature reads its settings at first use, which is too late to learn of a wrong one.
-    for declared in FromEnvironment.__subclasses__():
-        declared.load()
+    check_all_settings()
     async with Services(settings) as services, telemetry(services.database, "worker"):
         share_slots_with_other_workers(services)
         await _wait_for_redis(services)
@@ -48,7 +47,7 @@ async def _wait_for_redis(services: Services) -> None:
     while True:
         with suppress(Unavailable):
             return await check_format(services.database)
-        await asyncio.sleep(0.2)
+        await asyncio.sleep(RECONNECT_SECONDS)
 
 
 def main() -> None:

@@ -40,7 +40,7 @@ class Principal:
     @cached_property
     def caller(self) -> Caller:
         assert self.tenant is not None
-        return Caller(self.tenant.id, self.tenant.namespace, self.tenant.limits, self.user)
+        return self.tenant.caller(self.user)
 
 
 class KeyRing:

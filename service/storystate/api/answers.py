@@ -1,7 +1,11 @@
-from collections.abc import AsyncIterator
+import asyncio
+import stat
+from collections.abc import AsyncIterator, Iterable
+from io import BytesIO
 from pathlib import PurePosixPath
 from typing import Any
 from urllib.parse import quote
+from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
 from litestar import MediaType, Response
 from litestar.response import Stream
@@ -28,6 +32,21 @@ def attachment(path: str, content: bytes, etag: str | None = None) -> Response[b
     if etag is not None:
         headers["ETag"] = etag
     return Response(content, media_type="application/octet-stream", headers=headers)
+
+
+async def zip_attachment(name: str, files: Iterable[tuple[str, bytes]]) -> Response[bytes]:
+    """`files` is read in a thread. The entries have no dates, so equal files give equal bytes."""
+
+    def zipped() -> bytes:
+        written = BytesIO()
+        with ZipFile(written, "w") as archive:
+            for path, content in files:
+                entry = ZipInfo(path)
+                entry.external_attr = (stat.S_IFREG | 0o644) << 16
+                archive.writestr(entry, content, ZIP_DEFLATED)
+        return written.getvalue()
+
+    return attachment(f"{name}.zip", await asyncio.to_thread(zipped))
 
 
 def event_stream(frames: AsyncIterator[bytes], headers: dict[str, str] | None = None) -> Stream:

@@ -12,7 +12,7 @@ import uvicorn
 from storystate.api.app import create_app
 from storystate.api.observing import observed
 from storystate.api.services import Services
-from storystate.settings import FromEnvironment, Settings, StartupError
+from storystate.settings import Settings, StartupError, check_all_settings
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -45,9 +45,7 @@ class ApiServer(uvicorn.Server):
         super().__init__(config)
         # Start-up leaves many objects that live for ever, and a full collection would pause to walk them all.
         gc.freeze()
-        # Each feature reads its settings at first use, which is too late to learn of a wrong one.
-        for declared in FromEnvironment.__subclasses__():
-            declared.load()
+        check_all_settings()
 
     def stop(self) -> None:
         self.should_exit = True

@@ -2,9 +2,10 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager, suppress
 
 from storystate.api.access import KeyRing
+from storystate.chat.attempts import Attempts
 from storystate.dispatch.dispatcher import Dispatcher
 from storystate.errors import Unavailable
 from storystate.settings import Settings
@@ -16,6 +17,8 @@ from storystate.telemetry.reporting import telemetry
 
 
 class Services:
+    attempts: Attempts
+
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.database = Database(settings.require_redis_url())
@@ -25,8 +28,6 @@ class Services:
         self.rate_limiter = RateLimiter(self.database)
         self.stopping = False
         self._endless: set[Callable[[], None]] = set()
-        # For features that hold something until the process ends, such as an HTTP client.
-        self.resources = AsyncExitStack()
 
     def stop(self) -> None:
         """End the streams that would otherwise keep the process from draining."""
@@ -50,7 +51,7 @@ class Services:
         with self.dispatcher.receiving(self.subscriber), self.key_ring.following(self.subscriber):
             listening = asyncio.create_task(self.subscriber.run())
             try:
-                async with telemetry(self.database, "api"), self.resources:
+                async with telemetry(self.database, "api"), Attempts.open(self.database) as self.attempts:
                     yield
             finally:
                 listening.cancel()

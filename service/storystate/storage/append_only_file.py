@@ -40,8 +40,7 @@ async def clear_deleted(database: Database, until: float) -> None:
 
 async def _when_idle(database: Database) -> dict[str, str]:
     while True:
-        lines = (await database.call("INFO", "persistence")).decode().split()
-        facts = dict(line.split(":", 1) for line in lines if ":" in line)
+        facts = await database.info("persistence")
         if facts.get("aof_rewrite_in_progress") != "1" and facts.get("aof_rewrite_scheduled") != "1":
             return facts
         await database.call("EXPIRE", keys.REWRITING, LEASE_SECONDS)

@@ -37,8 +37,6 @@ async def fork(source: Conversation, copy: Conversation, transaction: Transactio
 
     With `history` it gets that turn's ancestors and their messages, so it can be rewound like the original.
     """
-    # A copy must not appear after its source has been erased.
-    transaction.require(source.keys.root, "character", source.namespace.character(source.record.character).root)
     # A copy must not outlast an erasure that removes its source while it is being made.
     transaction.require(source.keys.root, "character", source.namespace.character(source.record.character).root)
     if history:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from storystate.storage import shelves
 from storystate.storage.database import Database
 from storystate.storage.keys import Shelf
-from storystate.storage.shelves import Cell, Change, Changes, Reading
+from storystate.storage.shelves import Cell, Change, Changes, Mark, Reading
 
 PAGE_SIZE = 20_000
 # Beyond this many, sorting the known cells for a short scan costs more than asking Redis.
@@ -22,7 +22,7 @@ STEPS_BETWEEN_PAUSES = 2000
 OVERHEAD_BYTES = 300
 
 # Given the mark of a reading, the changes that turn what was read into the state that is wanted.
-Lens = Callable[[bytes | None], Awaitable[Changes]]
+Lens = Callable[[Mark | None], Awaitable[Changes]]
 
 
 class Row(NamedTuple):

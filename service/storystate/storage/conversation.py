@@ -1,5 +1,6 @@
 """One conversation, opened at one turn for one unit of work."""
 
+import asyncio
 import secrets
 from datetime import UTC, datetime
 from functools import partial
@@ -13,14 +14,14 @@ from storystate.contracts.etags import etag_of
 from storystate.contracts.jobs import Caller
 from storystate.contracts.names import check_id
 from storystate.errors import Conflict, Invalid, NotFound, TooLarge
-from storystate.storage import debug_log, events, memos, shelves
+from storystate.storage import debug_log, events, memos, shelves, tenants
 from storystate.storage.cells import Cells
 from storystate.storage.database import Database, Script
 from storystate.storage.format import FORMAT_VERSION
-from storystate.storage.journal import Journal, encode_commit, mark_of
+from storystate.storage.journal import Journal, encode_commit
 from storystate.storage.keys import Namespace
 from storystate.storage.memos import Memo
-from storystate.storage.shelves import Changes
+from storystate.storage.shelves import Changes, Mark
 from storystate.storage.transaction import Stale, Transaction
 from storystate.storage.turns import Turn, Turns
 
@@ -46,6 +47,11 @@ class ConversationRecord(Struct, kw_only=True):
     last_record_position: int = 0
     last_event: int = 0
     bytes: int = 0
+
+    @property
+    def mark(self) -> Mark:
+        """Stored beside the shelves, where every read finds it. `Journal.commit_at` takes it apart."""
+        return f"{self.epoch}:{self.shelved}".encode()
 
     def view(self) -> ConversationView:
         return ConversationView(self.id, self.character, self.user, self.head, self.created)
@@ -109,6 +115,14 @@ class Conversation:
         if conversation is None or caller.user not in (None, conversation.record.user):
             raise NotFound.named("conversation", conversation_id)
         return conversation
+
+    @classmethod
+    async def find_by_key(cls, database: Database, tenant_id: str, key: str) -> Self | None:
+        """For an index of all tenants' work. It holds the root's key, since an id may name a user who is erased."""
+        tenant, found = await asyncio.gather(tenants.find(database, tenant_id), database.run(_READ_ROOT, (key,)))
+        if tenant is None or found is None or not key.startswith(Namespace(tenant.namespace).root):
+            return None
+        return cls(database, tenant.caller(), decode_record(found[0]), found[1].decode())
 
     @classmethod
     async def create(
@@ -194,7 +208,7 @@ class Conversation:
         record.version = secrets.token_hex(8)
         transaction.add(
             *("HSET", self.keys.root, "record", msgspec.json.encode(record)),
-            *("version", record.version or "", "mark", mark_of(record.epoch, record.shelved)),
+            *("version", record.version or "", "mark", record.mark),
         )
         transaction.charge(self.namespace, growth, self.caller.limits if adds else None)
         if self._is_new:
@@ -226,7 +240,7 @@ class Conversation:
             return shelves.write(transaction, self.keys.state, changes)
         if not (changes or self.turn_id == record.head):
             return 0
-        path = await self.journal.changes(mark_of(record.epoch, record.shelved), turn.commit)
+        path = await self.journal.changes(record.mark, turn.commit)
         growth = shelves.write(transaction, self.keys.state, shelves.compose(path, changes))
         if changes:
             commit = encode_commit(turn.commit, changes)
@@ -248,7 +262,7 @@ class Conversation:
         for index in indexes_of(self.namespace, record):
             transaction.add("ZADD", index, 0, record.id)
 
-    async def _unchanged(self, mark: bytes | None) -> Changes:
+    async def _unchanged(self, mark: Mark | None) -> Changes:
         self.journal.commit_at(mark)
         return {}
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from hashlib import sha1
@@ -143,7 +143,16 @@ class Database(Line):
         self.pool = open_pool(url)
         super().__init__(self.pool)
 
+    async def info(self, *sections: str) -> dict[str, str]:
+        lines = (await self.call("INFO", *sections)).decode().splitlines()
+        return dict(line.split(":", 1) for line in lines if ":" in line)
+
     async def close(self) -> None:
         """Ends the other lines too."""
         await super().close()
         await self.pool.disconnect()
+
+
+def pairs(flat: list[bytes]) -> Iterator[tuple[bytes, bytes]]:
+    """Redis gives a hash as one list of fields and values."""
+    return zip(flat[::2], flat[1::2], strict=True)

@@ -93,7 +93,6 @@ async def delete_tenant(database: Database, tenant: Tenant) -> None:
 
 
 @until_fresh
-@until_fresh
 async def erase_user(database: Database, namespace: Namespace, user: str) -> None:
     """Keys go first, so that the user's own client cannot add to what is being erased."""
     held, revoke = namespace.user(user), partial(_revoke, database)
@@ -107,10 +106,6 @@ async def erase_user(database: Database, namespace: Namespace, user: str) -> Non
     for index in (held.api_keys, held.conversations, held.characters):
         transaction.require_gone(index)
     await transaction.commit(database)
-    # A fork that was made meanwhile holds a copy of what has just been erased.
-    finished = Transaction()
-    finished.require_gone(held.conversations)
-    await finished.commit(database)
 
 
 async def _delete_with_jobs(database: Database, namespace: Namespace, index: str, ids: list[str], reply: Reply) -> None:

@@ -7,7 +7,7 @@ import msgspec
 
 from storystate.errors import Conflict
 from storystate.storage.branching import discard_turn
-from storystate.storage.conversation import Conversation, decode_record
+from storystate.storage.conversation import Conversation
 from storystate.storage.database import Database
 from storystate.storage.transaction import Transaction
 from storystate.storage.turns import PENDING, Lease
@@ -19,17 +19,12 @@ AT_ONCE = 100
 
 class Listing(NamedTuple):
     tenant: str
-    # Not the conversation's id, which may name a user and would outlast their erasure here.
     conversation_root: str
     attempt: str
 
     @classmethod
     def of(cls, conversation: Conversation, attempt: str) -> "Listing":
         return cls(conversation.caller.tenant, conversation.keys.root, attempt)
-
-    async def conversation_id(self, database: Database) -> str | None:
-        stored = await database.call("HGET", self.conversation_root, "record")
-        return None if stored is None else decode_record(stored).id
 
 
 async def begin(conversation: Conversation, transaction: Transaction, draft: str, parent: str, lease: Lease) -> None:

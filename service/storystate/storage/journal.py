@@ -14,7 +14,7 @@ from msgspec import Raw, Struct
 from storystate.storage import shelves, splices
 from storystate.storage.database import Database, Script
 from storystate.storage.keys import ConversationKeys
-from storystate.storage.shelves import Cell, Change, Changes
+from storystate.storage.shelves import Cell, Change, Changes, Mark
 from storystate.storage.splices import Splice
 from storystate.storage.transaction import Stale
 
@@ -56,10 +56,6 @@ def encode_commit(parent: int, changes: Changes) -> bytes:
     return msgspec.json.encode(commit)
 
 
-def mark_of(epoch: str, commit: int) -> bytes:
-    return f"{epoch}:{commit}".encode()
-
-
 class Journal:
     def __init__(self, database: Database, keys: ConversationKeys, epoch: str) -> None:
         self._database = database
@@ -78,13 +74,13 @@ class Journal:
             Step(number, stored, decode_commit(stored), False) for number, stored in reversed(redo)
         ]
 
-    def commit_at(self, mark: bytes | None) -> int:
+    def commit_at(self, mark: Mark | None) -> int:
         epoch, _, commit = (mark or b"").decode().partition(":")
         if epoch != self._epoch:
             raise Stale
         return int(commit)
 
-    async def changes(self, mark: bytes | None, target: int) -> Changes:
+    async def changes(self, mark: Mark | None, target: int) -> Changes:
         """What turns the state shelf, as it was at `mark`, into the state of the commit `target`."""
         origin = self.commit_at(mark)
         if origin == target:
@@ -93,7 +89,7 @@ class Journal:
             self._last_path = (origin, target, await self._replay(mark, await self.steps(origin, target)))
         return self._last_path[2]
 
-    async def _replay(self, mark: bytes | None, steps: list[Step]) -> Changes:
+    async def _replay(self, mark: Mark | None, steps: list[Step]) -> Changes:
         changes = await self._spliced_cells(mark, steps)
         handled = 0
         for _, stored, commit, backwards in steps:
@@ -113,7 +109,7 @@ class Journal:
                 handled += len(cell.value)
         return changes
 
-    async def _spliced_cells(self, mark: bytes | None, steps: list[Step]) -> Changes:
+    async def _spliced_cells(self, mark: Mark | None, steps: list[Step]) -> Changes:
         """A difference needs the value that it applies to, which only the shelf has."""
         wanted: dict[str, set[str]] = {}
         for step in steps:

@@ -11,7 +11,7 @@ from storystate.errors import Invalid, Unavailable
 from storystate.storage import keys
 from storystate.storage.database import Database
 from storystate.storage.keys import ConversationKeys
-from storystate.storage.queue import IDEMPOTENCY_KEEP_MS
+from storystate.storage.queue import IDEMPOTENCY_KEEP_MS, KEY_REUSED
 from storystate.storage.transaction import Stale, Transaction, until_fresh
 
 # Short, so that a retry does not wait long for an API process that has died.
@@ -37,7 +37,7 @@ class KeptAnswer:
             await transaction.commit(self._database)
             return None
         if first.decode() != fingerprint:
-            raise Invalid("This Idempotency-Key was used for a different request. Send a new key.")
+            raise Invalid(KEY_REUSED)
         return bytes(answer)
 
     async def renew(self) -> None:

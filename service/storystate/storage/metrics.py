@@ -12,7 +12,7 @@ import msgspec
 
 from storystate.contracts.ops import Process, RedisState, Series
 from storystate.storage import keys
-from storystate.storage.database import Database
+from storystate.storage.database import Database, pairs
 from storystate.storage.transaction import Transaction
 
 STEP_SECONDS = 10
@@ -76,8 +76,8 @@ def report(
 
 
 async def totals(database: Database) -> dict[Series, float]:
-    stored = _pairs(await database.call("HGETALL", _TOTALS))
-    return {_decode_series(series): float(value) for series, value in stored.items()}
+    stored = pairs(await database.call("HGETALL", _TOTALS))
+    return {_decode_series(series): float(value) for series, value in stored}
 
 
 async def processes(database: Database) -> list[Process]:
@@ -89,7 +89,7 @@ async def processes(database: Database) -> list[Process]:
 async def recent_steps(database: Database) -> dict[int, Counter[str]]:
     steps = _steps()
     stored = await asyncio.gather(*(database.call("HGETALL", _step_key(step)) for step in steps))
-    counts = [Counter({name.decode(): int(count) for name, count in _pairs(each).items()}) for each in stored]
+    counts = [Counter({name.decode(): int(count) for name, count in pairs(each)}) for each in stored]
     return dict(zip(steps, counts, strict=True))
 
 
@@ -112,8 +112,7 @@ async def holdings(database: Database, namespace: keys.Namespace) -> Holdings:
 
 
 async def redis_state(database: Database) -> RedisState:
-    lines = (await database.call("INFO", "memory", "persistence", "replication")).decode().splitlines()
-    info = dict(line.split(":", 1) for line in lines if ":" in line)
+    info = await database.info("memory", "persistence", "replication")
     limit, replicas = int(info.get("maxmemory", 0)), int(info.get("connected_slaves", 0))
     return RedisState(int(info["used_memory"]), limit or None, info.get("aof_enabled") == "1", replicas)
 
@@ -121,10 +120,6 @@ async def redis_state(database: Database) -> RedisState:
 def _steps() -> range:
     latest = int(time.time()) // STEP_SECONDS * STEP_SECONDS
     return range(latest - (STEPS - 1) * STEP_SECONDS, latest + 1, STEP_SECONDS)
-
-
-def _pairs(flat: list[bytes]) -> dict[bytes, bytes]:
-    return dict(zip(flat[::2], flat[1::2], strict=True))
 
 
 def _presence_key(process_id: str) -> str:

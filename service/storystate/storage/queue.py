@@ -29,6 +29,7 @@ _WITHDRAW = Script("lanes", "withdraw")
 _HEARTBEAT = Script("lanes", "heartbeat")
 _STATE = Script("lanes", "queue_state")
 
+KEY_REUSED = "This Idempotency-Key was used for a different request. Send a new key."
 NO_WORKER = "No worker is running. Retry shortly, and tell the operator if it lasts."
 LATE = Reply.failure(TimedOut("The work did not finish before its deadline, and changed nothing. Retry it."))
 _WITHDRAWALS = [msgspec.msgpack.encode(reply) for reply in (Reply.failure(Unavailable(NO_WORKER)), LATE)]
@@ -100,7 +101,7 @@ class JobQueue:
             case b"answered":
                 return bytes(result[0])
             case b"mismatch":
-                raise Invalid("This Idempotency-Key was used for a different request. Send a new key.")
+                raise Invalid(KEY_REUSED)
             case b"tenant-full":
                 raise Throttled(
                     f"The tenant has {limits.queued_jobs:,} requests waiting (limit queued_jobs). Retry shortly."

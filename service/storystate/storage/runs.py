@@ -1,10 +1,8 @@
 """A conversation's runs. They lie in its records, so they neither rewind nor fork."""
 
 import secrets
-import time
 from datetime import UTC, datetime
 from decimal import Decimal
-from typing import NamedTuple
 
 import msgspec
 from msgspec import Raw, Struct
@@ -13,9 +11,9 @@ from msgspec.structs import asdict, astuple
 from storystate import exact_json
 from storystate.contracts.runs import RunEvent, RunStatus, RunSummary, RunView
 from storystate.errors import NotFound
-from storystate.storage import keys
-from storystate.storage.conversation import Conversation, decode_record
-from storystate.storage.database import Database, Script
+from storystate.storage import due_runs, keys
+from storystate.storage.conversation import Conversation
+from storystate.storage.database import Database
 from storystate.storage.queue import IDEMPOTENCY_KEEP_MS
 from storystate.storage.transaction import Transaction
 
@@ -26,17 +24,9 @@ READINGS = "run-readings"
 # In the state: the revision that each open run had at its last commit on this branch.
 REVISIONS = "/run-revisions"
 
-# The open runs of every tenant, scored by when a worker has to look at them.
-DUE = "ss:runs:due"
-# The API continues a paused run at once. Workers step in after this long, in case it has died.
-GRACE_SECONDS = 1
-LEASE_SECONDS = 5
-
 EVENTS_AHEAD = 32
 
 EXPIRED = "The run expired while it waited for input (limit run_wait_seconds)."
-
-_CLAIM = Script("claim_runs")
 
 
 class Program(Struct):
@@ -186,9 +176,8 @@ class Runs:
             await self._records.trim(_calls_of(run))
             for collection in (PROGRAMS, READINGS):
                 await self._records.delete(collection, run.id)
-        stored = msgspec.json.encode(run)
-        await self._records.put(RUNS, run.id, stored)
-        reindex(transaction, conversation.caller.tenant, conversation.keys.root, stored)
+        await self._records.put(RUNS, run.id, msgspec.json.encode(run))
+        reindex(transaction, conversation.caller.tenant, conversation.keys.root, run)
         status = {"id": run.id, "status": run.status, "turn": run.turn, "seq": run.wait and run.wait.seq}
         conversation.announce("run", status)
 
@@ -201,37 +190,12 @@ def _events_of(run: Run) -> str:
     return f"run-events/{run.id}"
 
 
-class Due(NamedTuple):
-    """An entry of the index. It outlives a deleted conversation until it comes due, so it holds no user's text."""
-
-    tenant: str
-    conversation_root: str
-    run: str
-
-    @property
-    def member(self) -> bytes:
-        return msgspec.json.encode(self)
-
-    async def conversation_id(self, database: Database) -> str | None:
-        stored = await database.call("HGET", self.conversation_root, "record")
-        return None if stored is None else decode_record(stored).id
-
-    async def forget(self, database: Database) -> None:
-        await database.call("ZREM", DUE, self.member)
-
-
-def reindex(transaction: Transaction, tenant_id: str, conversation_root: str, stored: bytes) -> None:
-    run = _decode_run(stored)
-    member = Due(tenant_id, conversation_root, run.id).member
+def reindex(transaction: Transaction, tenant_id: str, conversation_root: str, run: Run) -> None:
+    due = due_runs.Due(tenant_id, conversation_root, run.id)
     if run.is_open:
-        transaction.add("ZADD", DUE, run.wait.expires.timestamp() if run.wait else time.time() + GRACE_SECONDS, member)
+        due_runs.schedule(transaction, due, run.wait.expires.timestamp() if run.wait else None)
     else:
-        transaction.add("ZREM", DUE, member)
-
-
-async def claim_due(database: Database, limit: int) -> list[Due]:
-    members = await database.run(_CLAIM, (DUE,), time.time(), LEASE_SECONDS, limit)
-    return [msgspec.json.decode(member, type=Due) for member in members]
+        due_runs.unschedule(transaction, due)
 
 
 async def note_answered_early(database: Database, run: RunSummary) -> None:

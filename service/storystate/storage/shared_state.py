@@ -13,7 +13,7 @@ from storystate.storage.cells import Cells
 from storystate.storage.database import Database
 from storystate.storage.format import FORMAT_VERSION
 from storystate.storage.keys import Namespace
-from storystate.storage.shelves import Changes
+from storystate.storage.shelves import Changes, Mark
 from storystate.storage.transaction import Stale, Transaction
 
 
@@ -31,7 +31,7 @@ decode_shared_record = msgspec.json.Decoder(SharedRecord).decode
 class SharedState:
     """Conversations do not wait for each other here. Whoever commits second finds a new mark, and retries."""
 
-    def __init__(self, database: Database, caller: Caller, record: SharedRecord, mark: bytes | None) -> None:
+    def __init__(self, database: Database, caller: Caller, record: SharedRecord, mark: Mark | None) -> None:
         self._caller = caller
         self._namespace = Namespace(caller.namespace)
         self._shelf = self._namespace.shared(record.character, record.user)
@@ -65,7 +65,7 @@ class SharedState:
             transaction.add("ZADD", self._namespace.character(record.character).users, 0, record.user)
             transaction.add("ZADD", self._namespace.user(record.user).characters, 0, record.character)
 
-    async def _unchanged(self, mark: bytes | None) -> Changes:
+    async def _unchanged(self, mark: Mark | None) -> Changes:
         if mark != self._mark:
             raise Stale
         return {}

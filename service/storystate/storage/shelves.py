@@ -7,7 +7,7 @@ also returns the owner's mark, which says what state the shelf was in at that mo
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from storystate.storage.database import Argument, Database, Script
+from storystate.storage.database import Argument, Database, Script, pairs
 from storystate.storage.keys import Shelf
 from storystate.storage.transaction import Transaction
 
@@ -29,12 +29,13 @@ class Change(NamedTuple):
     after: Cell | None
 
 
+Mark = bytes
 # By collection, then by key.
 Changes = dict[str, dict[str, Change]]
 
 
 class Reading(NamedTuple):
-    mark: bytes | None
+    mark: Mark | None
     # How many cells the whole collection has.
     total: int
     cells: dict[str, Cell | None]
@@ -62,11 +63,11 @@ async def scan(
     return Reading(mark, total, {key.decode(): _cell(value) for key, value in zip(keys, values, strict=True)})
 
 
-async def get_all(database: Database, shelf: Shelf) -> tuple[bytes | None, dict[str, dict[str, Cell]]]:
+async def get_all(database: Database, shelf: Shelf) -> tuple[Mark | None, dict[str, dict[str, Cell]]]:
     """The mark and every collection at one moment, in no particular order."""
     mark, flat = await database.run(_GET_ALL, (shelf.owner, shelf.values))
     collections: dict[str, dict[str, Cell]] = {}
-    for field, value in zip(flat[::2], flat[1::2], strict=True):
+    for field, value in pairs(flat):
         collection, key, cell = parse(field.decode(), value)
         collections.setdefault(collection, {})[key] = cell
     return mark, collections

@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 import msgspec
 from msgspec import UNSET, Struct
 
+from storystate.contracts.jobs import Caller
 from storystate.contracts.limits import Limits
 from storystate.contracts.tenants import Provider, ProviderView, TenantChange, TenantView
 from storystate.errors import Conflict, Invalid, NotFound
@@ -22,6 +23,9 @@ class Tenant(Struct, kw_only=True):
     provider: Provider | None = None
     # The models that the tenant may ask for. None allows any.
     models: list[str] | None = None
+
+    def caller(self, user: str | None = None) -> Caller:
+        return Caller(self.id, self.namespace, self.limits, user)
 
     def view(self) -> TenantView:
         own = self.provider

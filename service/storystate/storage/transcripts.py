@@ -11,7 +11,7 @@ from storystate.contracts.messages import Message
 from storystate.errors import Conflict
 from storystate.storage import shelves, trails
 from storystate.storage.conversation import Conversation
-from storystate.storage.journal import encode_commit, mark_of
+from storystate.storage.journal import encode_commit
 from storystate.storage.messages import BRANCH, TEXTS, Placing, StoredMessage, trail_of
 from storystate.storage.shelves import Cell, Change
 from storystate.storage.trails import TRAIL_LENGTH
@@ -30,7 +30,7 @@ async def add(conversation: Conversation, lines: list[ChatLine], transaction: Tr
     await conversation.visit()
     record, now = conversation.record, datetime.now(UTC).replace(microsecond=0)
     parent, base = conversation.turn_id, conversation.turn.commit
-    to_head = await conversation.journal.changes(mark_of(record.epoch, record.shelved), base)
+    to_head = await conversation.journal.changes(record.mark, base)
     rows = await conversation.state.scan(BRANCH, TRAIL_LENGTH - 1, reverse=True)
     recent = deque(((row.key, msgspec.json.decode(row.value, type=Placing)) for row in rows[::-1]), TRAIL_LENGTH - 1)
     commits: dict[int, bytes] = {}

@@ -5,9 +5,8 @@ import logging
 from contextlib import suppress
 
 from storystate.chat.settings import ModelSettings
-from storystate.contracts.jobs import Caller
 from storystate.errors import Unavailable
-from storystate.storage import drafts, tenants
+from storystate.storage import drafts
 from storystate.storage.conversation import Conversation
 from storystate.storage.database import Database
 from storystate.storage.transaction import Transaction, until_fresh
@@ -35,12 +34,9 @@ async def run(services: Services) -> None:
 @until_fresh
 async def _discard(database: Database, listing: drafts.Listing) -> None:
     transaction = Transaction()
-    tenant, conversation_id = await tenants.find(database, listing.tenant), await listing.conversation_id(database)
-    if tenant and conversation_id:
-        caller = Caller(tenant.id, tenant.namespace, tenant.limits)
-        if conversation := await Conversation.find(database, caller, conversation_id):
-            await conversation.visit()
-            await drafts.discard_expired(conversation)
-            await conversation.save(transaction)
+    if conversation := await Conversation.find_by_key(database, listing.tenant, listing.conversation_root):
+        await conversation.visit()
+        await drafts.discard_expired(conversation)
+        await conversation.save(transaction)
     drafts.unlist(transaction, listing)
     await transaction.commit(database)

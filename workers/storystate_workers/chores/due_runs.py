@@ -9,11 +9,13 @@ from storystate.contracts.runs import FailRun, RunSummary
 from storystate.dispatch.dispatcher import Dispatcher
 from storystate.dispatch.runs import continue_run
 from storystate.errors import Problem
-from storystate.storage import runs, tenants
+from storystate.storage import due_runs, runs
 from storystate.storage.conversation import Conversation
 from storystate.storage.database import Database
-from storystate.storage.runs import Due, Runs
+from storystate.storage.due_runs import Due
+from storystate.storage.runs import Runs
 from storystate.storage.subscriber import Subscriber
+from storystate.storage.transaction import Transaction
 from storystate_workers.engine.services import Services
 
 LOOK_SECONDS = 0.5
@@ -35,7 +37,7 @@ async def run(services: Services) -> None:
                 await asyncio.sleep(LOOK_SECONDS)
                 tending = {due: task for due, task in tending.items() if not task.done()}
                 with suppress(Problem):
-                    for due in await runs.claim_due(services.database, max(0, AT_ONCE - len(tending))):
+                    for due in await due_runs.claim(services.database, max(0, AT_ONCE - len(tending))):
                         if due not in tending:
                             tending[due] = tasks.create_task(_attempt(services.database, dispatcher, due))
 
@@ -49,23 +51,18 @@ async def _attempt(database: Database, dispatcher: Dispatcher, due: Due) -> None
 
 
 async def _tend(database: Database, dispatcher: Dispatcher, due: Due) -> None:
-    conversation = await _conversation_of(database, due)
+    conversation = await Conversation.find_by_key(database, due.tenant, due.conversation_root)
     stored = await Runs(conversation).find(due.run) if conversation else None
     if conversation is None or stored is None or not stored.is_open:
-        await due.forget(database)
+        transaction = Transaction()
+        due_runs.unschedule(transaction, due)
+        await transaction.commit(database)
         return
     caller, conversation_id = conversation.caller, conversation.record.id
     if stored.has_expired:
         await dispatcher.to_conversation(caller, conversation_id, FailRun(stored.id, stored.revision, runs.EXPIRED))
     else:
         await _carry_on(dispatcher, caller, conversation_id, stored.summary())
-
-
-async def _conversation_of(database: Database, due: Due) -> Conversation | None:
-    tenant, conversation_id = await tenants.find(database, due.tenant), await due.conversation_id(database)
-    if tenant is None or conversation_id is None:
-        return None
-    return await Conversation.find(database, Caller(tenant.id, tenant.namespace, tenant.limits), conversation_id)
 
 
 async def _carry_on(dispatcher: Dispatcher, caller: Caller, conversation_id: str, state: RunSummary) -> None:

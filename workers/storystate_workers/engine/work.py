@@ -39,6 +39,11 @@ class Work:
         self._opened = await Conversation.open(self.services.database, self.caller, self.subject, self._root)
         return self._opened
 
+    async def conversation_at(self, turn: str | None) -> Conversation:
+        conversation = await self.conversation()
+        await conversation.visit(turn)
+        return conversation
+
     async def scene(self, conversation: Conversation) -> Scene:
         """The character's agents, at the turn that was chosen in the conversation."""
         character_id, version = conversation.record.character, conversation.character_version
@@ -52,9 +57,7 @@ class Work:
         return await self.scene(conversation)
 
     async def visit(self, turn: str | None) -> Scene:
-        conversation = await self.conversation()
-        await conversation.visit(turn)
-        return await self.scene(conversation)
+        return await self.scene(await self.conversation_at(turn))
 
 
 def handles(operation: type[Op]) -> Callable[[Handler[Op]], Handler[Op]]:

@@ -99,8 +99,7 @@ async def finish(work: Work, request: FinishReply) -> Reply:
 
 @handles(AbandonReply)
 async def abandon(work: Work, request: AbandonReply) -> Reply:
-    conversation = await work.conversation()
-    await conversation.visit()
+    conversation = await work.conversation_at(None)
     if await drafts.is_held(conversation, request.draft, request.attempt):
         await discard_turn(conversation, request.draft)
     drafts.unlist(work.transaction, drafts.Listing.of(conversation, request.attempt))

@@ -18,16 +18,10 @@ async def add(work: Work, request: AddMessages) -> Reply:
 
 @handles(EditMessage)
 async def edit(work: Work, operation: EditMessage) -> Reply:
-    return Reply.of(await (await _messages(work)).edit(operation.id, operation.content))
+    return Reply.of(await Messages(await work.conversation_at(None)).edit(operation.id, operation.content))
 
 
 @handles(DeleteMessage)
 async def delete(work: Work, operation: DeleteMessage) -> Reply:
-    await (await _messages(work)).delete(operation.id)
+    await Messages(await work.conversation_at(None)).delete(operation.id)
     return Reply(204)
-
-
-async def _messages(work: Work) -> Messages:
-    conversation = await work.conversation()
-    await conversation.visit()
-    return Messages(conversation)

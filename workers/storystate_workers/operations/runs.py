@@ -49,7 +49,7 @@ async def answer(work: Work, request: AnswerRun) -> Reply:
 
 @handles(ContinueRun)
 async def carry_on(work: Work, request: ContinueRun) -> Reply:
-    conversation = await _at_head(work)
+    conversation = await work.conversation_at(None)
     runs, head = Runs(conversation), conversation.record.head
     run = await runs.get(request.run)
     if run.revision != request.revision:
@@ -69,7 +69,7 @@ async def carry_on(work: Work, request: ContinueRun) -> Reply:
 
 @handles(CancelRun)
 async def cancel(work: Work, request: CancelRun) -> Reply:
-    conversation = await _at_head(work)
+    conversation = await work.conversation_at(None)
     run = await Runs(conversation).get(request.run)
     if not run.is_open or run.has_expired:
         return Reply.of(await Runs(conversation).view(run))
@@ -78,17 +78,11 @@ async def cancel(work: Work, request: CancelRun) -> Reply:
 
 @handles(FailRun)
 async def fail(work: Work, request: FailRun) -> Reply:
-    conversation = await _at_head(work)
+    conversation = await work.conversation_at(None)
     run = await Runs(conversation).get(request.run)
     if run.revision != request.revision:
         return Reply.of(await Runs(conversation).view(run))
     return await _close(work, conversation, run, "failed", request.error)
-
-
-async def _at_head(work: Work) -> Conversation:
-    conversation = await work.conversation()
-    await conversation.visit()
-    return conversation
 
 
 async def _source(scene: Scene, request: StartRun) -> str:
@@ -128,7 +122,8 @@ async def _commit(work: Work, conversation: Conversation, run: Run) -> Reply:
 
 async def _close(work: Work, conversation: Conversation, run: Run, status: RunStatus, error: str | None) -> Reply:
     """Changes no turn's state, and works past the tenant's quota."""
-    conversation.caller = replace(work.caller, limits=replace(work.caller.limits, stored_bytes=NO_QUOTA))
+    limits = replace(work.caller.limits, stored_bytes=NO_QUOTA, conversation_bytes=NO_QUOTA)
+    conversation.caller = replace(work.caller, limits=limits)
     run.status, run.error = status, error
     await Runs(conversation).save(run, work.transaction)
     return Reply.of(await Runs(conversation).view(run))

@@ -8,8 +8,7 @@ from storystate_workers.engine.work import Work, handles
 
 @handles(SearchHistory)
 async def search(work: Work, request: SearchHistory) -> Reply:
-    conversation = await work.conversation()
-    await conversation.visit(request.turn)
+    conversation = await work.conversation_at(request.turn)
     try:
         return Reply.of(
             await search_branch(work.services, conversation, request.query, request.limit, is_regex=request.is_regex)

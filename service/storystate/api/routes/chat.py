@@ -19,7 +19,6 @@ from storystate.api.parameters import CONVERSATION
 from storystate.api.problems import as_problem
 from storystate.api.request import LARGE_BODY, Call
 from storystate.chat.attempt import Ask, Attempt
-from storystate.chat.attempts import Attempts
 from storystate.chat.completion import Json
 from storystate.chat.failures import ModelProblem
 from storystate.chat.models import TenantModels
@@ -64,7 +63,7 @@ class Chat(Controller):
         """The models that the operator allows the tenant, or else those of the provider."""
         await request.conversation(conversation_id)
         assert request.auth.tenant is not None
-        return ModelList("list", await TenantModels((await _attempts(request)).models, request.auth.tenant).available())
+        return ModelList("list", await TenantModels(request.services.attempts.models, request.auth.tenant).available())
 
     @post(
         "/chat/completions",
@@ -95,7 +94,7 @@ class Chat(Controller):
             idempotency_key=request.idempotency_key,
             show_activity=activity,
         )
-        attempts = await _attempts(request)
+        attempts = request.services.attempts
         try:
             attempt = Attempt(ask, attempts.models, request.services.dispatcher)
         except ModelProblem:
@@ -106,14 +105,6 @@ class Chat(Controller):
         goes_on_alone = ask.idempotency_key is not None and ask.records and not data.stream
         running = attempts.start(attempt, None if goes_on_alone else partial(_disconnection, request))
         return await (_streamed if data.stream else _whole)(request, attempt, running)
-
-
-async def _attempts(request: Call) -> Attempts:
-    state = request.app.state
-    if "attempts" not in state:
-        state.attempts = await request.services.resources.enter_async_context(Attempts.open(request.database))
-    attempts: Attempts = state.attempts
-    return attempts
 
 
 def _turn_id(header: str | None) -> str | None:

@@ -1,13 +1,9 @@
-import asyncio
-import io
-import stat
-import zipfile
 from typing import Annotated
 
 from litestar import Response, get, post
 from litestar.params import FromPath, QueryParameter
 
-from storystate.api.answers import attachment
+from storystate.api.answers import zip_attachment
 from storystate.api.guard import AUTHOR
 from storystate.api.openapi import RAW_BODY
 from storystate.api.parameters import CONVERSATION
@@ -32,7 +28,7 @@ Append = Annotated[bool, QueryParameter(description="Go on from the head, as for
 async def export_character(request: Call, character_id: FromPath[str]) -> Response[bytes]:
     """A zip of the character's files, without conversations or logs. Refused while any diagnostic is an error."""
     files = await _shared_files(request, character_id)
-    return attachment(f"{character_id}.zip", await asyncio.to_thread(_zipped, files))
+    return await zip_attachment(character_id, files.items())
 
 
 @post(CHARACTER + "/import", tags=["Characters"], opt=AUTHOR | CHARACTER_BODY | RAW_BODY, status_code=200)
@@ -58,17 +54,6 @@ async def _shared_files(request: Call, character_id: str) -> dict[str, bytes]:
             place = diagnostic.path + (f", line {diagnostic.line}" if diagnostic.line else "")
             raise Conflict(f"A character with errors cannot be exported. Fix {place}: {diagnostic.message}")
     return {path: await files.read(path) for path in sorted(files.index) if is_shared(path)}
-
-
-def _zipped(files: dict[str, bytes]) -> bytes:
-    """The entries have no dates, so equal characters give equal bytes."""
-    written = io.BytesIO()
-    with zipfile.ZipFile(written, "w") as archive:
-        for path, content in files.items():
-            entry = zipfile.ZipInfo(path)
-            entry.external_attr = (stat.S_IFREG | 0o644) << 16
-            archive.writestr(entry, content, zipfile.ZIP_DEFLATED)
-    return written.getvalue()
 
 
 ROUTES = [export_character, import_character, import_chat]

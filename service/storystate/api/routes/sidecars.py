@@ -1,17 +1,15 @@
 """A conversation's stores and debug logs as files that are named after the conversation and the agent."""
 
-import asyncio
 import re
 from collections import defaultdict
-from io import BytesIO
+from collections.abc import Iterator
 from urllib.parse import quote
-from zipfile import ZIP_DEFLATED, ZipFile
 
 from litestar import Response, get
 from litestar.params import FromPath
 
 from storystate import exact_json
-from storystate.api.answers import attachment
+from storystate.api.answers import zip_attachment
 from storystate.api.guard import AUTHOR
 from storystate.api.parameters import CONVERSATION, TurnQuery
 from storystate.api.request import Call
@@ -33,23 +31,20 @@ async def export_conversation(request: Call, conversation_id: FromPath[str], tur
     reply = await request.services.dispatcher.to_conversation(request.caller, conversation_id, ListStores(turn))
     stores = reply.decode(StoreList)
     log = await debug_log.read((await request.conversation(conversation_id)).records)
-    return attachment(f"{conversation_id}.zip", await asyncio.to_thread(_zipped, conversation_id, stores, log))
+    return await zip_attachment(conversation_id, _files(conversation_id, stores, log))
 
 
-def _zipped(conversation_id: str, stores: StoreList, log: DebugLog) -> bytes:
+def _files(conversation_id: str, stores: StoreList, log: DebugLog) -> Iterator[tuple[str, bytes]]:
     files: defaultdict[str, dict[str, bytes]] = defaultdict(dict)
     for view in stores.stores:
         files[view.agent][DEFAULT_STORE_SUFFIX] = bytes(view.store)
     for agent in sorted({entry.agent for entry in log.entries} | log.injections.keys()):
         entries = [entry for entry in log.entries if entry.agent == agent]
         files[agent][LOG_SUFFIX] = exact_json.encode({"entries": entries, "injection": log.injections.get(agent)})
-    zipped, taken = BytesIO(), set[str]()
-    with ZipFile(zipped, "w", ZIP_DEFLATED) as archive:
-        for agent, by_suffix in files.items():
-            stem = _stem(f"{conversation_id}.{agent}", taken)
-            for suffix, content in by_suffix.items():
-                archive.writestr(stem + suffix, exact_json.pretty(content))
-    return zipped.getvalue()
+    taken: set[str] = set()
+    for agent, by_suffix in files.items():
+        stem = _stem(f"{conversation_id}.{agent}", taken)
+        yield from ((stem + suffix, exact_json.pretty(content)) for suffix, content in by_suffix.items())
 
 
 def _stem(name: str, taken: set[str]) -> str:

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Iterator
 from typing import Literal, NamedTuple
 
 from storystate.storage import api_keys, indexes, keys, tenants
-from storystate.storage.database import Database, Script
+from storystate.storage.database import Database, Script, pairs
 from storystate.storage.keys import Namespace
 from storystate.storage.snapshots.entries import EVENTS, RECORD, Entry, entry_of
 from storystate.storage.snapshots.owners import Owner
@@ -46,7 +46,7 @@ def entries_of(fields: list[Field]) -> Iterator[Entry]:
 
 async def unsaved(database: Database, until: float) -> AsyncIterator[list[Owner]]:
     """Pages of the owners whose first unsaved change is no later than `until`."""
-    async for page in _pairs(database, "ZSCAN", keys.UNSAVED):
+    async for page in _scan_pages(database, "ZSCAN", keys.UNSAVED):
         yield [Owner.of(root.decode()) for root, since in page if float(since) <= until]
 
 
@@ -64,7 +64,7 @@ async def take(database: Database, origin: str, owner: Owner, token: str, new_to
 async def scan(database: Database, owner: Owner) -> AsyncIterator[list[Field]]:
     """Pages of all that an owner's hashes hold. Writes go on meanwhile, so the pages are not of one moment."""
     for section in owner.sections:
-        async for page in _pairs(database, "HSCAN", f"{owner.root}:{section}"):
+        async for page in _scan_pages(database, "HSCAN", f"{owner.root}:{section}"):
             yield [(section.encode(), field, stored) for field, stored in page]
 
 
@@ -104,10 +104,10 @@ async def _roots_in(database: Database, namespace: Namespace) -> AsyncIterator[l
         yield [namespace.conversation(conversation).root for conversation in conversations]
 
 
-async def _pairs(database: Database, command: str, key: str) -> AsyncIterator[list[tuple[bytes, bytes]]]:
+async def _scan_pages(database: Database, command: str, key: str) -> AsyncIterator[list[tuple[bytes, bytes]]]:
     cursor = b"0"
     while True:
         cursor, flat = await database.call(command, key, cursor, "COUNT", PAGE_SIZE)
-        yield list(zip(flat[::2], flat[1::2], strict=True))
+        yield list(pairs(flat))
         if cursor == b"0":
             return

@@ -9,7 +9,6 @@ from storystate.storage import events, runs, shelves
 from storystate.storage.characters import CharacterRecord
 from storystate.storage.conversation import ConversationRecord, indexes_of
 from storystate.storage.database import Database
-from storystate.storage.journal import mark_of
 from storystate.storage.keys import Namespace, Shelf
 from storystate.storage.shared_state import SharedRecord
 from storystate.storage.shelves import Cell, Change, Changes
@@ -58,7 +57,7 @@ def list_conversation(transaction: Transaction, namespace: Namespace, record: Co
     root = namespace.conversation(record.id).root
     transaction.add(
         *("HSET", root, "record", msgspec.json.encode(record), "version", record.version or ""),
-        *("mark", mark_of(record.epoch, record.shelved), "character", namespace.character(record.character).root),
+        *("mark", record.mark, "character", namespace.character(record.character).root),
     )
     for index in indexes_of(namespace, record):
         transaction.add("ZADD", index, 0, record.id)
@@ -67,8 +66,8 @@ def list_conversation(transaction: Transaction, namespace: Namespace, record: Co
 def list_open_runs(transaction: Transaction, tenant_id: str, owner: Owner, entries: list[Entry]) -> None:
     for entry in entries:
         is_run = (entry.section, entry.collection) == ("records", runs.RUNS)
-        if is_run and msgspec.json.decode(entry.content, type=runs.Run).is_open:
-            runs.reindex(transaction, tenant_id, owner.root, entry.content)
+        if is_run and (run := msgspec.json.decode(entry.content, type=runs.Run)).is_open:
+            runs.reindex(transaction, tenant_id, owner.root, run)
 
 
 def _writing(owner: Owner, section: str, entries: list[Entry]) -> Transaction:
