@@ -1,7 +1,7 @@
 """Path, query and header parameters that several routes share."""
 
 from base64 import urlsafe_b64decode, urlsafe_b64encode
-from typing import Annotated, TypeVar
+from typing import Annotated, Literal, TypeVar
 
 import msgspec
 from litestar.params import HeaderParameter, QueryParameter
@@ -18,6 +18,9 @@ Limit = Annotated[int, QueryParameter(ge=1, le=1000, description="The most items
 TurnQuery = Annotated[str | None, QueryParameter(description="The turn to act at. Default: the head.")]
 ParentQuery = Annotated[str | None, QueryParameter(description="Where `turn` begins, if it is new.")]
 IfMatch = Annotated[str | None, HeaderParameter(name="If-Match", description="Refuse if the ETag has changed.")]
+IfNoneMatch = Annotated[
+    Literal["*"] | None, HeaderParameter(name="If-None-Match", description="Only create: refuse if it exists.")
+]
 
 
 def cursor_of(after: str | int | None) -> str | None:

@@ -30,6 +30,7 @@ from storystate.contracts.chat import (
     ReplyToolsCalled,
 )
 from storystate.contracts.jobs import Caller, Operation, Reply
+from storystate.contracts.messages import KeptCall
 from storystate.dispatch.dispatcher import Dispatcher
 from storystate.errors import Problem, Unavailable
 from storystate.storage.kept_answers import HOLD_MS, KeptAnswer
@@ -87,6 +88,7 @@ class Attempt:
         self._history = History(ask.request.messages)
         send = self.chunks.put_nowait if ask.request.stream else None
         self._transcript = Transcript(f"chatcmpl-{self._id}", self._model, send, show_activity=ask.show_activity)
+        self._calls: list[KeptCall] = []
         self._stopped = False
         self._deadline: asyncio.Timeout | None = None
 
@@ -161,6 +163,7 @@ class Attempt:
             reply=reply_said(self._transcript.text, answer["choices"][0]["message"].get("tool_calls", ())),
             handovers=msgspec.json.encode(handovers) if handovers else None,
             kept=None if key is None else (key, msgspec.json.encode(_Kept(context.place, answer))),
+            calls=self._calls,
         )
         await self._submit(finish)
         return answer
@@ -194,6 +197,12 @@ class Attempt:
         batch = [ToolCall(FunctionCall(call["name"], call["arguments"]), call["id"]) for call in shown]
         called = (await self._submit(CallReplyTools(context.draft, self._id, batch))).decode(ReplyToolsCalled)
         self._transcript.note("tool_results", round_number, results=called.results, toasts=called.toasts)
+        if self._ask.show_activity:
+            offset = len(self._transcript.text)
+            self._calls += [
+                KeptCall(offset, call["name"], call["arguments"], result.ok, result.ms, result.content)
+                for call, result in zip(shown, called.results, strict=True)
+            ]
         return [{"role": "tool", "tool_call_id": result.id, "content": result.content} for result in called.results]
 
     def _close(self, answer: Json, *, is_repeat: bool = False) -> Json:

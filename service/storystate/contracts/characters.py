@@ -70,6 +70,7 @@ class CharacterPage(Struct):
 
 class SaveCharacter(Operation):
     files: dict[str, bytes]
+    create_only: bool = False
 
 
 class EditCharacterFile(Operation):
@@ -77,6 +78,7 @@ class EditCharacterFile(Operation):
     # None deletes the file.
     content: bytes | None
     if_match: str | None = None
+    create_only: bool = False
 
 
 class Acknowledge(Operation):

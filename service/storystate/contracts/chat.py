@@ -6,6 +6,7 @@ from msgspec import Meta, Raw, Struct
 
 from storystate.contracts.calls import Toast, ToolCall
 from storystate.contracts.jobs import Operation
+from storystate.contracts.messages import KeptCall
 
 ParentSource = Literal["header", "match", "edited", "start", "head"]
 
@@ -166,6 +167,7 @@ class FinishReply(OnDraft):
     handovers: bytes | None
     # The Idempotency-Key, and the answer to keep under it.
     kept: tuple[str, bytes] | None
+    calls: list[KeptCall] = []
 
 
 class AbandonReply(OnDraft):

@@ -14,3 +14,8 @@ def check_if_match(header: str | None, what: str, *current: str) -> None:
     given = {tag.strip().removeprefix("W/").strip('"') for tag in header.split(",")}
     if given.isdisjoint({"*", *(tag.strip('"') for tag in current)}):
         raise PreconditionFailed(f"{what} has changed since the ETag in If-Match. Read it again, then retry.")
+
+
+def check_is_new(create_only: bool, what: str, *, exists: bool) -> None:
+    if create_only and exists:
+        raise PreconditionFailed(f"{what} exists already. Choose another name, or leave out If-None-Match.")

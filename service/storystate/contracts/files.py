@@ -30,3 +30,4 @@ class EditFile(AtTurn):
     # None deletes the file.
     content: bytes | None
     if_match: str | None = None
+    create_only: bool = False

@@ -27,6 +27,7 @@ def is_shared(path: str) -> bool:
 class ImportCharacter(Operation):
     content: bytes
     lorebook_name: str
+    create_only: bool = False
 
 
 class ImportChat(Operation):

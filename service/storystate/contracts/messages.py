@@ -33,13 +33,25 @@ class NewMessage(Struct):
                 raise ValueError("Expected a `time` within the years 1 to 9999 in UTC") from None
 
 
-class Message(Struct):
+class KeptCall(Struct):
+    """An agent's tool call, made after `offset` code points of its reply's text."""
+
+    offset: int
+    name: str
+    arguments: str
+    ok: bool
+    ms: float
+    content: str
+
+
+class Message(Struct, omit_defaults=True):
     id: str
     role: MessageRole
     name: str | None
     content: str
     turn: str
     time: datetime
+    calls: list[KeptCall] = []
 
 
 class AddMessages(AtTurn):

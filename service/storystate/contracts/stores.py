@@ -44,6 +44,8 @@ class DefaultSaved(Struct):
 class ListStores(Operation):
     read_only = True
     turn: str | None
+    # Each is AGENT:ETAG.
+    known: list[str] = []
 
 
 class ReadStore(Operation):
@@ -62,6 +64,10 @@ class PatchStore(AtTurn):
     agent: str
     patch: bytes
     if_match: str | None = None
+
+
+class PreviewPatch(PatchStore):
+    read_only = True
 
 
 class SaveDefault(Operation):

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from storystate.contracts.chat import Said
-from storystate.contracts.messages import Message, NewMessage, text_of
+from storystate.contracts.messages import KeptCall, Message, NewMessage, text_of
 from storystate.errors import Conflict, NotFound
 from storystate.storage.conversation import Conversation
 from storystate.storage.journal import Step
@@ -81,7 +81,9 @@ class Messages:
             await self._note_trail()
         return ids
 
-    async def add_exchange(self, superseded: Sequence[str], heard: Sequence[Said], reply: Said) -> None:
+    async def add_exchange(
+        self, superseded: Sequence[str], heard: Sequence[Said], reply: Said, calls: Sequence[KeptCall]
+    ) -> None:
         """Record a chat request's new messages and their reply, in place of those that were edited or moved."""
         state = self._conversation.state
         for message_id in superseded:
@@ -95,7 +97,7 @@ class Messages:
         for message_id, said in zip(ids, [*heard, reply], strict=True):
             # A reply without text, such as a bare tool call, only holds its place for the histories to come.
             new = NewMessage(said.role, said.text, name=said.name) if said.text.strip() else None
-            await self._place(message_id, new, said.mark)
+            await self._place(message_id, new, said.mark, calls if said is reply else ())
         await self._note_trail()
 
     async def trail(self) -> Trail:
@@ -132,6 +134,8 @@ class Messages:
     async def edit(self, message_id: str, content: str) -> Message:
         stored, message = await self._get(message_id)
         message.content = content
+        for call in message.calls:
+            call.offset = 0
         await self._rewrite(message_id, stored)
         return message
 
@@ -153,11 +157,13 @@ class Messages:
     async def _fetch(self, ids: Sequence[str]) -> None:
         await asyncio.gather(self._conversation.state.fetch(BRANCH, ids), self._records.fetch(TEXTS, ids))
 
-    async def _place(self, message_id: str, new: NewMessage | None, mark: str | None) -> None:
+    async def _place(
+        self, message_id: str, new: NewMessage | None, mark: str | None, calls: Sequence[KeptCall] = ()
+    ) -> None:
         conversation = self._conversation
         await conversation.state.put(BRANCH, message_id, msgspec.json.encode(Placing(conversation.turn_id, mark)))
         if new is not None:
-            stored = await self._find(message_id) or StoredMessage(self._stamped(message_id, new), 0)
+            stored = await self._find(message_id) or StoredMessage(self._stamped(message_id, new, calls), 0)
             stored.uses += 1
             await self._records.put(TEXTS, message_id, msgspec.json.encode(stored))
 
@@ -166,9 +172,9 @@ class Messages:
         conversation.turn.trail = await self.trail()
         await conversation.turns.put(conversation.turn_id, conversation.turn)
 
-    def _stamped(self, message_id: str, new: NewMessage) -> Message:
+    def _stamped(self, message_id: str, new: NewMessage, calls: Sequence[KeptCall]) -> Message:
         time = new.time or datetime.now(UTC).replace(microsecond=0)
-        return Message(message_id, new.role, new.name, text_of(new.content), self._conversation.turn_id, time)
+        return Message(message_id, new.role, new.name, text_of(new.content), self._conversation.turn_id, time, [*calls])
 
     async def _find(self, message_id: str) -> StoredMessage | None:
         stored = await self._records.get(TEXTS, message_id)

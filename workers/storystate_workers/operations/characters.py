@@ -1,6 +1,6 @@
 from storystate import exact_json
 from storystate.contracts.characters import CONFIG_FILE, Acknowledge, EditCharacterFile, SaveCharacter
-from storystate.contracts.etags import check_if_match
+from storystate.contracts.etags import check_if_match, check_is_new
 from storystate.contracts.jobs import Reply
 from storystate.errors import Invalid, PreconditionFailed
 from storystate.storage.characters import CharacterFiles
@@ -12,6 +12,7 @@ from storystate_workers.engine.work import Work, handles
 @handles(SaveCharacter)
 async def replace_files(work: Work, operation: SaveCharacter) -> Reply:
     files = await CharacterFiles.open_or_begin(work.services.database, work.caller, work.subject)
+    check_is_new(operation.create_only, f"The character {files.id!r}", exists=bool(files.saved))
     acknowledged = await _acknowledged(files)
     files.index.clear()
     for path, content in ({CONFIG_FILE: b"{}\n"} | operation.files).items():
@@ -23,6 +24,7 @@ async def replace_files(work: Work, operation: SaveCharacter) -> Reply:
 @handles(EditCharacterFile)
 async def edit_file(work: Work, edit: EditCharacterFile) -> Reply:
     files = await CharacterFiles.open(work.services.database, work.caller, work.subject)
+    check_is_new(edit.create_only, f"The file {edit.path!r}", exists=edit.path in files.index)
     if edit.if_match is not None:
         if edit.path not in files.index:
             raise PreconditionFailed(f"The file {edit.path!r} is gone. Save it without If-Match to make it again.")

@@ -31,12 +31,15 @@ from storystate.storage.turns import Lease
 from storystate_workers.engine.budget import SEPARATOR
 from storystate_workers.engine.parents import Inferred, find_edit, infer_parent
 from storystate_workers.engine.preload import preload
+from storystate_workers.engine.results import cut
 from storystate_workers.engine.scene import Outcome, Scene
 from storystate_workers.engine.texts import Unreadable, read_text
 from storystate_workers.engine.work import Work, handles
 
 # In the state: the handovers of the reply that waits for the client's tools.
 HANDOVERS = ("/chat", "handovers")
+# What a reply's message keeps of its tool calls.
+KEPT_CALLS, KEPT_CHARACTERS = 50, 2000
 
 
 @handles(ReadChatContext)
@@ -85,7 +88,10 @@ async def finish(work: Work, request: FinishReply) -> Reply:
     await drafts.discard_expired(conversation)
     await drafts.resume(conversation, request.draft, request.attempt)
     await drafts.complete(conversation, request.turn, interrupted=request.interrupted)
-    await Messages(conversation).add_exchange(request.superseded, request.heard, request.reply)
+    calls = request.calls[:KEPT_CALLS]
+    for call in calls:
+        call.arguments, call.content = cut(call.arguments, KEPT_CHARACTERS), cut(call.content, KEPT_CHARACTERS)
+    await Messages(conversation).add_exchange(request.superseded, request.heard, request.reply, calls)
     if request.handovers is None:
         await conversation.state.delete(*HANDOVERS)
     else:

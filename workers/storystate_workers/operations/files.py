@@ -1,4 +1,4 @@
-from storystate.contracts.etags import check_if_match, etag_of
+from storystate.contracts.etags import check_if_match, check_is_new, etag_of
 from storystate.contracts.files import EditFile, FileSaved
 from storystate.contracts.jobs import Reply
 from storystate.errors import PreconditionFailed, TooLarge
@@ -10,8 +10,10 @@ from storystate_workers.engine.work import Work, handles
 async def edit_file(work: Work, request: EditFile) -> Reply:
     scene = await work.enter(request.turn, request.parent)
     files, content = AgentFiles(scene.cells_of(request.agent), request.agent, work.caller.limits), request.content
+    exists = await files.exists(request.path)
+    check_is_new(request.create_only, f"The file {request.path!r}", exists=exists)
     if request.if_match is not None:
-        if not await files.exists(request.path):
+        if not exists:
             raise PreconditionFailed("The file does not exist, so If-Match cannot hold. Leave the header out.")
         check_if_match(request.if_match, "The file", etag_of(await files.read(request.path)))
     scene.conversation.move_head()

@@ -4,6 +4,7 @@ from msgspec import structs
 
 from storystate import exact_json
 from storystate.contracts.characters import CONFIG_FILE
+from storystate.contracts.etags import check_is_new
 from storystate.contracts.importing import ChatImported, ChatLine, ImportCharacter, ImportChat
 from storystate.contracts.jobs import Reply
 from storystate.contracts.limits import MIB
@@ -28,6 +29,7 @@ COPIES_IN_MEMORY = 6
 async def import_character(work: Work, operation: ImportCharacter) -> Reply:
     limits = work.caller.limits
     files = await CharacterFiles.open_or_begin(work.services.database, work.caller, work.subject)
+    check_is_new(operation.create_only, f"The character {files.id!r}", exists=bool(files.saved))
     config = parse_config(await files.read(CONFIG_FILE) if files.saved else b"{}")
     called = name if isinstance(name := config.document.get("name"), str) else files.id
     request = ReadCharacter(operation.content, operation.lorebook_name, called, limits)

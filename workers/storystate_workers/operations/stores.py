@@ -8,6 +8,7 @@ from storystate.contracts.stores import (
     DefaultSaved,
     ListStores,
     PatchStore,
+    PreviewPatch,
     ReadStore,
     ReplaceStore,
     SaveDefault,
@@ -26,7 +27,11 @@ from storystate_workers.engine.work import Work, handles
 @handles(ListStores)
 async def list_stores(work: Work, request: ListStores) -> Reply:
     scene = await work.visit(request.turn)
-    views = [await _view(scene, entry.id) for entry in scene.character.config.entries]
+    views = []
+    for entry in scene.character.config.entries:
+        document = await (await scene.store_of(entry.id)).dump()
+        if f"{entry.id}:{etag_of(document)}" not in request.known:
+            views.append(await _view(scene, entry.id, document))
     return Reply.of(StoreList(scene.conversation.turn_id, views))
 
 
@@ -52,6 +57,7 @@ async def replace(work: Work, request: ReplaceStore) -> Reply:
     return await _edit(work, request)
 
 
+@handles(PreviewPatch)
 @handles(PatchStore)
 async def patch(work: Work, request: PatchStore) -> Reply:
     return await _edit(work, request)
@@ -75,9 +81,9 @@ async def _edit(work: Work, request: ReplaceStore | PatchStore) -> Reply:
     return Reply.of(view, etag=view.etag)
 
 
-async def _view(scene: Scene, agent_id: str) -> StoreView:
+async def _view(scene: Scene, agent_id: str, dumped: bytes | None = None) -> StoreView:
     store = await scene.store_of(agent_id)
-    document = await store.dump()
+    document = dumped or await store.dump()
     return StoreView(
         agent=agent_id,
         turn=scene.conversation.turn_id,

@@ -5,7 +5,7 @@ from storystate import exact_json
 from storystate.api.answers import attachment
 from storystate.api.guard import AUTHOR
 from storystate.api.openapi import RAW_BODY
-from storystate.api.parameters import PAGE_SIZE, Cursor, IfMatch, Limit, after_of, cursor_of
+from storystate.api.parameters import PAGE_SIZE, Cursor, IfMatch, IfNoneMatch, Limit, after_of, cursor_of
 from storystate.api.problems import STEPWISE
 from storystate.api.request import CHARACTER_BODY, FILE_BODY, Call
 from storystate.contracts.characters import (
@@ -40,7 +40,11 @@ class Characters(Controller):
 
     @put(ONE, opt=CHARACTER_BODY)
     async def save_character(
-        self, request: Call, character_id: FromPath[str], data: JSONBody[CharacterUpload]
+        self,
+        request: Call,
+        character_id: FromPath[str],
+        data: JSONBody[CharacterUpload],
+        if_none_match: IfNoneMatch = None,
     ) -> Response[CharacterView]:
         """Create the character or replace all of its files, whole or not at all. Conversations keep their state."""
         await _check_file_count(request, character_id, len(data.files))
@@ -49,7 +53,8 @@ class Characters(Controller):
             if CONFIG_FILE in files:
                 raise Invalid(f"The body has both `config` and a file {CONFIG_FILE}. Send one of them.")
             files[CONFIG_FILE] = exact_json.pretty(exact_json.encode(data.config))
-        return await request.submit_to_character(check_id("character", character_id), SaveCharacter(files))
+        operation = SaveCharacter(files, bool(if_none_match))
+        return await request.submit_to_character(check_id("character", character_id), operation)
 
     @get(ONE)
     async def get_character(self, request: Call, character_id: FromPath[str]) -> CharacterView:
@@ -74,9 +79,14 @@ class Characters(Controller):
 
     @put(FILE, opt=FILE_BODY | RAW_BODY)
     async def save_character_file(
-        self, request: Call, character_id: FromPath[str], path: FromPath[str], if_match: IfMatch = None
+        self,
+        request: Call,
+        character_id: FromPath[str],
+        path: FromPath[str],
+        if_match: IfMatch = None,
+        if_none_match: IfNoneMatch = None,
     ) -> Response[CharacterView]:
-        edit = EditCharacterFile(path.removeprefix("/"), await request.body(), if_match)
+        edit = EditCharacterFile(path.removeprefix("/"), await request.body(), if_match, bool(if_none_match))
         return await request.submit_to_character(character_id, edit)
 
     @delete(FILE, status_code=200)

@@ -11,6 +11,7 @@ from storystate.api.parameters import (
     PAGE_SIZE,
     Cursor,
     IfMatch,
+    IfNoneMatch,
     Limit,
     ParentQuery,
     TurnQuery,
@@ -67,8 +68,10 @@ class FileRoutes(Controller):
         turn: TurnQuery = None,
         parent: ParentQuery = None,
         if_match: IfMatch = None,
+        if_none_match: IfNoneMatch = None,
     ) -> Response[FileSaved]:
-        operation = EditFile(*_place(request, agent_id, path), await request.body(), if_match, turn=turn, parent=parent)
+        place, content = _place(request, agent_id, path), await request.body()
+        operation = EditFile(*place, content, if_match, bool(if_none_match), turn=turn, parent=parent)
         return await request.submit(conversation_id, operation)
 
     @delete(FILE)

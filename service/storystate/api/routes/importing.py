@@ -6,7 +6,7 @@ from litestar.params import FromPath, QueryParameter
 from storystate.api.answers import zip_attachment
 from storystate.api.guard import AUTHOR
 from storystate.api.openapi import RAW_BODY
-from storystate.api.parameters import CONVERSATION
+from storystate.api.parameters import CONVERSATION, IfNoneMatch
 from storystate.api.request import CHARACTER_BODY, LARGE_BODY, Call
 from storystate.contracts.characters import CharacterView
 from storystate.contracts.importing import ChatImported, ImportCharacter, ImportChat, is_shared
@@ -33,10 +33,10 @@ async def export_character(request: Call, character_id: FromPath[str]) -> Respon
 
 @post(CHARACTER + "/import", tags=["Characters"], opt=AUTHOR | CHARACTER_BODY | RAW_BODY, status_code=200)
 async def import_character(
-    request: Call, character_id: FromPath[str], name: LorebookName = "lorebook"
+    request: Call, character_id: FromPath[str], name: LorebookName = "lorebook", if_none_match: IfNoneMatch = None
 ) -> Response[CharacterView]:
     """A zip or a Character Card (JSON, PNG, CHARX) creates or replaces the character. A lorebook is added to it."""
-    operation = ImportCharacter(await request.body(), name)
+    operation = ImportCharacter(await request.body(), name, bool(if_none_match))
     return await request.submit_to_character(check_id("character", character_id), operation)
 
 

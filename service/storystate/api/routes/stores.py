@@ -1,7 +1,7 @@
-from typing import Any
+from typing import Annotated, Any
 
 from litestar import Controller, Response, get, patch, post, put
-from litestar.params import FromPath, JSONBody
+from litestar.params import FromPath, JSONBody, QueryParameter
 
 from storystate import exact_json
 from storystate.api.guard import AUTHOR
@@ -12,6 +12,7 @@ from storystate.contracts.stores import (
     DefaultSaved,
     ListStores,
     PatchStore,
+    PreviewPatch,
     ReadStore,
     ReplaceStore,
     SaveDefault,
@@ -22,6 +23,11 @@ from storystate.contracts.stores import (
 
 ONE = "/{agent_id:str}"
 
+Known = Annotated[
+    list[str] | None, QueryParameter(description="`AGENT:ETAG` leaves that store out if it is unchanged.")
+]
+Preview = Annotated[bool, QueryParameter(description="Answer with the store as it would be, and change nothing.")]
+
 
 class Stores(Controller):
     path = CONVERSATION + "/stores"
@@ -30,10 +36,10 @@ class Stores(Controller):
 
     @get()
     async def list_stores(
-        self, request: Call, conversation_id: FromPath[str], turn: TurnQuery = None
+        self, request: Call, conversation_id: FromPath[str], turn: TurnQuery = None, known: Known = None
     ) -> Response[StoreList]:
         """The store of every agent in the character's config."""
-        return await request.submit(conversation_id, ListStores(turn))
+        return await request.submit(conversation_id, ListStores(turn, known or []))
 
     @get(ONE)
     async def get_store(
@@ -65,9 +71,11 @@ class Stores(Controller):
         turn: TurnQuery = None,
         parent: ParentQuery = None,
         if_match: IfMatch = None,
+        preview: Preview = False,
     ) -> Response[StoreView]:
         """Apply a JSON Patch (RFC 6902), whose paths begin inside `store`, whole or not at all."""
-        operation = PatchStore(agent_id, exact_json.encode(data), if_match, turn=turn, parent=parent)
+        kind = PreviewPatch if preview else PatchStore
+        operation = kind(agent_id, exact_json.encode(data), if_match, turn=turn, parent=parent)
         return await request.submit(conversation_id, operation)
 
     @post(ONE + "/default", status_code=200)
