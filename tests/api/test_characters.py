@@ -127,3 +127,12 @@ def test_an_acknowledgement_lasts_until_a_new_custom_agent_appears(author):
 
 def test_a_bad_agent_id_is_explained_in_words(author):
     assert "no slash" in problem(save(author, "my/diary"), 422)
+
+
+@pytest.mark.parametrize("path", ["notes//a.txt", "notes/a.txt/", "notes/caf%E9.txt"])
+def test_a_file_url_that_the_router_would_mend_is_refused(author, path):
+    ok(save(author, **{"notes/a.txt": "kept"}))
+    url = f"/characters/c/files/{path}"
+    for answer in (author.put(url, content=b"lost"), author.get(url), author.delete(url)):
+        assert "cannot be a file's path" in problem(answer, 422)
+    assert author.get("/characters/c/files/notes/a.txt").text == "kept"

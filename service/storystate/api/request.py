@@ -1,6 +1,7 @@
 """The request that controllers get: it enforces the tenant's size limits and reaches the services."""
 
 from typing import Any
+from urllib.parse import unquote_to_bytes
 
 from litestar import Request, Response
 from litestar.datastructures import State
@@ -49,6 +50,16 @@ class Call(Request[None, Principal, State]):
         if key is not None and not 0 < len(key) <= MAX_IDEMPOTENCY_KEY_LENGTH:
             raise Invalid(f"An Idempotency-Key has 1 to {MAX_IDEMPOTENCY_KEY_LENGTH} characters.")
         return key
+
+    def file_path(self, routed: str) -> str:
+        """The router drops empty segments and replaces bad bytes, so that `a//b` would overwrite `a/b`."""
+        try:
+            sent = unquote_to_bytes(self.scope["raw_path"]).decode()
+        except UnicodeDecodeError:
+            raise Invalid("The URL cannot be a file's path: it is not UTF-8.") from None
+        if "//" in sent or sent.endswith("/"):
+            raise Invalid("The URL cannot be a file's path: it has an empty segment.")
+        return routed.removeprefix("/")
 
     async def body(self) -> bytes:
         if not hasattr(self, "_content"):

@@ -30,6 +30,7 @@ class Change(NamedTuple):
 
 
 Mark = bytes
+
 # By collection, then by key.
 Changes = dict[str, dict[str, Change]]
 

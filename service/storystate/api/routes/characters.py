@@ -75,7 +75,7 @@ class Characters(Controller):
     async def get_character_file(
         self, request: Call, character_id: FromPath[str], path: FromPath[str]
     ) -> Response[bytes]:
-        return await _download(request, character_id, path.removeprefix("/"))
+        return await _download(request, character_id, request.file_path(path))
 
     @put(FILE, opt=FILE_BODY | RAW_BODY)
     async def save_character_file(
@@ -86,7 +86,7 @@ class Characters(Controller):
         if_match: IfMatch = None,
         if_none_match: IfNoneMatch = None,
     ) -> Response[CharacterView]:
-        edit = EditCharacterFile(path.removeprefix("/"), await request.body(), if_match, bool(if_none_match))
+        edit = EditCharacterFile(request.file_path(path), await request.body(), if_match, bool(if_none_match))
         return await request.submit_to_character(character_id, edit)
 
     @delete(FILE, status_code=200)
@@ -94,7 +94,7 @@ class Characters(Controller):
         self, request: Call, character_id: FromPath[str], path: FromPath[str], if_match: IfMatch = None
     ) -> Response[CharacterView]:
         return await request.submit_to_character(
-            character_id, EditCharacterFile(path.removeprefix("/"), None, if_match)
+            character_id, EditCharacterFile(request.file_path(path), None, if_match)
         )
 
 

@@ -1,5 +1,3 @@
-from urllib.parse import unquote_to_bytes
-
 from litestar import Controller, Response, delete, get, put
 from litestar.params import FromPath
 
@@ -22,7 +20,7 @@ from storystate.api.request import FILE_BODY, Call
 from storystate.contracts.etags import etag_of
 from storystate.contracts.files import EditFile, FilePage, FileSaved
 from storystate.contracts.names import check_id, check_path
-from storystate.errors import Invalid, NotFound
+from storystate.errors import NotFound
 from storystate.storage.agent_files import AgentFiles, NoSuchFile
 from storystate.storage.transaction import until_fresh
 
@@ -91,14 +89,7 @@ class FileRoutes(Controller):
 
 
 def _place(request: Call, agent_id: str, path: str) -> tuple[str, str]:
-    # The router drops empty segments and replaces bad bytes, so that `a//b` would overwrite `a/b`.
-    try:
-        sent = unquote_to_bytes(request.scope["raw_path"]).decode()
-    except UnicodeDecodeError:
-        raise Invalid("The URL cannot be a file's path: it is not UTF-8.") from None
-    if "//" in sent or sent.endswith("/"):
-        raise Invalid("The URL cannot be a file's path: it has an empty segment.")
-    return check_id("agent", agent_id), check_path(path.removeprefix("/"))
+    return check_id("agent", agent_id), check_path(request.file_path(path))
 
 
 @until_fresh
