@@ -210,3 +210,24 @@ def test_a_first_save_does_not_replace_a_file_made_meanwhile(console, page, auth
     page.keyboard.press("Control+s")
     expect(page.get_by_role("alert")).to_contain_text("changed elsewhere")
     assert text_of(author, character, "instructions.md") == "Theirs"
+
+
+def test_a_new_file_does_not_replace_one_made_at_the_last_moment(console, page, author, editor):
+    def let_a_rival_in_first(route):
+        if route.request.method == "PUT":
+            ok(author.put(route.request.url.partition("/v1")[2], content="Theirs"))
+        route.continue_()
+
+    character = author.character()
+    console.open("characters", character, "data")
+    page.route("**/files/*", let_a_rival_in_first)
+    console.click("New file")
+    console.enter(console.dialog("New data file"), name=".lore.txt")
+    console.click("Create")
+    expect(page.get_by_role("alert")).to_contain_text(".lore.txt exists already")
+    console.click("Cancel")
+    console.drop(".map.txt", b"Mine")
+    expect(console.dialog("Replace .map.txt")).to_be_visible()
+    assert [text_of(author, character, name) for name in (".lore.txt", ".map.txt")] == ["Theirs", "Theirs"]
+    console.submit("Replace .map.txt")
+    expect(editor).to_have_value("Mine")

@@ -1,9 +1,10 @@
+import re
 import threading
 
 from playwright.sync_api import expect
 
 from tests.console.driver import MARKUP
-from tests.harness.clients import MEMORY, STATS, tool_call
+from tests.harness.clients import MEMORY, STATS, ok, tool_call
 from tests.harness.provider import DONE, HANG_UP, Refuse, Steps, calling, delta
 
 GOLD = {f"{STATS}.agent.json": {"stats": {"gold": {"value": 100}}}}
@@ -13,8 +14,8 @@ store.write("guests.txt", tools.call("user_input", {}).text)
 """
 
 
-def spending(amount):
-    return calling(tool_call("delta_stat", name="gold", delta=-amount))
+def spending(amount, text=None):
+    return calling(tool_call("delta_stat", name="gold", delta=-amount), text=text)
 
 
 def test_swipes_and_the_turn_tree_rewind_the_state(console, page, author, provider):
@@ -42,6 +43,29 @@ def test_swipes_and_the_turn_tree_rewind_the_state(console, page, author, provid
     expect(stats).to_contain_text("gold100")
     expect(messages.get_by_role("article")).to_have_count(0)
     assert chat.head() == "start"
+
+
+def test_another_tab_sees_a_reply_s_tool_calls_in_their_places(console, page, author, provider):
+    chat = author.chat(STATS, files=GOLD)
+    provider.script(spending(10, "🍺🍺 Ale."), spending(5, "Bread."), "Enjoy.")
+    asking = {"messages": [{"role": "user", "content": "Supper."}]}
+    ok(chat.post("/chat/completions", asking, headers={"StoryState-Activity": "true"}))
+    console.playtest(chat)
+    parts = page.locator(".message.assistant > :not(h4)")
+    expect(parts).to_have_text(["🍺🍺 Ale.", re.compile("now 90"), "Bread.", re.compile("now 85"), "Enjoy."])
+
+
+def test_moving_the_head_fetches_only_the_stores_that_differ(console, page, author):
+    chat = author.chat(STATS, MEMORY, files=GOLD)
+    chat.command("memory set tide Low")
+    chat.at("supper").call("delta_stat", name="gold", delta=-5)
+    console.playtest(chat)
+    answers = []
+    page.on("response", lambda answer: "/stores" in answer.url and answers.append(answer))
+    console.click("Start")
+    expect(console.glance("Stats")).to_contain_text("gold100")
+    expect(console.glance("Memories")).to_contain_text("Low")
+    assert [store["agent"] for answer in answers for store in answer.json()["stores"]] == [STATS]
 
 
 def test_a_reply_streams_can_be_stopped_and_a_failure_gives_the_message_back(console, page, author, provider):

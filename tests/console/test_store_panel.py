@@ -119,6 +119,26 @@ def test_edits_to_the_time_log_ripple_until_a_keyframe(console, page, author):
     assert (chat.store(TRACKER)["start"], chat.store(TRACKER)["log"]) == ("1066-10-14T09:00", [])
 
 
+def test_a_struck_record_moves_later_dates_before_anything_is_deleted(console, author):
+    chat = author.chat(TRACKER)
+    log = [{"kind": "advance", "minutes": minutes} for minutes in (30, 5, 10)]
+    events = {"ferry": {"description": "The ferry", "minutes": 20}}
+    chat.set_store(TRACKER, {"start": "1905-12-03T09:00", "log": log, "events": events})
+    before = chat.store(TRACKER)
+    panel = console.store_panel(chat)
+    dates = panel.get_by_role("region", name="Time log").locator("li:not(.deleted) .when")
+    console.click("Delete record 1")
+    expect(dates).to_contain_text(["9:05 AM", "9:15 AM"])
+    console.click("Delete record 3")
+    expect(panel.locator(".story-date")).to_contain_text("9:05 AM")
+    expect(panel.get_by_role("region", name="Coming events").locator(".badge")).to_have_text("1 hour")
+    console.click("Restore record 1")
+    expect(dates).to_contain_text(["9:30 AM", "9:35 AM"])
+    assert chat.store(TRACKER) == before
+    chat.command("add-offset 2m")
+    expect(dates).to_contain_text(["9:30 AM", "9:35 AM", "9:37 AM"])
+
+
 def test_quests_todos_npcs_and_places_have_their_own_editors(console, author):
     chat = author.chat(QUESTS, TODOS, NPCS, LOCATION)
     panel = console.store_panel(chat)

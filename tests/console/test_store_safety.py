@@ -86,7 +86,7 @@ def test_clearing_the_time_log_spares_a_record_made_meanwhile(console, page, aut
     assert len(chat.store(TRACKER)["log"]) == 2
     console.click("Cancel")
     console.click("Delete record 1")
-    console.click("Delete and recalculate")
+    console.click("Apply now")
     expect(panel.get_by_role("region", name="Time log").get_by_role("listitem")).to_contain_text(["7 min"])
     expect(console.button("Restore record 1")).to_have_count(0)
     assert [record["minutes"] for record in chat.store(TRACKER)["log"]] == [7]

@@ -1,4 +1,4 @@
-import { get, nullIfMissing, path, put } from "../lib/api.js";
+import { CREATE_ONLY, get, ifTaken, path, request } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { slug } from "../lib/format.js";
 import { go } from "../lib/location.js";
@@ -20,22 +20,15 @@ export async function createCharacter() {
   const create = async (values) => {
     const [title, chosenId] = [values.name.trim(), values.id.trim() || slug(values.name)];
     if (!chosenId) throw new Error("Give the character an id.");
-    if (await exists(chosenId))
-      throw new Error(`There is a character with the id ${chosenId} already. Choose another id.`);
     const preset = presets.find((each) => each.id === values.preset);
     const guidance = preset.agents.map((enabled) => agents.find((agent) => agent.id === enabled).guidance);
     const instructions = `${[`You are ${title}.`, ...guidance].join("\n\n")}\n`;
-    await put(path`/characters/${chosenId}`, {
-      config: { name: title, agents: preset.agents },
-      files: { [INSTRUCTIONS]: instructions },
-    });
+    const json = { config: { name: title, agents: preset.agents }, files: { [INSTRUCTIONS]: instructions } };
+    const taken = ifTaken(`There is a character with the id ${chosenId} already. Choose another id.`);
+    await request("PUT", path`/characters/${chosenId}`, { json, headers: CREATE_ONLY }).catch(taken);
     go("characters", chosenId, "instructions");
   };
   return ask("New character", fields, "Create", create, { kind: "wide" });
-}
-
-export async function exists(id) {
-  return Boolean(await get(path`/characters/${id}`).catch(nullIfMissing));
 }
 
 function presetChoice({ id, name, agents, composable }) {

@@ -1,4 +1,4 @@
-import { filePath, get, path, post, remove, send } from "../lib/api.js";
+import { CREATE_ONLY, filePath, get, path, post, remove, send } from "../lib/api.js";
 import { parse, pretty } from "../lib/json.js";
 
 export const CONFIG = "config.json";
@@ -40,9 +40,10 @@ export class Project extends EventTarget {
     return send("GET", this.#fileRoute(name));
   }
 
-  /** Gives the file's new ETag. With `etag`, a file that has changed since is a 412. */
+  /** Gives the file's new ETag. It is a 412 unless the file still has `etag`, or without one is new. "*" fits any. */
   async write(name, body, etag) {
-    const response = await send("PUT", this.#fileRoute(name), { body, headers: etag ? { "If-Match": etag } : {} });
+    const headers = etag ? { "If-Match": etag } : CREATE_ONLY;
+    const response = await send("PUT", this.#fileRoute(name), { body, headers });
     this.#update(await response.json());
     return response.headers.get("ETag");
   }

@@ -1,12 +1,11 @@
 import { forgetBuffers } from "../editing/buffers.js";
-import { path, request, send } from "../lib/api.js";
+import { CREATE_ONLY, path, request, send } from "../lib/api.js";
 import { slug } from "../lib/format.js";
 import { go, showAgain } from "../lib/location.js";
 import { ask } from "../ui/dialogs.js";
 import { download } from "../ui/files.js";
 import { field, input } from "../ui/forms.js";
 import { toast } from "../ui/toasts.js";
-import { exists } from "./create.js";
 import { displayName } from "./project.js";
 
 export async function importCharacters(files) {
@@ -25,11 +24,12 @@ async function importOne(file) {
   const suggested = slug(file.name.replace(/\.\w+$/, "")) || "imported";
   const submit = async (values) => {
     const id = values.id.trim();
-    if (id !== confirmedId && (await exists(id))) {
+    const headers = id === confirmedId ? {} : CREATE_ONLY;
+    view = await request("POST", path`/characters/${id}/import`, { body: file, headers }).catch((error) => {
+      if (error.status !== 412) throw error;
       confirmedId = id;
       throw new Error(`${id} exists already. Choose another id, or press Import again to replace its files.`);
-    }
-    view = await request("POST", path`/characters/${id}/import`, { body: file });
+    });
     forgetBuffers(view);
     toast(`Imported ${displayName(view)}.`);
   };

@@ -66,10 +66,7 @@ export class Buffer {
 
   async save(project) {
     const { text } = this;
-    // A new file has no ETag. One that matches nothing keeps it from replacing a namesake made meanwhile.
-    if (!this.etag) await project.refresh();
-    const etag = this.etag ?? (project.paths.includes(this.path) ? '"new"' : null);
-    this.etag = await project.write(this.path, text.replaceAll("\n", this.newline), etag);
+    this.etag = await project.write(this.path, text.replaceAll("\n", this.newline), this.etag);
     this.saved = text;
   }
 }

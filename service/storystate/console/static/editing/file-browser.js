@@ -1,3 +1,4 @@
+import { ifTaken } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { bytes } from "../lib/format.js";
 import { relabel } from "../lib/location.js";
@@ -35,22 +36,22 @@ export class FileBrowser {
   }
 
   async create(path, text) {
-    await this.project.refresh();
-    if (this.project.paths.includes(path)) throw new Error(`${path} exists already. Choose another name.`);
-    await this.project.write(path, text);
+    await this.project.write(path, text).catch(ifTaken(`${path} exists already. Choose another name.`));
     await this.open(path);
   }
 
   async upload(files) {
-    await this.project.refresh();
     for (const [path, file] of files.map((each) => [this.folder.placeOf(each), each])) {
-      const write = async () => {
-        await this.project.write(path, file);
+      const write = async (etag) => {
+        await this.project.write(path, file, etag);
         buffersOf(this.project).delete(path);
         await this.open(path);
       };
-      if (!this.project.paths.includes(path)) await write();
-      else await confirmLoss(`Replace ${path}?`, "The character has a file of this name already.", "Replace", write);
+      await write().catch((error) => {
+        if (error.status !== 412) throw error;
+        const consequence = "The character has a file of this name already.";
+        return confirmLoss(`Replace ${path}?`, consequence, "Replace", () => write("*"));
+      });
     }
   }
 

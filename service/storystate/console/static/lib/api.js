@@ -16,7 +16,9 @@ export const filePath = (name) => name.split("/").map(encodeURIComponent).join("
 
 /** The response, if it is a success. `json` or `body` is what to send. */
 export async function send(method, route, { query = {}, json, body, headers, signal, key = session.key } = {}) {
-  const search = new URLSearchParams(Object.entries(query).filter(([, value]) => value != null));
+  const search = new URLSearchParams(
+    Object.entries(query).flatMap(([name, values]) => [values ?? []].flat().map((value) => [name, value])),
+  );
   let response;
   try {
     response = await fetch(`/v1${route}${search.size ? `?${search}` : ""}`, {
@@ -49,7 +51,7 @@ export async function request(method, route, { exact = false, ...options } = {})
 }
 
 export const get = (route, query) => request("GET", route, { query });
-export const getExact = (route) => request("GET", route, { exact: true });
+export const getExact = (route, query) => request("GET", route, { query, exact: true });
 export const post = (route, json) => request("POST", route, { json });
 export const put = (route, json) => request("PUT", route, { json });
 export const patch = (route, json) => request("PATCH", route, { json });
@@ -70,6 +72,14 @@ export function nullIfMissing(error) {
   if (error.status === 404) return null;
   throw error;
 }
+
+/** Makes a write a 412 if what it names exists. */
+export const CREATE_ONLY = { "If-None-Match": "*" };
+
+/** For `catch`: says what a 412 means here. */
+export const ifTaken = (message) => (error) => {
+  throw error.status === 412 ? new ApiError(412, message) : error;
+};
 
 /** The events of a stream, as { id, event, data }. EventSource cannot send a key or a body. */
 export async function* serverEvents(response) {

@@ -5,8 +5,7 @@ import { button, iconButton } from "../ui/buttons.js";
 import { badge, empty, keys, notice } from "../ui/display.js";
 import { openCommands } from "./commands.js";
 import { Reply } from "./reply.js";
-import { partsOf, remember } from "./seen-replies.js";
-import { message, speakerOf } from "./transcript.js";
+import { message, partsOf, speakerOf } from "./transcript.js";
 
 const NEAR_THE_END = 80;
 
@@ -114,7 +113,6 @@ export class Chat {
     this.#render();
     this.#scrollToEnd();
     await reply.stream(this.conversation, () => this.#keepingTheEnd(() => this.#renderReply())).catch(showFailure);
-    remember(reply);
     await this.conversation.refresh().catch(showFailure);
     this.#reply = null;
     this.#render();

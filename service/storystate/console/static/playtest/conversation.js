@@ -69,7 +69,7 @@ export class Conversation extends EventTarget {
     this.#announce("branch");
   });
 
-  /** Reads one agent's store again, or all of them. */
+  /** Reads one agent's store again, or all of those that have changed. */
   refreshStores(agent = EVERY_AGENT) {
     this.#outdated.add(agent);
     return this.#readOutdated();
@@ -79,10 +79,11 @@ export class Conversation extends EventTarget {
     const [agents, askedAt] = [[...this.#outdated], performance.now()];
     this.#outdated.clear();
     const readsAll = agents.includes(EVERY_AGENT);
+    const known = [...this.stores.values()].map(({ agent, etag }) => `${agent}:${etag}`);
     const snapshots = readsAll
-      ? (await getExact(`${this.route}/stores`)).stores
+      ? (await getExact(`${this.route}/stores`, { known })).stores
       : await Promise.all(agents.map((agent) => getExact(this.route + path`/stores/${agent}`)));
-    if (readsAll) this.stores.clear();
+    if (readsAll) for (const held of this.stores.values()) held.askedAt = askedAt;
     for (const snapshot of snapshots) this.stores.set(snapshot.agent, { ...snapshot, askedAt });
     this.#announce("stores");
   });

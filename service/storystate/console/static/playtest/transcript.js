@@ -10,6 +10,14 @@ export function message(role, speaker, parts) {
   return h("article.message", { class: role }, h("h4", speaker), content);
 }
 
+/** A recorded message's text, with each of its calls in the place where it was made. */
+export function partsOf({ content, calls = [] }) {
+  if (calls.length === 0) return [content];
+  const letters = [...content];
+  const textAfter = (index) => letters.slice(calls[index]?.offset, calls[index + 1]?.offset).join("");
+  return [textAfter(-1), ...calls.flatMap((call, index) => [call, textAfter(index)])];
+}
+
 export function speakerOf({ role, name }, project) {
   return name ?? { user: "You", assistant: project.name }[role] ?? words(role);
 }

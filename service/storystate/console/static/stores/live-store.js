@@ -13,8 +13,7 @@ export class Conflict extends Error {
 }
 
 /**
- * One agent's store while the panel is open, with the deletions that wait for it to close. It sends "change",
- * and an editor may send it "apply" to have the panel settle what is pending.
+ * One agent's store while the panel is open, with the deletions that wait for it to close. It sends "change".
  * Edits are patches, so what the user did not touch is never rewritten.
  */
 export class LiveStore extends EventTarget {
@@ -22,10 +21,16 @@ export class LiveStore extends EventTarget {
   deletions = new Map();
   /** Infinity during a write, whose own effect must not be taken for someone else's change. */
   writtenAt = 0;
+  /** A previewed view, which is shown in place of the present one. */
+  foreseen = null;
 
   constructor(route, snapshot) {
     super();
     Object.assign(this, { route, snapshot });
+  }
+
+  get view() {
+    return this.foreseen ?? this.snapshot.view;
   }
 
   at(path) {
@@ -56,7 +61,7 @@ export class LiveStore extends EventTarget {
       const stale = seen.find((item) => !this.#holds(item));
       if (stale) throw new Conflict(stale);
       const operations = plan();
-      const json = operations.map((operation) => ({ ...operation, path: pointer(operation.path) }));
+      const json = asPatch(operations);
       const undisturbed = new Set([...this.deletions.values()].filter((item) => this.#holds(item)));
       const headers = { "If-Match": this.snapshot.etag, "Idempotency-Key": randomId(`edit-${Date.now()}`) };
       try {
@@ -71,6 +76,27 @@ export class LiveStore extends EventTarget {
         this.update(await getExact(this.route));
       }
     }
+  }
+
+  /** The view that the operations would give. Null if the store has changed, and is therefore read again. */
+  async preview(operations) {
+    const options = {
+      json: asPatch(operations),
+      query: { preview: true },
+      headers: { "If-Match": this.snapshot.etag },
+    };
+    try {
+      return (await request("PATCH", this.route, { ...options, exact: true })).view;
+    } catch (error) {
+      if (error.status !== 412) throw error;
+      this.update(await getExact(this.route));
+      return null;
+    }
+  }
+
+  foresee(view) {
+    this.foreseen = view;
+    this.#announce();
   }
 
   markDeleted(path) {
@@ -150,6 +176,8 @@ export class LiveStore extends EventTarget {
     this.dispatchEvent(new Event("change"));
   }
 }
+
+const asPatch = (operations) => operations.map((operation) => ({ ...operation, path: pointer(operation.path) }));
 
 const isInList = (path) => typeof path.at(-1) === "number";
 

@@ -4,7 +4,7 @@ import { count, number } from "../lib/format.js";
 import { button } from "../ui/buttons.js";
 import { ask } from "../ui/dialogs.js";
 import { badge, notice } from "../ui/display.js";
-import { toast, toastError } from "../ui/toasts.js";
+import { toast } from "../ui/toasts.js";
 import { editorFor } from "./editors/index.js";
 import { live } from "./editors/parts.js";
 import { LiveStore } from "./live-store.js";
@@ -18,7 +18,6 @@ export class Section {
     this.project = conversation.project;
     this.agent = agent;
     this.store = new LiveStore(conversation.route + path`/stores/${agent.id}`, snapshot);
-    this.store.addEventListener("apply", () => this.applyPending().catch(toastError));
     this.kind = editorFor(agent, snapshot);
     const title = agentTitle(agent.id);
     const counted = live(this.store, h("span.badge.count"), (current) => number(current.count));
@@ -70,7 +69,7 @@ export class Section {
     const { store } = this;
     const fields = [
       h("p", "New conversations will begin with this store. Existing ones stay as they are."),
-      this.kind.defaultQuestion?.(store.snapshot),
+      this.kind.defaultQuestion?.(store),
       store.deletions.size > 0 &&
         notice("info", `Its ${count(store.deletions.size, "pending deletion")} will be applied first.`),
     ];

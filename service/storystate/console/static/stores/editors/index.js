@@ -1,6 +1,6 @@
 /**
  * An editor's module gives `editor(store)` for the panel, `summary(snapshot)` as pairs of a label and a value,
- * and `defaultQuestion(snapshot)` if Set default has something to ask.
+ * and `defaultQuestion(store)` if Set default has something to ask.
  */
 
 import * as dice from "./dice.js";

@@ -1,11 +1,11 @@
 import { h } from "../../lib/dom.js";
 import { approximate, asText, parseNumber } from "../../lib/json.js";
-import { button } from "../../ui/buttons.js";
-import { badge, notice } from "../../ui/display.js";
+import { badge } from "../../ui/display.js";
 import { choice, field, input, select } from "../../ui/forms.js";
 import { collection } from "../collection.js";
 import { singleValue } from "../single-value.js";
 import { freeId, lineField, live, nameCell, textCell } from "./parts.js";
+import { previewDeletedRecords } from "./story-preview.js";
 
 const DEFAULT_TIME = "09:00";
 const KINDS = {
@@ -31,8 +31,13 @@ export function defaultQuestion({ view }) {
 }
 
 export function editor(store) {
-  const now = live(store, h("p.story-date"), ({ view }) => [view.date, " ", view.manual && badge("Manual calendar")]);
-  return [now, storyStart(store), timeLog(store), pendingRipple(store), events(store), firedEvents(store)];
+  previewDeletedRecords(store);
+  const now = live(store, h("p.story-date"), () => [
+    store.view.date,
+    " ",
+    store.view.manual && badge("Manual calendar"),
+  ]);
+  return [now, storyStart(store), timeLog(store), events(store), firedEvents(store)];
 }
 
 function storyStart(store) {
@@ -70,27 +75,15 @@ function timeLog(store) {
     cells(index, record) {
       const { symbol, name, shown } = KINDS[record.kind];
       const mark = h("span", { role: "img", "aria-label": name, title: name }, symbol);
-      return [
-        nameCell(mark, " ", shown(record)),
-        textCell(record.note),
-        h("small.when", store.snapshot.view.log[index].date),
-      ];
+      return [nameCell(mark, " ", shown(record)), textCell(record.note), h("small.when", store.view.log[index].date)];
     },
-    fields: (_index, record) => recordFields(record ?? { kind: "advance" }, store.snapshot.view.now),
+    fields: (_index, record) => recordFields(record ?? { kind: "advance" }, store.view.now),
     read({ kind, note, ...values }, before) {
       if (kind === "advance") return { value: { kind, note, minutes: parseNumber(values.minutes, "Minutes") } };
       if (kind === "label") return { value: { kind, note, label: values.label } };
       return { value: { kind, note, date: instantOf(values, before?.date) } };
     },
   });
-}
-
-/** Only the service works dates out, so a record counts until it is really gone. */
-function pendingRipple(store) {
-  const text = "The dates and countdowns still count the records that are struck through.";
-  const apply = button("Delete and recalculate", () => store.dispatchEvent(new Event("apply")));
-  const isPending = () => [...store.deletions.values()].some(({ path }) => path[0] === "log");
-  return live(store, h("div.ripple"), () => isPending() && notice("info", text, apply));
 }
 
 function recordFields(record, now) {
@@ -109,13 +102,12 @@ function recordFields(record, now) {
 }
 
 function events(store) {
-  const countdownOf = (id) => store.snapshot.view.events[id];
   return collection(store, {
     path: ["events"],
     title: "Coming events",
     noun: "event",
     cells(id, { description }) {
-      const { remaining, remaining_minutes: minutes, date } = countdownOf(id);
+      const { remaining, remaining_minutes: minutes, date } = store.view.events[id];
       return [
         textCell(description),
         badge(remaining, approximate(minutes) <= 10 ? "warning" : "good"),
@@ -123,10 +115,12 @@ function events(store) {
       ];
     },
     fields(id, event) {
-      const minutes = id === undefined ? "" : asText(countdownOf(id).remaining_minutes);
+      // An edit is saved at once, so its minutes count from a clock that still has the records to be deleted.
+      const { view } = store.snapshot;
+      const minutes = id === undefined ? "" : asText(view.events[id].remaining_minutes);
       return [
         lineField("Description", "description", event?.description, { required: true }),
-        lineField("Minutes from now", "minutes", minutes, { required: true }),
+        lineField(`Minutes from ${store.foreseen ? view.date : "now"}`, "minutes", minutes, { required: true }),
         input("shownMinutes", { type: "hidden", value: minutes }),
       ];
     },
