@@ -139,6 +139,8 @@ def test_the_compose_sample_becomes_healthy_and_takes_a_snapshot(compose, tmp_pa
     with Containers(tmp_path, *services["redis"]["command"][1:]) as containers:
         for name, service in tiers.items():
             containers.start(name, service["command"], service["environment"])
+        # Polling with the checks themselves would start a process each time.
+        wait_until(lambda: status_of(f"{containers.url}/readyz") == 200, "the tiers to start")
         for name, service in tiers.items():
             kind, *check = service["healthcheck"]["test"]
             check = ["sh", "-c", *check] if kind == "CMD-SHELL" else check
