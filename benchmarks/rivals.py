@@ -18,7 +18,7 @@ from redis.asyncio import Redis
 
 from benchmarks.core import sample_facts, with_facts
 from benchmarks.measuring import Action, Connection, Result, medians, ratio, service
-from storystate.local.redis_binary import cache_dir
+from storystate.settings import cache_dir
 from tests.harness.clients import Author
 from tests.harness.processes import Deployment
 

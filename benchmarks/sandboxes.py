@@ -8,7 +8,7 @@ from functools import partial
 import psutil
 
 from benchmarks.measuring import Connection, Result, medians, ratio, service, timed
-from storystate_workers.sandboxes.cache import default_cache
+from storystate.settings import cache_dir
 from storystate_workers.sandboxes.python.build import ensure_built
 from tests.custom.sources import agent_file
 from tests.harness.clients import STATS, Author, Chat, Operator
@@ -29,7 +29,7 @@ CALLERS = 8
 
 
 def run(quick: bool) -> list[Result]:
-    ensure_built(default_cache())
+    ensure_built(cache_dir())
     with service() as (deployment, author):
         built_in = author.chat(STATS)
         built_in.command("stats set count 0")

@@ -54,6 +54,10 @@ def nests_deeper(data: bytes, limit: int) -> bool:
 
 
 def pretty(data: bytes) -> bytes:
-    """The form in which JSON is saved as a file for people to edit."""
     indented = msgspec.json.format(data, indent=2) if len(data) <= LARGEST_INDENTED else data
     return indented + b"\n"
+
+
+def as_file(value: Any) -> bytes:
+    """The form in which JSON is saved for people to edit."""
+    return pretty(encode(value))

@@ -49,3 +49,8 @@ def check_all_settings() -> None:
     """Each feature reads its settings at first use, which is too late to learn of a wrong one."""
     for declared in FromEnvironment.__subclasses__():
         declared.load()
+
+
+def cache_dir() -> Path:
+    """For what is built or installed once on a machine."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "storystate"

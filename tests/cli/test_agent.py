@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from storystate.client import project_files
+from storystate.projects import project_files
 from storystate_workers.authoring.scaffold import add_agent
 from storystate_workers.sandboxes.languages import languages
 from tests.harness.clients import tool_call

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from storystate.client import read_project
+from storystate.projects import read_project
 from tests.harness.clients import ok, tool_call
 from tests.harness.provider import calling
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from storystate.client import read_project
+from storystate.projects import read_project
 from tests.custom.sources import agent_file
 from tests.fuzz.mutations import AWKWARD, SCALE, dice, mutated
 from tests.harness.clients import ok, tool_call

@@ -17,7 +17,6 @@ from storystate.storage.database import RECONNECT_SECONDS
 from storystate.storage.format import check_format
 from storystate.telemetry.reporting import telemetry
 from storystate_workers import chores, operations
-from storystate_workers.engine.sandboxing import share_slots_with_other_workers
 from storystate_workers.engine.services import Services
 from storystate_workers.engine.work import job_functions
 
@@ -29,7 +28,6 @@ async def run(settings: Settings) -> None:
     all_chores = modules_in(chores)
     check_all_settings()
     async with Services(settings) as services, telemetry(services.database, "worker"):
-        share_slots_with_other_workers(services)
         await _wait_for_redis(services)
         worker = LaneWorker(services.database, settings, job_functions(services))
         # Start-up leaves many objects that live for ever, and a full collection would pause to walk them all.

@@ -52,7 +52,7 @@ def openapi_document() -> bytes:
             for method, operation in document["paths"].get(route.path_format, {}).items():
                 _complete(operation, route.path_format, method.upper(), route.route_handler_map[method.upper()][0])
     document["paths"] = dict(sorted(document["paths"].items()))
-    return exact_json.pretty(msgspec.json.encode(document))
+    return exact_json.as_file(document)
 
 
 def _complete(operation: dict[str, Any], path: str, method: str, handler: HTTPRouteHandler) -> None:

@@ -2,8 +2,10 @@ from pathlib import Path
 
 import click
 
-from storystate.client import Client, read_project
+from storystate.client import Client
+from storystate.contracts.characters import Diagnostic
 from storystate.contracts.names import check_id
+from storystate.projects import read_project
 
 
 @click.command()
@@ -18,10 +20,10 @@ def push(folder: Path, character_id: str | None, url: str, key: str) -> None:
         saved = author.send("PUT", "characters", character_id, body={"files": read_project(folder)})
     tools = ", ".join(tool["function"]["name"] for tool in saved["tools"]) or "none"
     click.echo(f"Saved {character_id!r}. Files: {len(saved['files'])}. Tools: {tools}.")
-    for found in saved["diagnostics"]:
-        place = found["path"] if found["line"] is None else f"{found['path']}:{found['line']}"
-        click.echo(f"{place}: {found['severity']}: {found['message']}", err=True)
-    if any(found["severity"] == "error" for found in saved["diagnostics"]):
+    diagnostics = [Diagnostic(**found) for found in saved["diagnostics"]]
+    for found in diagnostics:
+        click.echo(found, err=True)
+    if any(found.severity == "error" for found in diagnostics):
         raise SystemExit(1)
 
 

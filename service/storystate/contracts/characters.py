@@ -28,6 +28,11 @@ class Diagnostic(Struct, frozen=True):
     severity: Literal["error", "warning"]
     message: str
 
+    def __str__(self) -> str:
+        """In the form that compilers use, and that editors make a link of."""
+        place = self.path if self.line is None else f"{self.path}:{self.line}"
+        return f"{place}: {self.severity}: {self.message}"
+
 
 class CommandView(Struct, frozen=True):
     word: str

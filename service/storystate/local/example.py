@@ -5,8 +5,9 @@ import shlex
 from pathlib import Path
 from urllib.parse import quote
 
-from storystate.client import Client, read_project
+from storystate.client import Client
 from storystate.local.saved_keys import EXAMPLE_KEY_FILE, read_key, save_key
+from storystate.projects import read_project
 
 TENANT = "example"
 CONVERSATION = "demo"

@@ -1,19 +1,14 @@
 """Finding a Redis server to run, and installing Valkey if the machine has none."""
 
 import logging
-import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-from storystate.settings import StartupError
+from storystate.settings import StartupError, cache_dir
 
 logger = logging.getLogger(__name__)
-
-
-def cache_dir() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "storystate"
 
 
 def redis_binary() -> str:

@@ -12,7 +12,7 @@ from storystate_workers.engine.builtin import BuiltIn, command, tool
 from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.fields import trimmed
 from storystate_workers.engine.parts import MAX_NAME_LENGTH, Item, Name, Series, Table
-from storystate_workers.engine.results import MOST_LISTED, bullet, listing
+from storystate_workers.engine.results import bullet
 from storystate_workers.engine.typed_store import TypedStore
 from storystate_workers.engine.words import first_word
 
@@ -124,9 +124,7 @@ class CharacterStats(BuiltIn):
     @tool
     async def get_stats(self, context: Context[Stats]) -> str:
         """List the stats with their current values."""
-        stats = context.store.stats
-        lines = list(map(_line, await stats.items(MOST_LISTED)))
-        return listing(lines, context.limits.tool_result_chars, total=await stats.count()) or "No stats yet."
+        return await context.store.stats.listed(_line, context.limits.tool_result_chars) or "No stats yet."
 
     @command("stats", USAGE)
     async def stats(self, context: Context[Stats], text: str) -> str:

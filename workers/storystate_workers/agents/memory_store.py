@@ -10,7 +10,7 @@ from storystate_workers.engine.budget import Block
 from storystate_workers.engine.builtin import BuiltIn, command, tool
 from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.parts import MAX_NAME_LENGTH, Item, Name, Table
-from storystate_workers.engine.results import MOST_LISTED, bullet, listing
+from storystate_workers.engine.results import bullet, listing
 from storystate_workers.engine.typed_store import TypedStore
 from storystate_workers.engine.words import first_word
 
@@ -90,9 +90,7 @@ class MemoryStore(BuiltIn):
         key, value = first_word(rest)
         match action.lower():
             case "" | "list":
-                memories = context.store.memories
-                lines = list(map(_line, await memories.items(MOST_LISTED)))
-                return listing(lines, context.limits.tool_result_chars, total=await memories.count()) or "No memories."
+                return await context.store.memories.listed(_line, context.limits.tool_result_chars) or "No memories."
             case "set" if key and value:
                 if len(key) > MAX_NAME_LENGTH:
                     raise AgentError(f"A key may have {MAX_NAME_LENGTH} characters.")

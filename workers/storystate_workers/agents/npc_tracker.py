@@ -9,7 +9,7 @@ from storystate_workers.engine.builtin import BuiltIn, command, tool
 from storystate_workers.engine.fields import amended, trimmed
 from storystate_workers.engine.paging import Offset, page
 from storystate_workers.engine.parts import Item, Name, Table
-from storystate_workers.engine.results import MOST_LISTED, bullet, listing
+from storystate_workers.engine.results import MOST_LISTED, bullet
 from storystate_workers.engine.typed_store import TypedStore
 
 NpcName = Annotated[Name, Meta(description="The character's name, as listed under NPCs. Case does not matter.")]
@@ -91,9 +91,7 @@ class NpcTracker(BuiltIn):
 
     @command("npcs")
     async def npcs(self, context: Context[Npcs], text: str) -> str:
-        npcs = context.store.npcs
-        lines = list(map(_line, await npcs.items(MOST_LISTED)))
-        return listing(lines, context.limits.tool_result_chars, total=await npcs.count()) or "No NPCs."
+        return await context.store.npcs.listed(_line, context.limits.tool_result_chars) or "No NPCs."
 
 
 def _record(name: str, npc: Npc) -> str:

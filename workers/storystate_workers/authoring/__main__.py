@@ -79,8 +79,7 @@ def try_(
 
 def _show_diagnostics(diagnostics: list[Diagnostic]) -> None:
     for found in diagnostics:
-        place = found.path if found.line is None else f"{found.path}:{found.line}"
-        click.echo(f"{place}: {found.severity}: {found.message}", err=True)
+        click.echo(found, err=True)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,6 @@
 
 from storystate import exact_json
 from storystate.chat.completion import Completion, Json
-from storystate.chat.failures import ModelProblem
 from storystate.chat.provider import ProviderClient, open_session
 from storystate.chat.settings import ModelSettings
 from storystate.settings import PREFIX
@@ -20,8 +19,5 @@ async def ask_model(reply: str | None, request: Json) -> Completion:
     async with open_session(settings) as session:
         client = ProviderClient(session, settings.provider, settings.model_retries)
         body = exact_json.encode(request | {"model": model})
-        try:
-            await client.complete(body, lambda: None, completion.add, retry=True)
-        except ModelProblem as problem:
-            raise AgentError(problem.detail) from None
+        await client.complete(body, lambda: None, completion.add, retry=True)
     return completion

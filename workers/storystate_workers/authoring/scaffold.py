@@ -38,7 +38,7 @@ def add_agent(folder: Path, agent_id: str, language: Language, *, composable: bo
         files[folder / ".rumours.txt"] = SAMPLE_ENTRIES
     files = {path: content for path, content in files.items() if not path.exists()}
     document = config.document | {"agents": [*(config.document.get("agents") or ()), entry]}
-    files[config_path] = exact_json.pretty(exact_json.encode(document))
+    files[config_path] = exact_json.as_file(document)
 
     source_path.parent.mkdir(parents=True, exist_ok=True)
     for path, content in files.items():

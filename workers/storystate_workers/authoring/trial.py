@@ -8,11 +8,11 @@ from functools import partial
 from pathlib import Path
 
 from storystate import exact_json
-from storystate.client import project_files
 from storystate.contracts.characters import CONFIG_FILE, CharacterView, Diagnostic
 from storystate.contracts.jobs import Caller
 from storystate.contracts.limits import Limits
 from storystate.errors import Invalid
+from storystate.projects import project_files
 from storystate.settings import Settings
 from storystate.storage import debug_log
 from storystate.storage.characters import CharacterFiles
@@ -21,11 +21,10 @@ from storystate.storage.transaction import Transaction
 from storystate_workers.authoring.models import ask_model
 from storystate_workers.custom.loading import AGENTS_FOLDER
 from storystate_workers.custom.manifest import parse_manifest
-from storystate_workers.engine.character import compile_character
+from storystate_workers.engine.character import active_character
 from storystate_workers.engine.config import parse_config
 from storystate_workers.engine.defaults import seed
 from storystate_workers.engine.failures import AgentError
-from storystate_workers.engine.model import answer_with
 from storystate_workers.engine.preload import preload
 from storystate_workers.engine.saving import examine
 from storystate_workers.engine.scene import Scene
@@ -56,9 +55,8 @@ async def check(path: Path) -> CharacterView:
 async def attempt(
     path: Path, name: str | None, arguments: str, stores_file: Path | None, model_reply: str | None
 ) -> Trial:
-    async with _opened(path) as (services, files):
+    async with _opened(path, model_reply) as (services, files):
         view = await examine(services, AUTHOR, files)
-        answer_with(services, partial(ask_model, model_reply))
         scene = await _new_scene(services, files, view)
         if stores_file:
             await _restore(scene, stores_file)
@@ -79,8 +77,9 @@ async def attempt(
 
 
 @asynccontextmanager
-async def _opened(path: Path) -> AsyncIterator[tuple[Services, CharacterFiles]]:
-    async with Services(Settings(redis_url=NO_REDIS, allow_unconfined=True)) as services:
+async def _opened(path: Path, model_reply: str | None = None) -> AsyncIterator[tuple[Services, CharacterFiles]]:
+    settings = Settings(redis_url=NO_REDIS, allow_unconfined=True)
+    async with Services(settings, offline_model=partial(ask_model, model_reply)) as services:
         files = CharacterFiles(services.database, AUTHOR, "character", saved=None)
         for name, content in _project(path).items():
             files.put(name, content)
@@ -110,9 +109,7 @@ def _project(path: Path) -> dict[str, bytes]:
 
 
 async def _new_scene(services: Services, files: CharacterFiles, view: CharacterView) -> Scene:
-    character, _ = await compile_character(files)
-    active = {agent.id for agent in view.agents if agent.active}
-    character.agents = [agent for agent in character.agents if agent.id in active]
+    character = await active_character(files, view)
     record = ConversationRecord(id="conversation", character=files.id, user=None)
     conversation = await Conversation.create(services.database, AUTHOR, record, character_version="")
     for agent in character.agents:
@@ -157,7 +154,7 @@ async def _restore(scene: Scene, path: Path) -> None:
 def _save(path: Path, stores: dict[str, bytes]) -> None:
     """The stores of agents that are inactive just now stay as they were."""
     document = _read_stores(path) | {agent_id: exact_json.decode(store) for agent_id, store in stores.items()}
-    path.write_bytes(exact_json.pretty(exact_json.encode(document)))
+    path.write_bytes(exact_json.as_file(document))
 
 
 def _difference(agent_id: str, before: bytes, after: bytes) -> list[str]:

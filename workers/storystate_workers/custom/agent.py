@@ -11,11 +11,11 @@ from storystate.contracts.jobs import Caller
 from storystate.storage.cells import Cells
 from storystate.storage.characters import CharacterFiles
 from storystate_workers.custom import manifest
-from storystate_workers.custom.bridge import Bridge, is_context_file
+from storystate_workers.custom.bridge import Bridge
 from storystate_workers.custom.program import LONGEST_MESSAGE, Faulted, Program
 from storystate_workers.engine.agent import Agent, Command, Context, Tool
 from storystate_workers.engine.budget import Block
-from storystate_workers.engine.config import AgentEntry
+from storystate_workers.engine.config import AgentEntry, is_context_file
 from storystate_workers.engine.failures import AgentError, InvalidStore, StoreFull
 from storystate_workers.engine.services import Services
 from storystate_workers.engine.store import Store

@@ -6,9 +6,11 @@ from typing import Self, TypeVar
 
 import msgspec
 
+from storystate.contracts.limits import MIB
 from storystate_workers.custom.asking import ModelCall
 from storystate_workers.custom.manifest import MODEL_API
 from storystate_workers.engine.agent import Context
+from storystate_workers.engine.config import is_context_file
 from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.model import complete
 from storystate_workers.engine.results import cut
@@ -16,7 +18,7 @@ from storystate_workers.engine.store import Store
 from storystate_workers.engine.texts import Unreadable, read_text
 from storystate_workers.engine.timing import ms_since
 from storystate_workers.files.calls import FileCalls
-from storystate_workers.sandboxes.limits import MIB, HostError
+from storystate_workers.sandboxes.limits import HostError
 from storystate_workers.sandboxes.pieces import DROP_PIECES, PIECE, Pieces
 
 T = TypeVar("T")
@@ -27,10 +29,6 @@ LOG_LINE_CHARACTERS = 2000
 TOAST_CHARACTERS = 500
 CALL_LIMITS = {"toast": 50, "callModel": 16, "context.readFile": 100}
 CHARACTERS_IN_A_CALL = 32 * MIB
-
-
-def is_context_file(path: str) -> bool:
-    return any(segment.startswith(".") for segment in path.split("/"))
 
 
 class Bridge:

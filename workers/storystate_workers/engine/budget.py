@@ -54,7 +54,7 @@ class Block:
         omitted = len(self.items) + self.unread - len(items)
         lines = [self.heading, *items] if self.heading else [*items]
         if omitted:
-            what = "more lines" if self.is_text else "more"
+            what = f"more line{'s' * (omitted > 1)}" if self.is_text else "more"
             lines.append(f"({omitted} {what} not shown.{' ' + self.fetch if self.fetch else ''})")
         return Fitted("\n".join(lines), omitted)
 

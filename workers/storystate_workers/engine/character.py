@@ -9,7 +9,7 @@ from functools import cached_property
 from cachetools import LRUCache
 
 from storystate.contracts.calls import ToolDefinition
-from storystate.contracts.characters import CONFIG_FILE, Diagnostic
+from storystate.contracts.characters import CONFIG_FILE, CharacterView, Diagnostic
 from storystate.contracts.jobs import Caller
 from storystate.errors import Invalid
 from storystate.storage.characters import CharacterFiles
@@ -70,10 +70,15 @@ async def load_character(services: Services, caller: Caller, character_id: str, 
     if character := _compiled.get((caller.namespace, version)):
         return character
     files = await CharacterFiles.open(services.database, caller, character_id)
+    character = _compiled[caller.namespace, files.record.version] = await active_character(files, files.record.view)
+    return character
+
+
+async def active_character(files: CharacterFiles, view: CharacterView) -> Character:
+    """Without the agents in which checking found an error."""
     character, _ = await compile_character(files)
-    active = {agent.id for agent in files.record.view.agents if agent.active}
+    active = {agent.id for agent in view.agents if agent.active}
     character.agents = [agent for agent in character.agents if agent.id in active]
-    _compiled[caller.namespace, files.record.version] = character
     return character
 
 

@@ -62,6 +62,10 @@ class Config:
         return not self.custom_code.issubset(self.acknowledged)
 
 
+def is_context_file(path: str) -> bool:
+    return any(segment.startswith(".") for segment in path.split("/"))
+
+
 def parse_config(content: bytes, max_depth: int | None = None) -> Config:
     try:
         document = read_json(CONFIG_FILE, content, max_depth)

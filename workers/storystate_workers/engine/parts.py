@@ -14,6 +14,7 @@ from storystate import exact_json
 from storystate.storage.cells import Cells, Row
 from storystate_workers.engine.budget import Block
 from storystate_workers.engine.failures import InvalidStore, StoreFull
+from storystate_workers.engine.results import MOST_LISTED, listing
 
 T = TypeVar("T")
 
@@ -113,6 +114,10 @@ class Items(Part[T]):
     async def trim(self, keep: int) -> None:
         """Delete the oldest items beyond `keep`."""
         await self._cells.trim(self._collection, keep)
+
+    async def listed(self, line: Callable[[Item[T]], str], limit: int) -> str:
+        """A line for each item from the oldest on, as far as they fit in `limit` characters."""
+        return listing(list(map(line, await self.items(MOST_LISTED))), limit, total=await self.count())
 
     async def block(self, heading: str, line: Callable[[Item[T]], str], budget: int, fetch: str) -> Block | None:
         """A preload block with a line for each item, of which only the newest that could fit are read."""

@@ -3,7 +3,6 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Annotated
-from weakref import WeakKeyDictionary
 
 from msgspec import Meta
 
@@ -18,14 +17,6 @@ from storystate_workers.sandboxes.pool import Sandboxes
 class SandboxSettings(FromEnvironment, frozen=True, kw_only=True):
     sandbox_slots: Annotated[int, Meta(ge=1)] = 64
     sandbox_spares: Annotated[int, Meta(ge=0)] = 2
-
-
-_deployed: WeakKeyDictionary[Services, SandboxSettings] = WeakKeyDictionary()
-
-
-def share_slots_with_other_workers(services: Services) -> None:
-    """Without this the pool needs no Redis, which is how `storystate agent` uses it."""
-    _deployed[services] = SandboxSettings.load()
 
 
 async def sandboxes(services: Services) -> Sandboxes:
@@ -43,12 +34,11 @@ def limits_in_sandbox(limits: Limits) -> sandbox_limits.Limits:
 
 @asynccontextmanager
 async def _open(services: Services) -> AsyncIterator[Sandboxes]:
-    settings = _deployed.get(services)
-    if settings is None:
+    if services.offline_model:
         async with Sandboxes(allow_unconfined=services.settings.allow_unconfined) as pool:
             yield pool
         return
-    slots = SandboxSlots(services.database)
+    settings, slots = SandboxSettings.load(), SandboxSlots(services.database)
     pool = Sandboxes(
         slots=settings.sandbox_slots,
         spares=settings.sandbox_spares,

@@ -1,19 +1,23 @@
 """What one worker process holds for all of its jobs."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from typing import Any, Self, TypeVar
 
+from storystate.chat.completion import Completion, Json
 from storystate.settings import Settings
 from storystate.storage.database import Database
 
 T = TypeVar("T")
+AskModel = Callable[[Json], Awaitable[Completion]]
 
 
 class Services:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, offline_model: AskModel | None = None) -> None:
+        """`storystate agent` has no Redis, and so no tenants and no other workers. It passes `offline_model`."""
         self.settings = settings
+        self.offline_model = offline_model
         self.database = Database(settings.require_redis_url())
         self._opened: dict[object, asyncio.Task[Any]] = {}
         self._closing = AsyncExitStack()

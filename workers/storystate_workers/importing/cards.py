@@ -53,9 +53,9 @@ def files_of(document: Any) -> dict[str, bytes]:
     greetings = [expand(text or "", called) for text in (card.first_mes, *(card.alternate_greetings or ()))]
     config = {"name": name, "greetings": list(filter(None, greetings)), "agents": [lore.entry] if lore else []}
     return {
-        CONFIG_FILE: exact_json.pretty(exact_json.encode(config)),
+        CONFIG_FILE: exact_json.as_file(config),
         INSTRUCTIONS_FILE: _instructions(card, name, called, entries).encode(),
-        CARD_FILE: exact_json.pretty(exact_json.encode(document)),
+        CARD_FILE: exact_json.as_file(document),
     } | ({lore.path: lore.text} if lore else {})
 
 

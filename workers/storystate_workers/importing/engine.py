@@ -12,20 +12,14 @@ from storystate.errors import Invalid, Problem
 from storystate_workers.engine.texts import Unreadable, read_json
 from storystate_workers.importing import archives, cards, chats, lorebooks, png
 from storystate_workers.importing.messages import Lore, Parsed, Project, ReadCharacter, ReadChat
-from storystate_workers.sandboxes.child import Host
+from storystate_workers.sandboxes.child import Engine, Host
 
 KINDS = "Send a character's zip, a Character Card (JSON, PNG or CHARX) or a lorebook's JSON as the raw body."
 
 _REQUEST = msgspec.msgpack.Decoder(ReadCharacter | ReadChat)
 
 
-class ImportEngine:
-    def after_fork(self) -> None:
-        """Reading draws no random numbers."""
-
-    def rehearse(self) -> None:
-        """The time goes on the file, which cannot be rehearsed."""
-
+class ImportEngine(Engine):
     def handle(self, request: bytes, host: Host) -> Parsed[Any]:
         asked = _REQUEST.decode(request)
         try:

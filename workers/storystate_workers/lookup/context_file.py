@@ -12,7 +12,7 @@ from storystate.contracts.characters import CONFIG_FILE, Diagnostic
 from storystate.contracts.jobs import Caller
 from storystate.contracts.limits import MIB, Limits
 from storystate.storage.characters import CharacterFiles
-from storystate_workers.engine.config import AgentEntry
+from storystate_workers.engine.config import AgentEntry, is_context_file
 from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.texts import Unreadable
 
@@ -44,7 +44,7 @@ class ContextFile(Generic[P]):
 
     async def check(self, caller: Caller) -> list[Diagnostic]:
         agent, path = self.entry.id, self.path
-        if not any(segment.startswith(".") for segment in path.split("/")):
+        if not is_context_file(path):
             fault = f"The entry {agent!r} needs a `contextFile` whose name begins with a dot, such as .lore.txt."
             return [Diagnostic(CONFIG_FILE, None, "error", fault)]
         if path not in self.files.index:

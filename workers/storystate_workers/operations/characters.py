@@ -63,7 +63,7 @@ async def _keep_acknowledged(work: Work, files: CharacterFiles, acknowledged: se
 
 
 def _write_acknowledged(files: CharacterFiles, config: Config, agents: set[str]) -> None:
-    files.put(CONFIG_FILE, exact_json.pretty(exact_json.encode(config.document | {ACKNOWLEDGED_KEY: sorted(agents)})))
+    files.put(CONFIG_FILE, exact_json.as_file(config.document | {ACKNOWLEDGED_KEY: sorted(agents)}))
 
 
 async def _save(work: Work, files: CharacterFiles, etag: str | None = None) -> Reply:

@@ -80,7 +80,7 @@ def _replace_files(files: CharacterFiles, project: Project, max_depth: int) -> N
     config = parse_config(project.files[CONFIG_FILE], max_depth).document
     if ACKNOWLEDGED_KEY in config:
         del config[ACKNOWLEDGED_KEY]
-        files.put(CONFIG_FILE, exact_json.pretty(exact_json.encode(config)))
+        files.put(CONFIG_FILE, exact_json.as_file(config))
 
 
 def _add_lore(files: CharacterFiles, config: Config, lore: Lore) -> None:
@@ -99,4 +99,4 @@ def _add_lore(files: CharacterFiles, config: Config, lore: Lore) -> None:
             "Give the lorebook another `name` in the query."
         )
     files.put(lore.path, lore.text)
-    files.put(CONFIG_FILE, exact_json.pretty(exact_json.encode(config.document | {"agents": agents})))
+    files.put(CONFIG_FILE, exact_json.as_file(config.document | {"agents": agents}))

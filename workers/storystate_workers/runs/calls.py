@@ -8,12 +8,13 @@ import msgspec
 from msgspec import Raw, Struct
 
 from storystate import exact_json
+from storystate.contracts.limits import MIB
 from storystate.contracts.runs import USER_INPUT, RunEvent
 from storystate.storage.runs import Run, Runs
 from storystate_workers.engine.results import cut
 from storystate_workers.engine.scene import Scene
 from storystate_workers.files.calls import FileCalls
-from storystate_workers.sandboxes.limits import MIB, HostError
+from storystate_workers.sandboxes.limits import HostError
 
 T = TypeVar("T")
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from storystate_workers.runs.protocol import DIVERGED, AnsweredCall, Request, digest_of
-from storystate_workers.sandboxes.child import Host
+from storystate_workers.sandboxes.child import Engine, Host
 from storystate_workers.sandboxes.confinement import allow_cpu
 from storystate_workers.sandboxes.lua.interpreter import Interpreter
 
@@ -17,15 +17,9 @@ _decode_request = msgspec.msgpack.Decoder(Request).decode
 _decode_calls = msgspec.json.Decoder(list[AnsweredCall]).decode
 
 
-class RunEngine:
+class RunEngine(Engine):
     def __init__(self) -> None:
         self._interpreter = Interpreter(*(_GUEST / f"{name}.lua" for name in _PRELUDE))
-
-    def after_fork(self) -> None:
-        """Each run brings its own seed."""
-
-    def rehearse(self) -> None:
-        """The guest serves one program, so there is nothing to rehearse on."""
 
     def handle(self, request: bytes, host: Host) -> None:
         run = _decode_request(request)

@@ -9,13 +9,14 @@ import msgspec
 from msgspec import Raw
 from msgspec.structs import replace
 
+from storystate.contracts.limits import MIB
 from storystate.contracts.runs import USER_INPUT
 from storystate.storage.runs import Program, Run, Runs, Stretch, Wait
 from storystate_workers.engine.sandboxing import limits_in_sandbox, sandboxes
 from storystate_workers.engine.scene import Scene
 from storystate_workers.runs.calls import Calls, RunFailed, parse
 from storystate_workers.runs.protocol import CHECKPOINT, DIVERGED, DRAFT, AnsweredCall, Request, digest_of
-from storystate_workers.sandboxes.limits import MIB, HostError, Killed
+from storystate_workers.sandboxes.limits import HostError, Killed
 from storystate_workers.sandboxes.pieces import PIECE, Pieces
 
 ENGINE = "storystate_workers.runs.engine"

@@ -3,7 +3,8 @@
 import os
 import select
 import time
-from typing import NoReturn, Protocol
+from abc import ABC, abstractmethod
+from typing import NoReturn
 
 import msgspec
 
@@ -50,15 +51,16 @@ class Host:
         return received
 
 
-class Engine(Protocol):
+class Engine(ABC):
     """Made once in the parent. Every child has its own copy, as it was before any call."""
 
-    def after_fork(self) -> None:
+    def after_fork(self) -> None:  # noqa: B027
         """Seed whatever must differ between calls."""
 
-    def rehearse(self) -> None:
+    def rehearse(self) -> None:  # noqa: B027
         """Do harmless work like a call's, so that a spare has copied the pages that the call will write."""
 
+    @abstractmethod
     def handle(self, request: bytes, host: Host) -> object:
         """Answer a MessagePack request with anything that msgspec can encode."""
 

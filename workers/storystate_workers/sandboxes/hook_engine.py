@@ -2,14 +2,14 @@
 
 import os
 import time
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import msgspec
 
-from storystate_workers.sandboxes.child import Host
+from storystate_workers.sandboxes.child import Engine, Host
 from storystate_workers.sandboxes.cpu_share import CpuShare
 from storystate_workers.sandboxes.hooks import Fault, Invocation, Outcome, Script
 from storystate_workers.sandboxes.patterns import schemas
@@ -39,7 +39,7 @@ _INVOCATION = msgspec.msgpack.Decoder(Invocation)
 _REPORT = msgspec.json.Decoder(_Report)
 
 
-class HookEngine(ABC):
+class HookEngine(Engine):
     def __init__(self, rehearsal: Path) -> None:
         """`rehearsal` is an agent whose function `rehearse` takes a tool hook's arguments."""
         items = [{"name": f"item {number}", "count": number, "worn": False} for number in range(50)]

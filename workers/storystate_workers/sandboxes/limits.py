@@ -4,9 +4,9 @@ from typing import Literal
 
 import msgspec
 
+from storystate.contracts.limits import MIB
 from storystate.errors import Unavailable
 
-MIB = 1024 * 1024
 MAX_NESTING = 4
 
 Reason = Literal["cpu", "memory", "deadline", "host_calls", "host_work", "message_size", "nesting", "crash"]

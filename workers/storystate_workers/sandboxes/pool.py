@@ -15,8 +15,8 @@ import msgspec
 from opentelemetry import metrics, trace
 
 from storystate.errors import Throttled, Unavailable
+from storystate.settings import cache_dir
 from storystate_workers.sandboxes import wire
-from storystate_workers.sandboxes.cache import default_cache
 from storystate_workers.sandboxes.launcher import ENGINE_STOPPED, Child, Launcher
 from storystate_workers.sandboxes.limits import MAX_NESTING, HostError, Killed, Limits, NoSeccomp, Reason
 from storystate_workers.sandboxes.metering import CpuMeter
@@ -81,7 +81,7 @@ class Sandboxes:
         self._spares = spares
         self._allow_unconfined = allow_unconfined
         self._shared_slot = shared_slot
-        self._cache = cache or default_cache()
+        self._cache = cache or cache_dir()
         self._launchers: dict[str, asyncio.Task[Launcher]] = {}
         self._closed = False
 

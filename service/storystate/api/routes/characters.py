@@ -52,7 +52,7 @@ class Characters(Controller):
         if data.config is not None:
             if CONFIG_FILE in files:
                 raise Invalid(f"The body has both `config` and a file {CONFIG_FILE}. Send one of them.")
-            files[CONFIG_FILE] = exact_json.pretty(exact_json.encode(data.config))
+            files[CONFIG_FILE] = exact_json.as_file(data.config)
         operation = SaveCharacter(files, bool(if_none_match))
         return await request.submit_to_character(check_id("character", character_id), operation)
 

@@ -237,7 +237,7 @@ def _write(file: Path, content: bytes) -> None:
 
 def _replace(file: Path, value: Struct) -> None:
     draft = file.with_suffix(".draft")
-    _write(draft, exact_json.pretty(msgspec.json.encode(value)))
+    _write(draft, exact_json.as_file(value))
     # The names of new parts must be on disk before a manifest that lists them is.
     _sync(file.parent)
     draft.replace(file)

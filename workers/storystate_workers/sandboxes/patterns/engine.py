@@ -9,20 +9,14 @@ import msgspec
 import regress
 from jmespath.exceptions import JMESPathError, JMESPathTypeError
 
-from storystate_workers.sandboxes.child import Host
+from storystate_workers.sandboxes.child import Engine, Host
 from storystate_workers.sandboxes.patterns import schemas
 from storystate_workers.sandboxes.patterns.messages import CheckSchemas, Filter, Find, Matches, Result
 
 _REQUEST = msgspec.msgpack.Decoder(Find | Filter | CheckSchemas)
 
 
-class PatternEngine:
-    def after_fork(self) -> None:
-        """Patterns draw no random numbers."""
-
-    def rehearse(self) -> None:
-        """The time goes on the caller's data, which cannot be rehearsed."""
-
+class PatternEngine(Engine):
     def handle(self, request: bytes, host: Host) -> Result[Any]:
         asked = _REQUEST.decode(request)
         try:

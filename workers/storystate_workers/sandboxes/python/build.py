@@ -21,8 +21,8 @@ import tzdata
 import wasmtime
 from wasmtime.component import Component
 
+from storystate.settings import cache_dir
 from storystate_workers.sandboxes import confinement
-from storystate_workers.sandboxes.cache import default_cache
 
 _GUEST = Path(__file__).with_name("guest")
 
@@ -93,4 +93,4 @@ def _compile() -> bytearray:
 
 
 if __name__ == "__main__":
-    print(_build(Path(sys.argv[1]) if sys.argv[1:] else default_cache()))
+    print(_build(Path(sys.argv[1]) if sys.argv[1:] else cache_dir()))

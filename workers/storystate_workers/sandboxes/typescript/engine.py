@@ -12,14 +12,14 @@ import msgspec
 import wasmtime
 from quickjs_rs import _transform, _wasmtime
 
-from storystate_workers.sandboxes.child import Host
+from storystate_workers.sandboxes.child import Engine, Host
 from storystate_workers.sandboxes.hooks import Compiled, Fault, Script
 
 _NAME = "agent.ts"
 _MARKER = re.compile(r"//@storystate-line:(\d+)$")
 
 
-class TypeScriptCompiler:
+class TypeScriptCompiler(Engine):
     def __init__(self) -> None:
         # The library's own engine compiles in threads, which a parent must not have.
         config = wasmtime.Config()
@@ -29,12 +29,6 @@ class TypeScriptCompiler:
         _wasmtime._SHARED_ENGINE = wasmtime.Engine(config)
         self._transformer = _transform.SourceTransformer()
         self._transformer.transform(_NAME, "")
-
-    def after_fork(self) -> None:
-        """Compiling draws no random numbers."""
-
-    def rehearse(self) -> None:
-        """A file is compiled once, not for every call, so there is little to gain."""
 
     def handle(self, request: bytes, host: Host) -> Compiled:
         script = msgspec.msgpack.decode(request, type=Script)
