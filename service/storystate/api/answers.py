@@ -9,13 +9,32 @@ from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
 from litestar import MediaType, Response
 from litestar.response import Stream
+from litestar.types import Receive, Scope, Send
 
 from storystate.contracts.jobs import Reply
 
 
+class _Relayed(Response[Any]):
+    """A worker's bytes. Litestar's general way to send them takes a tenth of the API's time for a tool call."""
+
+    __slots__ = ("_etag",)
+
+    def __init__(self, reply: Reply) -> None:
+        self.status_code, self.content, self._etag = reply.status, reply.body, reply.etag
+
+    def to_asgi_response(self, *_: Any, **__: Any) -> Any:
+        return self._send
+
+    async def _send(self, _scope: Scope, _receive: Receive, send: Send) -> None:
+        headers = [] if self._etag is None else [(b"etag", self._etag.encode())]
+        if self.content:
+            headers += (b"content-type", b"application/json"), (b"content-length", b"%d" % len(self.content))
+        await send({"type": "http.response.start", "status": self.status_code or 200, "headers": headers})
+        await send({"type": "http.response.body", "body": self.content, "more_body": False})
+
+
 def relay(reply: Reply) -> Response[Any]:
-    headers = None if reply.checked().etag is None else {"ETag": str(reply.etag)}
-    return Response(reply.body, status_code=reply.status, media_type=MediaType.JSON, headers=headers)
+    return _Relayed(reply.checked())
 
 
 def answer(value: Any, etag: str | None = None) -> Response[Any]:

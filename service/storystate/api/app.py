@@ -24,7 +24,8 @@ def create_app(services: Services) -> Litestar:
     origins = services.settings.cors_origins.replace(",", " ").split()
     app = Litestar(
         route_handlers=[handler for module in modules_in(routes) for handler in module.ROUTES],
-        guards=[guard],
+        # As one of `guards` it would be given a copy of the route's handler for every request.
+        before_request=guard,
         request_class=Call,
         # Call enforces each tenant's own limits.
         request_max_body_size=None,

@@ -21,19 +21,20 @@ PLAYER = _for(Role.AUTHOR, Role.PLAYER)
 ANY_KEY = _for(*Role)
 
 
-async def guard(request: Any, handler: Any) -> None:
+async def guard(request: Any) -> None:
     # Litestar adds the OPTIONS handlers itself, and they only list methods.
-    if request.method == "OPTIONS" or not (roles := handler.opt["roles"]):
+    scope = request.scope
+    if scope["method"] == "OPTIONS" or not (roles := scope["route_handler"].opt["roles"]):
         return
     services = request.services
-    principal = request.scope["auth"] = await services.key_ring.identify(request.headers.get("authorization"))
+    principal = scope["auth"] = await services.key_ring.identify(request.header(b"authorization"))
     # Deleting always works, past any limit.
-    if (tenant := principal.tenant) and request.method != "DELETE":
+    if (tenant := principal.tenant) and scope["method"] != "DELETE":
         await services.rate_limiter.admit(tenant.namespace, tenant.limits.requests_per_second)
     if principal.role not in roles:
         raise Forbidden(f"This needs a key with the role {' or '.join(roles)}, and yours is {principal.role}.")
-    if b"%2" in request.scope["raw_path"]:
-        _check_slashes(request.scope["raw_path"], request.scope["path_template"])
+    if b"%2" in scope["raw_path"]:
+        _check_slashes(scope["raw_path"], scope["path_template"])
     if principal.is_bound and (conversation_id := request.path_params.get("conversation_id")) is not None:
         await check_binding(request, conversation_id)
 

@@ -29,7 +29,7 @@ class Call(Request[None, Principal, State]):
 
     @property
     def services(self) -> Services:
-        services: Services = self.app.state.services
+        services: Services = self.app.state["services"]
         return services
 
     @property
@@ -46,10 +46,17 @@ class Call(Request[None, Principal, State]):
 
     @property
     def idempotency_key(self) -> str | None:
-        key = self.headers.get("idempotency-key")
+        key = self.header(b"idempotency-key")
         if key is not None and not 0 < len(key) <= MAX_IDEMPOTENCY_KEY_LENGTH:
             raise Invalid(f"An Idempotency-Key has 1 to {MAX_IDEMPOTENCY_KEY_LENGTH} characters.")
         return key
+
+    def header(self, name: bytes) -> str | None:
+        """Quicker than `headers`, which decodes them all. `name` is in lower case."""
+        for key, value in self.scope["headers"]:
+            if key == name:
+                return value.decode("latin-1")
+        return None
 
     def file_path(self, routed: str) -> str:
         """The router drops empty segments and replaces bad bytes, so that `a//b` would overwrite `a/b`."""
@@ -92,11 +99,12 @@ class Call(Request[None, Principal, State]):
         name = self.route_handler.opt.get("body_limit", "request_bytes")
         limit = getattr(self.auth.limits, name)
         chunks, size = [], 0
-        if (self.content_length or 0) <= limit:
-            async for chunk in self.stream():
-                chunks.append(chunk)
-                if (size := size + len(chunk)) > limit:
-                    break
-            else:
+        announced = int(self.header(b"content-length") or 0)
+        while max(size, announced) <= limit:
+            message: Any = await self.receive()
+            if message["type"] != "http.request":
+                raise Malformed("The connection closed before the end of the body.")
+            chunks.append(message["body"])
+            if (size := size + len(message["body"])) <= limit and not message["more_body"]:
                 return b"".join(chunks)
         raise TooLarge(f"The body is larger than {limit:,} bytes (limit {name}). Send less at once.")

@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from hashlib import blake2b
+from random import getrandbits
 
 import msgspec
 from opentelemetry.trace import SpanKind
@@ -68,7 +69,7 @@ class Dispatcher:
         with tracing.span("queue", SpanKind.PRODUCER):
             payload = msgspec.msgpack.encode(Job(function, caller, subject, msgspec.Raw(arguments), tracing.carrier()))
             while True:
-                ticket_id = secrets.token_hex(TICKET_ID_LENGTH // 2)
+                ticket_id = f"{getrandbits(4 * TICKET_ID_LENGTH):0{TICKET_ID_LENGTH}x}"
                 ticket = Ticket(ticket_id, self._channel, owner, not operation.read_only, idempotency, deletes)
                 try:
                     if reply := await self._await_reply(ticket, caller, payload):
