@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import quote
 from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
-from litestar import MediaType, Response
+from litestar import Response
 from litestar.response import Stream
 from litestar.types import Receive, Scope, Send
 

@@ -60,6 +60,7 @@ class Cells:
         self._growth: defaultdict[str, int] = defaultdict(int)
         self._steps = itertools.count(1)
         self._undo: list[tuple[str, str, Cell | None]] = []
+        self._changes: Changes | None = {}
 
     async def get(self, collection: str, key: str) -> bytes | None:
         cell = await self._cell(collection, key)
@@ -159,12 +160,13 @@ class Cells:
             raise
 
     def changes(self) -> Changes:
-        changes: Changes = {}
-        for collection, staged in self._staged.items():
-            known = self._known[collection]
-            if changed := {key: Change(known[key], cell) for key, cell in staged.items() if cell != known[key]}:
-                changes[collection] = changed
-        return changes
+        if self._changes is None:
+            self._changes = {}
+            for collection, staged in self._staged.items():
+                known = self._known[collection]
+                if changed := {key: Change(known[key], cell) for key, cell in staged.items() if cell != known[key]}:
+                    self._changes[collection] = changed
+        return self._changes
 
     def once_committed(self) -> Known:
         """What the next unit of work can take as known, if these writes commit and no others do."""
@@ -200,12 +202,14 @@ class Cells:
         return countOf(self._staged[collection].values(), None)
 
     def _write(self, collection: str, key: str, cell: Cell | None) -> None:
-        self._undo.append((collection, key, self._current(collection, key)))
-        self._stage(collection, key, cell)
+        self._undo.append((collection, key, self._stage(collection, key, cell)))
 
-    def _stage(self, collection: str, key: str, cell: Cell | None) -> None:
-        self._growth[collection] += (cell is not None) - (self._current(collection, key) is not None)
-        self._staged[collection][key] = cell
+    def _stage(self, collection: str, key: str, cell: Cell | None) -> Cell | None:
+        """Returns the cell that was there."""
+        before = self._current(collection, key)
+        self._growth[collection] += (cell is not None) - (before is not None)
+        self._staged[collection][key], self._changes = cell, None
+        return before
 
     async def _get(self, collection: str, keys: Sequence[str]) -> None:
         if self._lens is None or self._tails.get(collection) == 0:

@@ -4,6 +4,7 @@ import asyncio
 import secrets
 from datetime import UTC, datetime
 from functools import partial
+from random import getrandbits
 from typing import Any, Self
 
 import msgspec
@@ -183,15 +184,19 @@ class Conversation:
         if changes or noted or self._events:
             await self._write(transaction, changes, noted)
         if not self._is_new:
-            memo = Memo(record.version, self.records.once_committed(), self.turn.commit, self.state.once_committed())
-            memos.keep(self.keys.root, memo)
+            # While Redis commits, rather than ahead of that.
+            asyncio.get_running_loop().call_soon(self._keep_memo)
+
+    def _keep_memo(self) -> None:
+        memo = Memo(self.record.version, self.records.once_committed(), self.turn.commit, self.state.once_committed())
+        memos.keep(self.keys.root, memo)
 
     async def _write(self, transaction: Transaction, changes: Changes, noted: Changes) -> None:
         record = self.record
         # Deleting and rewinding take room too, in the journal and on the shelf, and must work past the quota.
         # The debug log is capped, and notes deletions as well.
         kept = {collection: by_key for collection, by_key in noted.items() if collection not in debug_log.COLLECTIONS}
-        adds = bool(changes or kept) and shelves.size_change(changes) + shelves.size_change(kept) >= 0
+        adds = bool(changes or kept) and shelves.size_change(changes, kept) >= 0
         transaction.require(self.keys.root, "version", record.version)
         growth = await self._save_state(transaction, changes)
         growth += shelves.write(transaction, self.keys.records, self.records.changes())
@@ -205,7 +210,7 @@ class Conversation:
                 f"The conversation would hold more than {limit:,} bytes with its history (limit conversation_bytes). "
                 "Fork it with `messages: false`, which keeps the state alone."
             )
-        record.version = secrets.token_hex(8)
+        record.version = f"{getrandbits(64):016x}"
         transaction.add(
             *("HSET", self.keys.root, "record", msgspec.json.encode(record)),
             *("version", record.version or "", "mark", record.mark),
@@ -250,8 +255,9 @@ class Conversation:
             await self.turns.put(self.turn_id, turn)
             growth += len(commit)
         record.shelved = turn.commit
-        transaction.add_many("HDEL", self.keys.journal, list(self._dropped_commits))
-        transaction.touch(self.keys.root, "journal", self._dropped_commits)
+        if self._dropped_commits:
+            transaction.add_many("HDEL", self.keys.journal, list(self._dropped_commits))
+            transaction.touch(self.keys.root, "journal", self._dropped_commits)
         return growth - sum(self._dropped_commits.values())
 
     def _register(self, transaction: Transaction) -> None:

@@ -104,21 +104,26 @@ def write(transaction: Transaction, shelf: Shelf, changes: Changes) -> int:
             stored += (field, b"%d %b" % after)
             if moved:
                 placed += (0, _member(collection, after.position, key))
-    transaction.add_many("HDEL", shelf.values, removed)
-    transaction.add_many("HSET", shelf.values, stored)
-    transaction.add_many("ZREM", shelf.order, displaced)
-    transaction.add_many("ZADD", shelf.order, placed)
+    for command, key, arguments in (
+        ("HDEL", shelf.values, removed),
+        ("HSET", shelf.values, stored),
+        ("ZREM", shelf.order, displaced),
+        ("ZADD", shelf.order, placed),
+    ):
+        if arguments:
+            transaction.add_many(command, key, arguments)
     transaction.touch(shelf.owner, shelf.name, fields)
     return growth
 
 
-def size_change(changes: Changes) -> int:
+def size_change(*all_changes: Changes) -> int:
     """By how many bytes the values get longer."""
-    return sum(
-        (len(after.value) if after else 0) - (len(before.value) if before else 0)
-        for by_key in changes.values()
-        for before, after in by_key.values()
-    )
+    growth = 0
+    for changes in all_changes:
+        for by_key in changes.values():
+            for before, after in by_key.values():
+                growth += (len(after.value) if after else 0) - (len(before.value) if before else 0)
+    return growth
 
 
 def compose(first: Changes, second: Changes) -> Changes:

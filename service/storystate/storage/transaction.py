@@ -4,7 +4,7 @@ import asyncio
 import random
 import time
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Sequence
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, ParamSpec, TypeVar
 
 from storystate.contracts.limits import Limits
@@ -50,7 +50,7 @@ def until_fresh(work: Callable[P, Awaitable[T]]) -> Callable[P, Coroutine[Any, A
 class Transaction:
     def __init__(self) -> None:
         self._guards: list[Argument] = []
-        self._refusals: list[Exception | None] = []
+        self._refusals: list[Callable[[], Exception]] = []
         self._commands: list[Argument] = []
         self._touched: dict[str, list[str]] = {}
 
@@ -59,10 +59,10 @@ class Transaction:
 
     def require(self, key: str, field: str, value: str | bytes | None, error: Exception | None = None) -> None:
         """Refuse unless a hash's field has this value. None stands for a missing field."""
-        self._guard("equals", key, field, value or "", error)
+        self._guard("equals", key, field, value or "", Stale if error is None else lambda: error)
 
     def require_gone(self, key: str) -> None:
-        self._guard("gone", key, "", "", None)
+        self._guard("gone", key, "", "", Stale)
 
     def add(self, *command: Argument) -> None:
         self._commands += (len(command), *command)
@@ -93,10 +93,7 @@ class Transaction:
     def charge(self, namespace: Namespace, size: int, limits: Limits | None = None) -> None:
         """Count stored bytes. With `limits`, refuse to grow past the tenant's quota."""
         if limits is not None and size > 0:
-            refusal = TooLarge(
-                f"The tenant would store more than {limits.stored_bytes:,} bytes (limit stored_bytes). "
-                "Delete conversations or files, or ask the operator for more."
-            )
+            refusal = partial(_over_quota, limits.stored_bytes)
             self._guard("at-most", namespace.usage, "bytes", limits.stored_bytes - size, refusal)
         if size:
             self.add("HINCRBY", namespace.usage, "bytes", size)
@@ -109,12 +106,19 @@ class Transaction:
         return arguments
 
     def refusal(self, guard_number: int) -> Exception:
-        return self._refusals[guard_number - 1] or Stale()
+        return self._refusals[guard_number - 1]()
 
     async def commit(self, database: Database) -> None:
         if failed_guard := await database.run(_TRANSACT, (), *self.arguments()):
             raise self.refusal(failed_guard)
 
-    def _guard(self, test: str, key: str, field: str, value: Argument, error: Exception | None) -> None:
+    def _guard(self, test: str, key: str, field: str, value: Argument, refusal: Callable[[], Exception]) -> None:
         self._guards += (test, key, field, value)
-        self._refusals.append(error)
+        self._refusals.append(refusal)
+
+
+def _over_quota(limit: int) -> TooLarge:
+    return TooLarge(
+        f"The tenant would store more than {limit:,} bytes (limit stored_bytes). "
+        "Delete conversations or files, or ask the operator for more."
+    )

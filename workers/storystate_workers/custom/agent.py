@@ -1,6 +1,5 @@
 """An author's agent, as the engine sees it."""
 
-from contextlib import suppress
 from functools import cached_property
 from hashlib import blake2b
 from typing import Any
@@ -31,10 +30,6 @@ KEPT_TEXTS = 16
 # An author decides how long a result should be, but not without bound.
 RESULT_LIMIT_FACTOR = 16
 CAUSE_CHARACTERS = 160
-
-
-class _DropWrites(Exception):
-    pass
 
 
 class CustomAgent(Agent):
@@ -117,9 +112,9 @@ class CustomAgent(Agent):
         return NO_TEXT if value is None or value is False else exact_json.encode(_as_text(value))
 
     async def _refresh(self, context: Context[Store]) -> bytes:
-        with suppress(_DropWrites), context.scene.savepoint():
+        with context.scene.savepoint() as savepoint:
             text = await self._run_load_hook(context)
-            raise _DropWrites
+        savepoint.roll_back()
         await self._remember(context, text)
         return text
 

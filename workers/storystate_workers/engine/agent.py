@@ -43,7 +43,7 @@ class Command:
     usage: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Context(Generic[S_co]):
     """What an agent has during one call. The engine takes its writes and toasts back if the call fails."""
 

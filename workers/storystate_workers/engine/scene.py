@@ -3,8 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
 from difflib import get_close_matches
 from typing import Any, NamedTuple, Self
@@ -25,6 +24,7 @@ from storystate_workers.engine.character import Character
 from storystate_workers.engine.defaults import seed
 from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.results import cut
+from storystate_workers.engine.savepoint import Savepoint
 from storystate_workers.engine.services import Services
 from storystate_workers.engine.store import Store, agent_of
 from storystate_workers.engine.timing import ms_since
@@ -107,19 +107,8 @@ class Scene:
         agent, word = self.character.commands[typed]
         return await self._use(agent, "user", word, text, lambda context: agent.command(context, word, text))
 
-    @contextmanager
-    def savepoint(self) -> Iterator[None]:
-        """Take back the writes, toasts and move of the head made inside if an exception leaves."""
-        toasts, head = len(self.toasts), self.conversation.record.head
-        writes = [cells.writes for cells in self._all_cells]
-        try:
-            yield
-        except BaseException:
-            for cells, count in zip(self._all_cells, writes, strict=True):
-                cells.roll_back(count)
-            del self.toasts[toasts:]
-            self.conversation.record.head = head
-            raise
+    def savepoint(self) -> Savepoint:
+        return Savepoint(self.conversation, self._all_cells, self.toasts)
 
     def log(
         self,
@@ -180,11 +169,10 @@ class Scene:
         started, ok = time.perf_counter(), False
         try:
             context = await self._prepared(agent, path)
-            writes = self._writes()
-            with self.savepoint():
+            with self.savepoint() as savepoint:
                 text = logged = await act(context)
             ok = True
-            if self._writes() > writes:
+            if savepoint.has_writes:
                 self.conversation.move_head()
         except AgentError as error:
             text, logged = f"Error: {error.message}" if path == "model" else error.detail, error.detail
@@ -196,9 +184,6 @@ class Scene:
         ms = ms_since(started)
         self.log(agent, path, "tool" if path == "model" else "command", name, args, logged, ms, ok=ok)
         return Outcome(agent.id, ok, text, ms)
-
-    def _writes(self) -> int:
-        return self.conversation.state.writes + (self._shared.cells.writes if self._shared else 0)
 
 
 def _unknown(kind: str, name: str, known: dict[str, Any]) -> str:

@@ -22,9 +22,12 @@ class TypedStore(Store):
 
     def __init__(self, cells: Cells, agent_id: str, limits: Limits) -> None:
         super().__init__(cells, agent_id, limits)
-        parts = [part.bound(cells, collection_of(agent_id, part.name), limits.store_items) for part in self._declared]
-        vars(self).update({part.name: part for part in parts})
-        self._public = {part.name: part for part in parts if not part.derived}
+        self._public: dict[str, Part[Any]] = {}
+        for declared in self._declared:
+            part = declared.bound(cells, collection_of(agent_id, declared.name), limits.store_items)
+            setattr(self, part.name, part)
+            if not part.derived:
+                self._public[part.name] = part
 
     @classmethod
     def schema(cls) -> dict[str, Any]:
