@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import random
 import statistics
 import tempfile
 import time
@@ -84,11 +85,14 @@ async def timed(action: Action) -> float:
 
 
 async def medians(actions: Mapping[str, Action], rounds: int, pause: float = 0, streak: int = 1) -> dict[str, float]:
-    """Milliseconds for each action. They take turns, `streak` calls each, so that a slow moment hits all alike."""
+    """Milliseconds for each action. They take turns, `streak` calls each, so that a slow moment hits all alike.
+
+    The order is shuffled, because whoever follows a heavy action finds the processor's caches cold.
+    """
     samples: dict[str, list[float]] = {name: [] for name in actions}
-    warm_up = max(2, rounds // 10)
+    warm_up, order = max(2, rounds // 10), random.Random(1)
     for _ in range(warm_up + rounds):
-        for name, action in actions.items():
-            samples[name] += [await timed(action) for _ in range(streak)]
+        for name in order.sample(list(actions), len(actions)):
+            samples[name] += [await timed(actions[name]) for _ in range(streak)]
             await asyncio.sleep(pause)
     return {name: statistics.median(times[warm_up * streak :]) for name, times in samples.items()}

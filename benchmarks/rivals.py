@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import json
 import os
+import statistics
 import subprocess
 import tempfile
 from collections.abc import AsyncIterator
@@ -14,21 +15,23 @@ from typing import Any
 import uvloop
 from langgraph.store.base import PutOp
 from langgraph.store.sqlite import SqliteStore
-from redis.asyncio import Redis
 
-from benchmarks.core import sample_facts, with_facts
+from benchmarks.core import bare_handler, sample_facts, with_facts, write
 from benchmarks.measuring import Action, Connection, Result, medians, ratio, service
 from storystate.settings import cache_dir
 from tests.harness.clients import Author
-from tests.harness.processes import Deployment
 
 MCP_PACKAGE = "@modelcontextprotocol/server-memory"
 MCP_VERSION = "2026.8.31"
 
 # Times as fast as server-memory, by the number of facts.
 TARGETS = {100: 1, 10_000: 15}
+TRIALS = {100: 15, 10_000: 5}
 # A process that has been idle answers more slowly, and a call to StoryState passes through three.
 PACES = {"one write at a time": 1, "ten in a row": 10}
+
+# Each write adds a fact, so a trial is short and begins with new stores.
+WRITES_IN_A_TRIAL = 50
 
 numbers = itertools.count()
 
@@ -36,14 +39,16 @@ numbers = itertools.count()
 def run(quick: bool) -> list[Result]:
     server = install_mcp_server()
     results = []
-    with service() as (deployment, author):
+    with service() as (deployment, author), bare_handler(deployment) as bare_url:
         for (facts, target), (pace, streak) in itertools.product(TARGETS.items(), PACES.items()):
-            ms = uvloop.run(compare(deployment, author, server, facts, (10 if quick else 50) // streak, streak))
+            count = 1 if quick else TRIALS[facts]
+            trials = [uvloop.run(compare(author, bare_url, server, facts, streak)) for _ in range(count)]
+            ms = {name: statistics.median(trial[name] for trial in trials) for name in trials[0]}
             measure = f"{facts:,} facts, {pace}:"
             results += [
                 ratio(f"{measure} times as fast as server-memory", ms["mcp"], ms["ours"], at_least=target),
+                ratio(f"{measure} the same for the bare handler", ms["mcp"], ms["bare"]),
                 ratio(f"{measure} times as fast as LangGraph's SQLite store", ms["langgraph"], ms["ours"]),
-                ratio(f"{measure} against one synced Redis command", ms["ours"], ms["redis"]),
             ]
     return results
 
@@ -57,22 +62,20 @@ def install_mcp_server() -> Path:
     return program
 
 
-async def compare(
-    deployment: Deployment, author: Author, server: Path, facts: int, rounds: int, streak: int
-) -> dict[str, float]:
-    """Each write adds a new fact, and every store keeps its files on the same disk."""
+async def compare(author: Author, bare_url: str, server: Path, facts: int, streak: int) -> dict[str, float]:
+    """Every store keeps its files on the same disk."""
     chat = with_facts(author, facts)
     async with AsyncExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         connection = await stack.enter_async_context(Connection(author.url, author.key))
-        redis = await stack.enter_async_context(Redis.from_url(deployment.redis_url))
+        bare = await stack.enter_async_context(Connection(bare_url))
         actions = {
-            "redis": lambda: redis.hset("facts", new_name(), "A new value"),
+            "bare": lambda: write(bare, "/"),
             "ours": lambda: connection.call(chat, "set_memory", key=new_name(), value="A new value"),
             "mcp": await stack.enter_async_context(mcp_writer(server, folder, facts)),
             "langgraph": await stack.enter_async_context(langgraph_writer(folder, facts)),
         }
-        return await medians(actions, rounds, streak=streak)
+        return await medians(actions, WRITES_IN_A_TRIAL // streak, streak=streak)
 
 
 def new_name() -> str:
@@ -115,7 +118,7 @@ async def langgraph_writer(folder: Path, facts: int) -> AsyncIterator[Action]:
         for start in range(0, facts, 1000):
             store.batch(puts[start : start + 1000])
 
-        async def write() -> None:
+        async def put() -> None:
             store.put(("memories",), new_name(), {"value": "A new value"})
 
-        yield write
+        yield put

@@ -86,20 +86,28 @@ local function leave_lane(job)
   end
 end
 
+-- Removes a job with its lane, and with its tenant's counts and backlog.
+local function clear_around(job)
+  redis.call('DEL', JOB .. job.id, job.counts, job.counts .. ':backlog', job.lane ~= '' and job.lane or JOB)
+  redis.call('ZREM', DUE, job.id)
+end
+
 -- Every way that a job can end goes through here, so its lane always advances.
 local function retire(job, reply)
   -- A copy of the queue must not keep a user's text either.
   durably(redis.call, 'HDEL', JOB .. job.id, 'payload')
   durably(redis.call, 'HINCRBY', ENDINGS, 'on-disk', 1)
   redis.call('HINCRBY', ENDINGS, 'in-queue', 1)
-  redis.call('DEL', JOB .. job.id)
   redis.call('ZREM', JOBS, job.id)
-  free_slot(job)
-  if job.lane ~= '' then
-    leave_lane(job)
-  end
-  if redis.call('HINCRBY', job.counts, 'queued', -1) <= 0 then
-    redis.call('DEL', job.counts)
+  if redis.call('HINCRBY', job.counts, 'queued', -1) > 0 then
+    redis.call('DEL', JOB .. job.id)
+    free_slot(job)
+    if job.lane ~= '' then
+      leave_lane(job)
+    end
+  else
+    -- It was the tenant's only job, so none waits behind it.
+    clear_around(job)
   end
   for channel, token in string.gmatch(job.waiters, '(%S+) (%S+)') do
     redis.call('PUBLISH', channel, token .. reply)
@@ -113,11 +121,11 @@ if on_disk ~= in_queue then
   ignore_maxmemory()
   for _, id in ipairs(redis.call('ZRANGE', JOBS, 0, -1)) do
     local job = read_job(id)
-    redis.call('DEL', JOB .. id, job.lane, job.counts, job.counts .. ':backlog')
+    clear_around(job)
     if redis.call('HGET', job.reply_key, 'job') == id and redis.call('HEXISTS', job.reply_key, 'reply') == 0 then
       redis.call('DEL', job.reply_key)
     end
   end
-  redis.call('DEL', DUE, JOBS, LISTENERS)
+  redis.call('DEL', JOBS, LISTENERS)
   redis.call('HSET', ENDINGS, 'in-queue', on_disk)
 end
