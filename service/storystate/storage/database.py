@@ -75,12 +75,6 @@ class Line:
         self._add(("EVALSHA", script.sha, *given), receive)
         return answer
 
-    def hurry(self) -> None:
-        """Send now rather than at the next turn of the event loop, unless the line is busy and so batching pays."""
-        if self._wire and self._wire.is_open and not self._wire.is_busy:
-            self._sending.cancel()
-            self._send()
-
     async def close(self) -> None:
         """Commands whose callers have gone are answered first."""
         if self._unsent or (self._wire and self._wire.is_busy):
@@ -92,7 +86,10 @@ class Line:
         self._unsent.append(_pack(command))
         self._receivers.append(receiver)
         if len(self._unsent) == 1:
-            self._sending = asyncio.get_running_loop().call_soon(self._send)
+            self._begin_batch()
+
+    def _begin_batch(self) -> None:
+        asyncio.get_running_loop().call_soon(self._send)
 
     def _send(self) -> None:
         # Noticing a hang-up before sending is what lets a failure be reported as not applied.
@@ -157,6 +154,13 @@ class Database(Line):
         """Ends the other lines too."""
         await super().close()
         await self.pool.disconnect()
+
+    def _begin_batch(self) -> None:
+        """A command that finds Redis idle goes at once, since batching pays only under load."""
+        if self._wire and not self._wire.is_busy:
+            self._send()
+        else:
+            super()._begin_batch()
 
 
 def pairs(flat: list[bytes]) -> Iterator[tuple[bytes, bytes]]:

@@ -85,7 +85,7 @@ class JobQueue:
         if ticket.deletes:
             # Room that other work cannot fill, so that deleting works and the queue is still bounded.
             tenant_size, queue_size = tenant_size + DELETION_ROOM, queue_size + DELETION_ROOM
-        enqueued = self._database.run(
+        status, *result = await self._database.run(
             _ENQUEUE,
             _KEYS,
             *(ticket.id, payload, f"{ticket.channel} {ticket.id}"),
@@ -95,8 +95,6 @@ class JobQueue:
             *(ticket.reply_key, ticket.idempotency.fingerprint if ticket.idempotency else ""),
             *(int(ticket.deletes), limits.kept_reply_bytes_per_day),
         )
-        self._database.hurry()
-        status, *result = await enqueued
         match status:
             case b"queued":
                 return str(result[0], "ascii")
@@ -137,15 +135,14 @@ class JobQueue:
     async def finish(self, job_id: str, reply: Reply, transaction: Transaction | None = None) -> None:
         """Commit and answer. Raises the transaction's refusal, with the job still open, if a guard fails."""
         transaction = transaction or Transaction()
-        finished = self._database.run(
+        result = await self._database.run(
             _FINISH,
             _KEYS,
             *(job_id, msgspec.msgpack.encode(reply), int(reply.is_final), int(bool(transaction))),
             *(REPLY_KEEP_MS, IDEMPOTENCY_KEEP_MS),
             *transaction.arguments(),
         )
-        self._database.hurry()
-        if isinstance(result := await finished, int):
+        if isinstance(result, int):
             raise transaction.refusal(result)
         if result == b"late":
             await self.finish(job_id, LATE)
