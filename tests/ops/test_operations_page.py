@@ -1,3 +1,5 @@
+import importlib
+import json
 import re
 from pathlib import Path
 
@@ -6,6 +8,7 @@ import msgspec
 import storystate
 import storystate_workers
 from storystate.contracts.limits import MIB, Limits
+from storystate.settings import FromEnvironment
 from tests.harness.pages import run_shell_examples
 from tests.harness.processes import ADMIN_KEY
 
@@ -13,28 +16,36 @@ PAGE = Path("docs/operations.md")
 
 
 def table_under(heading):
-    """The second cell of each row, by the name in its first."""
+    """The value in each row's second cell, by the name in its first."""
     section = PAGE.read_text().partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
-    return dict(re.findall(r"^\| `(\w+)` \| (.*?) ?\|", section, re.MULTILINE))
+    return {name: value_of(cell) for name, cell in re.findall(r"^\| `(\w+)` \| (.*?) ?\|", section, re.MULTILINE)}
 
 
 def test_the_examples_work(replicas):
     run_shell_examples(PAGE, URL=replicas.url, ADMIN_KEY=ADMIN_KEY)
 
 
+def value_of(cell):
+    if cell.endswith(" MiB"):
+        return value_of(cell.removesuffix(" MiB")) * MIB
+    if cell.startswith("`"):
+        return cell.strip("`")
+    return json.loads(cell.replace(",", "")) if cell else None
+
+
 def test_every_limit_is_listed_with_its_default():
-    def number(text):
-        return int(text.removesuffix(" MiB").replace(",", "")) * (MIB if text.endswith("MiB") else 1)
-
-    assert {name: number(text) for name, text in table_under("Limits").items()} == msgspec.structs.asdict(Limits())
+    assert table_under("Limits") == msgspec.structs.asdict(Limits())
 
 
-def test_every_setting_is_documented_and_none_is_made_up():
-    sources = [file for package in (storystate, storystate_workers) for file in Path(*package.__path__).rglob("*.py")]
-    bodies = [
-        body for file in sources for body in re.findall(r"\(FromEnvironment.*\n((?: .*\n|\n)*)", file.read_text())
-    ]
-    settings = {name.upper() for body in bodies for name in re.findall(r"^    (\w+): ", body, re.MULTILINE)}
-    manual = "".join(page.read_text() for page in PAGE.parent.glob("*.md"))
-    assert {name for name in settings if f"{name}`" not in manual} == set()
-    assert set(table_under("Settings")) - settings == set()
+def test_every_setting_is_listed_with_its_default():
+    for package in (storystate, storystate_workers):
+        root = Path(*package.__path__)
+        for file in root.rglob("*.py"):
+            if "(FromEnvironment" in file.read_text():
+                importlib.import_module(".".join(file.relative_to(root.parent).with_suffix("").parts))
+    defaults = {
+        field.name.upper(): str(field.default) if isinstance(field.default, Path) else field.default
+        for declared in FromEnvironment.__subclasses__()
+        for field in msgspec.structs.fields(declared)
+    }
+    assert table_under("Settings") == {name: None if value == "" else value for name, value in defaults.items()}
