@@ -28,6 +28,8 @@ AGENTS = (MEMORY, STATS, RANDOM, "studio.event-tracker", "bench.counter")
 # Allocators keep some slack, so memory never stands perfectly still.
 MEMORY_TOLERANCE = 1.05
 SETTLE_SECONDS = 2
+# Readings along the way tell a step from a slope.
+STRETCHES = 5
 
 
 class Footprint(NamedTuple):
@@ -42,21 +44,29 @@ def run(quick: bool) -> list[Result]:
         players = [Player(Operator(deployment.url).tenant(), each, seed) for seed in range(tenants)]
         # The warm-up is long, because the worker's bounded caches take that long to fill.
         uvloop.run(play(players, calls * 2 // 5))
-        before = footprints(deployment)
-        started = time.monotonic()
-        uvloop.run(play(players, calls))
-        rate = calls / (time.monotonic() - started)
-        after = footprints(deployment)
-    results = [Result(f"{calls:,} mixed calls, {tenants * each:,} conversations, {tenants} tenants", rate, "a second")]
-    for name in before:
-        (old_size, *old_counts), (new_size, *new_counts) = before[name], after[name]
-        basis = f"{new_size:.0f} MB / {old_size:.0f} MB"
-        results.append(
-            Result(f"{name}: memory, against warm", new_size / old_size, at_most=MEMORY_TOLERANCE, basis=basis)
-        )
-        for what, old, new in zip(("descriptors", "children"), old_counts, new_counts, strict=True):
-            results.append(Result(f"{name}: {what} added", new - old, "", at_most=0, basis=f"{new} − {old}"))
+        readings, seconds = [footprints(deployment)], 0.0
+        for _ in range(STRETCHES):
+            started = time.monotonic()
+            uvloop.run(play(players, calls // STRETCHES))
+            seconds += time.monotonic() - started
+            readings.append(footprints(deployment))
+    measure = f"{calls:,} mixed calls, {tenants * each:,} conversations, {tenants} tenants"
+    results = [Result(measure, calls / seconds, "a second")]
+    for tier in readings[0]:
+        results += growth(tier, [reading[tier] for reading in readings])
     return results
+
+
+def growth(tier: str, readings: list[Footprint]) -> list[Result]:
+    sizes, descriptors, children = zip(*readings, strict=True)
+    course = ", ".join(f"{size:.1f}" for size in sizes) + " MB"
+    return [
+        Result(f"{tier}: memory, against warm", sizes[-1] / sizes[0], at_most=MEMORY_TOLERANCE, basis=course),
+        *(
+            Result(f"{tier}: {what} added", counts[-1] - counts[0], "", at_most=0, basis=", ".join(map(str, counts)))
+            for what, counts in (("descriptors", descriptors), ("children", children))
+        ),
+    ]
 
 
 def footprints(deployment: Deployment) -> dict[str, Footprint]:
