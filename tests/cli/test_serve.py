@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from tests.harness.clients import Operator, ok
-from tests.harness.processes import STORYSTATE, Process, environment, wait_until
+from tests.harness.processes import STORYSTATE, Process, environment, has_ended, wait_until
 
 PROJECT = Path.cwd()
 
@@ -33,14 +33,7 @@ def serving(folder, program=(STORYSTATE,), stop=signal.SIGTERM, **settings):
     finally:
         status = server.stop(stop)
     assert status == (-stop if stop == signal.SIGKILL else 0), server.output()
-    wait_until(lambda: not any(map(is_alive, children)), "the children to end")
-
-
-def is_alive(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
+    wait_until(lambda: all(map(has_ended, children)), "the children to end")
 
 
 def spend_gold(welcome):

@@ -1,7 +1,6 @@
-from pathlib import Path
-
 from tests.custom.sources import agent_file
 from tests.harness.clients import ok, problem
+from tests.harness.pages import code_blocks
 
 
 def check(author, character, path, source):
@@ -35,8 +34,7 @@ def test_only_an_agent_file_of_a_known_character_can_be_checked(author):
 
 
 def test_the_example_in_the_docs_works(author):
-    page = (Path(__file__).parents[2] / "docs/writing-agents.md").read_text()
-    chat = author.chat("tavern.tab", files={"agents/tab.js": page.partition("```js\n")[2].partition("```")[0]})
+    chat = author.chat("tavern.tab", files={"agents/tab.js": code_blocks("docs/writing-agents.md", "js")[0]})
     assert chat.call("charge", crowns=3) == "The tab stands at 3 crowns."
     assert chat.preload()["context"] == "The guest owes 3 crowns."
     assert chat.script("@settle")["toasts"][0]["text"] == "Paid 3 crowns."

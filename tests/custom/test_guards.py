@@ -10,7 +10,7 @@ import pytest
 
 from tests.custom.sources import PROBE, agent_file, probe_file
 from tests.harness.clients import Operator, ok
-from tests.harness.processes import Deployment, wait_until
+from tests.harness.processes import Deployment, has_ended, wait_until
 
 SECRET = "canary-7f3a"
 SPARES = 2
@@ -47,13 +47,6 @@ def test_an_engine_is_loaded_only_when_an_agent_needs_it(tmp_path):
         sandboxes = psutil.Process(deployment.workers[0].pid).children(recursive=True)
         deployment.workers[0].kill()
         wait_until(lambda: all(map(has_ended, sandboxes)), "the sandboxes to die with their worker")
-
-
-def has_ended(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 def test_an_agent_reaches_no_file_variable_or_listener(author, deployment, language, tmp_path):

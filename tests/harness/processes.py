@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import httpx
+import psutil
 import redis
 
 from storystate.local.redis_binary import redis_binary
@@ -41,6 +42,13 @@ def environment(**settings):
 def status_of(url):
     with suppress(httpx.TransportError):
         return httpx.get(url, verify=False).status_code
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 class Process:
