@@ -85,6 +85,24 @@ def test_nothing_is_written_to_disk_until_a_job_ends(server, tmp_path):
     assert b"the words" not in on_disk()
 
 
+def test_a_caller_whose_subscription_stayed_on_a_demoted_primary_hears_its_reply(server, tmp_path, request):
+    successor = RedisServer(tmp_path / "replica", "--replicaof", "127.0.0.1", str(server.port))
+    request.addfinalizer(successor.stop)
+    wait_until(lambda: ask(successor, "INFO")["master_link_status"] == "up", "the replica")
+
+    async def scenario(queue):
+        await send(queue, "first")
+        await count_once(queue, "first")
+
+    with redis.Redis.from_url(server.url) as client, client.pubsub(ignore_subscribe_messages=True) as listening:
+        listening.subscribe("channel")
+        ask(successor, "REPLICAOF", "NO", "ONE")
+        ask(server, "REPLICAOF", "127.0.0.1", successor.port)
+        wait_until(lambda: ask(server, "INFO")["master_link_status"] == "up", "the demotion")
+        on(successor, scenario)
+        assert wait_until(listening.get_message, "the reply", seconds=10)["data"].startswith(b"first")
+
+
 @pytest.mark.parametrize("copied_by", ["rewrite", "replica"])
 def test_jobs_that_ended_after_the_queue_was_copied_do_not_come_back(server, tmp_path, request, copied_by):
     async def fill(queue):

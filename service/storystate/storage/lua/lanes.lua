@@ -109,9 +109,12 @@ local function retire(job, reply)
     -- It was the tenant's only job, so none waits behind it.
     clear_around(job)
   end
+  -- A subscriber writes nothing, so it does not notice that a failover has made its server a replica.
+  redis.set_repl(redis.REPL_REPLICA)
   for channel, token in string.gmatch(job.waiters, '(%S+) (%S+)') do
     redis.call('PUBLISH', channel, token .. reply)
   end
+  redis.set_repl(redis.REPL_NONE)
 end
 
 -- A rewritten append-only file, and a new replica, do get a copy of the queue as it was at one moment. After a restart

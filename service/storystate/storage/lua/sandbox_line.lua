@@ -31,6 +31,7 @@ end
 
 local crowded = redis.call('ZCARD', line) > cap
 if moved > 0 and (crowded or was_crowded) then
+  redis.set_repl(redis.REPL_REPLICA) -- After a failover, a worker may still be listening there.
   redis.call('PUBLISH', channel, line)
 end
 return { crowded and 1 or 0, redis.call('ZRANGE', line, 0, cap - 1) }
