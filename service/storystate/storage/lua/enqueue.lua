@@ -1,6 +1,7 @@
 local id, payload, waiter, owner, lane, counts, slots, tenant_size, queue_size, timeout, reply_key, fingerprint,
   deletes, kept_bytes = unpack(ARGV)
 
+local is_past_allowance = false
 if fingerprint ~= '' then
   local first_fingerprint, first_id, reply = unpack(redis.call('HMGET', reply_key, 'fingerprint', 'job', 'reply'))
   local first = first_id and not reply and read_job(first_id)
@@ -11,7 +12,9 @@ if fingerprint ~= '' then
   elseif first then
     redis.call('HSET', JOB .. first_id, 'waiters', first.waiters .. ' ' .. waiter)
     return { 'queued', first_id }
-  elseif deletes ~= '1' and tonumber(redis.call('GET', counts .. ':kept') or 0) >= tonumber(kept_bytes) then
+  end
+  is_past_allowance = tonumber(redis.call('GET', counts .. ':kept') or 0) >= tonumber(kept_bytes)
+  if is_past_allowance and deletes ~= '1' then
     return { 'kept-full' }
   end
 end
@@ -29,6 +32,10 @@ if deletes == '1' then
 end
 redis.call('HSET', JOB .. id, 'payload', payload, 'owner', owner, 'lane', lane, 'counts', counts, 'slots', slots,
   'reply_key', reply_key, 'fingerprint', fingerprint, 'deadline', now + timeout, 'waiters', waiter)
+if is_past_allowance then
+  -- No limit stops a deletion, so its reply is now kept only if it does delete something.
+  redis.call('HSET', JOB .. id, 'past_allowance', 1)
+end
 redis.call('ZADD', JOBS, now, id)
 redis.call('HINCRBY', counts, 'queued', 1)
 if fingerprint ~= '' then

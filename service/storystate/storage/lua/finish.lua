@@ -16,8 +16,12 @@ if failed_guard > 0 then
   return failed_guard
 end
 
+-- A full Redis refuses only a script's first write, so only the reply of a job without effects can go unkept.
+-- That job must still end, or it would hold its lane against the deletion that makes room.
 local function keep(kept, ms)
-  redis.call('HSET', job.reply_key, 'fingerprint', job.fingerprint, 'reply', kept)
+  if type(redis.pcall('HSET', job.reply_key, 'fingerprint', job.fingerprint, 'reply', kept)) == 'table' then
+    return false
+  end
   redis.call('PEXPIRE', job.reply_key, ms)
   -- The index lets a deletion find every kept reply.
   local index = job.owner .. ':replies'
@@ -26,19 +30,22 @@ local function keep(kept, ms)
   if redis.call('PTTL', index) < tonumber(ms) then
     redis.call('PEXPIRE', index, ms)
   end
+  return true
 end
 
-local function keep_for_retries()
-  keep(reply, long_keep)
-  redis.call('INCRBY', job.counts .. ':kept', #reply)
-  redis.call('PEXPIRE', job.counts .. ':kept', long_keep, 'NX')
+local function settle_key()
+  local is_owed = is_final == '1' and (has_effect == '1' or not redis.call('HGET', JOB .. id, 'past_allowance'))
+  if is_owed and keep(reply, long_keep) then
+    redis.call('INCRBY', job.counts .. ':kept', #reply)
+    redis.call('PEXPIRE', job.counts .. ':kept', long_keep, 'NX')
+  else
+    redis.call('DEL', job.reply_key)
+  end
 end
 
 local is_large = #reply > LARGEST_PUBLISHED
-if job.fingerprint ~= '' and is_final == '1' then
-  durably(keep_for_retries)
-elseif job.fingerprint ~= '' then
-  durably(redis.call, 'DEL', job.reply_key)
+if job.fingerprint ~= '' then
+  durably(settle_key)
 elseif job.lane ~= '' or is_large then
   -- For a caller who misses the published reply. Without effects an empty one is enough: it says to ask again.
   keep((is_large or has_effect == '1') and reply or '', short_keep)

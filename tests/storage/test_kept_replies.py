@@ -1,0 +1,55 @@
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.harness.clients import MEMORY, Operator, ok, problem, unique
+from tests.harness.processes import Deployment, wait_until
+
+
+@pytest.fixture(scope="module")
+def own(tmp_path_factory):
+    with Deployment(tmp_path_factory.mktemp("full"), job_timeout=10) as running:
+        yield running
+
+
+@pytest.fixture
+def chat(own):
+    yield Operator(own.url).tenant().chat(MEMORY)
+    own.redis.config_set("maxmemory", 0)
+
+
+def kept(deployment):
+    return {key for key in deployment.redis.scan_iter("*:reply:*") if deployment.redis.hget(key, "fingerprint")}
+
+
+def test_a_write_that_was_queued_before_redis_filled_is_refused_and_frees_its_lane(own, chat):
+    own.workers[0].send(signal.SIGSTOP)
+    with ThreadPoolExecutor() as threads:
+        writing = threads.submit(chat.post, "/commands", {"script": "memory set a 1"})
+        try:
+            wait_until(lambda: own.redis.zcard("ss:q:jobs"), "the job")
+            own.redis.config_set("maxmemory", 1)
+        finally:
+            own.workers[0].send(signal.SIGCONT)
+    assert "refusing writes" in problem(writing.result(), 503)
+    ok(chat.delete())
+
+
+@pytest.mark.parametrize("headers", [{}, {"Idempotency-Key": "again"}])
+def test_a_full_redis_answers_a_repeated_deletion_and_keeps_nothing_of_it(own, chat, headers):
+    own.redis.config_set("maxmemory", 1)
+    ok(chat.delete())
+    before = set(own.redis.scan_iter("*:reply:*"))
+    problem(chat.delete(headers=headers), 404)
+    assert set(own.redis.scan_iter("*:reply:*")) <= before
+
+
+def test_deletions_that_change_nothing_cannot_keep_replies_past_the_allowance(own):
+    chat = Operator(own.url).tenant(kept_reply_bytes_per_day=10).chat(MEMORY)
+    before = kept(own)
+    for _ in range(5):
+        problem(chat.delete("/messages/missing", headers={"Idempotency-Key": unique("key")}), 404)
+    assert len(kept(own) - before) == 1
+    for _ in range(2):
+        ok(chat.delete(headers={"Idempotency-Key": "the real one"}))
