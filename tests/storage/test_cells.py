@@ -7,8 +7,8 @@ from contextlib import suppress
 import pytest
 
 from storystate.storage import cells as cells_module
-from storystate.storage import shelves
-from storystate.storage.cells import Cells
+from storystate.storage import memos, shelves
+from storystate.storage.cells import Cells, Known
 from storystate.storage.database import Database
 from storystate.storage.keys import Shelf
 from storystate.storage.transaction import Transaction
@@ -90,3 +90,19 @@ def test_cells_agree_with_an_ordered_dict(redis_url, monkeypatch, seed, page_siz
             await database.close()
 
     asyncio.run(main())
+
+
+@pytest.mark.parametrize("lens", [None, unchanged])
+def test_the_names_of_missing_cells_count_against_a_memos_size(redis_url, lens):
+    async def main():
+        database = Database(redis_url)
+        try:
+            cells = Cells(database, Shelf("long-names", "state"), 0, lens)
+            assert await cells.get("c", "x" * memos.BYTES_EACH) is None
+            return cells.once_committed()
+        finally:
+            await database.close()
+
+    known = asyncio.run(main())
+    memos.keep("long-names", memos.Memo("version", Known({}, {}, {}, 0), 0, known))
+    assert memos.recall("long-names", "version") is None

@@ -43,7 +43,10 @@ class Known(NamedTuple):
 
     @property
     def memory(self) -> int:
-        return self.value_bytes + OVERHEAD_BYTES * (2 * len(self.cells) + sum(map(len, self.cells.values())))
+        # A key that was looked for and is missing can be as long as a request.
+        names = sum(map(len, itertools.chain(self.cells, *self.cells.values())))
+        entries = 2 * len(self.cells) + sum(map(len, self.cells.values()))
+        return self.value_bytes + names + OVERHEAD_BYTES * entries
 
 
 class Cells:
