@@ -46,6 +46,16 @@ def frozen(replicas, *processes):
         replicas.redis.zrem(keys.WORKERS, "busy")
 
 
+@contextmanager
+def without_subscriptions(replicas):
+    replicas.redis.execute_command("ACL", "SETUSER", "default", "-subscribe")
+    try:
+        replicas.redis.client_kill_filter(_type="pubsub")
+        yield
+    finally:
+        replicas.redis.execute_command("ACL", "SETUSER", "default", "+subscribe")
+
+
 def wait_for_jobs(replicas, count):
     wait_until(lambda: replicas.redis.zcard(keys.JOBS) == count, f"{count} jobs")
 
@@ -127,15 +137,20 @@ def test_a_job_past_its_deadline_never_applies_and_is_not_kept_as_the_answer(rep
     assert totals(chat) == [1]
 
 
-def test_a_lost_reply_is_found_and_forgotten_scripts_are_sent_again(replicas, chat, threads):
+def test_a_lost_reply_is_found_and_forgotten_scripts_are_sent_again(replicas, chat):
     replicas.redis.script_flush()
-    replicas.redis.execute_command("ACL", "SETUSER", "default", "-subscribe")
-    try:
-        replicas.redis.client_kill_filter(_type="pubsub")
+    with without_subscriptions(replicas):
         assert chat.call("delta_stat", name="n", delta=1) == "n is now 1 (a new stat)."
-    finally:
-        replicas.redis.execute_command("ACL", "SETUSER", "default", "+subscribe")
     assert totals(chat) == [1]
+
+
+def test_a_read_whose_replies_are_all_lost_ends_at_the_deadline(replicas, chat):
+    impatient = replicas.add_api(job_timeout=1)
+    replicas.wait_until_ready()
+    with without_subscriptions(replicas):
+        late = chat.via(replicas.urls.pop()).get("/stores")
+    impatient.stop()
+    problem(late, 504)
 
 
 def test_a_reply_larger_than_a_subscribers_buffer_arrives(replicas):

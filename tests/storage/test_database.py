@@ -1,5 +1,6 @@
 import asyncio
 import signal
+import socket
 import time
 
 import pytest
@@ -54,6 +55,22 @@ def test_a_command_is_not_applied_only_if_it_was_never_sent(run):
         assert await outcome_of(database.call("INCR", "n")) == "not_applied"
         server.start()
         assert await database.call("INCR", "n") == 1
+
+    run(scenario)
+
+
+@pytest.mark.parametrize(("serves_stale_data", "command"), [("yes", "INCR"), ("no", "GET")])
+def test_a_demoted_server_is_unavailable_and_its_connection_is_given_up(run, request, serves_stale_data, command):
+    # It never answers, so the link to it stays down.
+    successor = socket.create_server(("127.0.0.1", 0))
+    request.addfinalizer(successor.close)
+
+    async def scenario(database, _):
+        before = await database.call("CLIENT", "ID")
+        await database.call("CONFIG", "SET", "replica-serve-stale-data", serves_stale_data)
+        await database.call("REPLICAOF", *successor.getsockname())
+        assert await outcome_of(database.call(command, "n")) == "not_applied"
+        assert await database.call("CLIENT", "ID") != before
 
     run(scenario)
 

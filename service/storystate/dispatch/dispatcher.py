@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from hashlib import blake2b
@@ -15,7 +16,7 @@ from storystate.errors import Unavailable
 from storystate.settings import Settings
 from storystate.storage import keys
 from storystate.storage.database import Database
-from storystate.storage.queue import Idempotency, JobQueue, Ticket
+from storystate.storage.queue import LATE, Idempotency, JobQueue, Ticket
 from storystate.storage.subscriber import Subscriber
 from storystate.telemetry import tracing
 
@@ -68,6 +69,7 @@ class Dispatcher:
             )
         with tracing.span("queue", SpanKind.PRODUCER):
             payload = msgspec.msgpack.encode(Job(function, caller, subject, msgspec.Raw(arguments), tracing.carrier()))
+            deadline = time.monotonic() + self._settings.job_timeout
             while True:
                 ticket_id = f"{getrandbits(4 * TICKET_ID_LENGTH):0{TICKET_ID_LENGTH}x}"
                 ticket = Ticket(ticket_id, self._channel, owner, not operation.read_only, idempotency, deletes)
@@ -76,6 +78,8 @@ class Dispatcher:
                         return _decode_reply(reply)
                 finally:
                     self._waiting.pop(ticket_id, None)
+                if time.monotonic() > deadline:
+                    return LATE
 
     async def _await_reply(self, ticket: Ticket, caller: Caller, payload: bytes) -> bytes:
         """Empty if the reply was missed and the job had no effect."""

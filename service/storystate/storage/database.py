@@ -16,7 +16,7 @@ from redis.asyncio.connection import AbstractConnection
 
 from storystate.errors import Outcome, Unavailable
 from storystate.storage.pools import open_pool
-from storystate.storage.wire import ANSWER_SECONDS, BROKEN, Audience, Receiver, Wire
+from storystate.storage.wire import ANSWER_SECONDS, BROKEN, Audience, Receiver, Wire, is_from_a_replica
 
 Argument = str | bytes | int | float
 
@@ -132,7 +132,7 @@ class Line:
                 logger.warning("Redis is not answering: %s", error)
             self._was_reachable = False
             return RedisDown("unknown" if error is BROKEN else "not_applied")
-        refused = isinstance(error, exceptions.OutOfMemoryError | exceptions.ReadOnlyError)
+        refused = isinstance(error, exceptions.OutOfMemoryError) or is_from_a_replica(error)
         if refused or str(error).startswith(("MISCONF", "BUSY", "NOREPLICAS")):
             logger.error("Redis refused a command: %s", error)
             return Unavailable("The database is refusing writes. Retry shortly, and tell the operator if it lasts.")

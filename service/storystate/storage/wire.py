@@ -21,6 +21,10 @@ Receiver = Callable[[Any], None]
 BROKEN = ConnectionResetError("The connection broke, or Redis fell silent.")
 
 
+def is_from_a_replica(error: Exception) -> bool:
+    return isinstance(error, ReadOnlyError) or str(error).startswith("MASTERDOWN")
+
+
 class Audience(Protocol):
     """The user of a pub/sub connection."""
 
@@ -61,7 +65,7 @@ class Wire(asyncio.Protocol):
             if self._audience and isinstance(result, list) and result[0] == b"message":
                 self._audience.hear(result[1], result[2])
                 continue
-            if isinstance(result, ReadOnlyError):
+            if isinstance(result, Exception) and is_from_a_replica(result):
                 # After a failover, a new connection finds the new primary.
                 self._transport.abort()
             self._receivers.popleft()(result)
