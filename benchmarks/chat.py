@@ -10,6 +10,7 @@ import aiohttp
 
 from benchmarks.measuring import Connection, Result, ratio, service, timed
 from tests.harness.clients import MEMORY, RANDOM, STATS, Author, Chat, Operator
+from tests.harness.processes import wait_until
 from tests.harness.provider import MODEL, ScriptedProvider, Steps, delta
 
 OPEN_STREAMS = 200
@@ -25,7 +26,10 @@ FILES = {
 def run(quick: bool) -> list[Result]:
     with service() as (deployment, author), ScriptedProvider(_respond) as provider:
         provider.attach(Operator(deployment.url), author)
-        return asyncio.run(_measure(author, provider, rounds=20 if quick else 200, turns=100 if quick else 2000))
+        results = asyncio.run(_measure(author, provider, rounds=20 if quick else 200, turns=100 if quick else 2000))
+        # aiohttp logs an error for each stream whose end meets its shutdown.
+        wait_until(lambda: not provider.open_requests, "the slow streams to end")
+    return results
 
 
 def _respond(request: dict[str, Any]) -> Any:
