@@ -61,7 +61,7 @@ def growth(tier: str, readings: list[Footprint]) -> list[Result]:
     sizes, descriptors, children = zip(*readings, strict=True)
     course = ", ".join(f"{size:.1f}" for size in sizes) + " MB"
     return [
-        Result(f"{tier}: memory, against warm", sizes[-1] / sizes[0], at_most=MEMORY_TOLERANCE, basis=course),
+        Result(f"{tier}: heap, against warm", sizes[-1] / sizes[0], at_most=MEMORY_TOLERANCE, basis=course),
         *(
             Result(f"{tier}: {what} added", counts[-1] - counts[0], "", at_most=0, basis=", ".join(map(str, counts)))
             for what, counts in (("descriptors", descriptors), ("children", children))
@@ -74,11 +74,13 @@ def footprints(deployment: Deployment) -> dict[str, Footprint]:
     command(deployment, "snapshot")
     tiers = {"API": deployment.apis[0], "worker": deployment.workers[0]}
     time.sleep(SETTLE_SECONDS)
-    found = {name: psutil.Process(tier.pid) for name, tier in tiers.items()}
-    return {
-        name: Footprint(process.memory_info().rss / 1e6, process.num_fds(), len(process.children(recursive=True)))
-        for name, process in found.items()
-    }
+    return {name: footprint_of(psutil.Process(tier.pid)) for name, tier in tiers.items()}
+
+
+def footprint_of(process: psutil.Process) -> Footprint:
+    # Pages of mapped files are left out, since the kernel dropping them would hide growth.
+    memory = process.memory_info()
+    return Footprint((memory.rss - memory.shared) / 1e6, process.num_fds(), len(process.children(recursive=True)))
 
 
 class Player:
