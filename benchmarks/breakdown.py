@@ -9,9 +9,8 @@ from pathlib import Path
 import psutil
 import uvloop
 
-from benchmarks.core import bare_handler, with_facts, write
+from benchmarks.core import add_fact, bare_handler, with_facts, write
 from benchmarks.measuring import Action, Connection, Result, ratio, service, timed
-from benchmarks.rivals import new_name
 from tests.harness.clients import Author
 from tests.harness.processes import Deployment
 
@@ -37,7 +36,7 @@ async def take_apart(deployment: Deployment, author: Author, bare_url: str, call
         actions = {
             "Bare handler": partial(write, bare, "/"),
             "Overwriting a fact": partial(write, ours, f"{chat.prefix}/tool-calls"),
-            "Adding a fact": lambda: ours.call(chat, "set_memory", key=new_name(), value="A new value"),
+            "Adding a fact": partial(add_fact, ours, chat),
         }
         passes: dict[str, list[dict[str, float]]] = {name: [] for name in actions}
         for _ in range(PASSES):

@@ -74,6 +74,14 @@ def write(connection: Connection, path: str, calls: int = 1, **place: str) -> Aw
     return connection.send("POST", path, {"tool_calls": [a_write() for _ in range(calls)], **place})
 
 
+def new_name() -> str:
+    return f"new fact {next(numbers)}"
+
+
+def add_fact(connection: Connection, chat: Chat) -> Awaitable[bytes]:
+    return connection.call(chat, "set_memory", key=new_name(), value="A new value")
+
+
 async def beside_bare(author: Author, bare_url: str, rounds: int) -> list[Result]:
     small, large = (f"{with_facts(author, count).prefix}/tool-calls" for count in (100, 10_000))
     async with Connection(author.url, author.key) as ours, Connection(bare_url) as bare:

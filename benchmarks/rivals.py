@@ -16,7 +16,7 @@ import uvloop
 from langgraph.store.base import PutOp
 from langgraph.store.sqlite import SqliteStore
 
-from benchmarks.core import bare_handler, sample_facts, with_facts, write
+from benchmarks.core import add_fact, bare_handler, new_name, numbers, sample_facts, with_facts, write
 from benchmarks.measuring import Action, Connection, Result, medians, ratio, service
 from storystate.settings import cache_dir
 from tests.harness.clients import Author
@@ -32,8 +32,6 @@ PACES = {"one write at a time": 1, "ten in a row": 10}
 
 # Each write adds a fact, so a trial is short and begins with new stores.
 WRITES_IN_A_TRIAL = 50
-
-numbers = itertools.count()
 
 
 def run(quick: bool) -> list[Result]:
@@ -71,15 +69,11 @@ async def compare(author: Author, bare_url: str, server: Path, facts: int, strea
         bare = await stack.enter_async_context(Connection(bare_url))
         actions = {
             "bare": lambda: write(bare, "/"),
-            "ours": lambda: connection.call(chat, "set_memory", key=new_name(), value="A new value"),
+            "ours": lambda: add_fact(connection, chat),
             "mcp": await stack.enter_async_context(mcp_writer(server, folder, facts)),
             "langgraph": await stack.enter_async_context(langgraph_writer(folder, facts)),
         }
         return await medians(actions, WRITES_IN_A_TRIAL // streak, streak=streak)
-
-
-def new_name() -> str:
-    return f"new fact {next(numbers)}"
 
 
 @asynccontextmanager

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from storystate.chat.completion import Json
 from storystate.contracts.chat import ChatContext, ChatMessage, HistoryEnd, Said
 from storystate.contracts.messages import text_of
-from storystate.storage.trails import TRAIL_LENGTH, Comparer, before_replies, is_reply, mark_of
+from storystate.storage.trails import TRAIL_LENGTH, Comparer, after_last_reply, before_replies, is_reply, mark_of
 
 # Of a history that is longer, only the end is recorded.
 MAX_RECORDED = 10_000
@@ -118,5 +118,5 @@ def _unaligned(marks: list[str], branch: ChatContext) -> _Difference:
         start = _after_last(branch.edit, marks) - 1
         return _Difference(start, [place for place in replies if branch.marks[place] not in marks])
     # Only what follows the last reply is surely new.
-    last_reply = max((index for index, mark in enumerate(marks) if is_reply(mark)), default=-1)
-    return _Difference(max((index + 1 for index in range(last_reply + 1) if marks[index] in branch.marks), default=0))
+    known = (index + 1 for index in range(after_last_reply(marks)) if marks[index] in branch.marks)
+    return _Difference(max(known, default=0))

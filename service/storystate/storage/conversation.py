@@ -213,7 +213,7 @@ class Conversation:
         record.version = f"{getrandbits(64):016x}"
         transaction.add(
             *("HSET", self.keys.root, "record", msgspec.json.encode(record)),
-            *("version", record.version or "", "mark", record.mark),
+            *("version", record.version, "mark", record.mark),
         )
         transaction.charge(self.namespace, growth, self.caller.limits if adds else None)
         if self._is_new:

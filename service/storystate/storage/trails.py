@@ -52,6 +52,10 @@ def before_replies(marks: Sequence[str]) -> Sequence[str]:
     return marks[:end]
 
 
+def after_last_reply(marks: Sequence[str]) -> int:
+    return next((end for end in range(len(marks), 0, -1) if is_reply(marks[end - 1])), 0)
+
+
 class Overlap(NamedTuple):
     length: int
     # Where the branch has messages that the history now has further on.

@@ -12,7 +12,7 @@ from storystate.contracts.chat import HistoryEnd, ParentSource
 from storystate.contracts.conversations import START
 from storystate.storage.conversation import Conversation
 from storystate.storage.messages import Messages
-from storystate.storage.trails import Comparer, Trail, before_replies, depth_key, is_reply
+from storystate.storage.trails import Comparer, Trail, after_last_reply, before_replies, depth_key, is_reply
 from storystate.storage.turns import Turn
 
 CANDIDATES_PER_KEY = 32
@@ -45,7 +45,7 @@ class _Found(NamedTuple):
 
 
 async def infer_parent(conversation: Conversation, history: HistoryEnd) -> Inferred:
-    source, tied = await _find(conversation, history, _after_last_reply(history.marks))
+    source, tied = await _find(conversation, history, after_last_reply(history.marks))
     if not tied:
         return Inferred(START if source == "start" else conversation.record.head, source)
     parent = await _choose(conversation, tied)
@@ -72,7 +72,7 @@ async def _find(conversation: Conversation, history: HistoryEnd, replied: int) -
     marks = history.marks
     if marks[replied - 1] not in history.texts:
         return _Found("head")
-    prompt, earlier = before_replies(marks[:replied]), _after_last_reply(marks[: replied - 1])
+    prompt, earlier = before_replies(marks[:replied]), after_last_reply(marks[: replied - 1])
     keys = {*marks[max(0, replied - 2) :], *prompt[-1:], depth_key(history.omitted + replied)}
     turns = await conversation.turns.indexed(keys, CANDIDATES_PER_KEY)
     trails = {turn_id: turn.trail for turn_id, turn in turns.items() if turn.trail}
@@ -93,10 +93,6 @@ async def _find(conversation: Conversation, history: HistoryEnd, replied: int) -
     return _Found("start" if is_greeting else "head")
 
 
-def _after_last_reply(marks: Sequence[str]) -> int:
-    return next((end for end in range(len(marks), 0, -1) if is_reply(marks[end - 1])), 0)
-
-
 def _best(matches: list[_Match]) -> list[_Match]:
     top = max(match.score for match in matches)
     return [match for match in matches if match.score == top]
@@ -111,7 +107,7 @@ def _is_note(hearers: dict[str, Turn], without: _Found) -> bool:
 
 def _opens_with(trail: Trail, prompt: Sequence[str]) -> bool:
     """Whether a first turn had these messages before its greeting, as it does with example dialogue."""
-    opening = trail.marks[: _after_last_reply(before_replies(trail.marks))]
+    opening = trail.marks[: after_last_reply(before_replies(trail.marks))]
     return trail.own == trail.depth and before_replies(opening) == prompt
 
 
