@@ -9,13 +9,13 @@ from storystate.contracts.limits import MIB, Limits
 from storystate.contracts.messages import NewMessage
 from storystate.settings import Settings
 from storystate.storage import keys
-from storystate.storage.branch_feed import BranchFeed
-from storystate.storage.conversation import Conversation
-from storystate.storage.messages import Messages
+from storystate.storage.state.branch_feed import BranchFeed
+from storystate.storage.state.conversation import Conversation
+from storystate.storage.state.messages import Messages
 from storystate_workers.agents.history_search.index import BranchIndex
 from storystate_workers.agents.history_search.indexes import Indexes, SearchSettings
 from storystate_workers.agents.history_search.query import Wanted
-from storystate_workers.chores import search_indexes
+from storystate_workers.background import search_indexes
 from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.services import Services
 from tests.harness.clients import ok

@@ -4,8 +4,9 @@ import pytest
 
 from storystate.contracts.jobs import Caller
 from storystate.settings import Settings
-from storystate.storage import tenants, token_usage
 from storystate.storage.keys import Namespace
+from storystate.storage.tenancy import tenants
+from storystate.storage.tenancy.allowances import tokens_used_today
 from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.model import complete
 from storystate_workers.engine.services import Services
@@ -21,7 +22,7 @@ def ask(deployment, author, **options):
             tenant = await tenants.get(services.database, author.tenant)
             request = {"messages": [{"role": "user", "content": "Hello."}], **options}
             completion = await complete(services, Caller(tenant.id, tenant.namespace, tenant.limits), request)
-            return completion, await token_usage.used_today(services.database, Namespace(tenant.namespace))
+            return completion, await tokens_used_today(services.database, Namespace(tenant.namespace))
 
     return asyncio.run(run())
 

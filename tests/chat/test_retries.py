@@ -3,7 +3,7 @@ from email.utils import formatdate
 
 import pytest
 
-from storystate.chat.retries import asked_wait, wait_before_retry
+from storystate.models.retries import asked_wait, wait_before_retry
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 import pytest
 
-from storystate.chat.settings import ModelSettings
+from storystate.models.settings import ModelSettings
 from storystate.settings import StartupError
 
 

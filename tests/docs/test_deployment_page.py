@@ -15,7 +15,7 @@ import yaml
 
 from storystate.cli.tiers import serve
 from storystate.local.saved_keys import ADMIN_KEY_FILE
-from storystate.storage.pools import open_pool
+from storystate.storage.redis.pools import open_pool
 from tests.harness.clients import MEMORY, Operator
 from tests.harness.pages import code_blocks
 from tests.harness.processes import (

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from storystate.contracts.limits import Limits
-from storystate.storage import agent_files
-from storystate.storage.agent_files import AgentFiles, FilesFull
-from storystate.storage.cells import Cells
 from storystate.storage.keys import Shelf
+from storystate.storage.state import agent_files
+from storystate.storage.state.agent_files import AgentFiles, FilesFull
+from storystate.storage.state.cells import Cells
 from storystate_workers.files.globs import matcher
 
 CONTENTS = st.text("a竜🐉\n", max_size=12).map(str.encode) | st.binary(max_size=12)

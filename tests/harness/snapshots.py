@@ -11,7 +11,7 @@ from contextlib import redirect_stderr, redirect_stdout
 from unittest.mock import patch
 
 from storystate.cli import main
-from storystate.storage.database import Database
+from storystate.storage.redis.database import Database
 from storystate.storage.snapshots.saving import Round, Snapshots
 from tests.harness.processes import PATIENCE, environment
 

@@ -6,7 +6,7 @@ import pytest
 
 from storystate.contracts.jobs import Caller
 from storystate.contracts.limits import Limits
-from storystate.storage.characters import CharacterFiles
+from storystate.storage.tenancy.characters import CharacterFiles
 from storystate_workers.engine.config import AgentEntry
 from storystate_workers.lookup.context_file import ContextFile
 from tests.harness.clients import ok, problem, unique

@@ -8,11 +8,11 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from storystate.contracts.ops import Series
-from storystate.storage import metrics
-from storystate.storage.database import Database
-from storystate.storage.metrics import RecentCounts
-from storystate.storage.transaction import Stale
-from storystate.telemetry.traffic import summarize
+from storystate.storage.redis.database import Database
+from storystate.storage.redis.transaction import Stale
+from storystate.storage.tenancy import metrics
+from storystate.storage.tenancy.metrics import RecentCounts
+from storystate.telemetry.timings import summarize_traffic
 from tests.harness.clients import MEMORY, Api, Operator, ok, problem, unique
 from tests.harness.processes import Deployment, wait_until
 
@@ -140,7 +140,7 @@ def test_every_metric_that_is_named_exists(operator, busy, file):
     ],
 )
 def test_latency_is_interpolated_within_a_bucket(counts, expected):
-    latency = summarize({0: Counter(counts), 10: Counter()}).latency_ms
+    latency = summarize_traffic({0: Counter(counts), 10: Counter()}).latency_ms
     assert (latency.p50, latency.p95, latency.p99) == expected
 
 

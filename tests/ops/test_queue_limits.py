@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from storystate.storage.sandbox_slots import line_key
+from storystate.storage.queue.sandbox_slots import line_key
 from tests.harness.clients import MEMORY, ok, problem
 from tests.harness.processes import wait_until
 from tests.harness.provider import After

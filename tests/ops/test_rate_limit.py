@@ -5,8 +5,8 @@ from itertools import cycle, islice
 import pytest
 
 from storystate.errors import Throttled
-from storystate.storage.database import Database
-from storystate.storage.rate_limit import RateLimiter
+from storystate.storage.redis.database import Database
+from storystate.storage.tenancy.allowances import RateLimiter
 from tests.harness.clients import MEMORY, Api, ok, problem, unique
 from tests.harness.processes import wait_until
 

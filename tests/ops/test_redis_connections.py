@@ -12,7 +12,7 @@ import redis
 from storystate.errors import Unavailable
 from storystate.local.redis_binary import redis_binary
 from storystate.settings import StartupError
-from storystate.storage.database import Database
+from storystate.storage.redis.database import Database
 from tests.harness.clients import STATS, Operator, ok, tool_call
 from tests.harness.processes import Deployment, Process, RedisServer, free_port, wait_until
 

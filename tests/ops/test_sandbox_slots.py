@@ -5,8 +5,8 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 import pytest
 
-from storystate.storage.database import Database
-from storystate.storage.sandbox_slots import SandboxSlots, line_key
+from storystate.storage.queue.sandbox_slots import SandboxSlots, line_key
+from storystate.storage.redis.database import Database
 from tests.harness.clients import unique
 from tests.harness.processes import PATIENCE
 from tests.ops.test_rate_limit import CountingDatabase

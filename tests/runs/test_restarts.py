@@ -9,7 +9,7 @@ import time
 import psutil
 import pytest
 
-from storystate.storage.due_runs import DUE
+from storystate.storage.queue.due_runs import DUE
 from storystate_workers.runs.execution import PAUSE_AFTER_SECONDS
 from tests.custom.sources import agent_file
 from tests.harness.clients import Chat, Operator, ok

@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from storystate.storage.format import FORMAT_VERSION
+from storystate.storage.redis.format import FORMAT_VERSION
 from tests.harness.clients import pool
 from tests.harness.processes import Deployment
 from tests.harness.snapshots import folder_of, lasting_data, save

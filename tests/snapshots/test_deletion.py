@@ -6,12 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from storystate.contracts.jobs import Caller
-from storystate.storage import deletion, tenants
-from storystate.storage.branching import fork
-from storystate.storage.conversation import Conversation, ConversationRecord
-from storystate.storage.database import Database
+from storystate.storage import deletion
 from storystate.storage.keys import Namespace
-from storystate.storage.transaction import Stale, Transaction
+from storystate.storage.redis.database import Database
+from storystate.storage.redis.transaction import Stale, Transaction
+from storystate.storage.state.branching import fork
+from storystate.storage.state.conversation import Conversation, ConversationRecord
+from storystate.storage.tenancy import tenants
 from tests.chat.frontend import ask
 from tests.harness.clients import MEMORY, STATS, Api, ok, problem, tool_call
 from tests.harness.processes import wait_until

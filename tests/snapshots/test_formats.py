@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from storystate.storage.format import FORMAT_VERSION
+from storystate.storage.redis.format import FORMAT_VERSION
 from tests.harness.snapshots import command, folder_of, save
 from tests.snapshots import story
 from tests.snapshots.make_fixture import FIXTURES, load

@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from storystate.storage.database import Database
+from storystate.storage.redis.database import Database
 from storystate.storage.snapshots.entries import decode_entries, encode_entries, entry_of
 from storystate.storage.snapshots.folders import LOCKS
 from storystate.storage.snapshots.saving import Round, Snapshots

@@ -6,14 +6,13 @@ import time
 import pytest
 
 from storystate.errors import Unavailable
-from storystate.storage import wire
-from storystate.storage.database import Database, Script
+from storystate.storage.redis.database import Database, Script
 from tests.harness.processes import RedisServer
 
 
 @pytest.fixture
 def run(tmp_path, monkeypatch):
-    monkeypatch.setattr(wire, "ANSWER_SECONDS", 1)
+    monkeypatch.setattr("storystate.storage.redis.database.ANSWER_SECONDS", 1)
     server = RedisServer(tmp_path)
 
     async def with_database(scenario):

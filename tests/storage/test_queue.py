@@ -3,11 +3,11 @@ import asyncio
 import pytest
 import redis
 
-from storystate.contracts.jobs import Caller, Reply
+from storystate.contracts.jobs import Answer, Caller
 from storystate.contracts.limits import Limits
-from storystate.storage.database import Database
-from storystate.storage.queue import LATE, Idempotency, JobQueue, Ticket
-from storystate.storage.transaction import Transaction
+from storystate.storage.queue.jobs import LATE, Idempotency, JobQueue, Ticket
+from storystate.storage.redis.database import Database
+from storystate.storage.redis.transaction import Transaction
 from tests.harness.processes import RedisServer, wait_until
 
 # With one slot, a count that is out by one stops all of the tenant's work.
@@ -49,7 +49,7 @@ async def send(queue, name, key=None, timeout_ms=60_000):
 async def count_once(queue, name):
     transaction = Transaction()
     transaction.add("INCR", "commits")
-    await queue.finish(name, Reply(200, name.encode()), transaction)
+    await queue.finish(name, Answer(200, name.encode()), transaction)
 
 
 async def claimed(queue):

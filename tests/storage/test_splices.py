@@ -3,7 +3,7 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from storystate.storage import splices
+from storystate.storage.state import splices
 
 passages = st.lists(st.sampled_from(["a" * 60, "赤い竜" * 20, "ab" * 35, "x", '{"n":1},']), max_size=25).map("".join)
 

@@ -13,19 +13,19 @@ from storystate.dispatch.worker import LaneWorker
 from storystate.errors import Unavailable
 from storystate.logs import configure_logging
 from storystate.settings import Settings, StartupError, check_all_settings
-from storystate.storage.database import RECONNECT_SECONDS
-from storystate.storage.format import check_format
+from storystate.storage.redis.database import RECONNECT_SECONDS
+from storystate.storage.redis.format import check_format
 from storystate.telemetry.reporting import telemetry
-from storystate_workers import chores, operations
+from storystate_workers import background, operations
 from storystate_workers.engine.services import Services
-from storystate_workers.engine.work import job_functions
+from storystate_workers.work import job_functions
 
 logger = logging.getLogger("storystate_workers")
 
 
 async def run(settings: Settings) -> None:
     modules_in(operations)
-    all_chores = modules_in(chores)
+    all_chores = modules_in(background)
     check_all_settings()
     async with Services(settings) as services, telemetry(services.database, "worker"):
         await _wait_for_redis(services)

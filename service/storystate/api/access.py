@@ -1,21 +1,26 @@
-"""Who a key belongs to."""
+"""Who a key belongs to, and the one check that every route passes.
+
+A route names its roles in `opt`, or it cannot be called.
+"""
 
 import hmac
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from cachetools import TTLCache
 
 from storystate.contracts.jobs import Caller
 from storystate.contracts.limits import Limits
 from storystate.contracts.tenants import Role
-from storystate.errors import Unauthenticated
-from storystate.storage import api_keys, keys, tenants
-from storystate.storage.database import Database
-from storystate.storage.subscriber import Subscriber
-from storystate.storage.tenants import Tenant
+from storystate.errors import Forbidden, Invalid, NotFound, Unauthenticated
+from storystate.storage import keys
+from storystate.storage.redis.database import Database, Subscriber
+from storystate.storage.state.conversation import Conversation
+from storystate.storage.tenancy import api_keys, tenants
+from storystate.storage.tenancy.tenants import Tenant
 
 # Changes are announced at once. This only bounds how long a missed announcement matters.
 REMEMBER_SECONDS = 2
@@ -78,3 +83,52 @@ class KeyRing:
         if key is None or key.namespace != (tenant.namespace if tenant else None):
             raise Unauthenticated("The key is unknown or was revoked. Ask for a new one.")
         return Principal(key.role, tenant, key.user, key.conversation)
+
+
+def _for(*roles: Role) -> dict[str, Any]:
+    return {"roles": roles}
+
+
+PUBLIC = _for()
+OPERATOR = _for(Role.OPERATOR)
+MONITOR = _for(Role.OPERATOR, Role.MONITOR)
+KEY_MAKER = _for(Role.OPERATOR, Role.AUTHOR)
+AUTHOR = _for(Role.AUTHOR)
+PLAYER = _for(Role.AUTHOR, Role.PLAYER)
+ANY_KEY = _for(*Role)
+
+
+async def guard(request: Any) -> None:
+    # Litestar adds the OPTIONS handlers itself, and they only list methods.
+    scope = request.scope
+    if scope["method"] == "OPTIONS" or not (roles := scope["route_handler"].opt["roles"]):
+        return
+    services = request.services
+    principal = scope["auth"] = await services.key_ring.identify(request.header(b"authorization"))
+    # Deleting always works, past any limit.
+    if (tenant := principal.tenant) and scope["method"] != "DELETE":
+        await services.rate_limiter.admit(tenant.namespace, tenant.limits.requests_per_second)
+    if principal.role not in roles:
+        raise Forbidden(f"This needs a key with the role {' or '.join(roles)}, and yours is {principal.role}.")
+    if b"%2" in scope["raw_path"]:
+        _check_slashes(scope["raw_path"], scope["path_template"])
+    if principal.is_bound and (conversation_id := request.path_params.get("conversation_id")) is not None:
+        await check_binding(request, conversation_id)
+
+
+def _check_slashes(raw_path: bytes, template: str) -> None:
+    """Routing sees the decoded path, where the id `a%2Fhead` would name the head of the conversation `a`."""
+    before_file_path = raw_path.split(b"/")[: template.removesuffix("/{path}").count("/") + 1]
+    if any(b"%2f" in segment.lower() for segment in before_file_path):
+        raise Invalid("An id in the URL has a slash (%2F), which no id may have. Check the id.")
+
+
+async def check_binding(request: Any, conversation_id: str) -> None:
+    """To a bound key, the conversations outside its binding do not exist."""
+    principal = request.auth
+    if principal.conversation not in (None, conversation_id):
+        raise NotFound.named("conversation", conversation_id)
+    if principal.user is not None:
+        conversation = await Conversation.find(request.database, principal.caller, conversation_id)
+        if conversation is not None and conversation.record.user != principal.user:
+            raise NotFound.named("conversation", conversation_id)

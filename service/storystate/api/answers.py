@@ -11,7 +11,7 @@ from litestar import Response
 from litestar.response import Stream
 from litestar.types import Receive, Scope, Send
 
-from storystate.contracts.jobs import Reply
+from storystate.contracts.jobs import Answer
 
 
 class _Relayed(Response[Any]):
@@ -19,8 +19,8 @@ class _Relayed(Response[Any]):
 
     __slots__ = ("_etag",)
 
-    def __init__(self, reply: Reply) -> None:
-        self.status_code, self.content, self._etag = reply.status, reply.body, reply.etag
+    def __init__(self, answer: Answer) -> None:
+        self.status_code, self.content, self._etag = answer.status, answer.body, answer.etag
 
     def to_asgi_response(self, *_: Any, **__: Any) -> Any:
         return self._send
@@ -33,13 +33,13 @@ class _Relayed(Response[Any]):
         await send({"type": "http.response.body", "body": self.content, "more_body": False})
 
 
-def relay(reply: Reply) -> Response[Any]:
-    return _Relayed(reply.checked())
+def relay(answer: Answer) -> Response[Any]:
+    return _Relayed(answer.checked())
 
 
 def answer(value: Any, etag: str | None = None) -> Response[Any]:
     """For values with an ETag, or with decimals, which Litestar would turn into strings."""
-    return relay(Reply.of(value, etag=etag))
+    return relay(Answer.of(value, etag=etag))
 
 
 def attachment(path: str, content: bytes, etag: str | None = None) -> Response[bytes]:

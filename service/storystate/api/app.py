@@ -4,9 +4,9 @@ from litestar import Litestar
 from litestar.config.cors import CORSConfig
 
 from storystate.api import routes
-from storystate.api.guard import guard
+from storystate.api.access import guard
 from storystate.api.problems import problem_response
-from storystate.api.request import Call
+from storystate.api.request import ApiRequest
 from storystate.api.services import Services
 from storystate.discovery import modules_in
 
@@ -26,8 +26,8 @@ def create_app(services: Services) -> Litestar:
         route_handlers=[handler for module in modules_in(routes) for handler in module.ROUTES],
         # As one of `guards` it would be given a copy of the route's handler for every request.
         before_request=guard,
-        request_class=Call,
-        # Call enforces each tenant's own limits.
+        request_class=ApiRequest,
+        # ApiRequest enforces each tenant's own limits.
         request_max_body_size=None,
         exception_handlers={Exception: problem_response},
         lifespan=[services.running()],

@@ -7,9 +7,9 @@ from typing import Any
 from litestar import MediaType, Request, Response
 
 from storystate.api.problems import READ_METHODS, as_problem, headers_for
-from storystate.chat.failures import ModelProblem
 from storystate.contracts.chat import ChatError, ChatErrorAnswer
 from storystate.errors import Problem
+from storystate.models.failures import ModelProblem
 
 _TYPES = {401: "authentication_error", 403: "permission_error", 404: "not_found_error", 429: "rate_limit_error"}
 # These clients repeat a 429 or a 5xx unless they are told that there is no use in it.

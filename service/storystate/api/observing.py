@@ -8,8 +8,8 @@ from typing import Any
 from litestar.types import ASGIApp, Receive, Send
 from opentelemetry.trace import Span, SpanKind, StatusCode
 
-from storystate.telemetry import tracing, traffic
-from storystate.telemetry.timings import REQUESTS
+from storystate.telemetry import tracing
+from storystate.telemetry.timings import REQUESTS, record_traffic
 
 _METHODS = frozenset(HTTPMethod.__members__)
 _TRACE_HEADERS = (b"traceparent", b"tracestate")
@@ -45,7 +45,7 @@ def _record(scope: dict[str, Any], status: int, seconds: float, span: Span) -> N
     tenant = scope["auth"].tenant if "auth" in scope else None
     REQUESTS.record(seconds, method, route, status)
     if route.startswith("/v1/") and not route.startswith("/v1/ops/"):
-        traffic.record(seconds, status, tenant and tenant.namespace)
+        record_traffic(seconds, status, tenant and tenant.namespace)
     if span.is_recording():
         span.update_name(f"{method} {route}")
         span.set_attributes({"http.request.method": method, "http.route": route, "http.response.status_code": status})

@@ -13,7 +13,7 @@ from litestar.routes import HTTPRoute
 from storystate import exact_json
 from storystate.api import routes
 from storystate.api.problems import MEDIA_TYPE, READ_METHODS
-from storystate.api.request import Call
+from storystate.api.request import ApiRequest
 from storystate.discovery import modules_in
 from storystate.errors import ProblemDocument
 
@@ -43,7 +43,7 @@ def openapi_document() -> bytes:
         operation_id_creator=lambda handler, *_: handler.handler_name,
     )
     handlers = [handler for module in modules_in(routes) for handler in module.ROUTES]
-    app = Litestar(handlers, openapi_config=config, request_class=Call, logging_config=None)
+    app = Litestar(handlers, openapi_config=config, request_class=ApiRequest, logging_config=None)
     document = msgspec.json.decode(exact_json.encode(app.openapi_schema.to_schema()))
     document["components"]["schemas"] |= msgspec.json.schema_components([ProblemDocument])[1]
     document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}

@@ -13,7 +13,7 @@ from litestar.exceptions import (
 
 from storystate.contracts.names import explained
 from storystate.errors import Invalid, NotFound, Problem, ProblemDocument, ServerProblem, Unavailable
-from storystate.storage.transaction import Stale
+from storystate.storage.redis.transaction import Stale
 
 MEDIA_TYPE = "application/problem+json"
 READ_METHODS = ("GET", "HEAD")

@@ -12,9 +12,9 @@ from storystate.api.answers import relay
 from storystate.api.services import Services
 from storystate.contracts.jobs import Caller, Operation
 from storystate.errors import Invalid, Malformed, TooLarge
-from storystate.storage.conversation import Conversation
-from storystate.storage.database import Database
 from storystate.storage.keys import Namespace
+from storystate.storage.redis.database import Database
+from storystate.storage.state.conversation import Conversation
 
 MAX_IDEMPOTENCY_KEY_LENGTH = 255
 
@@ -24,7 +24,7 @@ FILE_BODY = {"body_limit": "file_bytes"}
 CHARACTER_BODY = {"body_limit": "character_bytes"}
 
 
-class Call(Request[None, Principal, State]):
+class ApiRequest(Request[None, Principal, State]):
     __slots__ = ("_content",)
 
     @property

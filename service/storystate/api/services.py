@@ -5,14 +5,13 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 
 from storystate.api.access import KeyRing
-from storystate.chat.attempts import Attempts
+from storystate.chat.attempt import Attempts
 from storystate.dispatch.dispatcher import Dispatcher
 from storystate.errors import Unavailable
 from storystate.settings import Settings
-from storystate.storage.database import Database
-from storystate.storage.format import check_format
-from storystate.storage.rate_limit import RateLimiter
-from storystate.storage.subscriber import Subscriber
+from storystate.storage.redis.database import Database, Subscriber
+from storystate.storage.redis.format import check_format
+from storystate.storage.tenancy.allowances import RateLimiter
 from storystate.telemetry.reporting import telemetry
 
 

@@ -1,1 +1,1 @@
-"""The model provider's client, and the tool loop behind the chat endpoint."""
+"""A chat reply's side in the API: its loop over the model and the tools, and its stream."""

@@ -2,18 +2,16 @@
 
 import asyncio
 import secrets
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from hashlib import blake2b
+from typing import Any, Self
 
 import msgspec
 from msgspec import Raw, Struct
 
-from storystate.chat.completion import Json, arguments_of, name_of
-from storystate.chat.failures import ModelProblem
 from storystate.chat.history import History, reply_said
-from storystate.chat.models import Models, TenantModels
 from storystate.chat.prompt import Prompt
 from storystate.chat.transcript import Transcript, closing_chunks, opening_chunks
 from storystate.contracts.calls import FunctionCall, ToolCall
@@ -29,17 +27,25 @@ from storystate.contracts.chat import (
     ReadChatContext,
     ReplyToolsCalled,
 )
-from storystate.contracts.jobs import Caller, Operation, Reply
+from storystate.contracts.jobs import Answer, Caller, Operation
 from storystate.contracts.messages import KeptCall
 from storystate.dispatch.dispatcher import Dispatcher
 from storystate.errors import Problem, Unavailable
-from storystate.storage.kept_answers import HOLD_MS, KeptAnswer
+from storystate.models.client import Models, TenantModels
+from storystate.models.completion import Json, arguments_of, name_of
+from storystate.models.failures import ModelProblem
 from storystate.storage.keys import Namespace
-from storystate.storage.tenants import Tenant
+from storystate.storage.queue.kept_answers import HOLD_MS, KeptAnswer
+from storystate.storage.redis.database import Database
+from storystate.storage.tenancy.tenants import Tenant
 
 POLL_SECONDS = 0.1
 # A draft outlives the time that its reply may take by this factor, which leaves room for the last job.
 LEASE_FACTOR = 1.5
+
+
+# How long an ending process waits for its stopped replies to be recorded.
+CLOSING_SECONDS = 5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -214,7 +220,7 @@ class Attempt:
                 self.chunks.put_nowait(chunk)
         return answer
 
-    async def _submit(self, operation: Operation) -> Reply:
+    async def _submit(self, operation: Operation) -> Answer:
         return (await self._dispatcher.to_conversation(self._ask.caller, self._ask.conversation, operation)).checked()
 
     @asynccontextmanager
@@ -239,3 +245,37 @@ async def _renew(kept: KeptAnswer) -> None:
     while True:
         await asyncio.sleep(HOLD_MS / 4000)
         await kept.renew()
+
+
+class Attempts:
+    def __init__(self, models: Models) -> None:
+        self.models = models
+        self._running: dict[asyncio.Task[Json], Attempt] = {}
+
+    @classmethod
+    @asynccontextmanager
+    async def open(cls, database: Database) -> AsyncIterator[Self]:
+        async with Models.open(database) as models:
+            attempts = cls(models)
+            yield attempts
+            for attempt in attempts._running.values():
+                attempt.stop()
+            if attempts._running:
+                await asyncio.wait(list(attempts._running), timeout=CLOSING_SECONDS)
+
+    def start(self, attempt: Attempt, until: Callable[[], Coroutine[Any, Any, None]] | None) -> asyncio.Task[Json]:
+        """The attempt is stopped when `until` returns."""
+        task = asyncio.create_task(attempt.run())
+        self._running[task] = attempt
+        task.add_done_callback(self._forget)
+        if until is not None:
+            watching = asyncio.create_task(until())
+            watching.add_done_callback(lambda _: attempt.stop())
+            task.add_done_callback(lambda _: watching.cancel())
+        return task
+
+    def _forget(self, task: asyncio.Task[Json]) -> None:
+        del self._running[task]
+        if not task.cancelled():
+            # A failure is for the client to hear of, and it may have gone.
+            task.exception()

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby, islice, takewhile
 from typing import NamedTuple
 
-from storystate.chat.completion import Json
 from storystate.contracts.chat import ChatContext, ChatMessage, HistoryEnd, Said
 from storystate.contracts.messages import text_of
-from storystate.storage.trails import TRAIL_LENGTH, Comparer, after_last_reply, before_replies, is_reply, mark_of
+from storystate.models.completion import Json
+from storystate.storage.state.turns import TRAIL_LENGTH, Comparer, after_last_reply, before_replies, is_reply, mark_of
 
 # Of a history that is longer, only the end is recorded.
 MAX_RECORDED = 10_000

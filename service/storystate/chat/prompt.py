@@ -3,8 +3,8 @@
 import msgspec
 from msgspec import Raw
 
-from storystate.chat.completion import Json, without
 from storystate.contracts.chat import ChatContext, ChatRequest, Handover
+from storystate.models.completion import Json, without
 
 _SYSTEM_ROLES = ("system", "developer")
 _TOOL_FIELDS = ("tools", "tool_choice", "parallel_tool_calls")

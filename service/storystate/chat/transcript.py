@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 
-from storystate.chat.completion import Completion, Json, add_usage, text_in, without
+from storystate.models.completion import Completion, Json, add_usage, text_in, without
 
 ROUND_SEPARATOR = "\n\n"
 

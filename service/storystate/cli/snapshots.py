@@ -11,7 +11,7 @@ import uvloop
 from storystate.settings import Settings, StartupError
 
 if TYPE_CHECKING:
-    from storystate.storage.database import Database
+    from storystate.storage.redis.database import Database
 
 LOCK_PATIENCE_SECONDS = 120
 # Apart from 1, after which nothing was restored, and from click's 2 for wrong usage.
@@ -55,7 +55,7 @@ def restore(check: bool) -> None:
 
 async def _snapshot(settings: Settings, rewrite: bool) -> None:
     from storystate.local.embedded_redis import folder_in
-    from storystate.storage.format import check_format
+    from storystate.storage.redis.format import check_format
     from storystate.storage.snapshots.changes import mark_all_unsaved
     from storystate.storage.snapshots.saving import Round, Snapshots
 
@@ -85,7 +85,7 @@ async def _snapshot(settings: Settings, rewrite: bool) -> None:
 @asynccontextmanager
 async def _database(settings: Settings) -> AsyncIterator["Database"]:
     from storystate.local.embedded_redis import redis_for
-    from storystate.storage.database import Database
+    from storystate.storage.redis.database import Database
 
     async with redis_for(settings) as url:
         database = Database(url)

@@ -36,7 +36,7 @@ class Job(Struct, array_like=True):
     trace: dict[str, str] = {}
 
 
-class Reply(Struct, array_like=True):
+class Answer(Struct, array_like=True):
     """An HTTP answer, encoded once by the worker so that a repeated request gets the same bytes."""
 
     status: int

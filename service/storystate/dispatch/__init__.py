@@ -1,1 +1,1 @@
-"""Handing a job to a worker, and its reply back."""
+"""Handing a job to a worker, and its answer back."""

@@ -11,27 +11,26 @@ from random import getrandbits
 import msgspec
 from opentelemetry.trace import SpanKind
 
-from storystate.contracts.jobs import Caller, Job, Operation, Reply
+from storystate.contracts.jobs import Answer, Caller, Job, Operation
 from storystate.errors import Unavailable
 from storystate.settings import Settings
 from storystate.storage import keys
-from storystate.storage.database import Database
-from storystate.storage.queue import LATE, Idempotency, JobQueue, Ticket
-from storystate.storage.subscriber import Subscriber
+from storystate.storage.queue.jobs import LATE, Idempotency, JobQueue, Ticket
+from storystate.storage.redis.database import Database, Subscriber
 from storystate.telemetry import tracing
 
-# How long to trust pub/sub before looking for a stored reply, a passed deadline or a lack of workers.
+# How long to trust pub/sub before looking for a stored answer, a passed deadline or a lack of workers.
 CHECK_SECONDS = 0.5
 TICKET_ID_LENGTH = 24
 
-_decode_reply = msgspec.msgpack.Decoder(Reply).decode
+_decode_answer = msgspec.msgpack.Decoder(Answer).decode
 
 
 class Dispatcher:
     def __init__(self, database: Database, settings: Settings) -> None:
         self.queue = JobQueue(database)
         self._settings = settings
-        self._channel = keys.reply_channel(secrets.token_hex(8))
+        self._channel = keys.answer_channel(secrets.token_hex(8))
         self._waiting: dict[str, asyncio.Future[bytes]] = {}
 
     @contextmanager
@@ -47,20 +46,20 @@ class Dispatcher:
         idempotency_key: str | None = None,
         *,
         deletes: bool = False,
-    ) -> Reply:
+    ) -> Answer:
         """A job that `deletes` is let into a full queue."""
         owner = keys.Namespace(caller.namespace).conversation(conversation_id).root
         return await self._submit(caller, conversation_id, owner, operation, idempotency_key, deletes)
 
     async def to_character(
         self, caller: Caller, character_id: str, operation: Operation, *, deletes: bool = False
-    ) -> Reply:
+    ) -> Answer:
         owner = keys.Namespace(caller.namespace).character(character_id).root
         return await self._submit(caller, character_id, owner, operation, None, deletes)
 
     async def _submit(
         self, caller: Caller, subject: str, owner: str, operation: Operation, idempotency_key: str | None, deletes: bool
-    ) -> Reply:
+    ) -> Answer:
         function, arguments = type(operation).__name__, msgspec.msgpack.encode(operation)
         idempotency = None
         if idempotency_key is not None and not operation.read_only:
@@ -74,15 +73,15 @@ class Dispatcher:
                 ticket_id = f"{getrandbits(4 * TICKET_ID_LENGTH):0{TICKET_ID_LENGTH}x}"
                 ticket = Ticket(ticket_id, self._channel, owner, not operation.read_only, idempotency, deletes)
                 try:
-                    if reply := await self._await_reply(ticket, caller, payload):
-                        return _decode_reply(reply)
+                    if answer := await self._await_answer(ticket, caller, payload):
+                        return _decode_answer(answer)
                 finally:
                     self._waiting.pop(ticket_id, None)
                 if time.monotonic() > deadline:
                     return LATE
 
-    async def _await_reply(self, ticket: Ticket, caller: Caller, payload: bytes) -> bytes:
-        """Empty if the reply was missed and the job had no effect."""
+    async def _await_answer(self, ticket: Ticket, caller: Caller, payload: bytes) -> bytes:
+        """Empty if the answer was missed and the job had no effect."""
         news = self._expect(ticket)
         timeout_ms = round(self._settings.job_timeout * 1000)
         job_id = await self.queue.enqueue(ticket, caller, payload, timeout_ms, self._settings.queue_size)
@@ -90,10 +89,10 @@ class Dispatcher:
             return job_id
         while True:
             timer = news.get_loop().call_later(CHECK_SECONDS, self._tell, ticket.id, b"")
-            reply = await news
+            answer = await news
             timer.cancel()
-            if reply:
-                return reply
+            if answer:
+                return answer
             news = self._expect(ticket)
             try:
                 stored = await self.queue.check(ticket, job_id)
@@ -105,7 +104,7 @@ class Dispatcher:
                 return stored or _content_of(news)
 
     def _expect(self, ticket: Ticket) -> asyncio.Future[bytes]:
-        """The reply, or nothing if it is time to look for one: it is late, or was too large to publish."""
+        """The answer, or nothing if it is time to look for one: it is late, or was too large to publish."""
         news = self._waiting[ticket.id] = asyncio.get_running_loop().create_future()
         return news
 
@@ -113,9 +112,9 @@ class Dispatcher:
         if message:
             self._tell(message[:TICKET_ID_LENGTH].decode(), message[TICKET_ID_LENGTH:])
 
-    def _tell(self, ticket_id: str, reply: bytes) -> None:
+    def _tell(self, ticket_id: str, answer: bytes) -> None:
         if (news := self._waiting.get(ticket_id)) and not news.done():
-            news.set_result(reply)
+            news.set_result(answer)
 
 
 def _content_of(news: asyncio.Future[bytes]) -> bytes:

@@ -8,8 +8,8 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 
 from storystate.errors import Unavailable
-from storystate.storage.database import RECONNECT_SECONDS, Database
-from storystate.storage.queue import JobQueue
+from storystate.storage.queue.jobs import JobQueue
+from storystate.storage.redis.database import RECONNECT_SECONDS, Database
 
 BEAT_SECONDS = 1
 # An event loop that has not turned for this long is stuck, and its jobs should go to another worker.

@@ -8,5 +8,5 @@ from storystate.dispatch.dispatcher import Dispatcher
 async def continue_run(dispatcher: Dispatcher, caller: Caller, conversation_id: str, run: RunSummary) -> RunView:
     # No header holds a newline, so no client's key is one of these.
     key = f"\n{run.id}:{run.revision}"
-    reply = await dispatcher.to_conversation(caller, conversation_id, ContinueRun(run.id, run.revision), key)
-    return reply.decode(RunView)
+    answer = await dispatcher.to_conversation(caller, conversation_id, ContinueRun(run.id, run.revision), key)
+    return answer.decode(RunView)

@@ -11,14 +11,14 @@ import msgspec
 from arq.worker import Worker, func
 from opentelemetry.trace import SpanKind, StatusCode
 
-from storystate.contracts.jobs import Job, Reply
+from storystate.contracts.jobs import Answer, Job
 from storystate.dispatch.heartbeat import Heartbeat
 from storystate.errors import Problem, ServerProblem, Unavailable
 from storystate.settings import Settings
 from storystate.storage import keys
-from storystate.storage.database import RECONNECT_SECONDS, Database, RedisDown
-from storystate.storage.queue import LATE, Claim, JobQueue
-from storystate.storage.transaction import Transaction, until_fresh
+from storystate.storage.queue.jobs import LATE, Claim, JobQueue
+from storystate.storage.redis.database import RECONNECT_SECONDS, Database, RedisDown
+from storystate.storage.redis.transaction import Transaction, until_fresh
 from storystate.telemetry import tracing
 from storystate.telemetry.timings import JOBS
 
@@ -29,8 +29,8 @@ CLAIMING = "claiming"
 # A job that has outlived this many workers is probably what killed them.
 MAX_ATTEMPTS = 5
 
-# Does one attempt at a job. It writes only through the transaction, which commits together with the reply.
-JobFunction = Callable[[Job, list[bytes] | None, Transaction], Awaitable[Reply]]
+# Does one attempt at a job. It writes only through the transaction, which commits together with the answer.
+JobFunction = Callable[[Job, list[bytes] | None, Transaction], Awaitable[Answer]]
 
 logger = logging.getLogger(__name__)
 _decode_job = msgspec.msgpack.Decoder(Job).decode
@@ -87,16 +87,16 @@ class LaneWorker(Worker):
         operation = job.function if job and job.function in self.functions else "unknown"
         # If Redis is away, the lease runs out and the job runs again, unless its commit got through.
         with suppress(Unavailable), tracing.resume(operation, SpanKind.CONSUMER, job.trace if job else {}) as span:
-            reply, committed = await self._outcome_of(claim, job)
+            answer, committed = await self._outcome_of(claim, job)
             if not committed:
-                await self._queue.finish(claim.id, reply)
-            if reply.status >= 500:
+                await self._queue.finish(claim.id, answer)
+            if answer.status >= 500:
                 span.set_status(StatusCode.ERROR)
-            JOBS.record(perf_counter() - began, operation, reply.status)
-            logger.debug("%s answered %s", operation, reply.status)
+            JOBS.record(perf_counter() - began, operation, answer.status)
+            logger.debug("%s answered %s", operation, answer.status)
 
-    async def _outcome_of(self, claim: Claim, job: Job | None) -> tuple[Reply, bool]:
-        """The reply, and whether it has been committed, which a failure has not."""
+    async def _outcome_of(self, claim: Claim, job: Job | None) -> tuple[Answer, bool]:
+        """The answer, and whether it has been committed, which a failure has not."""
         if claim.ms_left <= 0:
             return LATE, False
         try:
@@ -111,20 +111,20 @@ class LaneWorker(Worker):
         except RedisDown:
             raise
         except Problem as problem:
-            return Reply.failure(problem), False
+            return Answer.failure(problem), False
         except Exception:
             logger.exception("Job %s failed", claim.id)
-            return Reply.failure(ServerProblem(f"The worker failed. The operator's log has job {claim.id}.")), False
+            return Answer.failure(ServerProblem(f"The worker failed. The operator's log has job {claim.id}.")), False
 
     @until_fresh
-    async def _attempt(self, claim: Claim, job: Job, roots: list[list[bytes] | None]) -> Reply:
+    async def _attempt(self, claim: Claim, job: Job, roots: list[list[bytes] | None]) -> Answer:
         function: Any = self.functions[job.function].coroutine
         transaction = Transaction()
         # What came with the claim is good for the first attempt only.
-        reply: Reply = await function(job, roots.pop() if roots else None, transaction)
+        answer: Answer = await function(job, roots.pop() if roots else None, transaction)
         with tracing.span("commit", SpanKind.CLIENT):
-            await self._queue.finish(claim.id, reply, transaction)
-        return reply
+            await self._queue.finish(claim.id, answer, transaction)
+        return answer
 
 
 def _readable(payload: bytes) -> Job | None:

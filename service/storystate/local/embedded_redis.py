@@ -12,7 +12,7 @@ from storystate.errors import Unavailable
 from storystate.local.children import supervised
 from storystate.local.redis_binary import redis_binary
 from storystate.settings import Settings, StartupError
-from storystate.storage.database import Database
+from storystate.storage.redis.database import Database
 
 START_SECONDS = 120
 STOP_SECONDS = 30

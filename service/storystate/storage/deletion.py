@@ -4,20 +4,22 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from storystate.contracts.jobs import Reply
+from storystate.contracts.jobs import Answer
 from storystate.errors import NotFound
-from storystate.storage import api_keys, indexes, keys
-from storystate.storage.characters import decode_character
-from storystate.storage.conversation import ConversationRecord, decode_record, indexes_of
-from storystate.storage.database import Database
+from storystate.storage import keys
 from storystate.storage.keys import Namespace
-from storystate.storage.queue import JobQueue
-from storystate.storage.shared_state import decode_shared_record
-from storystate.storage.tenants import Tenant
-from storystate.storage.transaction import Transaction, until_fresh
+from storystate.storage.queue.jobs import JobQueue
+from storystate.storage.redis import indexes
+from storystate.storage.redis.database import Database
+from storystate.storage.redis.transaction import Transaction, until_fresh
+from storystate.storage.state.conversation import ConversationRecord, decode_record, indexes_of
+from storystate.storage.state.shared_state import decode_shared_record
+from storystate.storage.tenancy import api_keys
+from storystate.storage.tenancy.characters import decode_character
+from storystate.storage.tenancy.tenants import Tenant
 
-ERASED = Reply.failure(NotFound("The conversation was erased with its user, and this request had no effect."))
-DELETED = Reply.failure(NotFound("The conversation was deleted with its character, and this request had no effect."))
+ERASED = Answer.failure(NotFound("The conversation was erased with its user, and this request had no effect."))
+DELETED = Answer.failure(NotFound("The conversation was deleted with its character, and this request had no effect."))
 
 
 def remove_conversation(transaction: Transaction, namespace: Namespace, record: ConversationRecord) -> None:
@@ -25,7 +27,7 @@ def remove_conversation(transaction: Transaction, namespace: Namespace, record: 
     transaction.require(conversation.root, "version", record.version)
     transaction.add("UNLINK", *conversation.all())
     transaction.forget(conversation.root)
-    transaction.unlink_listed(keys.kept_replies(conversation.root))
+    transaction.unlink_listed(keys.kept_answers(conversation.root))
     for index in indexes_of(namespace, record):
         transaction.add("ZREM", index, record.id)
     transaction.charge(namespace, -record.bytes)
@@ -70,7 +72,7 @@ async def delete_character(database: Database, namespace: Namespace, character_i
         transaction.require_gone(character.users)
         transaction.add("UNLINK", character.root, character.blobs)
         transaction.forget(character.root)
-        transaction.unlink_listed(keys.kept_replies(character.root))
+        transaction.unlink_listed(keys.kept_answers(character.root))
         transaction.add("ZREM", namespace.characters, character_id)
         transaction.charge(namespace, -record.bytes)
         await transaction.commit(database)
@@ -108,13 +110,15 @@ async def erase_user(database: Database, namespace: Namespace, user: str) -> Non
     await transaction.commit(database)
 
 
-async def _delete_with_jobs(database: Database, namespace: Namespace, index: str, ids: list[str], reply: Reply) -> None:
-    """A job that writes nothing would still finish after the deletion, and leave its reply in Redis."""
+async def _delete_with_jobs(
+    database: Database, namespace: Namespace, index: str, ids: list[str], answer: Answer
+) -> None:
+    """A job that writes nothing would still finish after the deletion, and leave its answer in Redis."""
     queue, roots = JobQueue(database), [namespace.conversation(each).root for each in ids]
-    await queue.withdraw(roots, reply)
+    await queue.withdraw(roots, answer)
     await asyncio.gather(*(delete_conversation(database, namespace, index, each) for each in ids))
     # Those that began in between.
-    await queue.withdraw(roots, reply)
+    await queue.withdraw(roots, answer)
 
 
 async def _revoke(database: Database, key_id: str) -> None:

@@ -41,7 +41,7 @@ def api_key(key_id: str) -> str:
     return f"ss:key:{digest(key_id)}"
 
 
-def reply_channel(process: str) -> str:
+def answer_channel(process: str) -> str:
     return f"ss:replies:{process}"
 
 
@@ -54,11 +54,11 @@ def lane(owner: str) -> str:
     return f"{owner}:lane"
 
 
-def kept_replies(owner: str) -> str:
+def kept_answers(owner: str) -> str:
     return f"{owner}:replies"
 
 
-def kept_reply(owner: str, name: str) -> str:
+def kept_answer(owner: str, name: str) -> str:
     return f"{owner}:reply:{name}"
 
 

@@ -11,14 +11,17 @@ from storystate.contracts.stores import StoreList
 from storystate.contracts.tenants import KeyView
 from storystate.contracts.users import ConversationExport, SharedExport
 from storystate.errors import NotFound
-from storystate.storage import api_keys, debug_log, events, indexes, keys
-from storystate.storage.conversation import Conversation
-from storystate.storage.database import Database
+from storystate.storage import keys
 from storystate.storage.keys import Namespace
-from storystate.storage.messages import TEXTS, decode_message
+from storystate.storage.redis import indexes
+from storystate.storage.redis.database import Database
 from storystate.storage.snapshots import changes
 from storystate.storage.snapshots.entries import EVENTS, JOURNAL, Entry, latest
 from storystate.storage.snapshots.owners import Owner
+from storystate.storage.state import debug_log
+from storystate.storage.state.conversation import Conversation, read_events
+from storystate.storage.state.messages import TEXTS, decode_message
+from storystate.storage.tenancy import api_keys
 
 
 async def check_known(database: Database, namespace: Namespace, user: str) -> None:
@@ -48,7 +51,7 @@ async def export_conversation(conversation: Conversation, stores: StoreList) -> 
     database, record = conversation.database, conversation.record
     turns, _ = await conversation.turns.page(None, sys.maxsize)
     stored = await _stored(database, conversation.keys.root)
-    for event in await events.read(database, conversation.keys, 0):
+    for event in await read_events(database, conversation.keys, 0):
         stored.append(_encoded(Entry(EVENTS, key=str(event.id), type=event.type).holding(event.data)))
     return ConversationExport(
         id=record.id,

@@ -9,13 +9,14 @@ import msgspec
 
 from storystate.contracts.ops import Process, Queue, RedisState, Series, Summary, TenantUsage, Tier
 from storystate.settings import Settings
-from storystate.storage import metrics, token_usage
-from storystate.storage.database import Database
 from storystate.storage.keys import Namespace
-from storystate.storage.queue import JobQueue
+from storystate.storage.queue.jobs import JobQueue
+from storystate.storage.redis.database import Database
 from storystate.storage.snapshots.status import SnapshotStatus, snapshot_status
-from storystate.storage.tenants import Tenant
-from storystate.telemetry import traffic
+from storystate.storage.tenancy import metrics
+from storystate.storage.tenancy.allowances import tokens_used_today
+from storystate.storage.tenancy.tenants import Tenant
+from storystate.telemetry.timings import summarize_traffic
 
 
 class Overview(NamedTuple):
@@ -66,7 +67,7 @@ class Overview(NamedTuple):
                 kills[dict(series.labels)["reason"]] += int(count)
         return Summary(
             version("storystate"),
-            traffic.summarize(await metrics.recent_steps(database)),
+            summarize_traffic(await metrics.recent_steps(database)),
             self.queue,
             self.workers,
             self.processes,
@@ -91,7 +92,7 @@ async def _usage(database: Database, tenants: list[Tenant]) -> list[TenantUsage]
         return TenantUsage(
             id=tenant.id,
             **holdings._asdict(),
-            model_tokens_today=await token_usage.used_today(database, namespace),
+            model_tokens_today=await tokens_used_today(database, namespace),
             requests=requests,
             throttled=throttled,
             limits=msgspec.structs.asdict(tenant.limits),

@@ -13,12 +13,12 @@ from datetime import UTC, datetime
 
 from storystate.contracts.ops import Process, Series, Tier
 from storystate.errors import Unavailable
-from storystate.storage import metrics
-from storystate.storage.database import Database
-from storystate.storage.transaction import Stale, Transaction
-from storystate.telemetry import tracing, traffic
+from storystate.storage.redis.database import Database
+from storystate.storage.redis.transaction import Stale, Transaction
+from storystate.storage.tenancy import metrics
+from storystate.telemetry import tracing
 from storystate.telemetry.instruments import Instruments
-from storystate.telemetry.timings import JOBS, REQUESTS
+from storystate.telemetry.timings import JOBS, REQUESTS, unreported
 
 REPORT_SECONDS = 1
 
@@ -68,7 +68,7 @@ class _Reporter:
         for series, value in (*REQUESTS.take(), *JOBS.take(), *self._instruments.take()):
             growth[series] += value
         self._process.peak_memory_bytes = _peak_memory_bytes()
-        return metrics.report(self._id, self._process if alive else None, growth, traffic.unreported.take())
+        return metrics.report(self._id, self._process if alive else None, growth, unreported.take())
 
 
 def _peak_memory_bytes() -> int:

@@ -1,15 +1,22 @@
 """Counting and timing what happens on every request, where an OpenTelemetry instrument would cost too much."""
 
 from bisect import bisect_left
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from itertools import accumulate
 
-from storystate.contracts.ops import Series
+from storystate.contracts.ops import Latency, Series, Traffic, TrafficStep
+from storystate.storage.tenancy.metrics import STEP_SECONDS, RecentCounts
 
 # Every histogram's buckets, in seconds.
 BOUNDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0)
 BUCKETS = (*map(str, BOUNDS), "+Inf")
+
+
+# The last few minutes of requests, for operators who have no Prometheus.
+unreported = RecentCounts()
 
 
 @dataclass(slots=True)
@@ -49,3 +56,43 @@ class Timings:
 
 REQUESTS = Timings("storystate_http_request", "Requests answered", ("method", "route", "status"))
 JOBS = Timings("storystate_job", "Jobs done by workers", ("operation", "status"))
+
+
+def record_traffic(seconds: float, status: int, namespace: str | None) -> None:
+    overall = unreported.overall
+    overall[BUCKETS[bisect_left(BOUNDS, seconds)]] += 1
+    if status >= 500:
+        overall["errors"] += 1
+    elif status == 429:
+        overall["throttled"] += 1
+    if namespace is not None:
+        unreported.by_tenant[namespace, "requests"] += 1
+        if status == 429:
+            unreported.by_tenant[namespace, "throttled"] += 1
+
+
+def summarize_traffic(steps: dict[int, Counter[str]]) -> Traffic:
+    """`steps` has the counts of each step by the time at which it began."""
+    history = [
+        TrafficStep(datetime.fromtimestamp(began, UTC), _requests(counts), counts["errors"], counts["throttled"])
+        for began, counts in steps.items()
+    ]
+    total = sum(steps.values(), Counter[str]())
+    seconds, requests = len(steps) * STEP_SECONDS, _requests(total)
+    latency = Latency(*(_quantile_ms(total, share) for share in (0.5, 0.95, 0.99))) if requests else None
+    return Traffic(
+        seconds, requests, round(requests / seconds, 2), total["errors"], total["throttled"], latency, history
+    )
+
+
+def _requests(counts: Counter[str]) -> int:
+    return sum(counts[bucket] for bucket in BUCKETS)
+
+
+def _quantile_ms(counts: Counter[str], share: float) -> float:
+    """Interpolated within its bucket, as Prometheus does."""
+    up_to = list(accumulate(counts[bucket] for bucket in BUCKETS))
+    rank = share * up_to[-1]
+    index = bisect_left(up_to, rank)
+    low, high = (0, *BOUNDS, BOUNDS[-1])[index : index + 2]
+    return round(1000 * (high - (high - low) * (up_to[index] - rank) / counts[BUCKETS[index]]), 2)

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from storystate.contracts.limits import Limits
-from storystate.storage.cells import Cells
 from storystate.storage.keys import Shelf
+from storystate.storage.state.cells import Cells
 from storystate_workers.agents.event_tracker import dates
 from storystate_workers.agents.event_tracker.events import Event
 from storystate_workers.agents.event_tracker.ledger import Advance, Clock, Keyframe, Label, replay

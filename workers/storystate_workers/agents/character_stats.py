@@ -7,13 +7,11 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from storystate_workers.engine.agent import Context
-from storystate_workers.engine.budget import Block
-from storystate_workers.engine.builtin import BuiltIn, command, tool
+from storystate_workers.engine.budget import Block, bullet
+from storystate_workers.engine.builtin import BuiltIn, command, tool, trimmed
 from storystate_workers.engine.failures import AgentError
-from storystate_workers.engine.fields import trimmed
 from storystate_workers.engine.parts import MAX_NAME_LENGTH, Item, Name, Series, Table
-from storystate_workers.engine.results import bullet
-from storystate_workers.engine.typed_store import TypedStore
+from storystate_workers.engine.store import TypedStore
 from storystate_workers.engine.words import first_word
 
 USAGE = "stats | stats set NAME VALUE [REASON] | stats delta NAME AMOUNT [REASON]"

@@ -10,12 +10,12 @@ from msgspec import Meta
 from storystate.contracts.characters import CONFIG_FILE, Diagnostic
 from storystate.contracts.jobs import Caller
 from storystate.contracts.limits import Limits
-from storystate.storage.characters import CharacterFiles
+from storystate.storage.tenancy.characters import CharacterFiles
 from storystate_workers.engine.agent import Context
+from storystate_workers.engine.budget import bullet, listing
 from storystate_workers.engine.builtin import BuiltIn, tool
 from storystate_workers.engine.config import AgentEntry
 from storystate_workers.engine.failures import AgentError
-from storystate_workers.engine.results import bullet, listing
 from storystate_workers.engine.services import Services
 from storystate_workers.engine.texts import read_text
 from storystate_workers.lookup.context_file import ContextFile

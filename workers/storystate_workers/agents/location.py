@@ -4,12 +4,10 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 
 from storystate_workers.engine.agent import Context
-from storystate_workers.engine.budget import Block
-from storystate_workers.engine.builtin import BuiltIn, command, tool
-from storystate_workers.engine.fields import amended, trimmed
+from storystate_workers.engine.budget import Block, bullet
+from storystate_workers.engine.builtin import BuiltIn, amended, command, tool, trimmed
 from storystate_workers.engine.parts import Name, Series, Table, Value
-from storystate_workers.engine.results import bullet
-from storystate_workers.engine.typed_store import TypedStore
+from storystate_workers.engine.store import TypedStore
 
 RECENT_MOVES = 10
 

@@ -6,12 +6,11 @@ from typing import Annotated
 from msgspec import Meta
 
 from storystate_workers.engine.agent import Context
-from storystate_workers.engine.budget import Block
+from storystate_workers.engine.budget import Block, bullet, listing
 from storystate_workers.engine.builtin import BuiltIn, command, tool
 from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.parts import MAX_NAME_LENGTH, Item, Name, Table
-from storystate_workers.engine.results import bullet, listing
-from storystate_workers.engine.typed_store import TypedStore
+from storystate_workers.engine.store import TypedStore
 from storystate_workers.engine.words import first_word
 
 USAGE = "memory | memory set KEY VALUE | memory get KEY | memory delete KEY"

@@ -4,13 +4,11 @@ from msgspec import Meta, Struct, structs
 
 from storystate_workers.engine import ids
 from storystate_workers.engine.agent import Context
-from storystate_workers.engine.budget import Block
-from storystate_workers.engine.builtin import BuiltIn, command, tool
-from storystate_workers.engine.fields import amended, trimmed
+from storystate_workers.engine.budget import MOST_LISTED, Block, bullet
+from storystate_workers.engine.builtin import BuiltIn, amended, command, tool, trimmed
 from storystate_workers.engine.paging import Offset, page
 from storystate_workers.engine.parts import Item, Name, Table
-from storystate_workers.engine.results import MOST_LISTED, bullet
-from storystate_workers.engine.typed_store import TypedStore
+from storystate_workers.engine.store import TypedStore
 
 NpcName = Annotated[Name, Meta(description="The character's name, as listed under NPCs. Case does not matter.")]
 

@@ -1,6 +1,6 @@
 import asyncio
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -9,18 +9,16 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from storystate.chat.completion import Completion, Json, add_usage, arguments_of, name_of
 from storystate.contracts.characters import CONFIG_FILE, Diagnostic
 from storystate.contracts.jobs import Caller
-from storystate.storage.characters import CharacterFiles
-from storystate_workers.engine.agent import Context
+from storystate.models.completion import Completion, Json, add_usage, arguments_of, name_of
+from storystate.storage.tenancy.characters import CharacterFiles
+from storystate_workers.engine.agent import Context, ms_since
 from storystate_workers.engine.builtin import BuiltIn, tool
-from storystate_workers.engine.character import compile_character
 from storystate_workers.engine.config import AgentEntry
 from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.model import complete
 from storystate_workers.engine.services import Services
-from storystate_workers.engine.timing import ms_since
 
 MAX_ROUNDS = 16
 MAX_DEPTH = 3
@@ -70,9 +68,12 @@ class SubAgent(BuiltIn):
             self._fault = f"The sub-agent {self.id!r} is wrong: {error}."
 
     async def check(self, services: Services, caller: Caller) -> list[Diagnostic]:
+        return [Diagnostic(CONFIG_FILE, None, "error", self._fault)] if self._fault else []
+
+    def check_grants(self, tools: Set[str]) -> list[Diagnostic]:
         if self._fault:
-            return [Diagnostic(CONFIG_FILE, None, "error", self._fault)]
-        known = (await compile_character(self.files))[0].tools.keys() - {self.entry.derived_name}
+            return []
+        known = tools - {self.entry.derived_name}
         return [
             Diagnostic(
                 CONFIG_FILE,

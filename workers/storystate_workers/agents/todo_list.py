@@ -7,14 +7,12 @@ from msgspec import Meta, Struct
 
 from storystate_workers.engine import ids
 from storystate_workers.engine.agent import Context
-from storystate_workers.engine.budget import Block
-from storystate_workers.engine.builtin import BuiltIn, command, tool
+from storystate_workers.engine.budget import MOST_LISTED, Block, bullet, listing
+from storystate_workers.engine.builtin import BuiltIn, command, tool, trimmed
 from storystate_workers.engine.failures import AgentError
-from storystate_workers.engine.fields import trimmed
 from storystate_workers.engine.paging import Offset, page
 from storystate_workers.engine.parts import MAX_NAME_LENGTH, Item, Table, Title
-from storystate_workers.engine.results import MOST_LISTED, bullet, listing
-from storystate_workers.engine.typed_store import TypedStore
+from storystate_workers.engine.store import TypedStore
 
 KEPT_CLOSED = 50
 LISTED_CLOSED = 5

@@ -1,9 +1,9 @@
 """What answers `studio.callModel` and sub-agents when there is no server, and so no tenant or quota."""
 
 from storystate import exact_json
-from storystate.chat.completion import Completion, Json
-from storystate.chat.provider import ProviderClient, open_session
-from storystate.chat.settings import ModelSettings
+from storystate.models.client import ProviderClient, open_session
+from storystate.models.completion import Completion, Json
+from storystate.models.settings import ModelSettings
 from storystate.settings import PREFIX
 from storystate_workers.engine.failures import AgentError
 

@@ -14,20 +14,19 @@ from storystate.contracts.limits import Limits
 from storystate.errors import Invalid
 from storystate.projects import project_files
 from storystate.settings import Settings
-from storystate.storage import debug_log
-from storystate.storage.characters import CharacterFiles
-from storystate.storage.conversation import Conversation, ConversationRecord
-from storystate.storage.transaction import Transaction
+from storystate.storage.redis.transaction import Transaction
+from storystate.storage.state import debug_log
+from storystate.storage.state.conversation import Conversation, ConversationRecord
+from storystate.storage.tenancy.characters import CharacterFiles
 from storystate_workers.authoring.models import ask_model
+from storystate_workers.characters.compiling import active_character
+from storystate_workers.characters.saving import examine
 from storystate_workers.custom.loading import AGENTS_FOLDER
 from storystate_workers.custom.manifest import parse_manifest
-from storystate_workers.engine.character import active_character
 from storystate_workers.engine.config import parse_config
 from storystate_workers.engine.defaults import seed
 from storystate_workers.engine.failures import AgentError
-from storystate_workers.engine.preload import preload
-from storystate_workers.engine.saving import examine
-from storystate_workers.engine.scene import Scene
+from storystate_workers.engine.scene import Scene, preload
 from storystate_workers.engine.services import Services
 from storystate_workers.engine.texts import Unreadable, read_json, read_text
 from storystate_workers.sandboxes.languages import language_of

@@ -7,8 +7,8 @@ from typing import Any
 from storystate import exact_json
 from storystate.contracts.characters import CONFIG_FILE, Diagnostic
 from storystate.contracts.jobs import Caller
-from storystate.storage.cells import Cells
-from storystate.storage.characters import CharacterFiles
+from storystate.storage.state.cells import Cells
+from storystate.storage.tenancy.characters import CharacterFiles
 from storystate_workers.custom import manifest
 from storystate_workers.custom.bridge import Bridge
 from storystate_workers.custom.program import LONGEST_MESSAGE, Faulted, Program

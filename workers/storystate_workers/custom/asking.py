@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from storystate.chat.completion import Json
+from storystate.models.completion import Json
 
 # An agent that names no length must not be able to spend a provider's whole context on one answer.
 DEFAULT_MAX_TOKENS = 1024

@@ -9,14 +9,13 @@ import msgspec
 from storystate.contracts.limits import MIB
 from storystate_workers.custom.asking import ModelCall
 from storystate_workers.custom.manifest import MODEL_API
-from storystate_workers.engine.agent import Context
+from storystate_workers.engine.agent import Context, ms_since
+from storystate_workers.engine.budget import cut
 from storystate_workers.engine.config import is_context_file
 from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.model import complete
-from storystate_workers.engine.results import cut
 from storystate_workers.engine.store import Store
 from storystate_workers.engine.texts import Unreadable, read_text
-from storystate_workers.engine.timing import ms_since
 from storystate_workers.files.calls import FileCalls
 from storystate_workers.sandboxes.limits import HostError
 from storystate_workers.sandboxes.pieces import DROP_PIECES, PIECE, Pieces

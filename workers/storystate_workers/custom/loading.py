@@ -10,7 +10,7 @@ from storystate.contracts.authoring import FileChecked
 from storystate.contracts.characters import CONFIG_FILE, Diagnostic
 from storystate.contracts.jobs import Caller
 from storystate.errors import Invalid
-from storystate.storage.characters import CharacterFiles
+from storystate.storage.tenancy.characters import CharacterFiles
 from storystate_workers.custom.agent import CustomAgent
 from storystate_workers.custom.manifest import parse_manifest
 from storystate_workers.custom.program import Program

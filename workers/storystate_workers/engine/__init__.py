@@ -1,1 +1,1 @@
-"""Compiles a character, and does one unit of work with it: load, call, commit."""
+"""The agent interface and the toolkit for writing one. It imports no agent."""

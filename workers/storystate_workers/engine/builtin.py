@@ -5,23 +5,24 @@ import re
 import typing
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import Any, ClassVar, TypeVar
 
 import msgspec
+from msgspec import Struct, structs
 
-from storystate.discovery import modules_in
-from storystate.storage.characters import CharacterFiles
-from storystate_workers import agents
+from storystate.storage.tenancy.characters import CharacterFiles
 from storystate_workers.engine.agent import Agent, Command, Context, Tool
+from storystate_workers.engine.budget import cut
 from storystate_workers.engine.config import AgentEntry
 from storystate_workers.engine.failures import AgentError
-from storystate_workers.engine.results import cut
 from storystate_workers.engine.schemas import object_schema
-from storystate_workers.engine.typed_store import TypedStore
+from storystate_workers.engine.store import TypedStore
 
 Method = Callable[..., Awaitable[str]]
 M = TypeVar("M", bound=Method)
+
+
+S = TypeVar("S", bound=Struct)
 
 
 @dataclass(frozen=True)
@@ -99,12 +100,6 @@ class BuiltIn(Agent):
         return cut(await self._command_methods[word](self, context, text), context.limits.tool_result_chars)
 
 
-@cache
-def built_ins() -> dict[str, type[BuiltIn]]:
-    modules_in(agents)
-    return {agent.name: agent for agent in sorted(BuiltIn.__subclasses__(), key=lambda agent: agent.name)}
-
-
 def _for_models(wanted: dict[str, Any]) -> dict[str, Any]:
     """Several providers refuse `anyOf` with null, and enums without a type."""
     options = [option for option in wanted.get("anyOf", ()) if option != {"type": "null"}]
@@ -139,3 +134,14 @@ def _fault(wanted: dict[str, Any], cause: str) -> str:
 
 def _listed(names: Iterable[str]) -> str:
     return ", ".join(f"`{name}`" for name in names) or "no arguments"
+
+
+def trimmed(text: str, argument: str) -> str:
+    if not text.strip():
+        raise AgentError(f"The argument `{argument}` is blank. Fill it in and call again.")
+    return text.strip()
+
+
+def amended(record: S, **fields: str | None) -> S:
+    """The record with the fields that were given, and the others as they were."""
+    return structs.replace(record, **{name: text for name, text in fields.items() if text is not None})

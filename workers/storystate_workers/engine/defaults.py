@@ -3,7 +3,7 @@
 from storystate import exact_json
 from storystate.contracts.characters import DEFAULT_STORE_SUFFIX, Diagnostic
 from storystate.contracts.limits import Limits
-from storystate.storage.cells import Cells
+from storystate.storage.state.cells import Cells
 from storystate_workers.engine.character import Character
 from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.texts import Unreadable, read_json

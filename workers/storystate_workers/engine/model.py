@@ -2,11 +2,11 @@
 
 from contextlib import AbstractAsyncContextManager
 
-from storystate.chat.completion import Completion, Json
-from storystate.chat.failures import ModelProblem
-from storystate.chat.models import Models, TenantModels
 from storystate.contracts.jobs import Caller
-from storystate.storage import tenants
+from storystate.models.client import Models, TenantModels
+from storystate.models.completion import Completion, Json
+from storystate.models.failures import ModelProblem
+from storystate.storage.tenancy import tenants
 from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.services import Services
 

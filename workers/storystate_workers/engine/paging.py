@@ -5,8 +5,8 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from storystate_workers.engine.budget import listing
 from storystate_workers.engine.failures import AgentError
-from storystate_workers.engine.results import listing
 
 Offset = Annotated[int, Meta(ge=0, description="How many to skip, to read on after a result that was cut.")]
 

@@ -11,10 +11,9 @@ import msgspec
 from msgspec import Meta, Raw
 
 from storystate import exact_json
-from storystate.storage.cells import Cells, Row
-from storystate_workers.engine.budget import Block
+from storystate.storage.state.cells import Cells, Row
+from storystate_workers.engine.budget import MOST_LISTED, Block, listing
 from storystate_workers.engine.failures import InvalidStore, StoreFull
-from storystate_workers.engine.results import MOST_LISTED, listing
 
 T = TypeVar("T")
 

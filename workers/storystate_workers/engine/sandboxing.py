@@ -8,7 +8,7 @@ from msgspec import Meta
 
 from storystate.contracts.limits import Limits
 from storystate.settings import FromEnvironment
-from storystate.storage.sandbox_slots import SandboxSlots
+from storystate.storage.queue.sandbox_slots import SandboxSlots
 from storystate_workers.engine.services import Services
 from storystate_workers.sandboxes import limits as sandbox_limits
 from storystate_workers.sandboxes.pool import Sandboxes

@@ -10,30 +10,52 @@ from typing import Any, NamedTuple, Self
 
 from storystate import exact_json
 from storystate.contracts.activity import CallPath, LogEntry
-from storystate.contracts.calls import Toast
+from storystate.contracts.calls import ContextBlock, Toast
 from storystate.errors import NotFound, Problem
-from storystate.storage import debug_log
-from storystate.storage.cells import Cells
-from storystate.storage.conversation import Conversation
-from storystate.storage.shared_state import SharedState
-from storystate.storage.transaction import Stale, Transaction
-from storystate_workers.engine.agent import Agent, Context
-from storystate_workers.engine.arguments import parse_arguments
-from storystate_workers.engine.budget import Block
+from storystate.storage.redis.transaction import Stale, Transaction
+from storystate.storage.state import debug_log
+from storystate.storage.state.cells import Cells
+from storystate.storage.state.conversation import Conversation
+from storystate.storage.state.shared_state import SharedState
+from storystate_workers.engine.agent import Agent, Context, ms_since, parse_arguments
+from storystate_workers.engine.budget import SEPARATOR, Block, Fitted, cut, fit, join
 from storystate_workers.engine.character import Character
 from storystate_workers.engine.defaults import seed
 from storystate_workers.engine.failures import AgentError
-from storystate_workers.engine.results import cut
-from storystate_workers.engine.savepoint import Savepoint
 from storystate_workers.engine.services import Services
 from storystate_workers.engine.store import Store, agent_of
-from storystate_workers.engine.timing import ms_since
 
 # In the shared state: the agents whose default has been applied for this user.
 SEEDED = "/seeded"
 LOGGED_CHARACTERS = 16_000
 
 logger = logging.getLogger(__name__)
+
+
+class Savepoint:
+    """Takes back the writes, toasts and move of the head made inside it if an exception leaves."""
+
+    def __init__(self, conversation: Conversation, all_cells: list[Cells], toasts: list[Toast]) -> None:
+        self._record, self._head = conversation.record, conversation.record.head
+        self._toasts, self._toast_count = toasts, len(toasts)
+        self._writes = [(cells, cells.writes) for cells in all_cells]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        if failure is not None:
+            self.roll_back()
+
+    @property
+    def has_writes(self) -> bool:
+        return any(cells.writes > count for cells, count in self._writes)
+
+    def roll_back(self) -> None:
+        for cells, count in self._writes:
+            cells.roll_back(count)
+        del self._toasts[self._toast_count :]
+        self._record.head = self._head
 
 
 class Outcome(NamedTuple):
@@ -191,3 +213,43 @@ def _unknown(kind: str, name: str, known: dict[str, Any]) -> str:
     close = get_close_matches(name, known, 1)
     hint = f" Did you mean {close[0]}?" if close else ""
     return f"There is no {kind} {name!r}.{hint} The {kind}s are: {', '.join(known) or 'none'}."
+
+
+class Preloading(NamedTuple):
+    fixed: str
+    state: str
+    blocks: list[ContextBlock]
+
+    @property
+    def context(self) -> str:
+        return SEPARATOR.join(filter(None, (self.fixed, self.state)))
+
+
+async def preload(scene: Scene, budget: int | None) -> Preloading:
+    agents = scene.character.agents
+    budget = scene.conversation.caller.limits.preload_budget if budget is None else budget
+    fixed = _fit({agent: Block.of_text(agent.fixed_context) for agent in agents if agent.fixed_context}, budget)
+    if fixed_text := join(list(fixed.values())):
+        budget = max(0, budget - len(fixed_text) - len(SEPARATOR))
+
+    loaded, errors = {}, {}
+    for agent in agents:
+        try:
+            if block := await scene.load(agent, budget):
+                loaded[agent] = block
+        except AgentError as error:
+            errors[agent] = error.message
+    state = _fit(loaded, budget)
+
+    blocks = []
+    for agent in agents:
+        parts = [part[agent] for part in (fixed, state) if agent in part]
+        if parts or agent in errors:
+            blocks.append(ContextBlock(agent.id, join(parts), sum(part.omitted for part in parts), errors.get(agent)))
+        if agent.debug:
+            await debug_log.note_injection(scene.conversation.records, agent.id, join(parts))
+    return Preloading(fixed_text, join(list(state.values())), blocks)
+
+
+def _fit(blocks: dict[Agent, Block], budget: int) -> dict[Agent, Fitted]:
+    return dict(zip(blocks, fit(list(blocks.values()), budget), strict=True))

@@ -5,9 +5,9 @@ from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from typing import Any, Self, TypeVar
 
-from storystate.chat.completion import Completion, Json
+from storystate.models.completion import Completion, Json
 from storystate.settings import Settings
-from storystate.storage.database import Database
+from storystate.storage.redis.database import Database
 
 T = TypeVar("T")
 AskModel = Callable[[Json], Awaitable[Completion]]

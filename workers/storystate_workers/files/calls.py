@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from storystate.contracts.names import path_fault
-from storystate.storage.agent_files import AgentFiles, FilesFull, NoSuchFile
+from storystate.storage.state.agent_files import AgentFiles, FilesFull, NoSuchFile
 from storystate_workers.files import globs, lines
 from storystate_workers.sandboxes.limits import HostError
 

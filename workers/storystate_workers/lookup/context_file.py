@@ -11,7 +11,7 @@ from cachetools import LRUCache
 from storystate.contracts.characters import CONFIG_FILE, Diagnostic
 from storystate.contracts.jobs import Caller
 from storystate.contracts.limits import MIB, Limits
-from storystate.storage.characters import CharacterFiles
+from storystate.storage.tenancy.characters import CharacterFiles
 from storystate_workers.engine.config import AgentEntry, is_context_file
 from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.texts import Unreadable

@@ -11,26 +11,25 @@ from storystate.contracts.calls import (
     ToolResult,
     ToolsCalled,
 )
-from storystate.contracts.jobs import Reply
+from storystate.contracts.jobs import Answer
 from storystate.errors import TooLarge
-from storystate_workers.engine.preload import preload
-from storystate_workers.engine.scene import Outcome
-from storystate_workers.engine.work import Work, handles
+from storystate_workers.engine.scene import Outcome, preload
+from storystate_workers.work import Work, handles
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 
 
 @handles(Preload)
-async def give_context(work: Work, request: Preload) -> Reply:
+async def give_context(work: Work, request: Preload) -> Answer:
     scene = await work.enter(request.turn, request.parent)
     loaded = await preload(scene, request.budget)
-    return Reply.of(
+    return Answer.of(
         Preloaded(scene.conversation.turn_id, loaded.context, loaded.blocks, scene.character.tool_definitions)
     )
 
 
 @handles(CallTools)
-async def call_tools(work: Work, request: CallTools) -> Reply:
+async def call_tools(work: Work, request: CallTools) -> Answer:
     if len(request.tool_calls) > (limit := work.caller.limits.batch_calls):
         raise TooLarge(f"A batch may have {limit:,} calls (limit batch_calls). Send the rest in another request.")
     scene = await work.enter(request.turn, request.parent)
@@ -40,11 +39,11 @@ async def call_tools(work: Work, request: CallTools) -> Reply:
         outcome = await scene.call_tool(call.function.name or "", call.function.arguments)
         answer.messages.append(ToolMessage(tool_call_id=call_id, content=outcome.text))
         answer.results.append(ToolResult(call_id, outcome.agent, outcome.ok, outcome.ms))
-    return Reply.of(answer)
+    return Answer.of(answer)
 
 
 @handles(RunCommands)
-async def run_commands(work: Work, request: RunCommands) -> Reply:
+async def run_commands(work: Work, request: RunCommands) -> Answer:
     lines = _LINE.findall(request.script.removeprefix("\ufeff"))
     if len(lines) > (limit := work.caller.limits.script_lines):
         raise TooLarge(f"A script may have {limit:,} lines (limit script_lines). Send the rest in another request.")
@@ -60,4 +59,4 @@ async def run_commands(work: Work, request: RunCommands) -> Reply:
             if not outcome.ok:
                 answer.remaining = "".join(lines[index:])
                 break
-    return Reply.of(answer)
+    return Answer.of(answer)

@@ -2,10 +2,11 @@ from functools import cache
 
 from storystate.contracts.catalogue import BuiltInView, Catalogue, Preset, ReadCatalogue
 from storystate.contracts.characters import CommandView
-from storystate.contracts.jobs import Reply
-from storystate_workers.engine.builtin import BuiltIn, built_ins
+from storystate.contracts.jobs import Answer
+from storystate_workers.agents import built_ins
+from storystate_workers.engine.builtin import BuiltIn
 from storystate_workers.engine.config import BUILT_IN_PREFIX
-from storystate_workers.engine.work import Work, handles
+from storystate_workers.work import Work, handles
 
 
 def _preset(preset_id: str, name: str, agents: str = "", composable: str = "") -> Preset:
@@ -29,13 +30,13 @@ PRESETS = [
 
 
 @handles(ReadCatalogue)
-async def read(work: Work, _: ReadCatalogue) -> Reply:
+async def read(work: Work, _: ReadCatalogue) -> Answer:
     return _catalogue()
 
 
 @cache
-def _catalogue() -> Reply:
-    return Reply.of(Catalogue(list(map(_view, built_ins().values())), PRESETS))
+def _catalogue() -> Answer:
+    return Answer.of(Catalogue(list(map(_view, built_ins().values())), PRESETS))
 
 
 def _view(agent: type[BuiltIn]) -> BuiltInView:

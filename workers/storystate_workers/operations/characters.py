@@ -1,16 +1,16 @@
 from storystate import exact_json
 from storystate.contracts.characters import CONFIG_FILE, Acknowledge, EditCharacterFile, SaveCharacter
 from storystate.contracts.etags import check_if_match, check_is_new
-from storystate.contracts.jobs import Reply
+from storystate.contracts.jobs import Answer
 from storystate.errors import Invalid, PreconditionFailed
-from storystate.storage.characters import CharacterFiles
+from storystate.storage.tenancy.characters import CharacterFiles
+from storystate_workers.characters.saving import save_character
 from storystate_workers.engine.config import ACKNOWLEDGED_KEY, Config, parse_config
-from storystate_workers.engine.saving import save_character
-from storystate_workers.engine.work import Work, handles
+from storystate_workers.work import Work, handles
 
 
 @handles(SaveCharacter)
-async def replace_files(work: Work, operation: SaveCharacter) -> Reply:
+async def replace_files(work: Work, operation: SaveCharacter) -> Answer:
     files = await CharacterFiles.open_or_begin(work.services.database, work.caller, work.subject)
     check_is_new(operation.create_only, f"The character {files.id!r}", exists=bool(files.saved))
     acknowledged = await _acknowledged(files)
@@ -22,7 +22,7 @@ async def replace_files(work: Work, operation: SaveCharacter) -> Reply:
 
 
 @handles(EditCharacterFile)
-async def edit_file(work: Work, edit: EditCharacterFile) -> Reply:
+async def edit_file(work: Work, edit: EditCharacterFile) -> Answer:
     files = await CharacterFiles.open(work.services.database, work.caller, work.subject)
     check_is_new(edit.create_only, f"The file {edit.path!r}", exists=edit.path in files.index)
     if edit.if_match is not None:
@@ -42,7 +42,7 @@ async def edit_file(work: Work, edit: EditCharacterFile) -> Reply:
 
 
 @handles(Acknowledge)
-async def acknowledge(work: Work, _: Acknowledge) -> Reply:
+async def acknowledge(work: Work, _: Acknowledge) -> Answer:
     files = await CharacterFiles.open(work.services.database, work.caller, work.subject)
     config = parse_config(await files.read(CONFIG_FILE))
     if config.unverified:
@@ -66,5 +66,5 @@ def _write_acknowledged(files: CharacterFiles, config: Config, agents: set[str])
     files.put(CONFIG_FILE, exact_json.as_file(config.document | {ACKNOWLEDGED_KEY: sorted(agents)}))
 
 
-async def _save(work: Work, files: CharacterFiles, etag: str | None = None) -> Reply:
-    return Reply.of(await save_character(work.services, work.caller, files, work.transaction), etag=etag)
+async def _save(work: Work, files: CharacterFiles, etag: str | None = None) -> Answer:
+    return Answer.of(await save_character(work.services, work.caller, files, work.transaction), etag=etag)

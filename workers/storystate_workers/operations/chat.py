@@ -20,21 +20,19 @@ from storystate.contracts.chat import (
     ReplyToolResult,
     ReplyToolsCalled,
 )
-from storystate.contracts.jobs import Reply
+from storystate.contracts.jobs import Answer
 from storystate.errors import Conflict
-from storystate.storage import drafts
-from storystate.storage.branching import discard_turn
-from storystate.storage.conversation import Conversation
-from storystate.storage.kept_answers import KeptAnswer
-from storystate.storage.messages import Messages
-from storystate.storage.turns import Lease
-from storystate_workers.engine.budget import SEPARATOR
-from storystate_workers.engine.parents import Inferred, find_edit, infer_parent
-from storystate_workers.engine.preload import preload
-from storystate_workers.engine.results import cut
-from storystate_workers.engine.scene import Outcome, Scene
+from storystate.storage.queue.kept_answers import KeptAnswer
+from storystate.storage.state import drafts
+from storystate.storage.state.branching import discard_turn
+from storystate.storage.state.conversation import Conversation
+from storystate.storage.state.messages import Messages
+from storystate.storage.state.turns import Lease
+from storystate_workers.engine.budget import SEPARATOR, cut
+from storystate_workers.engine.scene import Outcome, Scene, preload
 from storystate_workers.engine.texts import Unreadable, read_text
-from storystate_workers.engine.work import Work, handles
+from storystate_workers.replies.alignment import Inferred, find_edit, infer_parent
+from storystate_workers.work import Work, handles
 
 # In the state: the handovers of the reply that waits for the client's tools.
 HANDOVERS = ("/chat", "handovers")
@@ -43,7 +41,7 @@ KEPT_CALLS, KEPT_CHARACTERS = 50, 2000
 
 
 @handles(ReadChatContext)
-async def read_context(work: Work, request: ReadChatContext) -> Reply:
+async def read_context(work: Work, request: ReadChatContext) -> Answer:
     conversation = await work.conversation()
     if request.turn is not None and await conversation.turns.find(request.turn):
         place = Place(request.turn, request.turn, "header")
@@ -54,20 +52,20 @@ async def read_context(work: Work, request: ReadChatContext) -> Reply:
             parent, source = conversation.record.head, "head"
         place = Place(parent, parent, source)
     await conversation.visit(place.turn)
-    return Reply.of(await _context(await work.scene(conversation), place, request.history))
+    return Answer.of(await _context(await work.scene(conversation), place, request.history))
 
 
 @handles(BeginReply)
-async def begin(work: Work, request: BeginReply) -> Reply:
+async def begin(work: Work, request: BeginReply) -> Answer:
     conversation = await work.conversation()
     place, draft, base = await _place(conversation, request)
     lease = Lease(request.attempt, time.time() + request.seconds)
     await drafts.begin(conversation, work.transaction, draft, base, lease)
-    return Reply.of(await _context(await work.scene(conversation), place, request.history))
+    return Answer.of(await _context(await work.scene(conversation), place, request.history))
 
 
 @handles(CallReplyTools)
-async def call_tools(work: Work, request: CallReplyTools) -> Reply:
+async def call_tools(work: Work, request: CallReplyTools) -> Answer:
     conversation = await work.conversation()
     await drafts.resume(conversation, request.draft, request.attempt)
     scene, limit = await work.scene(conversation), work.caller.limits.batch_calls
@@ -78,11 +76,11 @@ async def call_tools(work: Work, request: CallReplyTools) -> Reply:
             await scene.call_tool(call.function.name or "", call.function.arguments) if index < limit else too_many
         )
         answer.results.append(ReplyToolResult(call.id or "", outcome.agent, outcome.ok, outcome.ms, outcome.text))
-    return Reply.of(answer)
+    return Answer.of(answer)
 
 
 @handles(FinishReply)
-async def finish(work: Work, request: FinishReply) -> Reply:
+async def finish(work: Work, request: FinishReply) -> Answer:
     conversation = await work.conversation()
     # The chore does this too, but it does not know of the drafts that a restore has brought back.
     await drafts.discard_expired(conversation)
@@ -100,16 +98,16 @@ async def finish(work: Work, request: FinishReply) -> Reply:
         key, answer = request.kept
         KeptAnswer(conversation.database, conversation.keys, key, request.attempt).keep(work.transaction, answer)
     drafts.unlist(work.transaction, drafts.Listing.of(conversation, request.attempt))
-    return Reply(204)
+    return Answer(204)
 
 
 @handles(AbandonReply)
-async def abandon(work: Work, request: AbandonReply) -> Reply:
+async def abandon(work: Work, request: AbandonReply) -> Answer:
     conversation = await work.conversation_at(None)
     if await drafts.is_held(conversation, request.draft, request.attempt):
         await discard_turn(conversation, request.draft)
     drafts.unlist(work.transaction, drafts.Listing.of(conversation, request.attempt))
-    return Reply(204)
+    return Answer(204)
 
 
 async def _place(conversation: Conversation, request: BeginReply) -> tuple[Place, str, str]:

@@ -1,28 +1,28 @@
 from storystate.contracts.conversations import CreateConversation, DeleteConversation, ForkSource
-from storystate.contracts.jobs import Reply
+from storystate.contracts.jobs import Answer
 from storystate.errors import Conflict, Invalid
-from storystate.storage.branching import fork
-from storystate.storage.characters import current_version
-from storystate.storage.conversation import Conversation, ConversationRecord
 from storystate.storage.deletion import remove_conversation
+from storystate.storage.state.branching import fork
+from storystate.storage.state.conversation import Conversation, ConversationRecord
+from storystate.storage.tenancy.characters import current_version
 from storystate_workers.engine.defaults import agents_with_defaults, seed
-from storystate_workers.engine.work import Work, handles
+from storystate_workers.work import Work, handles
 
 
 @handles(CreateConversation)
-async def create(work: Work, request: CreateConversation) -> Reply:
+async def create(work: Work, request: CreateConversation) -> Answer:
     if existing := await Conversation.find(work.services.database, work.caller, work.subject):
         _check_repeat(existing.record, request)
-        return Reply.of(existing.record.view())
+        return Answer.of(existing.record.view())
     conversation = await (_fork(work, request, request.source) if request.source else _begin(work, request))
-    return Reply.of(conversation.record.view())
+    return Answer.of(conversation.record.view())
 
 
 @handles(DeleteConversation)
-async def delete(work: Work, _: DeleteConversation) -> Reply:
+async def delete(work: Work, _: DeleteConversation) -> Answer:
     conversation = await Conversation.open(work.services.database, work.caller, work.subject)
     remove_conversation(work.transaction, conversation.namespace, conversation.record)
-    return Reply(204)
+    return Answer(204)
 
 
 def _check_repeat(record: ConversationRecord, request: CreateConversation) -> None:

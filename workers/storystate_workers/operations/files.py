@@ -1,13 +1,13 @@
 from storystate.contracts.etags import check_if_match, check_is_new, etag_of
 from storystate.contracts.files import EditFile, FileSaved
-from storystate.contracts.jobs import Reply
+from storystate.contracts.jobs import Answer
 from storystate.errors import PreconditionFailed, TooLarge
-from storystate.storage.agent_files import AgentFiles, FilesFull
-from storystate_workers.engine.work import Work, handles
+from storystate.storage.state.agent_files import AgentFiles, FilesFull
+from storystate_workers.work import Work, handles
 
 
 @handles(EditFile)
-async def edit_file(work: Work, request: EditFile) -> Reply:
+async def edit_file(work: Work, request: EditFile) -> Answer:
     scene = await work.enter(request.turn, request.parent)
     files, content = AgentFiles(scene.cells_of(request.agent), request.agent, work.caller.limits), request.content
     exists = await files.exists(request.path)
@@ -19,10 +19,10 @@ async def edit_file(work: Work, request: EditFile) -> Reply:
     scene.conversation.move_head()
     if content is None:
         await files.delete(request.path)
-        return Reply(204)
+        return Answer(204)
     try:
         await files.write(request.path, content)
     except FilesFull as error:
         raise TooLarge(f"The file cannot be saved: {error}.") from None
     saved = FileSaved(request.agent, scene.conversation.turn_id, request.path, len(content))
-    return Reply.of(saved, etag=etag_of(content))
+    return Answer.of(saved, etag=etag_of(content))

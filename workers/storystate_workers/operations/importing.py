@@ -6,17 +6,17 @@ from storystate import exact_json
 from storystate.contracts.characters import CONFIG_FILE
 from storystate.contracts.etags import check_is_new
 from storystate.contracts.importing import ChatImported, ChatLine, ImportCharacter, ImportChat
-from storystate.contracts.jobs import Reply
+from storystate.contracts.jobs import Answer
 from storystate.contracts.limits import MIB
 from storystate.errors import Conflict, Invalid, Relayed, TooLarge
-from storystate.storage import transcripts
-from storystate.storage.characters import CharacterFiles
+from storystate.storage.state import transcripts
+from storystate.storage.tenancy.characters import CharacterFiles
+from storystate_workers.characters.saving import save_character
 from storystate_workers.engine.config import ACKNOWLEDGED_KEY, Config, parse_config
 from storystate_workers.engine.sandboxing import limits_in_sandbox, sandboxes
-from storystate_workers.engine.saving import save_character
-from storystate_workers.engine.work import Work, handles
 from storystate_workers.importing.messages import ENGINE, Lore, Parsed, Project, ReadCharacter, ReadChat
 from storystate_workers.sandboxes.limits import Killed
+from storystate_workers.work import Work, handles
 
 T = TypeVar("T")
 
@@ -26,7 +26,7 @@ COPIES_IN_MEMORY = 6
 
 
 @handles(ImportCharacter)
-async def import_character(work: Work, operation: ImportCharacter) -> Reply:
+async def import_character(work: Work, operation: ImportCharacter) -> Answer:
     limits = work.caller.limits
     files = await CharacterFiles.open_or_begin(work.services.database, work.caller, work.subject)
     check_is_new(operation.create_only, f"The character {files.id!r}", exists=bool(files.saved))
@@ -38,17 +38,17 @@ async def import_character(work: Work, operation: ImportCharacter) -> Reply:
         _add_lore(files, config, imported)
     else:
         _replace_files(files, imported, limits.json_depth)
-    return Reply.of(await save_character(work.services, work.caller, files, work.transaction))
+    return Answer.of(await save_character(work.services, work.caller, files, work.transaction))
 
 
 @handles(ImportChat)
-async def import_chat(work: Work, operation: ImportChat) -> Reply:
+async def import_chat(work: Work, operation: ImportChat) -> Answer:
     conversation, limits = await work.conversation(), work.caller.limits
     if not (operation.append or await transcripts.is_empty(conversation)):
         raise Conflict("The conversation has begun. Import into a new conversation, or go on with `?append=true`.")
     lines = await _parse(work, ReadChat(operation.content, limits), Parsed[list[ChatLine]], limits.large_request_bytes)
     await transcripts.add(conversation, lines, work.transaction)
-    return Reply.of(ChatImported(conversation.turn_id, sum(len(line.swipes) for line in lines), len(lines)))
+    return Answer.of(ChatImported(conversation.turn_id, sum(len(line.swipes) for line in lines), len(lines)))
 
 
 async def _parse(work: Work, request: ReadCharacter | ReadChat, answer: type[Parsed[T]], most_bytes: int) -> T:

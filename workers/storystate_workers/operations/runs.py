@@ -3,21 +3,21 @@ import secrets
 from msgspec import Raw
 from msgspec.structs import replace
 
-from storystate.contracts.jobs import Reply
+from storystate.contracts.jobs import Answer
 from storystate.contracts.runs import USER_INPUT, AnswerRun, CancelRun, ContinueRun, FailRun, RunStatus, StartRun
 from storystate.errors import Conflict, Invalid
-from storystate.storage.conversation import Conversation
-from storystate.storage.runs import Program, Run, Runs
+from storystate.storage.state.conversation import Conversation
+from storystate.storage.state.runs import Program, Run, Runs
 from storystate_workers.engine.scene import Scene
 from storystate_workers.engine.texts import Unreadable, read_text
-from storystate_workers.engine.work import Work, handles
 from storystate_workers.runs.execution import CannotResume, Execution
+from storystate_workers.work import Work, handles
 
 NO_QUOTA = 2**53
 
 
 @handles(StartRun)
-async def start(work: Work, request: StartRun) -> Reply:
+async def start(work: Work, request: StartRun) -> Answer:
     scene = await work.enter(request.turn, request.parent)
     source, tools, limits = await _source(scene, request), _granted(scene, request), work.caller.limits
     program = Program(source, Raw(request.vars), tools, secrets.randbits(53), limits.json_depth)
@@ -30,7 +30,7 @@ async def start(work: Work, request: StartRun) -> Reply:
 
 
 @handles(AnswerRun)
-async def answer(work: Work, request: AnswerRun) -> Reply:
+async def answer(work: Work, request: AnswerRun) -> Answer:
     scene = await work.visit(None)
     conversation, runs = scene.conversation, Runs(scene.conversation)
     run = await runs.get(request.run)
@@ -48,12 +48,12 @@ async def answer(work: Work, request: AnswerRun) -> Reply:
 
 
 @handles(ContinueRun)
-async def carry_on(work: Work, request: ContinueRun) -> Reply:
+async def carry_on(work: Work, request: ContinueRun) -> Answer:
     conversation = await work.conversation_at(None)
     runs, head = Runs(conversation), conversation.record.head
     run = await runs.get(request.run)
     if run.revision != request.revision:
-        return Reply.of(await runs.view(run))
+        return Answer.of(await runs.view(run))
     # Its start or input was acknowledged, so a run that the head has left goes on at its own turn.
     if not await runs.is_on_branch(run) and await conversation.turns.find(run.turn):
         await conversation.visit(run.turn)
@@ -68,20 +68,20 @@ async def carry_on(work: Work, request: ContinueRun) -> Reply:
 
 
 @handles(CancelRun)
-async def cancel(work: Work, request: CancelRun) -> Reply:
+async def cancel(work: Work, request: CancelRun) -> Answer:
     conversation = await work.conversation_at(None)
     run = await Runs(conversation).get(request.run)
     if not run.is_open or run.has_expired:
-        return Reply.of(await Runs(conversation).view(run))
+        return Answer.of(await Runs(conversation).view(run))
     return await _close(work, conversation, run, "cancelled", None)
 
 
 @handles(FailRun)
-async def fail(work: Work, request: FailRun) -> Reply:
+async def fail(work: Work, request: FailRun) -> Answer:
     conversation = await work.conversation_at(None)
     run = await Runs(conversation).get(request.run)
     if run.revision != request.revision:
-        return Reply.of(await Runs(conversation).view(run))
+        return Answer.of(await Runs(conversation).view(run))
     return await _close(work, conversation, run, "failed", request.error)
 
 
@@ -111,19 +111,19 @@ def _check_wait(run: Run, seq: int | None) -> None:
         raise Conflict(f"The run is waiting at seq {state.seq}, not {seq}. Each wait takes one input.")
 
 
-async def _commit(work: Work, conversation: Conversation, run: Run) -> Reply:
+async def _commit(work: Work, conversation: Conversation, run: Run) -> Answer:
     runs = Runs(conversation)
     run.turn = conversation.turn_id
     if not run.is_open:
         await runs.leave_branch(run)
     await runs.save(run, work.transaction)
-    return Reply.of(await runs.view(run))
+    return Answer.of(await runs.view(run))
 
 
-async def _close(work: Work, conversation: Conversation, run: Run, status: RunStatus, error: str | None) -> Reply:
+async def _close(work: Work, conversation: Conversation, run: Run, status: RunStatus, error: str | None) -> Answer:
     """Changes no turn's state, and works past the tenant's quota."""
     limits = replace(work.caller.limits, stored_bytes=NO_QUOTA, conversation_bytes=NO_QUOTA)
     conversation.caller = replace(work.caller, limits=limits)
     run.status, run.error = status, error
     await Runs(conversation).save(run, work.transaction)
-    return Reply.of(await Runs(conversation).view(run))
+    return Answer.of(await Runs(conversation).view(run))

@@ -3,7 +3,7 @@ from msgspec import Raw
 from storystate import exact_json
 from storystate.contracts.characters import DEFAULT_STORE_SUFFIX
 from storystate.contracts.etags import check_if_match, etag_of
-from storystate.contracts.jobs import Reply
+from storystate.contracts.jobs import Answer
 from storystate.contracts.stores import (
     DefaultSaved,
     ListStores,
@@ -16,54 +16,54 @@ from storystate.contracts.stores import (
     StoreView,
 )
 from storystate.errors import Invalid, TooLarge
-from storystate.storage.characters import CharacterFiles
+from storystate.storage.tenancy.characters import CharacterFiles
+from storystate_workers.characters.saving import save_character
 from storystate_workers.engine.failures import AgentError, StoreFull
 from storystate_workers.engine.patching import patched
-from storystate_workers.engine.saving import save_character
 from storystate_workers.engine.scene import Scene
-from storystate_workers.engine.work import Work, handles
+from storystate_workers.work import Work, handles
 
 
 @handles(ListStores)
-async def list_stores(work: Work, request: ListStores) -> Reply:
+async def list_stores(work: Work, request: ListStores) -> Answer:
     scene = await work.visit(request.turn)
     views = []
     for entry in scene.character.config.entries:
         document = await (await scene.store_of(entry.id)).dump()
         if f"{entry.id}:{etag_of(document)}" not in request.known:
             views.append(await _view(scene, entry.id, document))
-    return Reply.of(StoreList(scene.conversation.turn_id, views))
+    return Answer.of(StoreList(scene.conversation.turn_id, views))
 
 
 @handles(ReadStore)
-async def read(work: Work, request: ReadStore) -> Reply:
+async def read(work: Work, request: ReadStore) -> Answer:
     view = await _view(await work.visit(request.turn), request.agent)
-    return Reply.of(view, etag=view.etag)
+    return Answer.of(view, etag=view.etag)
 
 
 @handles(SaveDefault)
-async def save_default(work: Work, request: SaveDefault) -> Reply:
+async def save_default(work: Work, request: SaveDefault) -> Answer:
     scene = await work.visit(request.turn)
     document = await (await scene.store_of(request.agent)).as_default(request.begin)
     files = await CharacterFiles.open(work.services.database, work.caller, scene.character.files.id)
     path = request.agent + DEFAULT_STORE_SUFFIX
     files.put(path, exact_json.pretty(document))
     await save_character(work.services, work.caller, files, work.transaction)
-    return Reply.of(DefaultSaved(request.agent, path, Raw(document)))
+    return Answer.of(DefaultSaved(request.agent, path, Raw(document)))
 
 
 @handles(ReplaceStore)
-async def replace(work: Work, request: ReplaceStore) -> Reply:
+async def replace(work: Work, request: ReplaceStore) -> Answer:
     return await _edit(work, request)
 
 
 @handles(PreviewPatch)
 @handles(PatchStore)
-async def patch(work: Work, request: PatchStore) -> Reply:
+async def patch(work: Work, request: PatchStore) -> Answer:
     return await _edit(work, request)
 
 
-async def _edit(work: Work, request: ReplaceStore | PatchStore) -> Reply:
+async def _edit(work: Work, request: ReplaceStore | PatchStore) -> Answer:
     scene = await work.enter(request.turn, request.parent)
     store = await scene.store_of(request.agent)
     before = await store.dump()
@@ -78,7 +78,7 @@ async def _edit(work: Work, request: ReplaceStore | PatchStore) -> Reply:
         raise Invalid(error.message) from None
     scene.conversation.move_head()
     view = await _view(scene, request.agent)
-    return Reply.of(view, etag=view.etag)
+    return Answer.of(view, etag=view.etag)
 
 
 async def _view(scene: Scene, agent_id: str, dumped: bytes | None = None) -> StoreView:

@@ -1,13 +1,13 @@
 from storystate.contracts.conversations import DiscardTurn, Head, MoveHead
 from storystate.contracts.etags import check_if_match
-from storystate.contracts.jobs import Reply
+from storystate.contracts.jobs import Answer
 from storystate.errors import Conflict
-from storystate.storage.branching import discard_turn
-from storystate_workers.engine.work import Work, handles
+from storystate.storage.state.branching import discard_turn
+from storystate_workers.work import Work, handles
 
 
 @handles(MoveHead)
-async def move_head(work: Work, move: MoveHead) -> Reply:
+async def move_head(work: Work, move: MoveHead) -> Answer:
     conversation = await work.conversation()
     await conversation.turns.fetch(conversation.record.head, move.turn)
     check_if_match(move.if_match, "The head", await conversation.head_etag(), conversation.record.head)
@@ -15,10 +15,10 @@ async def move_head(work: Work, move: MoveHead) -> Reply:
     if conversation.turn.status == "pending":
         raise Conflict(f"The reply at {move.turn!r} is still being written. It becomes the head when it completes.")
     conversation.move_head()
-    return Reply.of(Head(move.turn), etag=await conversation.head_etag())
+    return Answer.of(Head(move.turn), etag=await conversation.head_etag())
 
 
 @handles(DiscardTurn)
-async def discard(work: Work, operation: DiscardTurn) -> Reply:
+async def discard(work: Work, operation: DiscardTurn) -> Answer:
     await discard_turn(await work.conversation(), operation.turn)
-    return Reply(204)
+    return Answer(204)

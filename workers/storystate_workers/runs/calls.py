@@ -10,8 +10,8 @@ from msgspec import Raw, Struct
 from storystate import exact_json
 from storystate.contracts.limits import MIB
 from storystate.contracts.runs import USER_INPUT, RunEvent
-from storystate.storage.runs import Run, Runs
-from storystate_workers.engine.results import cut
+from storystate.storage.state.runs import Run, Runs
+from storystate_workers.engine.budget import cut
 from storystate_workers.engine.scene import Scene
 from storystate_workers.files.calls import FileCalls
 from storystate_workers.sandboxes.limits import HostError

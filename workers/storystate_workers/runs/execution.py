@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from storystate.contracts.limits import MIB
 from storystate.contracts.runs import USER_INPUT
-from storystate.storage.runs import Program, Run, Runs, Stretch, Wait
+from storystate.storage.state.runs import Program, Run, Runs, Stretch, Wait
 from storystate_workers.engine.sandboxing import limits_in_sandbox, sandboxes
 from storystate_workers.engine.scene import Scene
 from storystate_workers.runs.calls import Calls, RunFailed, parse

@@ -7,15 +7,15 @@ from litestar import Controller, Response, get
 from litestar.params import FromPath, HeaderParameter
 from litestar.response import Stream
 
+from storystate.api.access import AUTHOR, PLAYER
 from storystate.api.answers import answer, event_stream
-from storystate.api.guard import AUTHOR, PLAYER
 from storystate.api.parameters import CONVERSATION
-from storystate.api.request import Call
+from storystate.api.request import ApiRequest
 from storystate.contracts.activity import DebugLog
 from storystate.errors import Problem
-from storystate.storage import debug_log, events
-from storystate.storage.conversation import Conversation
-from storystate.storage.transaction import until_fresh
+from storystate.storage.redis.transaction import until_fresh
+from storystate.storage.state import debug_log
+from storystate.storage.state.conversation import Conversation, read_events
 
 KEEP_ALIVE_SECONDS = 10
 
@@ -26,14 +26,14 @@ class Activity(Controller):
 
     @get("/log", opt=AUTHOR)
     @until_fresh
-    async def get_log(self, request: Call, conversation_id: FromPath[str]) -> Response[DebugLog]:
+    async def get_log(self, request: ApiRequest, conversation_id: FromPath[str]) -> Response[DebugLog]:
         """The latest calls to agents that have debug on, newest first, and the context that they gave."""
         return answer(await debug_log.read((await request.conversation(conversation_id)).records))
 
     @get("/events", opt=PLAYER, media_type="text/event-stream")
     async def follow_events(
         self,
-        request: Call,
+        request: ApiRequest,
         conversation_id: FromPath[str],
         last_id: Annotated[
             int | None,
@@ -46,7 +46,7 @@ class Activity(Controller):
         return event_stream(_follow(request, conversation, after))
 
 
-async def _follow(request: Call, conversation: Conversation, after: int) -> AsyncIterator[bytes]:
+async def _follow(request: ApiRequest, conversation: Conversation, after: int) -> AsyncIterator[bytes]:
     services, news = request.services, asyncio.Event()
     # The stream ends when Redis goes away, the conversation is deleted or the key is revoked.
     with (
@@ -59,7 +59,7 @@ async def _follow(request: Call, conversation: Conversation, after: int) -> Asyn
             yield _frame(after, "reset", b"{}")
         while not services.stopping and await _may_go_on(request, conversation):
             frames = []
-            for event in await events.read(request.database, conversation.keys, after):
+            for event in await read_events(request.database, conversation.keys, after):
                 if event.id != after + 1:
                     frames.append(_frame(event.id - 1, "reset", b"{}"))
                 frames.append(_frame(event.id, event.type, event.data))
@@ -70,7 +70,7 @@ async def _follow(request: Call, conversation: Conversation, after: int) -> Asyn
             news.clear()
 
 
-async def _may_go_on(request: Call, conversation: Conversation) -> bool:
+async def _may_go_on(request: ApiRequest, conversation: Conversation) -> bool:
     await request.services.key_ring.identify(request.headers.get("authorization"))
     return (await request.conversation(conversation.record.id)).record.epoch == conversation.record.epoch
 

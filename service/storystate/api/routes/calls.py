@@ -1,9 +1,9 @@
 from litestar import Controller, Response, post
 from litestar.params import FromPath, JSONBody
 
-from storystate.api.guard import AUTHOR, PLAYER
+from storystate.api.access import AUTHOR, PLAYER
 from storystate.api.parameters import CONVERSATION
-from storystate.api.request import Call
+from storystate.api.request import ApiRequest
 from storystate.contracts.calls import CallTools, CommandsRun, Preload, Preloaded, RunCommands, ToolsCalled
 
 
@@ -13,21 +13,21 @@ class Calls(Controller):
 
     @post("/preload", opt=PLAYER, status_code=200)
     async def preload(
-        self, request: Call, conversation_id: FromPath[str], data: JSONBody[Preload | None] = None
+        self, request: ApiRequest, conversation_id: FromPath[str], data: JSONBody[Preload | None] = None
     ) -> Response[Preloaded]:
         """The context to give the model, and the tools to offer it."""
         return await request.submit(conversation_id, data or Preload())
 
     @post("/tool-calls", opt=PLAYER, status_code=200)
     async def call_tools(
-        self, request: Call, conversation_id: FromPath[str], data: JSONBody[CallTools]
+        self, request: ApiRequest, conversation_id: FromPath[str], data: JSONBody[CallTools]
     ) -> Response[ToolsCalled]:
         """Run the model's calls in order. One that fails changes nothing, has `ok: false`, and stops no other."""
         return await request.submit(conversation_id, data)
 
     @post("/commands", opt=AUTHOR, status_code=200)
     async def run_commands(
-        self, request: Call, conversation_id: FromPath[str], data: JSONBody[RunCommands]
+        self, request: ApiRequest, conversation_id: FromPath[str], data: JSONBody[RunCommands]
     ) -> Response[CommandsRun]:
         """Run one command a line, up to the first that fails."""
         return await request.submit(conversation_id, data)

@@ -2,12 +2,12 @@ from litestar import Controller, Response, delete, get, post, put
 from litestar.params import FromPath, JSONBody
 
 from storystate import exact_json
+from storystate.api.access import AUTHOR
 from storystate.api.answers import attachment
-from storystate.api.guard import AUTHOR
 from storystate.api.openapi import RAW_BODY
 from storystate.api.parameters import PAGE_SIZE, Cursor, IfMatch, IfNoneMatch, Limit, after_of, cursor_of
 from storystate.api.problems import STEPWISE
-from storystate.api.request import CHARACTER_BODY, FILE_BODY, Call
+from storystate.api.request import CHARACTER_BODY, FILE_BODY, ApiRequest
 from storystate.contracts.characters import (
     CONFIG_FILE,
     Acknowledge,
@@ -20,9 +20,10 @@ from storystate.contracts.characters import (
 )
 from storystate.contracts.names import check_id
 from storystate.errors import Invalid, TooLarge
-from storystate.storage import deletion, indexes
-from storystate.storage.characters import CharacterFiles
-from storystate.storage.transaction import until_fresh
+from storystate.storage import deletion
+from storystate.storage.redis import indexes
+from storystate.storage.redis.transaction import until_fresh
+from storystate.storage.tenancy.characters import CharacterFiles
 
 ONE = "/{character_id:str}"
 FILE = ONE + "/files/{path:path}"
@@ -34,14 +35,16 @@ class Characters(Controller):
     opt = AUTHOR
 
     @get()
-    async def list_characters(self, request: Call, cursor: Cursor = None, limit: Limit = PAGE_SIZE) -> CharacterPage:
+    async def list_characters(
+        self, request: ApiRequest, cursor: Cursor = None, limit: Limit = PAGE_SIZE
+    ) -> CharacterPage:
         ids, end = await indexes.page(request.database, request.namespace.characters, after_of(cursor, str), limit)
         return CharacterPage(list(map(CharacterSummary, ids)), cursor_of(end))
 
     @put(ONE, opt=CHARACTER_BODY)
     async def save_character(
         self,
-        request: Call,
+        request: ApiRequest,
         character_id: FromPath[str],
         data: JSONBody[CharacterUpload],
         if_none_match: IfNoneMatch = None,
@@ -57,30 +60,32 @@ class Characters(Controller):
         return await request.submit_to_character(check_id("character", character_id), operation)
 
     @get(ONE)
-    async def get_character(self, request: Call, character_id: FromPath[str]) -> CharacterView:
+    async def get_character(self, request: ApiRequest, character_id: FromPath[str]) -> CharacterView:
         return (await CharacterFiles.open(request.database, request.caller, character_id)).record.view
 
     @delete(ONE, opt=STEPWISE)
-    async def delete_character(self, request: Call, character_id: FromPath[str]) -> None:
+    async def delete_character(self, request: ApiRequest, character_id: FromPath[str]) -> None:
         """Deletes its conversations and its users' shared stores too."""
         await CharacterFiles.open(request.database, request.caller, character_id)
         await deletion.delete_character(request.database, request.namespace, character_id)
 
     @post(ONE + "/acknowledge", status_code=200)
-    async def acknowledge_custom_code(self, request: Call, character_id: FromPath[str]) -> Response[CharacterView]:
+    async def acknowledge_custom_code(
+        self, request: ApiRequest, character_id: FromPath[str]
+    ) -> Response[CharacterView]:
         """Clear `unverified` until a new custom agent is enabled."""
         return await request.submit_to_character(character_id, Acknowledge())
 
     @get(FILE, media_type="application/octet-stream")
     async def get_character_file(
-        self, request: Call, character_id: FromPath[str], path: FromPath[str]
+        self, request: ApiRequest, character_id: FromPath[str], path: FromPath[str]
     ) -> Response[bytes]:
         return await _download(request, character_id, request.file_path(path))
 
     @put(FILE, opt=FILE_BODY | RAW_BODY)
     async def save_character_file(
         self,
-        request: Call,
+        request: ApiRequest,
         character_id: FromPath[str],
         path: FromPath[str],
         if_match: IfMatch = None,
@@ -91,14 +96,14 @@ class Characters(Controller):
 
     @delete(FILE, status_code=200)
     async def delete_character_file(
-        self, request: Call, character_id: FromPath[str], path: FromPath[str], if_match: IfMatch = None
+        self, request: ApiRequest, character_id: FromPath[str], path: FromPath[str], if_match: IfMatch = None
     ) -> Response[CharacterView]:
         return await request.submit_to_character(
             character_id, EditCharacterFile(request.file_path(path), None, if_match)
         )
 
 
-async def _check_file_count(request: Call, character_id: str, count: int) -> None:
+async def _check_file_count(request: ApiRequest, character_id: str, count: int) -> None:
     """Ahead of the worker's check, since a body can name millions of files. Past a lowered limit it may not grow."""
     if count > (limit := request.caller.limits.character_files):
         saved = await CharacterFiles.open_or_begin(request.database, request.caller, character_id)
@@ -107,7 +112,7 @@ async def _check_file_count(request: Call, character_id: str, count: int) -> Non
 
 
 @until_fresh
-async def _download(request: Call, character_id: str, path: str) -> Response[bytes]:
+async def _download(request: ApiRequest, character_id: str, path: str) -> Response[bytes]:
     files = await CharacterFiles.open(request.database, request.caller, character_id)
     return attachment(path, await files.read(path), files.info(path).etag)
 

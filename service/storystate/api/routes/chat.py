@@ -12,19 +12,19 @@ from litestar.openapi import ResponseSpec
 from litestar.openapi.spec import OpenAPIMediaType, OpenAPIType, Operation, Schema
 from litestar.params import FromPath, HeaderParameter, JSONBody
 
+from storystate.api.access import PLAYER
 from storystate.api.answers import event_stream
 from storystate.api.chat_errors import chat_error, chat_error_response
-from storystate.api.guard import PLAYER
 from storystate.api.parameters import CONVERSATION
 from storystate.api.problems import as_problem
-from storystate.api.request import LARGE_BODY, Call
+from storystate.api.request import LARGE_BODY, ApiRequest
 from storystate.chat.attempt import Ask, Attempt
-from storystate.chat.completion import Json
-from storystate.chat.failures import ModelProblem
-from storystate.chat.models import TenantModels
 from storystate.contracts.chat import ChatAnswer, ChatErrorAnswer, ChatRequest, ModelList, Place
 from storystate.contracts.names import check_id
 from storystate.errors import Invalid
+from storystate.models.client import TenantModels
+from storystate.models.completion import Json
+from storystate.models.failures import ModelProblem
 
 KEEP_ALIVE_SECONDS = 15
 KEEP_ALIVE = b": waiting\n\n"
@@ -59,7 +59,7 @@ class Chat(Controller):
     exception_handlers = {Exception: chat_error_response}
 
     @get("/models", opt=PLAYER, responses=_ERRORS, operation_class=_OpenAiOperation)
-    async def list_models(self, request: Call, conversation_id: FromPath[str]) -> ModelList:
+    async def list_models(self, request: ApiRequest, conversation_id: FromPath[str]) -> ModelList:
         """The models that the operator allows the tenant, or else those of the provider."""
         await request.conversation(conversation_id)
         assert request.auth.tenant is not None
@@ -74,7 +74,7 @@ class Chat(Controller):
     )
     async def complete_chat(
         self,
-        request: Call,
+        request: ApiRequest,
         conversation_id: FromPath[str],
         data: JSONBody[ChatRequest],
         turn: TurnHeader = None,
@@ -116,17 +116,17 @@ def _turn_id(header: str | None) -> str | None:
         raise Invalid("A turn's id in a header must be UTF-8, percent-encoded.") from None
 
 
-async def _disconnection(request: Call) -> None:
+async def _disconnection(request: ApiRequest) -> None:
     while (await request.receive())["type"] != "http.disconnect":
         pass
 
 
-async def _whole(_: Call, attempt: Attempt, running: asyncio.Task[Json]) -> Response[Any]:
+async def _whole(_: ApiRequest, attempt: Attempt, running: asyncio.Task[Json]) -> Response[Any]:
     answer = msgspec.json.encode(await asyncio.shield(running))
     return Response(answer, media_type=MediaType.JSON, headers=_headers(attempt.place))
 
 
-async def _streamed(request: Call, attempt: Attempt, running: asyncio.Task[Json]) -> Response[Any]:
+async def _streamed(request: ApiRequest, attempt: Attempt, running: asyncio.Task[Json]) -> Response[Any]:
     """The headers wait for the first chunk, so that a failure before it has a status of its own."""
     frame = await _next_frame(attempt)
     while frame == KEEP_ALIVE and attempt.place is None:
@@ -137,7 +137,7 @@ async def _streamed(request: Call, attempt: Attempt, running: asyncio.Task[Json]
 
 
 async def _frames(
-    request: Call, attempt: Attempt, running: asyncio.Task[Json], frame: bytes | None
+    request: ApiRequest, attempt: Attempt, running: asyncio.Task[Json], frame: bytes | None
 ) -> AsyncIterator[bytes]:
     while frame is not None:
         yield frame

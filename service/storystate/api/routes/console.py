@@ -4,8 +4,8 @@ from pathlib import Path
 from litestar import Response, get
 from litestar.params import FromPath
 
-from storystate.api.guard import PUBLIC
-from storystate.api.request import Call
+from storystate.api.access import PUBLIC
+from storystate.api.request import ApiRequest
 from storystate.console import STATIC
 from storystate.contracts.etags import etag_of
 from storystate.errors import NotFound
@@ -24,16 +24,16 @@ MONACO_POLICY = (
 
 
 @get("/console", opt=PUBLIC, include_in_schema=False, sync_to_thread=True)
-def get_console(request: Call) -> Response[bytes]:
+def get_console(request: ApiRequest) -> Response[bytes]:
     return _serve(request, "index.html")
 
 
 @get("/console/{path:path}", opt=PUBLIC, include_in_schema=False, sync_to_thread=True)
-def get_console_file(request: Call, path: FromPath[str]) -> Response[bytes]:
+def get_console_file(request: ApiRequest, path: FromPath[str]) -> Response[bytes]:
     return _serve(request, path.removeprefix("/"))
 
 
-def _serve(request: Call, name: str) -> Response[bytes]:
+def _serve(request: ApiRequest, name: str) -> Response[bytes]:
     if (file := _files().get(name)) is None:
         raise NotFound("The console has no such file. It begins at /console.")
     content = file.read_bytes()

@@ -1,10 +1,10 @@
 from litestar import Controller, Response, delete, get, put
 from litestar.params import FromPath, FromQuery, JSONBody
 
+from storystate.api.access import AUTHOR, PLAYER, check_binding
 from storystate.api.answers import answer
-from storystate.api.guard import AUTHOR, PLAYER, check_binding
 from storystate.api.parameters import PAGE_SIZE, Cursor, Limit, after_of, cursor_of
-from storystate.api.request import Call
+from storystate.api.request import ApiRequest
 from storystate.contracts.conversations import (
     ConversationPage,
     ConversationView,
@@ -13,8 +13,8 @@ from storystate.contracts.conversations import (
 )
 from storystate.contracts.names import check_id
 from storystate.errors import Forbidden
-from storystate.storage.listing import list_conversations
-from storystate.storage.transaction import until_fresh
+from storystate.storage.redis.transaction import until_fresh
+from storystate.storage.state.listing import list_conversations
 
 ONE = "/{conversation_id:str}"
 
@@ -26,7 +26,7 @@ class Conversations(Controller):
     @get(opt=AUTHOR)
     async def list_conversations(
         self,
-        request: Call,
+        request: ApiRequest,
         character: FromQuery[str | None] = None,
         user: FromQuery[str | None] = None,
         cursor: Cursor = None,
@@ -38,7 +38,7 @@ class Conversations(Controller):
 
     @put(ONE, opt=PLAYER)
     async def create_conversation(
-        self, request: Call, conversation_id: FromPath[str], data: JSONBody[CreateConversation]
+        self, request: ApiRequest, conversation_id: FromPath[str], data: JSONBody[CreateConversation]
     ) -> Response[ConversationView]:
         """Begin a conversation, or fork one with `from`. Repeating the request changes nothing."""
         key = request.auth
@@ -53,12 +53,12 @@ class Conversations(Controller):
 
     @get(ONE, opt=PLAYER)
     @until_fresh
-    async def get_conversation(self, request: Call, conversation_id: FromPath[str]) -> Response[ConversationView]:
+    async def get_conversation(self, request: ApiRequest, conversation_id: FromPath[str]) -> Response[ConversationView]:
         conversation = await request.conversation(conversation_id)
         return answer(conversation.record.view(), await conversation.head_etag())
 
     @delete(ONE, opt=AUTHOR)
-    async def delete_conversation(self, request: Call, conversation_id: FromPath[str]) -> Response[None]:
+    async def delete_conversation(self, request: ApiRequest, conversation_id: FromPath[str]) -> Response[None]:
         """Stores with the scope `user` stay."""
         return await request.submit(conversation_id, DeleteConversation())
 

@@ -1,8 +1,8 @@
 from litestar import Controller, Response, delete, get, put
 from litestar.params import FromPath
 
+from storystate.api.access import AUTHOR
 from storystate.api.answers import attachment
-from storystate.api.guard import AUTHOR
 from storystate.api.openapi import RAW_BODY
 from storystate.api.parameters import (
     CONVERSATION,
@@ -16,13 +16,13 @@ from storystate.api.parameters import (
     after_of,
     cursor_of,
 )
-from storystate.api.request import FILE_BODY, Call
+from storystate.api.request import FILE_BODY, ApiRequest
 from storystate.contracts.etags import etag_of
 from storystate.contracts.files import EditFile, FilePage, FileSaved
 from storystate.contracts.names import check_id, check_path
 from storystate.errors import NotFound
-from storystate.storage.agent_files import AgentFiles, NoSuchFile
-from storystate.storage.transaction import until_fresh
+from storystate.storage.redis.transaction import until_fresh
+from storystate.storage.state.agent_files import AgentFiles, NoSuchFile
 
 FILE = "/{path:path}"
 
@@ -35,7 +35,7 @@ class FileRoutes(Controller):
     @get()
     async def list_agent_files(
         self,
-        request: Call,
+        request: ApiRequest,
         conversation_id: FromPath[str],
         agent_id: FromPath[str],
         turn: TurnQuery = None,
@@ -48,7 +48,7 @@ class FileRoutes(Controller):
     @get(FILE, media_type="application/octet-stream")
     async def get_agent_file(
         self,
-        request: Call,
+        request: ApiRequest,
         conversation_id: FromPath[str],
         agent_id: FromPath[str],
         path: FromPath[str],
@@ -59,7 +59,7 @@ class FileRoutes(Controller):
     @put(FILE, opt=FILE_BODY | RAW_BODY)
     async def save_agent_file(
         self,
-        request: Call,
+        request: ApiRequest,
         conversation_id: FromPath[str],
         agent_id: FromPath[str],
         path: FromPath[str],
@@ -75,7 +75,7 @@ class FileRoutes(Controller):
     @delete(FILE)
     async def delete_agent_file(
         self,
-        request: Call,
+        request: ApiRequest,
         conversation_id: FromPath[str],
         agent_id: FromPath[str],
         path: FromPath[str],
@@ -88,13 +88,13 @@ class FileRoutes(Controller):
         return await request.submit(conversation_id, operation)
 
 
-def _place(request: Call, agent_id: str, path: str) -> tuple[str, str]:
+def _place(request: ApiRequest, agent_id: str, path: str) -> tuple[str, str]:
     return check_id("agent", agent_id), check_path(request.file_path(path))
 
 
 @until_fresh
 async def _list(
-    request: Call, conversation_id: str, agent_id: str, turn: str | None, after: str | None, limit: int
+    request: ApiRequest, conversation_id: str, agent_id: str, turn: str | None, after: str | None, limit: int
 ) -> FilePage:
     conversation = await request.conversation(conversation_id)
     await conversation.visit(turn)
@@ -105,7 +105,9 @@ async def _list(
 
 
 @until_fresh
-async def _download(request: Call, conversation_id: str, agent_id: str, path: str, turn: str | None) -> Response[bytes]:
+async def _download(
+    request: ApiRequest, conversation_id: str, agent_id: str, path: str, turn: str | None
+) -> Response[bytes]:
     conversation = await request.conversation(conversation_id)
     await conversation.visit(turn)
     try:

@@ -3,11 +3,11 @@ from typing import Any
 from litestar import MediaType, Response, get
 from msgspec import Struct
 
-from storystate.api.guard import PUBLIC
+from storystate.api.access import PUBLIC
 from storystate.api.openapi import openapi_document
-from storystate.api.request import Call
+from storystate.api.request import ApiRequest
 from storystate.errors import Unavailable
-from storystate.storage.queue import NO_WORKER
+from storystate.storage.queue.jobs import NO_WORKER
 
 
 class Health(Struct):
@@ -21,7 +21,7 @@ async def check_health() -> Health:
 
 
 @get("/readyz", opt=PUBLIC, tags=["Service"])
-async def check_readiness(request: Call) -> Health:
+async def check_readiness(request: ApiRequest) -> Health:
     """Redis answers and a worker is alive."""
     if request.services.stopping:
         raise Unavailable("This process is shutting down. Use another.")

@@ -3,17 +3,17 @@ from typing import Annotated
 from litestar import Response, get, post
 from litestar.params import FromPath, QueryParameter
 
+from storystate.api.access import AUTHOR
 from storystate.api.answers import zip_attachment
-from storystate.api.guard import AUTHOR
 from storystate.api.openapi import RAW_BODY
 from storystate.api.parameters import CONVERSATION, IfNoneMatch
-from storystate.api.request import CHARACTER_BODY, LARGE_BODY, Call
+from storystate.api.request import CHARACTER_BODY, LARGE_BODY, ApiRequest
 from storystate.contracts.characters import CharacterView
 from storystate.contracts.importing import ChatImported, ImportCharacter, ImportChat, is_shared
 from storystate.contracts.names import check_id
 from storystate.errors import Conflict
-from storystate.storage.characters import CharacterFiles
-from storystate.storage.transaction import until_fresh
+from storystate.storage.redis.transaction import until_fresh
+from storystate.storage.tenancy.characters import CharacterFiles
 
 CHARACTER = "/v1/characters/{character_id:str}"
 
@@ -25,7 +25,7 @@ Append = Annotated[bool, QueryParameter(description="Go on from the head, as for
 
 
 @get(CHARACTER + "/export", tags=["Characters"], opt=AUTHOR, media_type="application/octet-stream")
-async def export_character(request: Call, character_id: FromPath[str]) -> Response[bytes]:
+async def export_character(request: ApiRequest, character_id: FromPath[str]) -> Response[bytes]:
     """A zip of the character's files, without conversations or logs. Refused while any diagnostic is an error."""
     files = await _shared_files(request, character_id)
     return await zip_attachment(character_id, files.items())
@@ -33,7 +33,7 @@ async def export_character(request: Call, character_id: FromPath[str]) -> Respon
 
 @post(CHARACTER + "/import", tags=["Characters"], opt=AUTHOR | CHARACTER_BODY | RAW_BODY, status_code=200)
 async def import_character(
-    request: Call, character_id: FromPath[str], name: LorebookName = "lorebook", if_none_match: IfNoneMatch = None
+    request: ApiRequest, character_id: FromPath[str], name: LorebookName = "lorebook", if_none_match: IfNoneMatch = None
 ) -> Response[CharacterView]:
     """A zip or a Character Card (JSON, PNG, CHARX) creates or replaces the character. A lorebook is added to it."""
     operation = ImportCharacter(await request.body(), name, bool(if_none_match))
@@ -41,13 +41,15 @@ async def import_character(
 
 
 @post(CONVERSATION + "/import", tags=["Conversations"], opt=AUTHOR | LARGE_BODY | RAW_BODY, status_code=200)
-async def import_chat(request: Call, conversation_id: FromPath[str], append: Append = False) -> Response[ChatImported]:
+async def import_chat(
+    request: ApiRequest, conversation_id: FromPath[str], append: Append = False
+) -> Response[ChatImported]:
     """Fill a new conversation from a SillyTavern chat in JSONL. Each swipe becomes a turn."""
     return await request.submit(conversation_id, ImportChat(await request.body(), append))
 
 
 @until_fresh
-async def _shared_files(request: Call, character_id: str) -> dict[str, bytes]:
+async def _shared_files(request: ApiRequest, character_id: str) -> dict[str, bytes]:
     files = await CharacterFiles.open(request.database, request.caller, character_id)
     for diagnostic in files.record.view.diagnostics:
         if diagnostic.severity == "error":

@@ -3,13 +3,13 @@ from typing import Annotated
 from litestar import Controller, delete, get, post
 from litestar.params import FromPath, JSONBody, QueryParameter
 
-from storystate.api.guard import ANY_KEY, KEY_MAKER
+from storystate.api.access import ANY_KEY, KEY_MAKER
 from storystate.api.parameters import PAGE_SIZE, Cursor, Limit, after_of, cursor_of
-from storystate.api.request import Call
+from storystate.api.request import ApiRequest
 from storystate.contracts.tenants import Identity, IssuedKey, KeyPage, NewKey, Role
 from storystate.errors import Forbidden, Invalid, NotFound
-from storystate.storage import api_keys, tenants
-from storystate.storage.tenants import Tenant
+from storystate.storage.tenancy import api_keys, tenants
+from storystate.storage.tenancy.tenants import Tenant
 
 
 class Keys(Controller):
@@ -18,7 +18,7 @@ class Keys(Controller):
     opt = KEY_MAKER
 
     @post()
-    async def create_key(self, request: Call, data: JSONBody[NewKey]) -> IssuedKey:
+    async def create_key(self, request: ApiRequest, data: JSONBody[NewKey]) -> IssuedKey:
         """An author makes author and player keys. The operator makes monitor keys, and any tenant's keys."""
         if data.role is Role.OPERATOR or (data.role is Role.MONITOR and request.auth.role is not Role.OPERATOR):
             raise Forbidden(f"An {request.auth.role} key cannot make a key with the role {data.role}.")
@@ -32,7 +32,7 @@ class Keys(Controller):
     @get()
     async def list_keys(
         self,
-        request: Call,
+        request: ApiRequest,
         tenant: Annotated[str | None, QueryParameter(description="For the operator. Default: monitor keys.")] = None,
         cursor: Cursor = None,
         limit: Limit = PAGE_SIZE,
@@ -43,7 +43,7 @@ class Keys(Controller):
         return KeyPage([key.view() for key in found], cursor_of(end))
 
     @delete("/{key_id:str}")
-    async def revoke_key(self, request: Call, key_id: FromPath[str]) -> None:
+    async def revoke_key(self, request: ApiRequest, key_id: FromPath[str]) -> None:
         key, owner = await api_keys.find(request.database, key_id), request.auth.tenant
         if key is None or (owner is not None and key.namespace != owner.namespace):
             raise NotFound.named("key", key_id)
@@ -52,13 +52,13 @@ class Keys(Controller):
 
 
 @get("/v1/whoami", opt=ANY_KEY, tags=["Keys"])
-async def identify_key(request: Call) -> Identity:
+async def identify_key(request: ApiRequest) -> Identity:
     """The role, tenant and binding of the key that is sent."""
     key = request.auth
     return Identity(key.role, key.tenant.id if key.tenant else None, key.user, key.conversation)
 
 
-async def _owner(request: Call, named: str | None) -> Tenant | None:
+async def _owner(request: ApiRequest, named: str | None) -> Tenant | None:
     own = request.auth.tenant
     if named is None:
         return own

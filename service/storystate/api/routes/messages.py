@@ -3,7 +3,7 @@ from typing import Annotated, Literal
 from litestar import Controller, Response, delete, get, patch, post
 from litestar.params import FromPath, JSONBody, QueryParameter
 
-from storystate.api.guard import PLAYER
+from storystate.api.access import PLAYER
 from storystate.api.parameters import (
     CONVERSATION,
     PAGE_SIZE,
@@ -14,7 +14,7 @@ from storystate.api.parameters import (
     after_of,
     cursor_of,
 )
-from storystate.api.request import LARGE_BODY, Call
+from storystate.api.request import LARGE_BODY, ApiRequest
 from storystate.contracts.messages import (
     AddMessages,
     DeleteMessage,
@@ -24,8 +24,8 @@ from storystate.contracts.messages import (
     MessagePage,
     MessagesAdded,
 )
-from storystate.storage.messages import Messages
-from storystate.storage.transaction import until_fresh
+from storystate.storage.redis.transaction import until_fresh
+from storystate.storage.state.messages import Messages
 
 
 class MessageRoutes(Controller):
@@ -36,7 +36,7 @@ class MessageRoutes(Controller):
     @post(status_code=200)
     async def add_messages(
         self,
-        request: Call,
+        request: ApiRequest,
         conversation_id: FromPath[str],
         data: JSONBody[AddMessages],
         turn: TurnQuery = None,
@@ -50,7 +50,7 @@ class MessageRoutes(Controller):
     @until_fresh
     async def list_messages(
         self,
-        request: Call,
+        request: ApiRequest,
         conversation_id: FromPath[str],
         turn: TurnQuery = None,
         order: Annotated[Literal["oldest", "newest"], QueryParameter(description="Which come first.")] = "oldest",
@@ -65,14 +65,18 @@ class MessageRoutes(Controller):
 
     @patch("/{message_id:str}")
     async def edit_message(
-        self, request: Call, conversation_id: FromPath[str], message_id: FromPath[str], data: JSONBody[MessageEdit]
+        self,
+        request: ApiRequest,
+        conversation_id: FromPath[str],
+        message_id: FromPath[str],
+        data: JSONBody[MessageEdit],
     ) -> Response[Message]:
         """The edit holds on every branch, and changes no store."""
         return await request.submit(conversation_id, EditMessage(message_id, data.content))
 
     @delete("/{message_id:str}")
     async def delete_message(
-        self, request: Call, conversation_id: FromPath[str], message_id: FromPath[str]
+        self, request: ApiRequest, conversation_id: FromPath[str], message_id: FromPath[str]
     ) -> Response[None]:
         """The message goes from every branch, and no store changes."""
         return await request.submit(conversation_id, DeleteMessage(message_id))

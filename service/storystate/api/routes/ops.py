@@ -1,23 +1,23 @@
 from litestar import Response, get
 
-from storystate.api.guard import MONITOR
+from storystate.api.access import MONITOR
 from storystate.api.parameters import PAGE_SIZE, Cursor, Limit, after_of, cursor_of
-from storystate.api.request import Call
+from storystate.api.request import ApiRequest
 from storystate.contracts.ops import Summary
-from storystate.storage import tenants
+from storystate.storage.tenancy import tenants
 from storystate.telemetry import prometheus
 from storystate.telemetry.overview import Overview
 
 
 @get("/metrics", opt=MONITOR, tags=["Service"], media_type="text/plain")
-async def get_metrics(request: Call) -> Response[str]:
+async def get_metrics(request: ApiRequest) -> Response[str]:
     """Prometheus metrics. Every replica answers for the whole deployment, so scrape one address."""
     overview = await Overview.read(request.database, request.services.settings)
     return Response(prometheus.exposition(overview.series()).decode(), media_type=prometheus.MEDIA_TYPE)
 
 
 @get("/v1/ops/summary", opt=MONITOR, tags=["Service"])
-async def get_ops_summary(request: Call, cursor: Cursor = None, limit: Limit = PAGE_SIZE) -> Summary:
+async def get_ops_summary(request: ApiRequest, cursor: Cursor = None, limit: Limit = PAGE_SIZE) -> Summary:
     """Traffic, the queue, processes and Redis, over all replicas, with a page of the tenants and what they use."""
     found, end = await tenants.page(request.database, after_of(cursor, str), limit)
     overview = await Overview.read(request.database, request.services.settings)

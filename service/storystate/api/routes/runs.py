@@ -8,10 +8,10 @@ from litestar.params import FromPath, JSONBody, QueryParameter
 from msgspec import Meta
 
 from storystate import exact_json
+from storystate.api.access import AUTHOR, PLAYER
 from storystate.api.answers import answer
-from storystate.api.guard import AUTHOR, PLAYER
 from storystate.api.parameters import CONVERSATION, PAGE_SIZE, Cursor, Limit, after_of, cursor_of
-from storystate.api.request import Call
+from storystate.api.request import ApiRequest
 from storystate.contracts.runs import (
     AnswerRun,
     CancelRun,
@@ -26,8 +26,8 @@ from storystate.contracts.runs import (
 from storystate.dispatch.runs import continue_run
 from storystate.errors import Invalid, Problem
 from storystate.settings import FromEnvironment
-from storystate.storage import runs
-from storystate.storage.runs import Runs
+from storystate.storage.state import runs
+from storystate.storage.state.runs import Runs
 
 ONE = "/{run_id:str}"
 EVENTS_ON_A_PAGE = 10_000
@@ -47,7 +47,7 @@ class RunRoutes(Controller):
 
     @post(opt=AUTHOR, status_code=200)
     async def start_run(
-        self, request: Call, conversation_id: FromPath[str], data: JSONBody[RunRequest]
+        self, request: ApiRequest, conversation_id: FromPath[str], data: JSONBody[RunRequest]
     ) -> Response[RunView]:
         """Run a Lua program. Answers once it waits or ends, or as `running` if that takes long."""
         if (data.source is None) == (data.path is None):
@@ -61,27 +61,29 @@ class RunRoutes(Controller):
 
     @get()
     async def list_runs(
-        self, request: Call, conversation_id: FromPath[str], cursor: Cursor = None, limit: Limit = PAGE_SIZE
+        self, request: ApiRequest, conversation_id: FromPath[str], cursor: Cursor = None, limit: Limit = PAGE_SIZE
     ) -> RunPage:
         """Newest first, on every branch."""
         page, end = await Runs(await request.conversation(conversation_id)).page(after_of(cursor, int), limit)
         return RunPage(page, cursor_of(end))
 
     @get(ONE)
-    async def get_run(self, request: Call, conversation_id: FromPath[str], run_id: FromPath[str]) -> Response[RunView]:
+    async def get_run(
+        self, request: ApiRequest, conversation_id: FromPath[str], run_id: FromPath[str]
+    ) -> Response[RunView]:
         stored = Runs(await request.conversation(conversation_id))
         return answer(await stored.view(await stored.get(run_id)))
 
     @delete(ONE, opt=AUTHOR, status_code=200)
     async def cancel_run(
-        self, request: Call, conversation_id: FromPath[str], run_id: FromPath[str]
+        self, request: ApiRequest, conversation_id: FromPath[str], run_id: FromPath[str]
     ) -> Response[RunView]:
         """What the run wrote stays. A run that has ended is left as it is."""
         return await request.submit(conversation_id, CancelRun(run_id))
 
     @post(ONE + "/input", status_code=200)
     async def answer_run(
-        self, request: Call, conversation_id: FromPath[str], run_id: FromPath[str], data: JSONBody[RunInput]
+        self, request: ApiRequest, conversation_id: FromPath[str], run_id: FromPath[str], data: JSONBody[RunInput]
     ) -> Response[RunView]:
         """Resume a waiting run. After a 409 nothing has changed."""
         return await _settled(request, conversation_id, AnswerRun(run_id, data.text, data.seq))
@@ -89,7 +91,7 @@ class RunRoutes(Controller):
     @get(ONE + "/events")
     async def list_run_events(
         self,
-        request: Call,
+        request: ApiRequest,
         conversation_id: FromPath[str],
         run_id: FromPath[str],
         after: Annotated[int, QueryParameter(ge=0, description="Only events with a greater `seq`.")] = 0,
@@ -104,7 +106,7 @@ class RunRoutes(Controller):
         return answer(RunEventPage(events, cursor_of(after + limit if after + limit < run.events else None)))
 
 
-async def _settled(request: Call, conversation_id: str, operation: StartRun | AnswerRun) -> Response[RunView]:
+async def _settled(request: ApiRequest, conversation_id: str, operation: StartRun | AnswerRun) -> Response[RunView]:
     """A run pauses before slow work. That much is committed, so whatever fails later, the answer is a success."""
     response = await request.submit(conversation_id, operation)
     run = paused = msgspec.json.decode(response.content, type=RunView)

@@ -3,15 +3,15 @@ from typing import Annotated
 from litestar import Response, get
 from litestar.params import FromPath, QueryParameter
 
-from storystate.api.guard import PLAYER
+from storystate.api.access import PLAYER
 from storystate.api.parameters import CONVERSATION, TurnQuery
-from storystate.api.request import Call
+from storystate.api.request import ApiRequest
 from storystate.contracts.search import MAX_QUERY_LENGTH, SearchHistory, SearchResults
 
 
 @get(CONVERSATION + "/search", opt=PLAYER, tags=["Messages"])
 async def search_messages(
-    request: Call,
+    request: ApiRequest,
     conversation_id: FromPath[str],
     q: Annotated[
         str, QueryParameter(min_length=1, max_length=MAX_QUERY_LENGTH, description="Words, a phrase or a question.")

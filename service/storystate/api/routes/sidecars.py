@@ -9,15 +9,15 @@ from litestar import Response, get
 from litestar.params import FromPath
 
 from storystate import exact_json
+from storystate.api.access import AUTHOR
 from storystate.api.answers import zip_attachment
-from storystate.api.guard import AUTHOR
 from storystate.api.parameters import CONVERSATION, TurnQuery
-from storystate.api.request import Call
+from storystate.api.request import ApiRequest
 from storystate.contracts.activity import DebugLog
 from storystate.contracts.characters import DEFAULT_STORE_SUFFIX
 from storystate.contracts.stores import ListStores, StoreList
-from storystate.storage import debug_log
 from storystate.storage.keys import digest
+from storystate.storage.state import debug_log
 
 LOG_SUFFIX = ".agent-log.json"
 # Leaves room for a digest and a suffix in the 255 bytes that a file's name may have.
@@ -26,10 +26,12 @@ _UNFIT_FOR_A_NAME = re.compile(r'[\\:*?"<>|%]|^\.')
 
 
 @get(f"{CONVERSATION}/export", opt=AUTHOR, tags=["Conversations"], media_type="application/octet-stream")
-async def export_conversation(request: Call, conversation_id: FromPath[str], turn: TurnQuery = None) -> Response[bytes]:
+async def export_conversation(
+    request: ApiRequest, conversation_id: FromPath[str], turn: TurnQuery = None
+) -> Response[bytes]:
     """A zip with `{conversation}.{agent}.agent.json` for each store, and `….agent-log.json` for each debug log."""
-    reply = await request.services.dispatcher.to_conversation(request.caller, conversation_id, ListStores(turn))
-    stores = reply.decode(StoreList)
+    answer = await request.services.dispatcher.to_conversation(request.caller, conversation_id, ListStores(turn))
+    stores = answer.decode(StoreList)
     log = await debug_log.read((await request.conversation(conversation_id)).records)
     return await zip_attachment(conversation_id, _files(conversation_id, stores, log))
 

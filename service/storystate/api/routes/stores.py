@@ -4,9 +4,9 @@ from litestar import Controller, Response, get, patch, post, put
 from litestar.params import FromPath, JSONBody, QueryParameter
 
 from storystate import exact_json
-from storystate.api.guard import AUTHOR
+from storystate.api.access import AUTHOR
 from storystate.api.parameters import CONVERSATION, IfMatch, ParentQuery, TurnQuery
-from storystate.api.request import LARGE_BODY, Call
+from storystate.api.request import LARGE_BODY, ApiRequest
 from storystate.contracts.stores import (
     DefaultChoice,
     DefaultSaved,
@@ -36,21 +36,21 @@ class Stores(Controller):
 
     @get()
     async def list_stores(
-        self, request: Call, conversation_id: FromPath[str], turn: TurnQuery = None, known: Known = None
+        self, request: ApiRequest, conversation_id: FromPath[str], turn: TurnQuery = None, known: Known = None
     ) -> Response[StoreList]:
         """The store of every agent in the character's config."""
         return await request.submit(conversation_id, ListStores(turn, known or []))
 
     @get(ONE)
     async def get_store(
-        self, request: Call, conversation_id: FromPath[str], agent_id: FromPath[str], turn: TurnQuery = None
+        self, request: ApiRequest, conversation_id: FromPath[str], agent_id: FromPath[str], turn: TurnQuery = None
     ) -> Response[StoreView]:
         return await request.submit(conversation_id, ReadStore(agent_id, turn))
 
     @put(ONE)
     async def replace_store(
         self,
-        request: Call,
+        request: ApiRequest,
         conversation_id: FromPath[str],
         agent_id: FromPath[str],
         data: JSONBody[StoreUpload],
@@ -64,7 +64,7 @@ class Stores(Controller):
     @patch(ONE)
     async def patch_store(
         self,
-        request: Call,
+        request: ApiRequest,
         conversation_id: FromPath[str],
         agent_id: FromPath[str],
         data: JSONBody[list[dict[str, Any]]],
@@ -81,7 +81,7 @@ class Stores(Controller):
     @post(ONE + "/default", status_code=200)
     async def save_default(
         self,
-        request: Call,
+        request: ApiRequest,
         conversation_id: FromPath[str],
         agent_id: FromPath[str],
         data: JSONBody[DefaultChoice | None] = None,

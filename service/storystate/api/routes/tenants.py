@@ -1,13 +1,14 @@
 from litestar import Controller, delete, get, patch, post
 from litestar.params import FromPath, JSONBody
 
-from storystate.api.guard import OPERATOR
+from storystate.api.access import OPERATOR
 from storystate.api.parameters import PAGE_SIZE, Cursor, Limit, after_of, cursor_of
 from storystate.api.problems import STEPWISE
-from storystate.api.request import Call
+from storystate.api.request import ApiRequest
 from storystate.contracts.tenants import IssuedKey, NewTenant, Role, TenantChange, TenantPage, TenantView
-from storystate.storage import api_keys, deletion, tenants
-from storystate.storage.transaction import Transaction
+from storystate.storage import deletion
+from storystate.storage.redis.transaction import Transaction
+from storystate.storage.tenancy import api_keys, tenants
 
 
 class Tenants(Controller):
@@ -16,7 +17,7 @@ class Tenants(Controller):
     opt = OPERATOR
 
     @post()
-    async def create_tenant(self, request: Call, data: JSONBody[NewTenant]) -> IssuedKey:
+    async def create_tenant(self, request: ApiRequest, data: JSONBody[NewTenant]) -> IssuedKey:
         """Answers with the tenant's id and its first author key."""
         tenant, transaction = tenants.Tenant(id=data.id), Transaction()
         tenants.add(transaction, tenant)
@@ -25,23 +26,25 @@ class Tenants(Controller):
         return IssuedKey(tenant.id, issued.key)
 
     @get()
-    async def list_tenants(self, request: Call, cursor: Cursor = None, limit: Limit = PAGE_SIZE) -> TenantPage:
+    async def list_tenants(self, request: ApiRequest, cursor: Cursor = None, limit: Limit = PAGE_SIZE) -> TenantPage:
         found, end = await tenants.page(request.database, after_of(cursor, str), limit)
         return TenantPage([tenant.view() for tenant in found], cursor_of(end))
 
     @get("/{tenant_id:str}")
-    async def get_tenant(self, request: Call, tenant_id: FromPath[str]) -> TenantView:
+    async def get_tenant(self, request: ApiRequest, tenant_id: FromPath[str]) -> TenantView:
         return (await tenants.get(request.database, tenant_id)).view()
 
     @patch("/{tenant_id:str}")
-    async def change_tenant(self, request: Call, tenant_id: FromPath[str], data: JSONBody[TenantChange]) -> TenantView:
+    async def change_tenant(
+        self, request: ApiRequest, tenant_id: FromPath[str], data: JSONBody[TenantChange]
+    ) -> TenantView:
         """Set limits, the model provider or the allowed models. What the body leaves out stays."""
         tenant = await tenants.update(request.database, tenant_id, data)
         request.services.key_ring.forget()
         return tenant.view()
 
     @delete("/{tenant_id:str}", opt=STEPWISE)
-    async def delete_tenant(self, request: Call, tenant_id: FromPath[str]) -> None:
+    async def delete_tenant(self, request: ApiRequest, tenant_id: FromPath[str]) -> None:
         """Deletes its keys, characters and conversations too."""
         await deletion.delete_tenant(request.database, await tenants.get(request.database, tenant_id))
         request.services.key_ring.forget()

@@ -6,13 +6,13 @@ from litestar.params import FromPath
 from litestar.response import Stream
 
 from storystate import exact_json
-from storystate.api.guard import AUTHOR
+from storystate.api.access import AUTHOR
 from storystate.api.problems import STEPWISE
-from storystate.api.request import Call
+from storystate.api.request import ApiRequest
 from storystate.contracts.stores import ListStores, StoreList
 from storystate.contracts.users import UserExport
 from storystate.storage import deletion, users
-from storystate.storage.conversation import Conversation
+from storystate.storage.state.conversation import Conversation
 
 CLOSING = b"]}"
 _EXPORT = ResponseSpec(UserExport, generate_examples=False, description="All that is held about the user.")
@@ -24,7 +24,7 @@ class Users(Controller):
     opt = AUTHOR
 
     @get(responses={200: _EXPORT}, media_type=MediaType.JSON)
-    async def export_user(self, request: Call, user: FromPath[str]) -> Stream:
+    async def export_user(self, request: ApiRequest, user: FromPath[str]) -> Stream:
         """The user's conversations with every branch, the stores that these share, and the keys bound to either."""
         database, namespace = request.database, request.namespace
         await users.check_known(database, namespace, user)
@@ -37,14 +37,14 @@ class Users(Controller):
         return Stream(_document(opening.removesuffix(CLOSING) + first, conversations), media_type=MediaType.JSON)
 
     @delete(opt=STEPWISE)
-    async def erase_user(self, request: Call, user: FromPath[str]) -> None:
-        """Deletes all that the export shows, with waiting jobs and kept replies. Snapshots and the AOF follow."""
+    async def erase_user(self, request: ApiRequest, user: FromPath[str]) -> None:
+        """Deletes all that the export shows, with waiting jobs and kept answers. Snapshots and the AOF follow."""
         await users.check_known(request.database, request.namespace, user)
         await deletion.erase_user(request.database, request.namespace, user)
         request.services.key_ring.forget()
 
 
-async def _conversations(request: Call, user: str, ids: list[str]) -> AsyncIterator[bytes]:
+async def _conversations(request: ApiRequest, user: str, ids: list[str]) -> AsyncIterator[bytes]:
     """One at a time, which bounds the memory. Those that have been deleted meanwhile are left out."""
     for conversation_id in ids:
         conversation = await Conversation.find(request.database, request.caller, conversation_id)

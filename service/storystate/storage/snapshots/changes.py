@@ -4,12 +4,14 @@ import time
 from collections.abc import AsyncIterator, Iterator
 from typing import Literal, NamedTuple
 
-from storystate.storage import api_keys, indexes, keys, tenants
-from storystate.storage.database import Database, Script, pairs
+from storystate.storage import keys
 from storystate.storage.keys import Namespace
+from storystate.storage.redis import indexes
+from storystate.storage.redis.database import Database, Script, pairs
+from storystate.storage.redis.transaction import ALL_CHANGED, Transaction
 from storystate.storage.snapshots.entries import EVENTS, RECORD, Entry, entry_of
 from storystate.storage.snapshots.owners import Owner
-from storystate.storage.transaction import ALL_CHANGED, Transaction
+from storystate.storage.tenancy import api_keys, tenants
 
 # Redis serves nobody else while it reads, so a read is kept to about this many fields.
 PAGE_SIZE = 500

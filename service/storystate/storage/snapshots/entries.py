@@ -6,7 +6,7 @@ from contextlib import suppress
 import msgspec
 from msgspec import Raw, Struct
 
-from storystate.storage import shelves
+from storystate.storage.state import shelves
 
 RECORD, EVENTS, BLOBS, JOURNAL = "record", "events", "blobs", "journal"
 SHELVES = ("state", "records")

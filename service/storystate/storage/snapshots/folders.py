@@ -17,7 +17,7 @@ from msgspec import Meta, Struct
 
 from storystate import exact_json
 from storystate.settings import StartupError
-from storystate.storage.format import FORMAT_VERSION
+from storystate.storage.redis.format import FORMAT_VERSION
 from storystate.storage.snapshots.entries import Entry, decode_entries, encode_entries
 from storystate.storage.snapshots.owners import Kind, Owner
 

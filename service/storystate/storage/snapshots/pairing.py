@@ -5,9 +5,9 @@ from pathlib import Path
 
 from storystate.settings import StartupError
 from storystate.storage import keys
-from storystate.storage.database import Database
+from storystate.storage.redis.database import Database
+from storystate.storage.redis.transaction import Transaction
 from storystate.storage.snapshots.folders import Origin
-from storystate.storage.transaction import Transaction
 
 GENERATION_TIME = timedelta(seconds=30)
 # The file is written first, so a crash or a failover may leave Redis this far behind with nothing amiss.

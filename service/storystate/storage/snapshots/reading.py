@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import msgspec
 
-from storystate.storage.api_keys import ApiKey, decode_key
-from storystate.storage.characters import CharacterRecord, decode_character
-from storystate.storage.conversation import ConversationRecord, decode_record
-from storystate.storage.shared_state import SharedRecord, decode_shared_record
 from storystate.storage.snapshots.entries import RECORD, Entry, latest
 from storystate.storage.snapshots.folders import MANIFEST, Damaged, SnapshotFolder
 from storystate.storage.snapshots.owners import Kind, Owner
-from storystate.storage.tenants import Tenant, decode_tenant
+from storystate.storage.state.conversation import ConversationRecord, decode_record
+from storystate.storage.state.shared_state import SharedRecord, decode_shared_record
+from storystate.storage.tenancy.api_keys import ApiKey, decode_key
+from storystate.storage.tenancy.characters import CharacterRecord, decode_character
+from storystate.storage.tenancy.tenants import Tenant, decode_tenant
 
 Record = Tenant | ApiKey | CharacterRecord | SharedRecord | ConversationRecord
 

@@ -5,16 +5,16 @@ from collections.abc import Collection, Iterator
 
 import msgspec
 
-from storystate.storage import events, runs, shelves
-from storystate.storage.characters import CharacterRecord
-from storystate.storage.conversation import ConversationRecord, indexes_of
-from storystate.storage.database import Database
 from storystate.storage.keys import Namespace, Shelf
-from storystate.storage.shared_state import SharedRecord
-from storystate.storage.shelves import Cell, Change, Changes
+from storystate.storage.redis.database import Database
+from storystate.storage.redis.transaction import Transaction
 from storystate.storage.snapshots.entries import EVENTS, SHELVES, Entry
 from storystate.storage.snapshots.owners import Owner
-from storystate.storage.transaction import Transaction
+from storystate.storage.state import runs, shelves
+from storystate.storage.state.conversation import KEPT_EVENTS, ConversationRecord, indexes_of
+from storystate.storage.state.shared_state import SharedRecord
+from storystate.storage.state.shelves import Cell, Change, Changes
+from storystate.storage.tenancy.characters import CharacterRecord
 
 BATCH_ENTRIES = 2000
 BATCH_BYTES = 4 * 1024 * 1024
@@ -32,7 +32,7 @@ async def fill(database: Database, owner: Owner, entries: list[Entry]) -> None:
         shelf = Shelf(owner.root, section)
         transaction.add("UNLINK", shelf.values, shelf.order)
     announced = [entry for entry in entries if entry.section == EVENTS]
-    for entry in announced[-events.KEPT_EVENTS :]:
+    for entry in announced[-KEPT_EVENTS:]:
         transaction.add("XADD", f"{owner.root}:{EVENTS}", f"0-{entry.key}", entry.type, entry.content)
     await transaction.commit(database)
     for section in owner.sections:
@@ -57,7 +57,7 @@ def list_conversation(transaction: Transaction, namespace: Namespace, record: Co
     root = namespace.conversation(record.id).root
     transaction.add(
         *("HSET", root, "record", msgspec.json.encode(record), "version", record.version or ""),
-        *("mark", record.mark, "character", namespace.character(record.character).root),
+        *("mark", record.stamp, "character", namespace.character(record.character).root),
     )
     for index in indexes_of(namespace, record):
         transaction.add("ZADD", index, 0, record.id)

@@ -10,22 +10,23 @@ import msgspec
 
 from storystate.contracts.characters import CONFIG_FILE, CharacterView, FileView
 from storystate.settings import StartupError
-from storystate.storage import api_keys, keys, tenants
-from storystate.storage.api_keys import ApiKey
-from storystate.storage.characters import CharacterRecord, FileInfo
-from storystate.storage.conversation import ConversationRecord
-from storystate.storage.database import Database
-from storystate.storage.format import check_format
+from storystate.storage import keys
 from storystate.storage.keys import Namespace
-from storystate.storage.shared_state import SharedRecord
+from storystate.storage.redis.database import Database
+from storystate.storage.redis.format import check_format
+from storystate.storage.redis.transaction import Stale
 from storystate.storage.snapshots import pairing, rebuilding
 from storystate.storage.snapshots.entries import BLOBS, Entry
 from storystate.storage.snapshots.folders import Damaged, Origin, SnapshotFolder
 from storystate.storage.snapshots.owners import Kind, Owner
 from storystate.storage.snapshots.reading import Snapshot, read_snapshot
 from storystate.storage.snapshots.rebuilding import Rebuilding
-from storystate.storage.tenants import Tenant
-from storystate.storage.transaction import Stale
+from storystate.storage.state.conversation import ConversationRecord
+from storystate.storage.state.shared_state import SharedRecord
+from storystate.storage.tenancy import api_keys, tenants
+from storystate.storage.tenancy.api_keys import ApiKey
+from storystate.storage.tenancy.characters import CharacterRecord, FileInfo
+from storystate.storage.tenancy.tenants import Tenant
 
 AT_ONCE = 16
 NOT_EMPTY = "This Redis is not empty, and a restore would mix two data sets. Name an empty one, or empty it first."

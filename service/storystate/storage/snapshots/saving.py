@@ -17,8 +17,8 @@ from typing import Self, TypeVar
 from storystate.errors import Unavailable
 from storystate.settings import StartupError
 from storystate.storage import keys
-from storystate.storage.database import Database
-from storystate.storage.format import FORMAT_VERSION
+from storystate.storage.redis.database import Database
+from storystate.storage.redis.format import FORMAT_VERSION
 from storystate.storage.snapshots import changes, pairing
 from storystate.storage.snapshots.changes import Field, Taken
 from storystate.storage.snapshots.entries import Entry

@@ -6,7 +6,7 @@ import time
 from msgspec import Struct
 
 from storystate.storage import keys
-from storystate.storage.database import Database
+from storystate.storage.redis.database import Database
 
 
 class SnapshotStatus(Struct):

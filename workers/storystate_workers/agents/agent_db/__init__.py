@@ -5,7 +5,7 @@ from msgspec import Meta
 
 from storystate.contracts.characters import Diagnostic
 from storystate.contracts.jobs import Caller
-from storystate.storage.characters import CharacterFiles
+from storystate.storage.tenancy.characters import CharacterFiles
 from storystate_workers.agents.agent_db import answers
 from storystate_workers.agents.agent_db.filters import parse_filter
 from storystate_workers.agents.agent_db.jmespath_fields import checked_condition

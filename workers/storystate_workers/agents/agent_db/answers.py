@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from storystate import exact_json
 from storystate_workers.agents.agent_db.table import Column, Table
-from storystate_workers.engine.results import ROOM_FOR_NOTE
+from storystate_workers.engine.budget import ROOM_FOR_NOTE
 from storystate_workers.lookup.folding import fold
 
 T = TypeVar("T")

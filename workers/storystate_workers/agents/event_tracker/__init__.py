@@ -10,13 +10,11 @@ from storystate_workers.agents.event_tracker.ledger import Advance, Clock, Keyfr
 from storystate_workers.agents.event_tracker.timeline import Timeline
 from storystate_workers.engine import ids
 from storystate_workers.engine.agent import Context
-from storystate_workers.engine.budget import Block
-from storystate_workers.engine.builtin import BuiltIn, command, tool
+from storystate_workers.engine.budget import Block, bullet, listing
+from storystate_workers.engine.builtin import BuiltIn, command, tool, trimmed
 from storystate_workers.engine.failures import AgentError
-from storystate_workers.engine.fields import trimmed
 from storystate_workers.engine.paging import Offset, page
 from storystate_workers.engine.parts import MAX_TITLE_LENGTH, Item, Name, Title
-from storystate_workers.engine.results import bullet, listing
 from storystate_workers.engine.words import first_word
 
 GUARDED_MINUTES = 240

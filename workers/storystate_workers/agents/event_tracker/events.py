@@ -10,15 +10,15 @@ from storystate_workers.agents.event_tracker import dates, durations
 from storystate_workers.agents.event_tracker.ledger import Clock, Instant, check_minutes, later
 from storystate_workers.engine.parts import Title
 
-Mark = Literal[5, 10]
-MARKS: tuple[Mark, ...] = (5, 10)
+WarningMinutes = Literal[5, 10]
+WARNINGS: tuple[WarningMinutes, ...] = (5, 10)
 
 
 class Event(Struct, forbid_unknown_fields=True, omit_defaults=True):
     description: Title
     at: Instant | None = None
     minutes: Annotated[Decimal | None, Meta(description="Instead of `at`: this long from now.")] = None
-    warned: Annotated[Mark | None, Meta(description="The nearest warning that is behind it.")] = None
+    warned: Annotated[WarningMinutes | None, Meta(description="The nearest warning that is behind it.")] = None
 
     def __post_init__(self) -> None:
         if self.minutes is not None and self.at is None:
@@ -35,18 +35,18 @@ class Event(Struct, forbid_unknown_fields=True, omit_defaults=True):
         return later(now, self.remaining(now))
 
     def anchored(self, now: datetime) -> "Event":
-        """At an absolute instant. One that begins inside a warning's mark never gets that warning."""
+        """At an absolute instant. One that begins within a warning's minutes never gets that warning."""
         if self.at is not None:
             return self
-        return Event(self.description, dates.stored(self.due(now)), warned=mark_of(self.remaining(now)))
+        return Event(self.description, dates.stored(self.due(now)), warned=warning_for(self.remaining(now)))
 
     def relative(self, now: datetime) -> "Event":
         return Event(self.description, minutes=durations.minutes_of(max(self.remaining(now), timedelta(0))))
 
-    def new_warning(self, now: datetime) -> Mark | None:
-        """A step across both marks gives only the nearer warning."""
-        mark = mark_of(self.remaining(now))
-        return mark if mark and (self.warned is None or mark < self.warned) else None
+    def new_warning(self, now: datetime) -> WarningMinutes | None:
+        """A step across both warnings gives only the nearer."""
+        minutes = warning_for(self.remaining(now))
+        return minutes if minutes and (self.warned is None or minutes < self.warned) else None
 
     def when(self, clock: Clock) -> str:
         remaining = self.remaining(clock.now)
@@ -65,5 +65,5 @@ class FiredEvent(Struct, forbid_unknown_fields=True):
         self.at = dates.stored(dates.from_stored(self.at))
 
 
-def mark_of(remaining: timedelta) -> Mark | None:
-    return next((mark for mark in MARKS if remaining <= timedelta(minutes=mark)), None)
+def warning_for(remaining: timedelta) -> WarningMinutes | None:
+    return next((minutes for minutes in WARNINGS if remaining <= timedelta(minutes=minutes)), None)

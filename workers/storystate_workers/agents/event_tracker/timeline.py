@@ -12,7 +12,7 @@ from storystate_workers.agents.event_tracker.events import Event, FiredEvent
 from storystate_workers.agents.event_tracker.ledger import Clock, Instant, Record, later, replay
 from storystate_workers.engine.failures import InvalidStore
 from storystate_workers.engine.parts import Name, Series, Table, Value
-from storystate_workers.engine.typed_store import TypedStore
+from storystate_workers.engine.store import TypedStore
 
 
 class Passage(NamedTuple):
@@ -62,8 +62,8 @@ class Timeline(TypedStore):
                 await self.events.delete(event_id)
                 await self.fired.append(FiredEvent(event.description, dates.stored(event.due(clock.now))))
                 passage.fired.append(event)
-            elif mark := event.new_warning(clock.now):
-                event.warned = mark
+            elif minutes := event.new_warning(clock.now):
+                event.warned = minutes
                 await self.events.put(event_id, event)
                 passage.warned.append(event)
         return passage

@@ -5,9 +5,9 @@ from msgspec import Meta
 from storystate.contracts.search import MAX_QUERY_LENGTH
 from storystate_workers.agents.history_search.searching import search_branch
 from storystate_workers.engine.agent import Context
+from storystate_workers.engine.budget import bullet, listing
 from storystate_workers.engine.builtin import BuiltIn, command, tool
 from storystate_workers.engine.failures import AgentError
-from storystate_workers.engine.results import bullet, listing
 from storystate_workers.lookup.patterns import REGEX_LITERAL, IsRegex
 
 USAGE = "search WORDS | search /REGEX/"

@@ -12,8 +12,8 @@ from msgspec import Meta
 from storystate.contracts.jobs import Caller
 from storystate.contracts.limits import MIB
 from storystate.settings import FromEnvironment
-from storystate.storage.branch_feed import BranchFeed, Placements
-from storystate.storage.conversation import Conversation
+from storystate.storage.state.branch_feed import BranchFeed, Placements
+from storystate.storage.state.conversation import Conversation
 from storystate_workers.agents.history_search.index import BranchIndex
 from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.services import Services

@@ -6,7 +6,7 @@ from functools import partial
 
 from storystate.contracts.messages import Message
 from storystate.contracts.search import SearchHit, SearchResults
-from storystate.storage.conversation import Conversation
+from storystate.storage.state.conversation import Conversation
 from storystate_workers.agents.history_search.index import MOST_INDEXED_CHARS, BranchIndex
 from storystate_workers.agents.history_search.indexes import indexes
 from storystate_workers.agents.history_search.query import Wanted

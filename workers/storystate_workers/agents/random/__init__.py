@@ -10,7 +10,7 @@ from storystate_workers.engine.agent import Context
 from storystate_workers.engine.builtin import BuiltIn, command, tool
 from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.parts import Series
-from storystate_workers.engine.typed_store import TypedStore
+from storystate_workers.engine.store import TypedStore
 
 KEPT_ROLLS = 100
 MAX_QUERY_LENGTH = 1000

@@ -10,13 +10,7 @@ from typing import Any
 # The `quickjs` package around this starts a thread when it is imported.
 import _quickjs
 
-from storystate_workers.sandboxes.hook_engine import (
-    Bridge,
-    GuestFault,
-    HookEngine,
-    guest_request,
-    read_outcome,
-)
+from storystate_workers.sandboxes.hook_engine import Bridge, GuestFault, HookEngine, guest_request, read_outcome
 from storystate_workers.sandboxes.hooks import Fault, Invocation, Outcome, Script
 
 _FOLDER = Path(__file__).parent

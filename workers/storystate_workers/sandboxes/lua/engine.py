@@ -2,13 +2,7 @@
 
 from pathlib import Path
 
-from storystate_workers.sandboxes.hook_engine import (
-    Bridge,
-    HookEngine,
-    guest_request,
-    in_script,
-    read_outcome,
-)
+from storystate_workers.sandboxes.hook_engine import Bridge, HookEngine, guest_request, in_script, read_outcome
 from storystate_workers.sandboxes.hooks import Invocation, Outcome
 from storystate_workers.sandboxes.lua.interpreter import Interpreter
 

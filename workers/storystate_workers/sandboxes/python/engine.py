@@ -6,13 +6,7 @@ import msgspec
 import wasmtime
 from wasmtime.component import Component, Linker
 
-from storystate_workers.sandboxes.hook_engine import (
-    Bridge,
-    HookEngine,
-    guest_request,
-    in_script,
-    read_outcome,
-)
+from storystate_workers.sandboxes.hook_engine import Bridge, HookEngine, guest_request, in_script, read_outcome
 from storystate_workers.sandboxes.hooks import Invocation, Outcome
 from storystate_workers.sandboxes.python import build
 

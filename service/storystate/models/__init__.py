@@ -1,0 +1,1 @@
+"""The client of model providers, which both tiers use."""

@@ -1,0 +1,63 @@
+"""Idempotency for a chat reply, which spans several jobs.
+
+The key is held in the hash where the queue keeps a job's answer, so one key cannot serve two kinds of request and
+deleting the conversation removes both. While the reply is written, `reply` is empty and `attempt` names the writer.
+"""
+
+import time
+from contextlib import suppress
+
+from storystate.errors import Invalid, Unavailable
+from storystate.storage import keys
+from storystate.storage.keys import ConversationKeys
+from storystate.storage.queue.jobs import IDEMPOTENCY_KEEP_MS, KEY_REUSED
+from storystate.storage.redis.database import Database
+from storystate.storage.redis.transaction import Stale, Transaction, until_fresh
+
+# Short, so that a retry does not wait long for an API process that has died.
+HOLD_MS = 6_000
+
+
+class KeptAnswer:
+    def __init__(self, database: Database, conversation: ConversationKeys, idempotency_key: str, attempt: str) -> None:
+        self._database = database
+        self._index = keys.kept_answers(conversation.root)
+        self._key = keys.kept_answer(conversation.root, keys.digest(idempotency_key))
+        self._attempt = attempt
+
+    @until_fresh
+    async def claim(self, fingerprint: str) -> bytes | None:
+        """None if this attempt now holds the key. Otherwise the answer, which is empty while it is being written."""
+        first, answer = await self._database.call("HMGET", self._key, "fingerprint", "reply")
+        if first is None:
+            transaction = Transaction()
+            transaction.require_gone(self._key)
+            transaction.add("HSET", self._key, "fingerprint", fingerprint, "attempt", self._attempt, "reply", "")
+            transaction.add("PEXPIRE", self._key, HOLD_MS)
+            await transaction.commit(self._database)
+            return None
+        if first.decode() != fingerprint:
+            raise Invalid(KEY_REUSED)
+        return bytes(answer)
+
+    async def renew(self) -> None:
+        await self._if_held("PEXPIRE", self._key, HOLD_MS)
+
+    async def release(self) -> None:
+        await self._if_held("DEL", self._key)
+
+    def keep(self, transaction: Transaction, answer: bytes) -> None:
+        lost = Unavailable("The hold on the Idempotency-Key ran out while the reply was being written. Retry.")
+        transaction.require(self._key, "attempt", self._attempt, lost)
+        transaction.add("HSET", self._key, "reply", answer, "attempt", "")
+        transaction.add("PEXPIRE", self._key, IDEMPOTENCY_KEEP_MS)
+        transaction.add("ZADD", self._index, round(time.time() * 1000) + IDEMPOTENCY_KEEP_MS, self._key)
+        transaction.add("PEXPIRE", self._index, IDEMPOTENCY_KEEP_MS)
+
+    async def _if_held(self, *command: str | int) -> None:
+        transaction = Transaction()
+        transaction.require(self._key, "attempt", self._attempt)
+        transaction.add(*command)
+        # Without Redis the hold runs out by itself.
+        with suppress(Stale, Unavailable):
+            await transaction.commit(self._database)

@@ -1,0 +1,1 @@
+"""Talking to Redis: connections, scripts and transactions. It knows nothing of what is stored."""

@@ -1,0 +1,124 @@
+"""Writes that are applied together, and only if what they were computed from is unchanged."""
+
+import asyncio
+import random
+import time
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Sequence
+from functools import partial, wraps
+from typing import Any, ParamSpec, TypeVar
+
+from storystate.contracts.limits import Limits
+from storystate.errors import TooLarge, Unavailable
+from storystate.storage import keys
+from storystate.storage.keys import Namespace
+from storystate.storage.redis.database import Argument, Database, Script
+
+# Lua can spread only so many values into one call. Even, so that pairs stay together.
+ARGUMENTS_PER_COMMAND = 2000
+
+STALE_ATTEMPTS = 200
+
+# Past this many changed fields, the next snapshot is told to read everything rather than given their names.
+NAMED_CHANGES = 1000
+ROOT_CHANGED, ALL_CHANGED = "", "*"
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_TRANSACT = Script("transaction", "transact")
+
+
+class Stale(Exception):
+    """Someone else wrote first. Do the work again from fresh data."""
+
+
+def until_fresh(work: Callable[P, Awaitable[T]]) -> Callable[P, Coroutine[Any, Any, T]]:
+    """Repeat work that met stale data, after a random pause that keeps rivals from meeting again."""
+
+    @wraps(work)
+    async def repeated(*args: P.args, **kwargs: P.kwargs) -> T:
+        for attempt in range(STALE_ATTEMPTS):
+            try:
+                return await work(*args, **kwargs)
+            except Stale:
+                await asyncio.sleep(random.uniform(0, min(0.1, 0.002 * attempt)))
+        raise Unavailable("Too many others are writing the same data. Retry shortly.")
+
+    return repeated
+
+
+class Transaction:
+    def __init__(self) -> None:
+        self._guards: list[Argument] = []
+        self._refusals: list[Callable[[], Exception]] = []
+        self._commands: list[Argument] = []
+        self._touched: dict[str, list[str]] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._commands)
+
+    def require(self, key: str, field: str, value: str | bytes | None, error: Exception | None = None) -> None:
+        """Refuse unless a hash's field has this value. None stands for a missing field."""
+        self._guard("equals", key, field, value or "", Stale if error is None else lambda: error)
+
+    def require_gone(self, key: str) -> None:
+        self._guard("gone", key, "", "", Stale)
+
+    def add(self, *command: Argument) -> None:
+        self._commands += (len(command), *command)
+
+    def add_many(self, name: str, key: str, arguments: Sequence[Argument]) -> None:
+        for start in range(0, len(arguments), ARGUMENTS_PER_COMMAND):
+            self.add(name, key, *arguments[start : start + ARGUMENTS_PER_COMMAND])
+
+    def unlink_listed(self, index: str) -> None:
+        """Remove a sorted set of key names, and those keys."""
+        self.add("UNLINK-LISTED", index)
+
+    def touch(self, owner: str, section: str = "", fields: Collection[str | int] = ()) -> None:
+        """Have the next snapshot save an owner's record, and these fields of its hash `section`."""
+        names = self._touched.setdefault(owner, [ROOT_CHANGED])
+        if len(names) + len(fields) > NAMED_CHANGES:
+            names[:] = [ALL_CHANGED]
+        else:
+            names += [f"{section} {field}" for field in fields]
+
+    def forget(self, owner: str) -> None:
+        """Have a deleted owner's snapshot removed, and its data cleared from the append-only file."""
+        self.add("UNLINK", keys.unsaved(owner))
+        self.add("HSETNX", keys.ERASED, "since", time.time())
+        self.add("HINCRBY", keys.ERASED, "count", 1)
+        self.touch(owner)
+
+    def charge(self, namespace: Namespace, size: int, limits: Limits | None = None) -> None:
+        """Count stored bytes. With `limits`, refuse to grow past the tenant's quota."""
+        if limits is not None and size > 0:
+            refusal = partial(_over_quota, limits.stored_bytes)
+            self._guard("at-most", namespace.usage, "bytes", limits.stored_bytes - size, refusal)
+        if size:
+            self.add("HINCRBY", namespace.usage, "bytes", size)
+
+    def arguments(self) -> list[Argument]:
+        arguments = [len(self._refusals), *self._guards, *self._commands]
+        for owner, names in self._touched.items():
+            arguments += (2 + len(names), "SADD", keys.unsaved(owner), *names)
+            arguments += (5, "ZADD", keys.UNSAVED, "NX", int(time.time()), owner)
+        return arguments
+
+    def refusal(self, guard_number: int) -> Exception:
+        return self._refusals[guard_number - 1]()
+
+    async def commit(self, database: Database) -> None:
+        if failed_guard := await database.run(_TRANSACT, (), *self.arguments()):
+            raise self.refusal(failed_guard)
+
+    def _guard(self, test: str, key: str, field: str, value: Argument, refusal: Callable[[], Exception]) -> None:
+        self._guards += (test, key, field, value)
+        self._refusals.append(refusal)
+
+
+def _over_quota(limit: int) -> TooLarge:
+    return TooLarge(
+        f"The tenant would store more than {limit:,} bytes (limit stored_bytes). "
+        "Delete conversations or files, or ask the operator for more."
+    )

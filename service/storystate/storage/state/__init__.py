@@ -1,0 +1,1 @@
+"""Stories: cells on shelves, the journal, turns, messages and drafts."""

@@ -1,0 +1,314 @@
+"""A shelf as one unit of work sees it: read lazily, with its own writes held back until the commit."""
+
+import asyncio
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from operator import attrgetter, countOf, itemgetter
+from typing import NamedTuple
+
+from cachetools import LRUCache
+
+from storystate.storage.keys import Shelf
+from storystate.storage.redis.database import Database
+from storystate.storage.state import shelves
+from storystate.storage.state.shelves import Cell, Change, Changes, Reading, Stamp
+
+PAGE_SIZE = 20_000
+# Beyond this many, sorting the known cells for a short scan costs more than asking Redis.
+FEW_CELLS = 2000
+STEPS_BETWEEN_PAUSES = 2000
+# Roughly what Python spends on a cell, or on a collection, beside the values.
+OVERHEAD_BYTES = 300
+
+# Given the stamp of a reading, the changes that turn what was read into the state that is wanted.
+Lens = Callable[[Stamp | None], Awaitable[Changes]]
+
+
+ALL_MEMOS_BYTES = 16 * 1024 * 1024
+MEMO_BYTES = 256 * 1024
+
+
+class Row(NamedTuple):
+    key: str
+    position: int
+    value: bytes
+
+
+class Known(NamedTuple):
+    """What has been read from a shelf, by collection."""
+
+    # None for a key that is known to be missing.
+    cells: defaultdict[str, dict[str, Cell | None]]
+    totals: dict[str, int]
+    # The position from which on every cell is known. With 0, the whole collection is.
+    tails: dict[str, int]
+    value_bytes: int
+
+    @property
+    def memory(self) -> int:
+        # A key that was looked for and is missing can be as long as a request.
+        names = sum(map(len, itertools.chain(self.cells, *self.cells.values())))
+        entries = 2 * len(self.cells) + sum(map(len, self.cells.values()))
+        return self.value_bytes + names + OVERHEAD_BYTES * entries
+
+
+class Cells:
+    def __init__(
+        self, database: Database, shelf: Shelf, last_position: int, lens: Lens | None, known: Known | None = None
+    ) -> None:
+        """Without a lens the shelf is new, and nothing is read from Redis."""
+        self._database = database
+        self._shelf = shelf
+        self._lens = lens
+        self.last_position = last_position
+        self._known, self._totals, self._tails, self._value_bytes = known or Known(defaultdict(dict), {}, {}, 0)
+        self._staged: defaultdict[str, dict[str, Cell | None]] = defaultdict(dict)
+        self._growth: defaultdict[str, int] = defaultdict(int)
+        self._steps = itertools.count(1)
+        self._undo: list[tuple[str, str, Cell | None]] = []
+        self._changes: Changes | None = {}
+
+    async def get(self, collection: str, key: str) -> bytes | None:
+        cell = await self._cell(collection, key)
+        return cell and cell.value
+
+    async def get_many(self, collection: str, keys: Sequence[str]) -> list[bytes | None]:
+        await self.fetch(collection, keys)
+        return [(cell := self._current(collection, key)) and cell.value for key in keys]
+
+    async def row(self, collection: str, key: str) -> Row | None:
+        cell = await self._cell(collection, key)
+        return cell and Row(key, *cell)
+
+    async def count(self, collection: str) -> int:
+        if collection not in self._totals:
+            await self._get(collection, ())
+        return self._totals[collection] + self._growth[collection]
+
+    async def scan(
+        self, collection: str, limit: int | None = None, *, after: int | None = None, reverse: bool = False
+    ) -> list[Row]:
+        """Rows in order of position, beginning beyond the position `after` in the direction of the scan."""
+        rows: list[Row] = []
+        while limit is None or len(rows) < limit:
+            size = PAGE_SIZE if limit is None else min(PAGE_SIZE, limit - len(rows) + self._hidden(collection))
+            page, after = await self._stretch(collection, after, size, reverse)
+            rows += page
+            if after is None:
+                break
+        return rows[:limit]
+
+    async def page(
+        self, collection: str, after: int | None, limit: int, *, reverse: bool = False
+    ) -> tuple[list[Row], int | None]:
+        """Up to `limit` rows, and the `after` of the next page if there is one."""
+        rows = await self.scan(collection, limit + 1, after=after, reverse=reverse)
+        return rows[:limit], rows[limit - 1].position if len(rows) > limit else None
+
+    async def fetch(self, collection: str, keys: Sequence[str]) -> None:
+        """Read cells in one round trip, ahead of getting or putting them one by one."""
+        known = self._known[collection]
+        missing = [key for key in keys if key not in known]
+        for start in range(0, len(missing), PAGE_SIZE):
+            await self._get(collection, missing[start : start + PAGE_SIZE])
+
+    async def put(self, collection: str, key: str, value: bytes, *, move_to_end: bool = False) -> None:
+        cell = await self._cell(collection, key)
+        position = self._next_position() if cell is None or move_to_end else cell.position
+        self._write(collection, key, Cell(position, value))
+
+    def append(self, collection: str, value: bytes) -> str:
+        """Add a cell under a key of its own, without reading anything."""
+        position = self._next_position()
+        key = str(position)
+        self._known[collection][key] = None
+        self._write(collection, key, Cell(position, value))
+        return key
+
+    def adopt(self, collection: str, cells: dict[str, Cell]) -> None:
+        """Fill a new shelf's collection from another shelf, keeping the positions."""
+        self._known[collection] = dict.fromkeys(cells)
+        for key, cell in cells.items():
+            self._write(collection, key, cell)
+            self.last_position = max(self.last_position, cell.position)
+
+    async def delete(self, collection: str, key: str) -> bool:
+        existed = await self._cell(collection, key) is not None
+        if existed:
+            self._write(collection, key, None)
+        return existed
+
+    async def trim(self, collection: str, keep: int = 0) -> None:
+        """Delete the oldest cells beyond `keep`."""
+        excess = await self.count(collection) - keep
+        if excess > 0:
+            for row in await self.scan(collection, excess):
+                self._write(collection, row.key, None)
+
+    @property
+    def writes(self) -> int:
+        """How many stand so far, counting those that left a value as it was."""
+        return len(self._undo)
+
+    def roll_back(self, writes: int) -> None:
+        """Take back all but the first `writes` writes."""
+        while len(self._undo) > writes:
+            self._stage(*self._undo.pop())
+
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        """Take back the writes made inside if an exception leaves."""
+        writes = self.writes
+        try:
+            yield
+        except BaseException:
+            self.roll_back(writes)
+            raise
+
+    def changes(self) -> Changes:
+        if self._changes is None:
+            self._changes = {}
+            for collection, staged in self._staged.items():
+                known = self._known[collection]
+                if changed := {key: Change(known[key], cell) for key, cell in staged.items() if cell != known[key]}:
+                    self._changes[collection] = changed
+        return self._changes
+
+    def once_committed(self) -> Known:
+        """What the next unit of work can take as known, if these writes commit and no others do."""
+        cells = defaultdict(dict, self._known)
+        totals, value_bytes = dict(self._totals), self._value_bytes
+        for collection, staged in self._staged.items():
+            if staged:
+                known = cells[collection]
+                value_bytes += _value_bytes(staged.values()) - _value_bytes(map(known.get, staged))
+                cells[collection] = known | staged
+            if collection in totals:
+                totals[collection] += self._growth[collection]
+        return Known(cells, totals, dict(self._tails), value_bytes)
+
+    def _next_position(self) -> int:
+        self.last_position += 1
+        return self.last_position
+
+    async def _cell(self, collection: str, key: str) -> Cell | None:
+        if not next(self._steps) % STEPS_BETWEEN_PAUSES:
+            # Work on a large store would otherwise hold up every other job of the process.
+            await asyncio.sleep(0)
+        if key not in self._known[collection]:
+            await self._get(collection, (key,))
+        return self._current(collection, key)
+
+    def _current(self, collection: str, key: str) -> Cell | None:
+        staged = self._staged[collection]
+        return staged[key] if key in staged else self._known[collection][key]
+
+    def _hidden(self, collection: str) -> int:
+        """At most how many stored rows a scan will find deleted."""
+        return countOf(self._staged[collection].values(), None)
+
+    def _write(self, collection: str, key: str, cell: Cell | None) -> None:
+        self._undo.append((collection, key, self._stage(collection, key, cell)))
+
+    def _stage(self, collection: str, key: str, cell: Cell | None) -> Cell | None:
+        """Returns the cell that was there."""
+        before = self._current(collection, key)
+        self._growth[collection] += (cell is not None) - (before is not None)
+        self._staged[collection][key], self._changes = cell, None
+        return before
+
+    async def _get(self, collection: str, keys: Sequence[str]) -> None:
+        if self._lens is None or self._tails.get(collection) == 0:
+            self._totals.setdefault(collection, 0)
+            self._known[collection].update(dict.fromkeys(keys))
+            return
+        reading = await shelves.get(self._database, self._shelf, collection, keys)
+        corrections = await self._corrections(collection, reading, self._lens)
+        cells = {key: corrections[key].after if key in corrections else cell for key, cell in reading.cells.items()}
+        self._learn(collection, cells)
+
+    def _learn(self, collection: str, cells: dict[str, Cell | None]) -> None:
+        """What was read first stays: a write is journalled against the value that it was computed from."""
+        known = self._known[collection]
+        new = {key: cell for key, cell in cells.items() if key not in known}
+        known.update(new)
+        self._value_bytes += _value_bytes(new.values())
+
+    async def _corrections(self, collection: str, reading: Reading, lens: Lens) -> dict[str, Change]:
+        corrections = (await lens(reading.stamp)).get(collection, {})
+        if collection not in self._totals:
+            growth = sum((after is not None) - (before is not None) for before, after in corrections.values())
+            self._totals[collection] = reading.total + growth
+            if self._totals[collection] == 0:
+                self._tails[collection] = 0
+        return corrections
+
+    async def _stretch(
+        self, collection: str, after: int | None, size: int, reverse: bool
+    ) -> tuple[list[Row], int | None]:
+        """The rows in the next stretch of positions, and where that stretch ends unless it is the last."""
+        known, tail = self._known[collection], self._tails.get(collection, math.inf)
+        within_tail = tail < (after or math.inf) if reverse else tail <= (after or 0)
+        if self._lens is None or (within_tail and (len(known) <= FEW_CELLS or size == PAGE_SIZE)):
+            cells, end = known, (self._tails.get(collection) or None) if reverse else None
+        else:
+            cells, end = await self._read_stretch(collection, after, size, reverse, self._lens)
+        cells = cells | self._staged[collection]
+        sign = -1 if reverse else 1
+        low = -math.inf if after is None else sign * after
+        high = math.inf if end is None else sign * end
+        rows = [Row(key, *cell) for key, cell in cells.items() if cell and low < sign * cell.position <= high]
+        rows.sort(key=attrgetter("position"), reverse=reverse)
+        return rows, end
+
+    async def _read_stretch(
+        self, collection: str, after: int | None, size: int, reverse: bool, lens: Lens
+    ) -> tuple[dict[str, Cell | None], int | None]:
+        reading = await shelves.scan(self._database, self._shelf, collection, after, size, reverse)
+        cells, end = reading.cells, None
+        if size == len(cells) < reading.total and (last := next(reversed(cells.values()))):
+            end = last.position
+        corrections = await self._corrections(collection, reading, lens)
+        cells.update({key: change.after for key, change in corrections.items()})
+        self._learn(collection, cells)
+        joins_tail = after is None or (reverse and after == self._tails.get(collection))
+        if joins_tail and (reverse or end is None):
+            self._tails[collection] = end or 0
+        return cells, end
+
+
+def _value_bytes(cells: Iterable[Cell | None]) -> int:
+    return sum([len(cell.value) for cell in cells if cell])
+
+
+class Memo(NamedTuple):
+    """What a worker last read and wrote of a conversation, so that the next job need not read it again.
+
+    It names the version that its job was about to commit. Versions are random, so if that commit failed, or another
+    followed it, the memo never matches. Losing one costs a round trip or two, and nothing else.
+    """
+
+    version: str | None
+    records: Known
+    commit: int
+    state: Known
+
+
+_memos: LRUCache[str, tuple[int, Memo]] = LRUCache(ALL_MEMOS_BYTES, getsizeof=itemgetter(0))
+
+
+def recall_memo(root: str, version: str | None) -> Memo | None:
+    _, memo = _memos.pop(root, (0, None))
+    return memo if memo and memo.version == version else None
+
+
+def keep_memo(root: str, memo: Memo) -> None:
+    if (size := memo.records.memory + memo.state.memory) <= MEMO_BYTES:
+        _memos[root] = (size, memo)
+
+
+def forget_memos() -> None:
+    _memos.clear()

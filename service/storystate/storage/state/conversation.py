@@ -1,0 +1,300 @@
+"""One conversation, opened at one turn for one unit of work."""
+
+import asyncio
+import secrets
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from functools import partial
+from random import getrandbits
+from typing import Any, Self
+
+import msgspec
+from msgspec import Struct
+
+from storystate import exact_json
+from storystate.contracts.activity import Event
+from storystate.contracts.conversations import START, ConversationView, ForkSource
+from storystate.contracts.etags import etag_of
+from storystate.contracts.jobs import Caller
+from storystate.contracts.names import check_id
+from storystate.errors import Conflict, Invalid, NotFound, TooLarge
+from storystate.storage.keys import ConversationKeys, Namespace
+from storystate.storage.redis.database import Database, Script
+from storystate.storage.redis.format import FORMAT_VERSION
+from storystate.storage.redis.transaction import Stale, Transaction
+from storystate.storage.state import debug_log, shelves
+from storystate.storage.state.cells import Cells, Memo, keep_memo, recall_memo
+from storystate.storage.state.journal import Journal, encode_commit
+from storystate.storage.state.shelves import Changes, Stamp
+from storystate.storage.state.turns import Turn, Turns
+from storystate.storage.tenancy import tenants
+
+_READ_ROOT = Script("root", "read_root")
+
+
+KEPT_EVENTS = 1000
+
+
+class ConversationRecord(Struct, kw_only=True):
+    format: int = FORMAT_VERSION
+    id: str
+    character: str
+    user: str | None
+    source: ForkSource | None = None
+    created: datetime = msgspec.field(default_factory=lambda: datetime.now(UTC))
+    # Tells this conversation from an earlier one that had the same id.
+    epoch: str = msgspec.field(default_factory=lambda: secrets.token_hex(6))
+    # Random, and new with each save. None until the first.
+    version: str | None = None
+    head: str = START
+    # The commit whose state the shelf holds. Usually the head's.
+    shelved: int = 0
+    last_commit: int = 0
+    last_state_position: int = 0
+    last_record_position: int = 0
+    last_event: int = 0
+    bytes: int = 0
+
+    @property
+    def stamp(self) -> Stamp:
+        """Stored beside the shelves, where every read finds it. `Journal.commit_at` takes it apart."""
+        return f"{self.epoch}:{self.shelved}".encode()
+
+    def view(self) -> ConversationView:
+        return ConversationView(self.id, self.character, self.user, self.head, self.created)
+
+
+decode_record = msgspec.json.Decoder(ConversationRecord).decode
+
+
+class Conversation:
+    """`state` follows the turns and is journalled. `records` (turns, message texts, logs) never rewinds.
+
+    Call `enter` or `visit` once to choose the turn, then read and write, then `save`.
+    """
+
+    state: Cells
+    turn_id: str
+    turn: Turn
+
+    def __init__(
+        self,
+        database: Database,
+        caller: Caller,
+        record: ConversationRecord,
+        character_version: str,
+        *,
+        remembering: bool = False,
+    ) -> None:
+        self.database = database
+        self.caller = caller
+        self.record = record
+        self.character_version = character_version
+        self.namespace = Namespace(caller.namespace)
+        self.keys = self.namespace.conversation(record.id)
+        self.journal = Journal(database, self.keys, record.epoch)
+        self._is_new = record.version is None
+        lens = None if self._is_new else self._unchanged
+        self._memo = recall_memo(self.keys.root, record.version) if remembering else None
+        known = self._memo.records if self._memo else None
+        self.records = Cells(database, self.keys.records, record.last_record_position, lens, known)
+        self.turns = Turns(self.records)
+        self._head_before = record.head
+        self._events: list[tuple[str, Any]] = []
+        self._dropped_commits: dict[int, int] = {}
+
+    @classmethod
+    async def find(
+        cls, database: Database, caller: Caller, conversation_id: str, root: list[bytes] | None = None
+    ) -> Self | None:
+        """Only a job that heads the lane passes `root`. No write can overtake it, so it may trust a memo."""
+        key = Namespace(caller.namespace).conversation(conversation_id).root
+        found = root or await database.run(_READ_ROOT, (key,))
+        if found is None:
+            return None
+        return cls(database, caller, decode_record(found[0]), found[1].decode(), remembering=root is not None)
+
+    @classmethod
+    async def open(
+        cls, database: Database, caller: Caller, conversation_id: str, root: list[bytes] | None = None
+    ) -> Self:
+        conversation = await cls.find(database, caller, conversation_id, root)
+        if conversation is None or caller.user not in (None, conversation.record.user):
+            raise NotFound.named("conversation", conversation_id)
+        return conversation
+
+    @classmethod
+    async def find_by_key(cls, database: Database, tenant_id: str, key: str) -> Self | None:
+        """For an index of all tenants' work. It holds the root's key, since an id may name a user who is erased."""
+        tenant, found = await asyncio.gather(tenants.find(database, tenant_id), database.run(_READ_ROOT, (key,)))
+        if tenant is None or found is None or not key.startswith(Namespace(tenant.namespace).root):
+            return None
+        return cls(database, tenant.caller(), decode_record(found[0]), found[1].decode())
+
+    @classmethod
+    async def create(
+        cls, database: Database, caller: Caller, record: ConversationRecord, character_version: str
+    ) -> Self:
+        conversation = cls(database, caller, record, character_version)
+        await conversation.turns.put(START, Turn(None, 0, 0))
+        await conversation.visit()
+        return conversation
+
+    async def visit(self, turn_id: str | None = None) -> None:
+        """Choose a turn that exists."""
+        self.turn_id = turn_id or self.record.head
+        self.turn = await (self.turns.get(turn_id) if turn_id else self._head())
+        lens = None if self._is_new else partial(self.journal.changes, target=self.turn.commit)
+        known = self._memo.state if self._memo and self._memo.commit == self.turn.commit else None
+        self.state = Cells(self.database, self.keys.state, self.record.last_state_position, lens, known)
+
+    async def enter(self, turn_id: str | None, parent: str | None, *, pending: bool = False) -> None:
+        """Choose a turn, beginning it if it is new. A pending turn does not become the head."""
+        if turn_id is None:
+            if parent is not None:
+                raise Invalid("`parent` says where a new turn begins, so it needs `turn` too.")
+            await self.visit()
+            return
+        await self.turns.fetch(turn_id, parent or self.record.head)
+        known = await self.turns.find(turn_id)
+        if known is None:
+            await self._begin(check_id("turn", turn_id), parent or self.record.head, pending)
+        elif parent not in (None, known.parent):
+            raise Conflict(
+                f"Turn {turn_id!r} began from {known.parent!r}, not from {parent!r}. "
+                "Give each attempt at a reply a new turn id."
+            )
+        await self.visit(turn_id)
+
+    def move_head(self) -> None:
+        """Make the chosen turn the head."""
+        if self.turn.status != "pending":
+            self.record.head = self.turn_id
+
+    async def head_etag(self) -> str:
+        head = await self._head()
+        return etag_of(f"{self.record.epoch}:{head.commit}:{self.record.head}".encode())
+
+    def announce(self, kind: str, data: Any) -> None:
+        """Add to the event stream, if the work commits."""
+        self._events.append((kind, data))
+
+    def drop_commit(self, number: int, size: int) -> None:
+        self._dropped_commits[number] = size
+
+    async def save(self, transaction: Transaction) -> None:
+        record = self.record
+        if record.head != self._head_before:
+            self.announce("head", {"turn": record.head})
+        changes, noted = self.state.changes(), self.records.changes()
+        if changes or noted or self._events:
+            await self._write(transaction, changes, noted)
+        if not self._is_new:
+            # While Redis commits, rather than ahead of that.
+            asyncio.get_running_loop().call_soon(self._keep_memo)
+
+    def _keep_memo(self) -> None:
+        memo = Memo(self.record.version, self.records.once_committed(), self.turn.commit, self.state.once_committed())
+        keep_memo(self.keys.root, memo)
+
+    async def _write(self, transaction: Transaction, changes: Changes, noted: Changes) -> None:
+        record = self.record
+        # Deleting and rewinding take room too, in the journal and on the shelf, and must work past the quota.
+        # The debug log is capped, and notes deletions as well.
+        kept = {collection: by_key for collection, by_key in noted.items() if collection not in debug_log.COLLECTIONS}
+        adds = bool(changes or kept) and shelves.size_change(changes, kept) >= 0
+        transaction.require(self.keys.root, "version", record.version)
+        growth = await self._save_state(transaction, changes)
+        growth += shelves.write(transaction, self.keys.records, self.records.changes())
+        record.last_event = write_events(transaction, self.keys, record.last_event, self._events)
+        record.last_state_position = self.state.last_position
+        record.last_record_position = self.records.last_position
+        record.bytes += growth
+        # Reading a store, forking and exporting all hold a conversation in memory.
+        if adds and record.bytes > (limit := self.caller.limits.conversation_bytes):
+            raise TooLarge(
+                f"The conversation would hold more than {limit:,} bytes with its history (limit conversation_bytes). "
+                "Fork it with `messages: false`, which keeps the state alone."
+            )
+        record.version = f"{getrandbits(64):016x}"
+        transaction.add(
+            *("HSET", self.keys.root, "record", msgspec.json.encode(record)),
+            *("version", record.version, "mark", record.stamp),
+        )
+        transaction.charge(self.namespace, growth, self.caller.limits if adds else None)
+        if self._is_new:
+            self._register(transaction)
+
+    async def _head(self) -> Turn:
+        if head := await self.turns.find(self.record.head):
+            return head
+        # It was discarded after the record was read.
+        raise Stale
+
+    async def _begin(self, turn_id: str, parent_id: str, pending: bool) -> None:
+        parent = await self.turns.find(parent_id)
+        if parent is None or parent.status == "pending":
+            raise NotFound(
+                f"The parent {parent_id!r} is not a turn of this conversation. "
+                f"Name an earlier turn, or {START!r} for the beginning."
+            )
+        turn = Turn(parent_id, parent.commit, parent.commit, status="pending" if pending else "complete")
+        await self.turns.put(turn_id, turn)
+        if not pending:
+            self.record.head = turn_id
+
+    async def _save_state(self, transaction: Transaction, changes: Changes) -> int:
+        record, turn = self.record, self.turn
+        if self._is_new:
+            # The first state has nothing before it to go back to.
+            record.shelved = turn.commit
+            return shelves.write(transaction, self.keys.state, changes)
+        if not (changes or self.turn_id == record.head):
+            return 0
+        path = await self.journal.changes(record.stamp, turn.commit)
+        growth = shelves.write(transaction, self.keys.state, shelves.compose(path, changes))
+        if changes:
+            commit = encode_commit(turn.commit, changes)
+            turn.commit = record.last_commit = record.last_commit + 1
+            transaction.add("HSET", self.keys.journal, turn.commit, commit)
+            transaction.touch(self.keys.root, "journal", [turn.commit])
+            await self.turns.put(self.turn_id, turn)
+            growth += len(commit)
+        record.shelved = turn.commit
+        if self._dropped_commits:
+            transaction.add_many("HDEL", self.keys.journal, list(self._dropped_commits))
+            transaction.touch(self.keys.root, "journal", self._dropped_commits)
+        return growth - sum(self._dropped_commits.values())
+
+    def _register(self, transaction: Transaction) -> None:
+        record = self.record
+        character = self.namespace.character(record.character)
+        transaction.require(character.root, "version", self.character_version)
+        transaction.add("HSET", self.keys.root, "character", character.root)
+        for index in indexes_of(self.namespace, record):
+            transaction.add("ZADD", index, 0, record.id)
+
+    async def _unchanged(self, stamp: Stamp | None) -> Changes:
+        self.journal.commit_at(stamp)
+        return {}
+
+
+def indexes_of(namespace: Namespace, record: ConversationRecord) -> list[str]:
+    by_user = [] if record.user is None else [namespace.user(record.user).conversations]
+    return [namespace.conversations, namespace.character(record.character).conversations, *by_user]
+
+
+def write_events(
+    transaction: Transaction, keys: ConversationKeys, last_id: int, events: Sequence[tuple[str, Any]]
+) -> int:
+    """Events are numbered from 1, so that a reader can tell when it has missed some. Returns the last id."""
+    for event_id, (kind, data) in enumerate(events, last_id + 1):
+        transaction.add("XADD", keys.events, "MAXLEN", "~", KEPT_EVENTS, f"0-{event_id}", kind, exact_json.encode(data))
+    if events:
+        transaction.add("PUBLISH", keys.events, "")
+    return last_id + len(events)
+
+
+async def read_events(database: Database, keys: ConversationKeys, after: int) -> list[Event]:
+    entries = await database.call("XRANGE", keys.events, f"0-{after + 1}", "+")
+    return [Event(int(entry_id[2:]), kind.decode(), data) for entry_id, (kind, data) in entries]

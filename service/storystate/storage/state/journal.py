@@ -1,0 +1,136 @@
+"""A conversation's commits. Each records what changed, before and after, and names its parent.
+
+The state shelf holds one commit's state. Any other commit's state is that shelf seen through the changes on
+the path between the two, so reading it, or moving there, costs what changed.
+"""
+
+import asyncio
+from collections.abc import Iterator
+from typing import NamedTuple, TypeVar
+
+import msgspec
+from msgspec import Raw, Struct
+
+from storystate.storage.keys import ConversationKeys
+from storystate.storage.redis.database import Database, Script
+from storystate.storage.redis.transaction import Stale
+from storystate.storage.state import shelves, splices
+from storystate.storage.state.shelves import Cell, Change, Changes, Stamp
+from storystate.storage.state.splices import Splice
+
+# A value at least this long is journalled as a difference rather than twice in full.
+SPLICE_FROM_BYTES = 256
+BYTES_BETWEEN_PAUSES = 1024 * 1024
+
+_WALK = Script("walk")
+
+T = TypeVar("T")
+StoredCell = tuple[int, Raw] | None
+
+
+class Commit(Struct, array_like=True, omit_defaults=True):
+    parent: int
+    replaced: dict[str, dict[str, tuple[StoredCell, StoredCell]]]
+    spliced: dict[str, dict[str, list[Splice]]] = {}
+
+
+class Step(NamedTuple):
+    number: int
+    stored: bytes
+    commit: Commit
+    backwards: bool
+
+
+decode_commit = msgspec.json.Decoder(Commit).decode
+
+
+def encode_commit(parent: int, changes: Changes) -> bytes:
+    commit = Commit(parent, {})
+    for collection, by_key in changes.items():
+        for key, (before, after) in by_key.items():
+            if before and after and before.position == after.position and len(before.value) >= SPLICE_FROM_BYTES:
+                difference = splices.between(before.value.decode(), after.value.decode())
+                commit.spliced.setdefault(collection, {})[key] = difference
+            else:
+                commit.replaced.setdefault(collection, {})[key] = (_stored(before), _stored(after))
+    return msgspec.json.encode(commit)
+
+
+class Journal:
+    def __init__(self, database: Database, keys: ConversationKeys, epoch: str) -> None:
+        self._database = database
+        self._keys = keys
+        self._epoch = epoch
+        self._last_path: tuple[int, int, Changes] = (0, 0, {})
+
+    async def steps(self, origin: int, target: int) -> list[Step]:
+        if origin == target:
+            return []
+        path = await self._database.run(_WALK, (self._keys.journal,), origin, target)
+        if path is None:
+            raise Stale
+        undo, redo = path
+        return [Step(number, stored, decode_commit(stored), True) for number, stored in undo] + [
+            Step(number, stored, decode_commit(stored), False) for number, stored in reversed(redo)
+        ]
+
+    def commit_at(self, stamp: Stamp | None) -> int:
+        epoch, _, commit = (stamp or b"").decode().partition(":")
+        if epoch != self._epoch:
+            raise Stale
+        return int(commit)
+
+    async def changes(self, stamp: Stamp | None, target: int) -> Changes:
+        """What turns the state shelf, as it was at `stamp`, into the state of the commit `target`."""
+        origin = self.commit_at(stamp)
+        if origin == target:
+            return {}
+        if self._last_path[:2] != (origin, target):
+            self._last_path = (origin, target, await self._replay(stamp, await self.steps(origin, target)))
+        return self._last_path[2]
+
+    async def _replay(self, stamp: Stamp | None, steps: list[Step]) -> Changes:
+        changes = await self._spliced_cells(stamp, steps)
+        handled = 0
+        for _, stored, commit, backwards in steps:
+            if (handled := handled + len(stored)) > BYTES_BETWEEN_PAUSES:
+                # Each difference rebuilds a whole value, so a long way back would hold up the process's other work.
+                await asyncio.sleep(0)
+                handled = 0
+            for collection, key, pair in _entries(commit.replaced):
+                before, after = map(_cell, reversed(pair) if backwards else pair)
+                by_key = changes.setdefault(collection, {})
+                by_key[key] = Change(by_key[key].before if key in by_key else before, after)
+            for collection, key, difference in _entries(commit.spliced):
+                before, cell = changes[collection][key]
+                assert cell is not None
+                text = splices.apply(cell.value.decode(), difference, backwards=backwards)
+                changes[collection][key] = Change(before, Cell(cell.position, text.encode()))
+                handled += len(cell.value)
+        return changes
+
+    async def _spliced_cells(self, stamp: Stamp | None, steps: list[Step]) -> Changes:
+        """A difference needs the value that it applies to, which only the shelf has."""
+        wanted: dict[str, set[str]] = {}
+        for step in steps:
+            for collection, by_key in step.commit.spliced.items():
+                wanted.setdefault(collection, set()).update(by_key)
+        changes: Changes = {}
+        for collection, keys in wanted.items():
+            reading = await shelves.get(self._database, self._keys.state, collection, list(keys))
+            if reading.stamp != stamp:
+                raise Stale
+            changes[collection] = {key: Change(cell, cell) for key, cell in reading.cells.items()}
+        return changes
+
+
+def _entries(nested: dict[str, dict[str, T]]) -> Iterator[tuple[str, str, T]]:
+    return ((collection, key, entry) for collection, by_key in nested.items() for key, entry in by_key.items())
+
+
+def _stored(cell: Cell | None) -> StoredCell:
+    return cell and (cell.position, Raw(cell.value))
+
+
+def _cell(stored: StoredCell) -> Cell | None:
+    return stored and Cell(stored[0], bytes(stored[1]))

@@ -1,0 +1,190 @@
+"""Messages. Which ones a branch has is state; their texts are records, so an edit holds on every branch."""
+
+import asyncio
+import secrets
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+
+import msgspec
+from msgspec import Struct
+
+from storystate.contracts.chat import Said
+from storystate.contracts.messages import KeptCall, Message, NewMessage, text_of
+from storystate.errors import Conflict, NotFound
+from storystate.storage.keys import digest
+from storystate.storage.state.conversation import Conversation
+from storystate.storage.state.journal import Step
+from storystate.storage.state.turns import TRAIL_LENGTH, Trail, before_replies, mark_of
+
+# In the state: the ids on the branch, in order, each with its `Placing`.
+BRANCH = "/messages"
+# In the records: the texts by id. An edit moves one to the end, so an index can catch up from a position.
+TEXTS = "messages"
+
+
+class StoredMessage(Struct, array_like=True):
+    # None once deleted. The id stays taken, so a client that resends its history does not bring it back.
+    message: Message | None
+    # How many commits add this message to a branch.
+    uses: int
+
+
+class Placing(Struct, array_like=True):
+    # The turn that put the message on this branch.
+    turn: str
+    mark: str | None
+
+
+decode_message = msgspec.json.Decoder(StoredMessage).decode
+_decode_placing = msgspec.json.Decoder(Placing).decode
+
+
+def added_by(steps: Iterable[Step]) -> list[str]:
+    placed = (entry for step in steps for entry in step.commit.replaced.get(BRANCH, {}).items())
+    return [message_id for message_id, (before, _) in placed if before is None]
+
+
+def trail_of(placings: dict[str, Placing], length: int, turn_id: str) -> Trail:
+    """`placings` are the last of a branch that has `length` messages, by id."""
+    marks = {message_id: placing.mark for message_id, placing in placings.items() if placing.mark}
+    return Trail(
+        marks=list(marks.values()),
+        depth=length - (len(placings) - len(marks)),
+        own=sum(placings[message_id].turn == turn_id for message_id in marks),
+        last=next(reversed(placings), ""),
+        replies=list(marks)[len(before_replies(list(marks.values()))) :],
+    )
+
+
+class Messages:
+    def __init__(self, conversation: Conversation) -> None:
+        self._conversation = conversation
+        self._records = conversation.records
+
+    async def add(self, messages: Sequence[NewMessage]) -> list[str]:
+        """A message whose id is on the branch already is not added again."""
+        ids = [message.id or secrets.token_hex(8) for message in messages]
+        await self._fetch(ids)
+        added = False
+        for message_id, new in zip(ids, messages, strict=True):
+            if await self._conversation.state.get(BRANCH, message_id) is not None:
+                continue
+            known = (stored := await self._find(message_id)) and stored.message
+            if known and (known.role, known.content) != (new.role, new.content):
+                raise Conflict(
+                    f"Another branch has a different message with the id {message_id!r}. "
+                    "Give each swipe's message its own id, or PATCH the message to edit it everywhere."
+                )
+            await self._place(message_id, new, mark_of(new.role, text_of(new.content)))
+            added = True
+        if added:
+            await self._note_trail()
+        return ids
+
+    async def add_exchange(
+        self, superseded: Sequence[str], heard: Sequence[Said], reply: Said, calls: Sequence[KeptCall]
+    ) -> None:
+        """Record a chat request's new messages and their reply, in place of those that were edited or moved."""
+        state = self._conversation.state
+        for message_id in superseded:
+            await state.delete(BRANCH, message_id)
+        # An id follows from the place and the text, so the swipes of a reply share the messages that they answer.
+        ids = [row.key for row in await state.scan(BRANCH, 1, reverse=True)] or [""]
+        for said in heard:
+            ids.append(digest(ids[-1], said.mark)[:16])
+        ids = [*ids[1:], secrets.token_hex(8)]
+        await self._fetch(ids)
+        for message_id, said in zip(ids, [*heard, reply], strict=True):
+            # A reply without text, such as a bare tool call, only holds its place for the histories to come.
+            new = NewMessage(said.role, said.text, name=said.name) if said.text.strip() else None
+            await self._place(message_id, new, said.mark, calls if said is reply else ())
+        await self._note_trail()
+
+    async def trail(self) -> Trail:
+        return (await self.trail_with_ids())[0]
+
+    async def trail_with_ids(self) -> tuple[Trail, list[str]]:
+        """There is an id for each mark."""
+        conversation = self._conversation
+        rows = (await conversation.state.scan(BRANCH, TRAIL_LENGTH, reverse=True))[::-1]
+        placings = {row.key: _decode_placing(row.value) for row in rows}
+        trail = trail_of(placings, await conversation.state.count(BRANCH), conversation.turn_id)
+        return trail, [message_id for message_id, placing in placings.items() if placing.mark]
+
+    async def placed_by(self, message_ids: Sequence[str]) -> list[str | None]:
+        """The turn that put each message on this branch, or None where it is not on it."""
+        found = await self._conversation.state.get_many(BRANCH, message_ids)
+        return [None if stored is None else _decode_placing(stored).turn for stored in found]
+
+    async def turn_after(self, message_id: str) -> str | None:
+        """The turn that added the next message, after one that is on this branch."""
+        row = await self._conversation.state.row(BRANCH, message_id)
+        following = await self._conversation.state.scan(BRANCH, 1, after=row.position) if row else []
+        return _decode_placing(following[0].value).turn if following else None
+
+    async def get_many(self, ids: Sequence[str]) -> list[Message]:
+        """Leaves out those that were deleted."""
+        found = await self._records.get_many(TEXTS, ids)
+        return [message for stored in found if stored and (message := decode_message(stored).message)]
+
+    async def page(self, after: int | None, limit: int, *, reverse: bool = False) -> tuple[list[Message], int | None]:
+        rows, end = await self._conversation.state.page(BRANCH, after, limit, reverse=reverse)
+        return await self.get_many([row.key for row in rows]), end
+
+    async def edit(self, message_id: str, content: str) -> Message:
+        stored, message = await self._get(message_id)
+        message.content = content
+        for call in message.calls:
+            call.offset = 0
+        await self._rewrite(message_id, stored)
+        return message
+
+    async def delete(self, message_id: str) -> None:
+        stored, _ = await self._get(message_id)
+        await self._rewrite(message_id, StoredMessage(None, stored.uses))
+
+    async def release(self, ids: Sequence[str]) -> None:
+        """Forget the texts that no commit uses any more."""
+        await self._records.fetch(TEXTS, ids)
+        for message_id in ids:
+            stored = await self._find(message_id)
+            if stored and stored.uses > 1:
+                stored.uses -= 1
+                await self._records.put(TEXTS, message_id, msgspec.json.encode(stored))
+            else:
+                await self._records.delete(TEXTS, message_id)
+
+    async def _fetch(self, ids: Sequence[str]) -> None:
+        await asyncio.gather(self._conversation.state.fetch(BRANCH, ids), self._records.fetch(TEXTS, ids))
+
+    async def _place(
+        self, message_id: str, new: NewMessage | None, mark: str | None, calls: Sequence[KeptCall] = ()
+    ) -> None:
+        conversation = self._conversation
+        await conversation.state.put(BRANCH, message_id, msgspec.json.encode(Placing(conversation.turn_id, mark)))
+        if new is not None:
+            stored = await self._find(message_id) or StoredMessage(self._stamped(message_id, new, calls), 0)
+            stored.uses += 1
+            await self._records.put(TEXTS, message_id, msgspec.json.encode(stored))
+
+    async def _note_trail(self) -> None:
+        conversation = self._conversation
+        conversation.turn.trail = await self.trail()
+        await conversation.turns.put(conversation.turn_id, conversation.turn)
+
+    def _stamped(self, message_id: str, new: NewMessage, calls: Sequence[KeptCall]) -> Message:
+        time = new.time or datetime.now(UTC).replace(microsecond=0)
+        return Message(message_id, new.role, new.name, text_of(new.content), self._conversation.turn_id, time, [*calls])
+
+    async def _find(self, message_id: str) -> StoredMessage | None:
+        stored = await self._records.get(TEXTS, message_id)
+        return None if stored is None else decode_message(stored)
+
+    async def _get(self, message_id: str) -> tuple[StoredMessage, Message]:
+        stored = await self._find(message_id)
+        if stored is None or stored.message is None:
+            raise NotFound(f"The conversation has no message {message_id!r}. GET its /messages for the ids.")
+        return stored, stored.message
+
+    async def _rewrite(self, message_id: str, stored: StoredMessage) -> None:
+        await self._records.put(TEXTS, message_id, msgspec.json.encode(stored), move_to_end=True)

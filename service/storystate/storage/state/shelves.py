@@ -1,0 +1,148 @@
+"""How cells lie in Redis.
+
+A cell is one JSON value under a key in a named collection, with a position that orders it there. Every read
+also returns the owner's stamp, which says what state the shelf was in at that moment.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from storystate.storage.keys import Shelf
+from storystate.storage.redis.database import Argument, Database, Script, pairs
+from storystate.storage.redis.transaction import Transaction
+
+SEPARATOR = "\x1f"
+POSITION_DIGITS = 9
+
+_GET = Script("get_cells")
+_SCAN = Script("scan_cells")
+_GET_ALL = Script("get_all_cells")
+
+
+class Cell(NamedTuple):
+    position: int
+    value: bytes
+
+
+class Change(NamedTuple):
+    before: Cell | None
+    after: Cell | None
+
+
+# Says what state a shelf is in. It is stored in the field `mark` of the shelf's owner.
+Stamp = bytes
+
+# By collection, then by key.
+Changes = dict[str, dict[str, Change]]
+
+
+class Reading(NamedTuple):
+    stamp: Stamp | None
+    # How many cells the whole collection has.
+    total: int
+    cells: dict[str, Cell | None]
+
+
+async def get(database: Database, shelf: Shelf, collection: str, keys: Sequence[str]) -> Reading:
+    stamp, total, values = await database.run(
+        _GET, (shelf.owner, shelf.values, shelf.order), collection + SEPARATOR, *keys
+    )
+    return Reading(stamp, total, {key: value and _cell(value) for key, value in zip(keys, values, strict=True)})
+
+
+async def scan(
+    database: Database, shelf: Shelf, collection: str, after: int | None, limit: int, reverse: bool
+) -> Reading:
+    prefix = collection + SEPARATOR
+    first, last = f"[{prefix}", f"({prefix}~"
+    if reverse:
+        bounds = ("ZREVRANGEBYLEX", last if after is None else f"({_member(collection, after, '')}", first)
+    else:
+        bounds = ("ZRANGEBYLEX", first if after is None else f"[{_member(collection, after + 1, '')}", last)
+    stamp, total, keys, values = await database.run(
+        _SCAN, (shelf.owner, shelf.values, shelf.order), prefix, *bounds, limit, POSITION_DIGITS
+    )
+    return Reading(stamp, total, {key.decode(): _cell(value) for key, value in zip(keys, values, strict=True)})
+
+
+async def get_all(database: Database, shelf: Shelf) -> tuple[Stamp | None, dict[str, dict[str, Cell]]]:
+    """The stamp and every collection at one moment, in no particular order."""
+    stamp, flat = await database.run(_GET_ALL, (shelf.owner, shelf.values))
+    collections: dict[str, dict[str, Cell]] = {}
+    for field, value in pairs(flat):
+        collection, key, cell = parse(field.decode(), value)
+        collections.setdefault(collection, {})[key] = cell
+    return stamp, collections
+
+
+def parse(field: str, stored: bytes) -> tuple[str, str, Cell]:
+    """The collection, key and cell in one field of a shelf's hash."""
+    collection, _, key = field.partition(SEPARATOR)
+    return collection, key, _cell(stored)
+
+
+def write(transaction: Transaction, shelf: Shelf, changes: Changes) -> int:
+    """Returns by how many bytes the shelf grows."""
+    stored: list[Argument] = []
+    removed: list[Argument] = []
+    placed: list[Argument] = []
+    displaced: list[Argument] = []
+    fields: list[str] = []
+    growth = 0
+    for collection, by_key in changes.items():
+        for key, (before, after) in by_key.items():
+            field = collection + SEPARATOR + key
+            fields.append(field)
+            moved = before is None or after is None or before.position != after.position
+            if before is not None:
+                growth -= len(field) + len(before.value)
+                if moved:
+                    displaced.append(_member(collection, before.position, key))
+            if after is None:
+                removed.append(field)
+                continue
+            growth += len(field) + len(after.value)
+            stored += (field, b"%d %b" % after)
+            if moved:
+                placed += (0, _member(collection, after.position, key))
+    for command, key, arguments in (
+        ("HDEL", shelf.values, removed),
+        ("HSET", shelf.values, stored),
+        ("ZREM", shelf.order, displaced),
+        ("ZADD", shelf.order, placed),
+    ):
+        if arguments:
+            transaction.add_many(command, key, arguments)
+    transaction.touch(shelf.owner, shelf.name, fields)
+    return growth
+
+
+def size_change(*all_changes: Changes) -> int:
+    """By how many bytes the values get longer."""
+    growth = 0
+    for changes in all_changes:
+        for by_key in changes.values():
+            for before, after in by_key.values():
+                growth += (len(after.value) if after else 0) - (len(before.value) if before else 0)
+    return growth
+
+
+def compose(first: Changes, second: Changes) -> Changes:
+    """The effect of one set of changes followed by another."""
+    if not first:
+        return second
+    combined = {collection: dict(by_key) for collection, by_key in first.items()}
+    for collection, by_key in second.items():
+        target = combined.setdefault(collection, {})
+        for key, change in by_key.items():
+            target[key] = Change(target[key].before, change.after) if key in target else change
+    return combined
+
+
+def _member(collection: str, position: int, key: str) -> str:
+    return f"{collection}{SEPARATOR}{position:0{POSITION_DIGITS}x}{key}"
+
+
+def _cell(stored: bytes) -> Cell:
+    position, _, value = stored.partition(b" ")
+    return Cell(int(position), value)

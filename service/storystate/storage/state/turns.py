@@ -1,0 +1,196 @@
+"""The tree of turns. A turn points to its latest commit, as a branch does in git."""
+
+import asyncio
+import time
+from base64 import urlsafe_b64encode
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from hashlib import blake2b
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from storystate.contracts.conversations import TurnStatus, TurnView
+from storystate.errors import NotFound
+from storystate.storage.state.cells import Cells, Row
+
+TURNS = "turns"
+# Each key of the index is a collection of turn ids.
+INDEX = "turns:"
+PENDING = "pending"
+
+
+TRAIL_LENGTH = 32
+
+_USER, _REPLY = "u", "a"
+
+
+class Trail(Struct, array_like=True):
+    """How a branch's messages end, in a form that a client's history can be compared with."""
+
+    # The marks of the last messages, oldest first.
+    marks: list[str] = []
+    # How many messages the whole branch has.
+    depth: int = 0
+    # How many of the marks this turn added.
+    own: int = 0
+    # The ids of the last message, and of the replies since the user last spoke.
+    last: str = ""
+    replies: list[str] = []
+
+    def index_keys(self) -> set[str]:
+        """A history finds the turn by a message of its own, by what it answered, or by its length."""
+        return {*self.marks[len(self.marks) - self.own :], *before_replies(self.marks)[-1:], depth_key(self.depth)}
+
+
+def mark_of(role: str, text: str) -> str | None:
+    """None for the roles that clients insert and move at will. Spacing is ignored, because clients trim and join."""
+    kind = {"user": _USER, "assistant": _REPLY}.get(role)
+    if kind is None or (kind == _USER and not text.strip()):
+        return None
+    return kind + urlsafe_b64encode(blake2b("".join(text.split()).encode(), digest_size=6).digest()).decode()
+
+
+def depth_key(depth: int) -> str:
+    return f"#{depth}"
+
+
+def is_reply(mark: str) -> bool:
+    return mark.startswith(_REPLY)
+
+
+def before_replies(marks: Sequence[str]) -> Sequence[str]:
+    """Up to the user's last message."""
+    end = len(marks)
+    while end and is_reply(marks[end - 1]):
+        end -= 1
+    return marks[:end]
+
+
+def after_last_reply(marks: Sequence[str]) -> int:
+    return next((end for end in range(len(marks), 0, -1) if is_reply(marks[end - 1])), 0)
+
+
+class Overlap(NamedTuple):
+    length: int
+    # Where the branch has messages that the history now has further on.
+    moved: list[int]
+
+
+class Comparer:
+    """Lines a history up with branches. Clients inject notes at a fixed distance from the end, so those move."""
+
+    def __init__(self, history: Sequence[str]) -> None:
+        self._history = history
+        self._last_place = {mark: place for place, mark in enumerate(history)}
+
+    def ends_with(self, end: int, branch: Sequence[str]) -> Overlap:
+        """As `leads_up_to`, but the branch's last message cannot be one that has moved."""
+        is_same = end and branch and self._history[end - 1] == branch[-1]
+        return self.leads_up_to(end, branch) if is_same else Overlap(0, [])
+
+    def leads_up_to(self, end: int, branch: Sequence[str]) -> Overlap:
+        """How far back the branch agrees with the history's first `end` messages."""
+        length, moved, skipped = 0, list[int](), list[int]()
+        for place in reversed(range(len(branch))):
+            if length < end and branch[place] == self._history[end - length - 1]:
+                # Only an agreement before them shows that they were not just cut off.
+                length, moved, skipped = length + 1, moved + skipped, []
+            elif self._last_place.get(branch[place], -1) >= end:
+                skipped.append(place)
+            else:
+                break
+        return Overlap(length, moved)
+
+
+class Lease(Struct, array_like=True):
+    """Which attempt at a reply may write to a pending turn, and until when."""
+
+    attempt: str
+    expires: float
+
+
+class Turn(Struct, array_like=True, omit_defaults=True):
+    parent: str | None
+    # The parent's commit when this turn began. The commits after it, up to `commit`, are this turn's own.
+    base: int
+    commit: int
+    created: int = msgspec.field(default_factory=lambda: int(time.time()))
+    status: TurnStatus = "complete"
+    # None if the turn added no message.
+    trail: Trail | None = None
+    lease: Lease | None = None
+
+    def index_keys(self) -> set[str]:
+        if self.status == "pending":
+            return {PENDING}
+        return self.trail.index_keys() if self.trail else set()
+
+
+_decode = msgspec.json.Decoder(Turn).decode
+
+
+class Turns:
+    def __init__(self, records: Cells) -> None:
+        self._records = records
+
+    async def fetch(self, *turn_ids: str) -> None:
+        await self._records.fetch(TURNS, turn_ids)
+
+    async def find(self, turn_id: str) -> Turn | None:
+        stored = await self._records.get(TURNS, turn_id)
+        return None if stored is None else _decode(stored)
+
+    async def find_for_draft(self, turn_id: str) -> Turn | None:
+        """Reads, in the same round trip, what making it a pending turn will need."""
+        found, _ = await asyncio.gather(self.find(turn_id), self._records.fetch(INDEX + PENDING, (turn_id,)))
+        return found
+
+    async def get(self, turn_id: str) -> Turn:
+        if turn := await self.find(turn_id):
+            return turn
+        raise NotFound(f"The conversation has no turn {turn_id!r}. GET its /turns for those that it has.")
+
+    async def put(self, turn_id: str, turn: Turn) -> None:
+        await self._reindex(turn_id, turn.index_keys())
+        await self._records.put(TURNS, turn_id, msgspec.json.encode(turn))
+
+    async def delete(self, turn_id: str) -> None:
+        await self._reindex(turn_id, set())
+        await self._records.delete(TURNS, turn_id)
+
+    async def indexed(self, keys: Iterable[str], limit: int | None = None) -> dict[str, Turn]:
+        """The newest turns under each key, together and oldest first."""
+        scans = await asyncio.gather(*(self._records.scan(INDEX + key, limit, reverse=True) for key in keys))
+        rows = sorted((row for scan in scans for row in scan), key=lambda row: row.position)
+        await self.fetch(*{row.key for row in rows})
+        return {row.key: await self.get(row.key) for row in rows}
+
+    async def all(self) -> dict[str, Turn]:
+        return {row.key: _decode(row.value) for row in await self._records.scan(TURNS)}
+
+    async def children(self, turn_id: str) -> dict[str, Turn]:
+        own = await self._records.row(TURNS, turn_id)
+        later = await self._records.scan(TURNS, after=own.position if own else None)
+        return {row.key: turn for row in later if (turn := _decode(row.value)).parent == turn_id}
+
+    async def page(self, after: int | None, limit: int) -> tuple[list[TurnView], int | None]:
+        rows, end = await self._records.page(TURNS, after, limit)
+        return [view for view in map(_view, rows) if view.status != "pending"], end
+
+    async def _reindex(self, turn_id: str, keys: set[str]) -> None:
+        known = await self.find(turn_id)
+        before = known.index_keys() if known else set()
+        if keys == before:
+            return
+        await asyncio.gather(*(self._records.fetch(INDEX + key, (turn_id,)) for key in keys ^ before))
+        for key in keys - before:
+            await self._records.put(INDEX + key, turn_id, b"1")
+        for key in before - keys:
+            await self._records.delete(INDEX + key, turn_id)
+
+
+def _view(row: Row) -> TurnView:
+    turn = _decode(row.value)
+    return TurnView(row.key, turn.parent, datetime.fromtimestamp(turn.created, UTC), turn.status)

@@ -1,0 +1,1 @@
+"""Tenants, and what each owns apart from its stories: keys, characters, allowances and counts."""

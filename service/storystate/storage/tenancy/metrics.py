@@ -1,0 +1,134 @@
+"""The measurements of all processes together. Every key here expires, and none is part of a snapshot."""
+
+import asyncio
+import secrets
+import time
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import msgspec
+
+from storystate.contracts.ops import Process, RedisState, Series
+from storystate.storage import keys
+from storystate.storage.redis.database import Database, pairs
+from storystate.storage.redis.transaction import Transaction
+
+STEP_SECONDS = 10
+STEPS = 30
+PRESENCE_SECONDS = 10
+TOTALS_SECONDS = 24 * 3600
+
+_TOTALS = "ss:metrics:totals"
+_PROCESSES = "ss:metrics:processes"
+
+_decode_series = msgspec.json.Decoder(Series).decode
+
+
+@dataclass(slots=True)
+class RecentCounts:
+    overall: Counter[str] = field(default_factory=Counter)
+    # By namespace and name.
+    by_tenant: Counter[tuple[str, str]] = field(default_factory=Counter)
+
+    def take(self) -> "RecentCounts":
+        taken = RecentCounts(self.overall, self.by_tenant)
+        self.overall, self.by_tenant = Counter(), Counter()
+        return taken
+
+
+class Holdings(NamedTuple):
+    characters: int
+    conversations: int
+    stored_bytes: int
+    queued_jobs: int
+
+
+def report(
+    process_id: str, presence: Process | None, growth: Mapping[Series, float], recent: RecentCounts
+) -> Transaction:
+    """Committing it a second time raises Stale, and counts nothing. No presence says that the process is ending."""
+    transaction, now, step = Transaction(), time.time(), _steps()[-1]
+    receipt, report_id = f"{_presence_key(process_id)}:receipt", secrets.token_hex(8)
+    transaction.require(receipt, report_id, None)
+    # A full Redis lets a script go on if its first write frees memory, so metrics outlast that too.
+    transaction.add("DEL", receipt)
+    transaction.add("HSET", receipt, report_id, 1)
+    transaction.add("EXPIRE", receipt, TOTALS_SECONDS)
+    if presence is None:
+        transaction.add("DEL", _presence_key(process_id))
+    else:
+        transaction.add("SET", _presence_key(process_id), msgspec.json.encode(presence), "EX", PRESENCE_SECONDS)
+    transaction.add("ZADD", _PROCESSES, now, process_id)
+    transaction.add("ZREMRANGEBYSCORE", _PROCESSES, "-inf", now - 600)
+    for series, value in growth.items():
+        transaction.add("HINCRBYFLOAT", _TOTALS, msgspec.json.encode(series), value)
+    for name, count in recent.overall.items():
+        transaction.add("HINCRBY", _step_key(step), name, count)
+    for (namespace, name), count in recent.by_tenant.items():
+        transaction.add("HINCRBY", _tenants_key(step), keys.digest(namespace, name), count)
+    for key in (_TOTALS, _PROCESSES):
+        transaction.add("EXPIRE", key, TOTALS_SECONDS)
+    for key in (_step_key(step), _tenants_key(step)):
+        transaction.add("EXPIRE", key, STEP_SECONDS * (STEPS + 1))
+    return transaction
+
+
+async def totals(database: Database) -> dict[Series, float]:
+    stored = pairs(await database.call("HGETALL", _TOTALS))
+    return {_decode_series(series): float(value) for series, value in stored}
+
+
+async def processes(database: Database) -> list[Process]:
+    ids = await database.call("ZRANGE", _PROCESSES, 0, -1)
+    stored = await asyncio.gather(*(database.call("GET", _presence_key(each.decode())) for each in ids))
+    return [msgspec.json.decode(each, type=Process) for each in stored if each]
+
+
+async def recent_steps(database: Database) -> dict[int, Counter[str]]:
+    steps = _steps()
+    stored = await asyncio.gather(*(database.call("HGETALL", _step_key(step)) for step in steps))
+    counts = [Counter({name.decode(): int(count) for name, count in pairs(each)}) for each in stored]
+    return dict(zip(steps, counts, strict=True))
+
+
+async def recent_by_tenant(database: Database, namespaces: list[str], name: str) -> list[int]:
+    if not namespaces:
+        return []
+    fields = [keys.digest(namespace, name) for namespace in namespaces]
+    stored = await asyncio.gather(*(database.call("HMGET", _tenants_key(step), *fields) for step in _steps()))
+    return [sum(map(int, filter(None, counts))) for counts in zip(*stored, strict=True)]
+
+
+async def holdings(database: Database, namespace: keys.Namespace) -> Holdings:
+    counts = await asyncio.gather(
+        database.call("ZCARD", namespace.characters),
+        database.call("ZCARD", namespace.conversations),
+        database.call("HGET", namespace.usage, "bytes"),
+        database.call("HGET", namespace.job_counts, "queued"),
+    )
+    return Holdings(*(int(count or 0) for count in counts))
+
+
+async def redis_state(database: Database) -> RedisState:
+    info = await database.info("memory", "persistence", "replication")
+    limit, replicas = int(info.get("maxmemory", 0)), int(info.get("connected_slaves", 0))
+    return RedisState(int(info["used_memory"]), limit or None, info.get("aof_enabled") == "1", replicas)
+
+
+def _steps() -> range:
+    latest = int(time.time()) // STEP_SECONDS * STEP_SECONDS
+    return range(latest - (STEPS - 1) * STEP_SECONDS, latest + 1, STEP_SECONDS)
+
+
+def _presence_key(process_id: str) -> str:
+    return f"ss:metrics:process:{process_id}"
+
+
+def _step_key(step: int) -> str:
+    return f"ss:metrics:recent:{step}"
+
+
+def _tenants_key(step: int) -> str:
+    return f"ss:metrics:recent:{step}:tenants"

@@ -1,0 +1,111 @@
+"""One attempt at one job."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+import msgspec
+from cachetools import LRUCache
+
+from storystate.contracts.jobs import Answer, Caller, Job, Operation
+from storystate.contracts.names import explained
+from storystate.dispatch.worker import JobFunction
+from storystate.errors import Invalid
+from storystate.storage.redis.transaction import Transaction
+from storystate.storage.state.conversation import Conversation
+from storystate.storage.tenancy.characters import CharacterFiles
+from storystate_workers.characters.compiling import active_character
+from storystate_workers.engine.character import Character
+from storystate_workers.engine.scene import Scene
+from storystate_workers.engine.services import Services
+
+Op = TypeVar("Op", bound=Operation)
+Handler = Callable[["Work", Op], Awaitable[Answer]]
+
+CACHED_BYTES = 128 * 1024 * 1024
+BYTES_BESIDE_FILES = 32 * 1024
+
+_handlers: dict[type[Operation], Handler[Any]] = {}
+_compiled: LRUCache[tuple[str, str], Character] = LRUCache(
+    CACHED_BYTES,
+    getsizeof=lambda character: min(CACHED_BYTES, BYTES_BESIDE_FILES + character.files.record.bytes),
+)
+
+
+@dataclass(slots=True)
+class Work:
+    """A handler's writes commit with its answer, or not at all. It may run again, so it has no other effects."""
+
+    services: Services
+    caller: Caller
+    subject: str
+    transaction: Transaction
+    _root: list[bytes] | None
+    _opened: Scene | Conversation | None = None
+
+    async def conversation(self) -> Conversation:
+        """The job's conversation, which is saved when the handler returns. Choose a turn in it."""
+        self._opened = await Conversation.open(self.services.database, self.caller, self.subject, self._root)
+        return self._opened
+
+    async def conversation_at(self, turn: str | None) -> Conversation:
+        conversation = await self.conversation()
+        await conversation.visit(turn)
+        return conversation
+
+    async def scene(self, conversation: Conversation) -> Scene:
+        """The character's agents, at the turn that was chosen in the conversation."""
+        character_id, version = conversation.record.character, conversation.character_version
+        character = await load_character(self.services, self.caller, character_id, version)
+        self._opened = await Scene.open(self.services, conversation, character)
+        return self._opened
+
+    async def enter(self, turn: str | None, parent: str | None) -> Scene:
+        conversation = await self.conversation()
+        await conversation.enter(turn, parent)
+        return await self.scene(conversation)
+
+    async def visit(self, turn: str | None) -> Scene:
+        return await self.scene(await self.conversation_at(turn))
+
+
+async def load_character(services: Services, caller: Caller, character_id: str, version: str) -> Character:
+    """The saved character, at this version or a later one."""
+    if character := _compiled.get((caller.namespace, version)):
+        return character
+    files = await CharacterFiles.open(services.database, caller, character_id)
+    character = _compiled[caller.namespace, files.record.version] = await active_character(files, files.record.view)
+    return character
+
+
+def handles(operation: type[Op]) -> Callable[[Handler[Op]], Handler[Op]]:
+    def register(handler: Handler[Op]) -> Handler[Op]:
+        _handlers[operation] = handler
+        return handler
+
+    return register
+
+
+def job_functions(services: Services) -> dict[str, JobFunction]:
+    return {kind.__name__: partial(_attempt, services, kind, handler) for kind, handler in _handlers.items()}
+
+
+async def _attempt(
+    services: Services,
+    kind: type[Op],
+    handler: Handler[Op],
+    job: Job,
+    root: list[bytes] | None,
+    transaction: Transaction,
+) -> Answer:
+    work = Work(services, job.caller, job.subject, transaction, None if kind.read_only else root)
+    try:
+        operation = msgspec.msgpack.decode(job.operation, type=kind)
+    except msgspec.ValidationError as error:
+        # Values from the URL and the headers meet the operation's constraints only here.
+        raise Invalid(f"The request is wrong: {explained(str(error))}.") from None
+    answer = await handler(work, operation)
+    if work._opened is not None and not kind.read_only:
+        await work._opened.save(transaction)
+    return answer
