@@ -3,13 +3,14 @@
 | Row | Meaning |
 |---|---|
 | `"old.module": "new.module"` | The old path gives the same module object. A package's modules each have a row. |
-| `"old.module:name": "new.module:name"` | One name. The old module may be gone, have moved or still exist. |
+| `"old.module:name": "new.module:name"` | A name that moved. The old module may be gone, have moved or still exist. |
+| `"old.module:old": "new"` | A name that changed within its module |
 | `"module:Class.old": "new"` | A renamed member. With `"module:name"` on the right, that object becomes the member. |
 | `"old.module:Class.method(old)": "new"` | A renamed parameter, of a function, method or constructor alike |
 
-A row takes effect when the module on its left is imported. So a member's row names today's module, to reach objects
-however a program came by them. A parameter's row names the old path, because it wraps the function, and the product
-never imports an old path.
+A row takes effect when what it names on the left is imported. So a member's row names today's module and class, to
+reach objects however a program came by them. A parameter's row wraps the function, so it names an old path or an old
+name, which the product never imports. A function that has neither keeps its parameters' names.
 
 `tests/released/test_python_names.py` says which rows are missing.
 """
@@ -17,7 +18,7 @@ never imports an old path.
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from functools import reduce, wraps
+from functools import partial, reduce, wraps
 from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder
 from types import FunctionType, ModuleType
@@ -29,7 +30,122 @@ else:
     # Every sandbox's parent imports this module, and importlib.abc would bring in dozens more for it to fork.
     Loader = object
 
-ALIASES: dict[str, str] = {}
+ALIASES: dict[str, str] = {
+    "storystate.api.guard": "storystate.api.access",
+    "storystate.api.request:Call": "ApiRequest",
+    "storystate.chat.attempts": "storystate.chat.attempt",
+    "storystate.chat.completion": "storystate.models.completion",
+    "storystate.chat.failures": "storystate.models.failures",
+    "storystate.chat.models": "storystate.models.client",
+    "storystate.chat.provider": "storystate.models.client",
+    "storystate.chat.retries": "storystate.models.retries",
+    "storystate.chat.settings": "storystate.models.settings",
+    "storystate.contracts.jobs:Reply": "Answer",
+    "storystate.storage.agent_files": "storystate.storage.state.agent_files",
+    "storystate.storage.api_keys": "storystate.storage.tenancy.api_keys",
+    "storystate.storage.append_only_file": "storystate.storage.redis.append_only_file",
+    "storystate.storage.branch_feed": "storystate.storage.state.branch_feed",
+    "storystate.storage.branching": "storystate.storage.state.branching",
+    "storystate.storage.cells": "storystate.storage.state.cells",
+    "storystate.storage.characters": "storystate.storage.tenancy.characters",
+    "storystate.storage.conversation": "storystate.storage.state.conversation",
+    "storystate.storage.database": "storystate.storage.redis.database",
+    "storystate.storage.debug_log": "storystate.storage.state.debug_log",
+    "storystate.storage.drafts": "storystate.storage.state.drafts",
+    "storystate.storage.due_runs": "storystate.storage.queue.due_runs",
+    "storystate.storage.events": "storystate.storage.state.conversation",
+    "storystate.storage.events:read": "read_events",
+    "storystate.storage.events:write": "write_events",
+    "storystate.storage.format": "storystate.storage.redis.format",
+    "storystate.storage.indexes": "storystate.storage.redis.indexes",
+    "storystate.storage.journal": "storystate.storage.state.journal",
+    "storystate.storage.journal:Journal.changes(mark)": "stamp",
+    "storystate.storage.journal:Journal.commit_at(mark)": "stamp",
+    "storystate.storage.kept_answers": "storystate.storage.queue.kept_answers",
+    "storystate.storage.keys:kept_replies": "kept_answers",
+    "storystate.storage.keys:kept_reply": "kept_answer",
+    "storystate.storage.keys:reply_channel": "answer_channel",
+    "storystate.storage.listing": "storystate.storage.state.listing",
+    "storystate.storage.memos": "storystate.storage.state.cells",
+    "storystate.storage.memos:BYTES_EACH": "MEMO_BYTES",
+    "storystate.storage.memos:TOTAL_BYTES": "ALL_MEMOS_BYTES",
+    "storystate.storage.memos:forget_all": "forget_memos",
+    "storystate.storage.memos:keep": "keep_memo",
+    "storystate.storage.memos:recall": "recall_memo",
+    "storystate.storage.messages": "storystate.storage.state.messages",
+    "storystate.storage.metrics": "storystate.storage.tenancy.metrics",
+    "storystate.storage.pools": "storystate.storage.redis.pools",
+    "storystate.storage.queue:Claim": "storystate.storage.queue.jobs:Claim",
+    "storystate.storage.queue:DELETION_ROOM": "storystate.storage.queue.jobs:DELETION_ROOM",
+    "storystate.storage.queue:IDEMPOTENCY_KEEP_MS": "storystate.storage.queue.jobs:IDEMPOTENCY_KEEP_MS",
+    "storystate.storage.queue:Idempotency": "storystate.storage.queue.jobs:Idempotency",
+    "storystate.storage.queue:JobQueue": "storystate.storage.queue.jobs:JobQueue",
+    "storystate.storage.queue:JobQueue.finish(reply)": "answer",
+    "storystate.storage.queue:JobQueue.withdraw(reply)": "answer",
+    "storystate.storage.queue:KEY_REUSED": "storystate.storage.queue.jobs:KEY_REUSED",
+    "storystate.storage.queue:LATE": "storystate.storage.queue.jobs:LATE",
+    "storystate.storage.queue:LEASE_MS": "storystate.storage.queue.jobs:LEASE_MS",
+    "storystate.storage.queue:LISTEN_MS": "storystate.storage.queue.jobs:LISTEN_MS",
+    "storystate.storage.queue:NO_WORKER": "storystate.storage.queue.jobs:NO_WORKER",
+    "storystate.storage.queue:QueueState": "storystate.storage.queue.jobs:QueueState",
+    "storystate.storage.queue:REPLY_KEEP_MS": "storystate.storage.queue.jobs:ANSWER_KEEP_MS",
+    "storystate.storage.queue:Ticket": "storystate.storage.queue.jobs:Ticket",
+    "storystate.storage.queue.jobs:Ticket.reply_key": "answer_key",
+    "storystate.storage.rate_limit": "storystate.storage.tenancy.allowances",
+    "storystate.storage.runs": "storystate.storage.state.runs",
+    "storystate.storage.sandbox_slots": "storystate.storage.queue.sandbox_slots",
+    "storystate.storage.shared_state": "storystate.storage.state.shared_state",
+    "storystate.storage.shared_state:SharedState(mark)": "stamp",
+    "storystate.storage.shelves": "storystate.storage.state.shelves",
+    "storystate.storage.shelves:Mark": "Stamp",
+    "storystate.storage.shelves:Reading(mark)": "stamp",
+    "storystate.storage.splices": "storystate.storage.state.splices",
+    "storystate.storage.state.conversation:ConversationRecord.mark": "stamp",
+    "storystate.storage.state.shelves:Reading.mark": "stamp",
+    "storystate.storage.subscriber": "storystate.storage.redis.database",
+    "storystate.storage.tenants": "storystate.storage.tenancy.tenants",
+    "storystate.storage.token_usage": "storystate.storage.tenancy.allowances",
+    "storystate.storage.token_usage:count": "count_tokens",
+    "storystate.storage.token_usage:used_today": "tokens_used_today",
+    "storystate.storage.trails": "storystate.storage.state.turns",
+    "storystate.storage.transaction": "storystate.storage.redis.transaction",
+    "storystate.storage.transcripts": "storystate.storage.state.transcripts",
+    "storystate.storage.turns": "storystate.storage.state.turns",
+    "storystate.storage.wire": "storystate.storage.redis.database",
+    "storystate.telemetry.traffic": "storystate.telemetry.timings",
+    "storystate.telemetry.traffic:record": "record_traffic",
+    "storystate.telemetry.traffic:summarize": "summarize_traffic",
+    "storystate_workers.agents.event_tracker.events:MARKS": "WARNINGS",
+    "storystate_workers.agents.event_tracker.events:Mark": "WarningMinutes",
+    "storystate_workers.agents.event_tracker.events:mark_of": "warning_for",
+    "storystate_workers.chores": "storystate_workers.background",
+    "storystate_workers.chores.abandoned_drafts": "storystate_workers.background.abandoned_drafts",
+    "storystate_workers.chores.due_runs": "storystate_workers.background.due_runs",
+    "storystate_workers.chores.erasure": "storystate_workers.background.erasure",
+    "storystate_workers.chores.liveness": "storystate_workers.background.liveness",
+    "storystate_workers.chores.memos": "storystate_workers.background.memos",
+    "storystate_workers.chores.search_indexes": "storystate_workers.background.search_indexes",
+    "storystate_workers.chores.snapshots": "storystate_workers.background.snapshots",
+    "storystate_workers.engine.arguments": "storystate_workers.engine.agent",
+    "storystate_workers.engine.builtin:built_ins": "storystate_workers.agents:built_ins",
+    "storystate_workers.engine.character:BYTES_BESIDE_FILES": "storystate_workers.work:BYTES_BESIDE_FILES",
+    "storystate_workers.engine.character:CACHED_BYTES": "storystate_workers.work:CACHED_BYTES",
+    "storystate_workers.engine.character:TOOL_NAME": "storystate_workers.characters.compiling:TOOL_NAME",
+    "storystate_workers.engine.character:active_character": "storystate_workers.characters.compiling:active_character",
+    "storystate_workers.engine.character:compile_character": (
+        "storystate_workers.characters.compiling:compile_character"
+    ),
+    "storystate_workers.engine.character:load_character": "storystate_workers.work:load_character",
+    "storystate_workers.engine.fields": "storystate_workers.engine.builtin",
+    "storystate_workers.engine.parents": "storystate_workers.replies.alignment",
+    "storystate_workers.engine.preload": "storystate_workers.engine.scene",
+    "storystate_workers.engine.results": "storystate_workers.engine.budget",
+    "storystate_workers.engine.savepoint": "storystate_workers.engine.scene",
+    "storystate_workers.engine.saving": "storystate_workers.characters.saving",
+    "storystate_workers.engine.timing": "storystate_workers.engine.agent",
+    "storystate_workers.engine.typed_store": "storystate_workers.engine.store",
+    "storystate_workers.engine.work": "storystate_workers.work",
+}
 
 
 def resolve(target: str) -> Any:
@@ -52,7 +168,7 @@ class AliasFinder:
                 self._moves[old] = new
                 # A module is also an attribute of its package.
                 package, _, name = old.rpartition(".")
-                self._rows[package][name] = old
+                self._rows[package][name] = f"{old}:"
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
         if name in self._moves:
@@ -75,17 +191,18 @@ class AliasFinder:
 
     def apply(self, path: str, module: ModuleType) -> None:
         """Carry out the rows of `path` on the module that serves it."""
-        # Parameters come last, since their rows may go through old names.
-        for old, new in sorted(self._rows.get(path, {}).items(), key=lambda row: "(" in row[0]):
-            name, _, parameter = old.removesuffix(")").partition("(")
-            *owners, name = name.split(".")
-            owner = reduce(getattr, owners, module)
-            if parameter:
-                _accept_keyword(owner, name, parameter, new)
-            elif owners:
-                setattr(owner, name, OldMember(new))
+        rows = self._rows.get(path, {})
+        for old, new in rows.items():
+            if old.isidentifier():
+                vars(module).setdefault("__getattr__", _OldNames(module)).targets[old] = new
+        # Parameters come last, since their rows may go through old members.
+        for old in sorted((old for old in rows if not old.isidentifier()), key=lambda old: "(" in old):
+            name, *members = old.partition("(")[0].split(".")
+            change = partial(_change, module, [name, *members], old.partition("(")[2].removesuffix(")"), rows[old])
+            if name in rows:
+                module.__getattr__.waiting[name].append(change)  # type: ignore[attr-defined]
             else:
-                vars(module).setdefault("__getattr__", _OldNames(module)).targets[name] = new
+                change()
 
     def _stand_in(self, old: str) -> None:
         # An import gives whatever is in sys.modules once its loader has run.
@@ -115,12 +232,18 @@ class _OldNames:
     def __init__(self, module: ModuleType) -> None:
         self._module = module
         self.targets: dict[str, str] = {}
+        # The changes that wait for the first use of an old name.
+        self.waiting: dict[str, list[Callable[[], None]]] = defaultdict(list)
 
     def __call__(self, name: str) -> Any:
         if name in self.targets:
-            return resolve(self.targets[name])
+            for change in self.waiting.pop(name, ()):
+                change()
+            new = self.targets[name]
+            # A function's wrapper is left in the module, under the old name.
+            return vars(self._module).get(name) or (resolve(new) if ":" in new else getattr(self._module, new))
         if name == "__all__":
-            names = [old for old, new in self.targets.items() if ":" in new]
+            names = [old for old, new in self.targets.items() if not new.endswith(":")]
             return [*(own for own in vars(self._module) if not own.startswith("_")), *names]
         raise AttributeError(f"module {self._module.__name__!r} has no attribute {name!r}")
 
@@ -142,6 +265,14 @@ class OldMember:
             resolve(self.new).__set__(instance, value)
         else:
             setattr(instance, self.new, value)
+
+
+def _change(module: ModuleType, path: list[str], parameter: str, new: str) -> None:
+    owner = reduce(getattr, path[:-1], module)
+    if parameter:
+        _accept_keyword(owner, path[-1], parameter, new)
+    else:
+        setattr(owner, path[-1], OldMember(new))
 
 
 def _accept_keyword(owner: Any, name: str, old: str, new: str) -> None:

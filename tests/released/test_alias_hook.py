@@ -45,7 +45,7 @@ FILES = {
 }
 ROWS = {
     "inn.shelves": "inn.state.shelves",
-    "inn.shelves:Log": "inn.state.shelves:Journal",
+    "inn.shelves:Log": "Journal",
     "inn.shelves:Log(mark)": "stamp",
     "inn.shelves:Log.at(mark)": "stamp",
     "inn.shelves:Log.changes(mark)": "stamp",
@@ -55,6 +55,8 @@ ROWS = {
     "inn.state.shelves:Journal.changes": "since",
     "inn.state.shelves:Journal.shout": "inn_workers.adapters:shout",
     "inn.state.shelves:Reading.mark": "stamp",
+    "inn.queue:read_mark": "inn.state.shelves:parse",
+    "inn.queue:read_mark(mark)": "stamp",
     "inn.queue:Lane": "inn.queue.lanes:Lane",
     "inn.queue:shout": "inn_workers.adapters:shout",
     "inn.small:Lane": "inn.queue.lanes:Lane",
@@ -102,7 +104,8 @@ def test_a_name_is_found_whether_or_not_its_module_is_left(path):
 def test_a_target_is_imported_only_when_it_is_asked_for():
     from inn import queue
 
-    assert (queue.KEPT, "inn_workers" in sys.modules) == (1, False)
+    assert (queue.KEPT, {"inn_workers", "inn.state"} & sys.modules.keys()) == (1, set())
+    assert queue.read_mark(mark="a") == "A"
     assert queue.shout.__module__ == "inn_workers.adapters"
 
 

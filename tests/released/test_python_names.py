@@ -1,6 +1,8 @@
 """A program that imports the release's modules still runs. To mend a failure, add a row to storystate/released.py."""
 
 import ast
+import inspect
+import re
 import subprocess
 import sys
 from importlib.util import resolve_name
@@ -25,7 +27,9 @@ def test_every_released_name_resolves_and_is_called_as_before():
 
 
 def test_an_alias_gives_the_very_object_that_it_names():
-    assert [old for old, new in IMPORTS.items() if resolve(old) != resolve(new)] == []
+    for old, new in IMPORTS.items():
+        target = new if "." in new else f"{old.partition(':')[0]}:{new}"
+        assert inspect.unwrap(resolve(old)) == inspect.unwrap(resolve(target)), old
 
 
 @pytest.mark.long
@@ -65,6 +69,12 @@ def mentions(package, tree):
 def test_the_product_uses_no_old_path_or_name():
     used = [(file, old) for package, file, tree in sources() for old in mentions(package, tree) if old in IMPORTS]
     assert used == []
+
+
+def test_no_row_wraps_a_function_that_the_product_reaches_by_the_same_name():
+    """The product would pay for the wrapper on every call. Keep the parameter's name."""
+    wrapped = {re.match(r"([\w.]+):\w+", old) for old in ALIASES if "(" in old}
+    assert [found.string for found in wrapped if found[0] not in IMPORTS and found[1] not in IMPORTS] == []
 
 
 def test_no_source_file_hides_its_names_from_mypy():

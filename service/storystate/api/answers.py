@@ -33,8 +33,8 @@ class _Relayed(Response[Any]):
         await send({"type": "http.response.body", "body": self.content, "more_body": False})
 
 
-def relay(answer: Answer) -> Response[Any]:
-    return _Relayed(answer.checked())
+def relay(reply: Answer) -> Response[Any]:
+    return _Relayed(reply.checked())
 
 
 def answer(value: Any, etag: str | None = None) -> Response[Any]:
