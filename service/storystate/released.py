@@ -145,6 +145,9 @@ ALIASES: dict[str, str] = {
     "storystate_workers.engine.timing": "storystate_workers.engine.agent",
     "storystate_workers.engine.typed_store": "storystate_workers.engine.store",
     "storystate_workers.engine.work": "storystate_workers.work",
+    "storystate_workers.runs.protocol:AnsweredCall": "storystate_workers.released:AnsweredCall",
+    "storystate_workers.sandboxes.wire:HostCall": "storystate_workers.released:HostCall",
+    "storystate_workers.sandboxes.wire:HostReply": "HostAnswer",
 }
 
 

@@ -40,7 +40,7 @@ def test_dates():
 
 def test_frames_from_a_sandbox():
     messages = [
-        wire.HostCall("log", b'["hi"]', True),
+        wire.Call("log", b'["hi"]', True),
         wire.Answer(msgspec.Raw(b"\x91\x01")),
         wire.EngineFailure("a", "b"),
     ]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from storystate_workers.runs.protocol import DIVERGED, AnsweredCall, Request, digest_of
+from storystate_workers.runs.protocol import DIVERGED, RecordedCall, Request, digest_of
 from storystate_workers.sandboxes.child import Engine, Host
 from storystate_workers.sandboxes.confinement import allow_cpu
 from storystate_workers.sandboxes.lua.interpreter import Interpreter
@@ -14,7 +14,7 @@ _GUEST = Path(__file__).with_name("guest")
 _PRELUDE = ("run", "order", "readings", "var", "drafts")
 
 _decode_request = msgspec.msgpack.Decoder(Request).decode
-_decode_calls = msgspec.json.Decoder(list[AnsweredCall]).decode
+_decode_calls = msgspec.json.Decoder(list[RecordedCall]).decode
 
 
 class RunEngine(Engine):
@@ -42,7 +42,7 @@ class _Replay:
             return self._host.call(name, arguments)
         if recorded.digest != digest_of(name, arguments):
             return self._host.call(DIVERGED, b"[%d]" % self._calls)
-        return bytes(recorded.reply)
+        return bytes(recorded.answer)
 
 
 def load(cache: Path) -> RunEngine:

@@ -15,7 +15,7 @@ from storystate.storage.state.runs import Program, Run, Runs, Stretch, Wait
 from storystate_workers.engine.sandboxing import limits_in_sandbox, sandboxes
 from storystate_workers.engine.scene import Scene
 from storystate_workers.runs.calls import Calls, RunFailed, parse
-from storystate_workers.runs.protocol import CHECKPOINT, DIVERGED, DRAFT, AnsweredCall, Request, digest_of
+from storystate_workers.runs.protocol import CHECKPOINT, DIVERGED, DRAFT, RecordedCall, Request, digest_of
 from storystate_workers.sandboxes.limits import HostError, Killed
 from storystate_workers.sandboxes.pieces import PIECE, Pieces
 
@@ -60,7 +60,7 @@ class Execution:
         self._is_replaying = run.pending is not None
         self._live_since: float | None = None
         self._stopping_at: _Stop | None = None
-        self._answered: list[AnsweredCall] = []
+        self._answered: list[RecordedCall] = []
         self._pieces = Pieces()
 
     async def advance(self) -> None:
@@ -183,12 +183,12 @@ class Execution:
     def _can_stop(self) -> bool:
         return self._run.recorded_bytes <= RECORDED_BYTES
 
-    def _record(self, digest: str, reply: bytes) -> None:
+    def _record(self, digest: str, answer: bytes) -> None:
         """A run that has read too much to be replayed can still go on to its end."""
         self._run.calls += 1
-        self._run.recorded_bytes += len(digest) + len(reply)
+        self._run.recorded_bytes += len(digest) + len(answer)
         if self._can_stop:
-            self._answered.append(AnsweredCall(digest, Raw(reply)))
+            self._answered.append(RecordedCall(digest, Raw(answer)))
 
     async def _stop(self, call: _Stop, name: str, arguments: bytes) -> None:
         run = self._run

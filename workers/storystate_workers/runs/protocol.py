@@ -11,10 +11,10 @@ DIVERGED = "diverged"
 DRAFT = "draft"
 
 
-class AnsweredCall(Struct, array_like=True):
+class RecordedCall(Struct, array_like=True):
     digest: str
     # `{"value": ...}` or `{"error": "..."}`.
-    reply: Raw
+    answer: Raw
 
 
 class Request(Struct):
@@ -22,7 +22,7 @@ class Request(Struct):
     # Two JSON objects, for guest/run.lua.
     vars: bytes
     options: bytes
-    # JSON arrays of `AnsweredCall`.
+    # JSON arrays of `RecordedCall`.
     recording: list[bytes]
     # The call from which `cpu_seconds` counts. Before it the replay's budget does.
     stretch_begins: int | None

@@ -11,7 +11,7 @@ import msgspec
 from storystate_workers.sandboxes import confinement, wire
 
 _START = msgspec.msgpack.Decoder(wire.Start)
-_REPLY = msgspec.msgpack.Decoder(wire.HostReply)
+_HOST_ANSWER = msgspec.msgpack.Decoder(wire.HostAnswer)
 
 
 class Host:
@@ -22,15 +22,15 @@ class Host:
 
     def call(self, name: str, arguments: bytes) -> bytes:
         """Block until the worker answers. Gives `{"value": ...}` or `{"error": "..."}`."""
-        self.send(wire.HostCall(name, arguments, wants_reply=True))
-        reply = _REPLY.decode(self.receive())
-        if reply.error is not None:
-            return msgspec.json.encode({"error": reply.error})
-        return b'{"value":%b}' % reply.value
+        self.send(wire.Call(name, arguments, wants_answer=True))
+        answer = _HOST_ANSWER.decode(self.receive())
+        if answer.error is not None:
+            return msgspec.json.encode({"error": answer.error})
+        return b'{"value":%b}' % answer.value
 
     def notify(self, name: str, arguments: bytes) -> None:
         """A host call whose answer is not waited for."""
-        self.send(wire.HostCall(name, arguments, wants_reply=False))
+        self.send(wire.Call(name, arguments, wants_answer=False))
 
     def send(self, message: object) -> None:
         unsent = memoryview(wire.frame(message))

@@ -17,7 +17,7 @@ from storystate_workers.sandboxes.wire import CONTROL, Control
 
 ENGINE_STOPPED = "A sandbox engine has stopped, and will be restarted. Try again."
 
-# Ending a child and forking the next take more CPU than a call does. They can wait until the call's reply
+# Ending a child and forking the next take more CPU than a call does. They can wait until the call's answer
 # has been committed and sent.
 _TIDY_DELAY_SECONDS = 0.005
 

@@ -39,8 +39,8 @@ _kills = metrics.get_meter(__name__).create_counter(
     "storystate.sandbox.kills", description="Sandboxes ended for passing a limit or crashing"
 )
 
-_MESSAGE: msgspec.msgpack.Decoder[wire.HostCall | wire.Answer | wire.EngineFailure] = msgspec.msgpack.Decoder(
-    wire.HostCall | wire.Answer | wire.EngineFailure
+_MESSAGE: msgspec.msgpack.Decoder[wire.Call | wire.Answer | wire.EngineFailure] = msgspec.msgpack.Decoder(
+    wire.Call | wire.Answer | wire.EngineFailure
 )
 _EXIT_REASONS: dict[int, Reason] = {
     -signal.SIGPROF: "cpu",
@@ -210,11 +210,11 @@ async def _converse(child: Child, limits: Limits, host: HostHandler) -> msgspec.
         if meter.seconds > limits.host_cpu_seconds or received > limits.host_call_bytes:
             raise _Stop("host_work")
         try:
-            reply = wire.HostReply(await meter.measure(host(message.name, message.arguments)))
+            answer = wire.HostAnswer(await meter.measure(host(message.name, message.arguments)))
         except HostError as error:
-            reply = wire.HostReply(error=str(error))
-        if message.wants_reply:
-            await _send(child, wire.frame(reply))
+            answer = wire.HostAnswer(error=str(error))
+        if message.wants_answer:
+            await _send(child, wire.frame(answer))
         # Reads from a full socket never suspend, so a flood would otherwise hold the event loop.
         await asyncio.sleep(0)
     raise _Stop("host_calls")

@@ -33,13 +33,15 @@ class Start(msgspec.Struct, array_like=True):
     memory_bytes: int
 
 
-class HostCall(msgspec.Struct, tag=True, array_like=True):
+class Call(msgspec.Struct, tag=True, array_like=True):
+    """From the child to the worker, which gives a `HostAnswer` if one is wanted."""
+
     name: str
     arguments: bytes
-    wants_reply: bool
+    wants_answer: bool
 
 
-class HostReply(msgspec.Struct, array_like=True):
+class HostAnswer(msgspec.Struct, array_like=True):
     value: bytes = b"null"
     error: str | None = None
 

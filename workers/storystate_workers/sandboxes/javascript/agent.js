@@ -14,9 +14,9 @@
 
   function send(name, ...values) {
     const encoded = values.map((value, index) => json.encode(value, `argument ${index + 1}`));
-    const reply = JSON.parse(host(name, flat("[", encoded.join(), "]")));
-    if (reply.error !== undefined) throw new StudioError(reply.error);
-    return reply.value;
+    const answer = JSON.parse(host(name, flat("[", encoded.join(), "]")));
+    if (answer.error !== undefined) throw new StudioError(answer.error);
+    return answer.value;
   }
 
   // Whether the worker may hold pieces of a call that was never made.

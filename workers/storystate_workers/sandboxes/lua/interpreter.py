@@ -50,12 +50,12 @@ class Interpreter:
         return self._runtime.execute(path.read_bytes(), *arguments, name=f"={path.name}")
 
     def _call_host(self, name: bytes, kinds: bytes, *values: bytes) -> tuple[bytes, bool]:
-        """Each value is text or JSON, as `kinds` says. Gives the reply, or its value alone if that is text."""
+        """Each value is text or JSON, as `kinds` says. Gives the answer, or its value alone if that is text."""
         pairs = zip(kinds.decode(), values, strict=True)
         arguments = (value.decode() if kind == "t" else msgspec.Raw(value) for kind, value in pairs)
-        reply = self._host(name.decode(), bytes(wire.encoded(wire.JSON, list(arguments))))
-        if not reply.startswith(b'{"value":"'):
-            return reply, False
-        text = msgspec.json.decode(reply, type=dict[str, str])["value"]
-        del reply
+        answer = self._host(name.decode(), bytes(wire.encoded(wire.JSON, list(arguments))))
+        if not answer.startswith(b'{"value":"'):
+            return answer, False
+        text = msgspec.json.decode(answer, type=dict[str, str])["value"]
+        del answer
         return text.encode(), True

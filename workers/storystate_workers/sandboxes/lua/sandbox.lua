@@ -42,12 +42,12 @@ function sandbox.call_host(name, ...)
     kinds = kinds .. (is_text and "t" or "j")
   end
   -- A Python exception must not reach the program, to which it would be an object of the host's.
-  local reached, reply, is_text = pcall(python_host, name, kinds, table.unpack(arguments, 1, arguments.n))
+  local reached, answer, is_text = pcall(python_host, name, kinds, table.unpack(arguments, 1, arguments.n))
   if not reached then error("not enough memory", 0) end
-  if is_text then return true, reply end
-  reply = json.decode(reply)
-  if reply.error then return false, reply.error end
-  return true, reply.value
+  if is_text then return true, answer end
+  answer = json.decode(answer)
+  if answer.error then return false, answer.error end
+  return true, answer.value
 end
 
 local PIECE_BYTES = 1024 * 1024

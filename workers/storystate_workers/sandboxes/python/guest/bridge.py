@@ -54,13 +54,13 @@ def _send_ahead(position: int, value: object) -> object:
 
 
 def _send(name: str, *arguments: object) -> Any:
-    reply = exact_json.decode(wit_world.host(name, exact_json.encode(arguments, "arguments")))
-    if "error" in reply:
-        raise StudioError(reply["error"])
-    return reply["value"]
+    answer = exact_json.decode(wit_world.host(name, exact_json.encode(arguments, "arguments")))
+    if "error" in answer:
+        raise StudioError(answer["error"])
+    return answer["value"]
 
 
-class Reply(Coroutine[Any, Any, Any]):
+class StudioCall(Coroutine[Any, Any, Any]):
     """A bridge call, made at once, whose outcome is handed over when it is awaited."""
 
     def __init__(self, name: str, *arguments: object) -> None:
@@ -90,12 +90,12 @@ class Reply(Coroutine[Any, Any, Any]):
         """The call has been made already, so there is nothing to abandon."""
 
 
-def _call_model(prompt: str, messages: object = (), maxTokens: int | None = None) -> Reply:  # noqa: N803
-    return Reply("callModel", prompt, messages, maxTokens)
+def _call_model(prompt: str, messages: object = (), maxTokens: int | None = None) -> StudioCall:  # noqa: N803
+    return StudioCall("callModel", prompt, messages, maxTokens)
 
 
-def _awaited(name: str) -> Callable[..., Reply]:
-    return lambda *arguments: Reply(name, *arguments)
+def _awaited(name: str) -> Callable[..., StudioCall]:
+    return lambda *arguments: StudioCall(name, *arguments)
 
 
 def _log(*values: object) -> None:
