@@ -102,6 +102,7 @@ def guest_request(invocation: Invocation) -> bytes:
             "path": invocation.script.path,
             "source": invocation.script.source,
             "hook": invocation.hook,
+            "seed": invocation.seed.hex(),
             "arguments": msgspec.Raw(invocation.arguments),
             "context": msgspec.Raw(invocation.context),
         }

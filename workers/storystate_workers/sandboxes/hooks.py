@@ -1,8 +1,11 @@
 """The request and answer that every language's engine has in common."""
 
+import os
 from typing import Annotated
 
 import msgspec
+
+SEED_BYTES = 16
 
 
 class Script(msgspec.Struct, frozen=True):
@@ -24,6 +27,8 @@ class Invocation(msgspec.Struct, kw_only=True):
     context: bytes = b"{}"
     code_cpu_seconds: float = 1.0
     """The part of the call's CPU time that the author's code may use. The rest is for copying the store."""
+    seed: bytes = msgspec.field(default_factory=lambda: os.urandom(SEED_BYTES))
+    """For the language's own random numbers."""
 
 
 class Fault(msgspec.Struct, frozen=True):

@@ -1,6 +1,5 @@
 """Runs custom agents written in JavaScript."""
 
-import os
 import re
 import struct
 from functools import partial
@@ -42,11 +41,9 @@ class JavaScriptEngine(HookEngine):
         self._guest = build(json, install_globals, self._context.get("host"))
         self._context.eval("delete globalThis.host")
 
-    def after_fork(self) -> None:
-        self._guest("seed", *struct.unpack("4i", os.urandom(16)))
-
     def invoke(self, invocation: Invocation, bridge: Bridge) -> Outcome:
         self._bridge = bridge
+        self._guest("seed", *struct.unpack("4i", invocation.seed))
         locate = partial(_locate, [invocation.script, *invocation.libraries])
         try:
             answer = self._run(invocation)

@@ -14,10 +14,8 @@ class LuaEngine(HookEngine):
         super().__init__(_FOLDER / "rehearsal.lua")
         self._interpreter = Interpreter(_FOLDER / "agent.lua")
 
-    def after_fork(self) -> None:
-        self._interpreter.seed()
-
     def invoke(self, invocation: Invocation, bridge: Bridge) -> Outcome:
+        self._interpreter.seed(invocation.seed)
         answer = self._interpreter.run(bridge, guest_request(invocation), invocation.store)
         return read_outcome(answer, in_script(invocation.script))
 

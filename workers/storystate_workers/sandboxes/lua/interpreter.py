@@ -37,8 +37,8 @@ class Interpreter:
         sandbox = self._load(_FOLDER / "sandbox.lua", self._load(_FOLDER / "json.lua"), self._call_host)
         self._entry = self._load(prelude, sandbox, *(self._load(module, sandbox) for module in modules))
 
-    def seed(self) -> None:
-        self._seed(*struct.unpack("qq", os.urandom(16)))
+    def seed(self, seed: bytes | None = None) -> None:
+        self._seed(*struct.unpack("qq", seed or os.urandom(16)))
 
     def run(self, host: Callable[[str, bytes], bytes], *arguments: bytes) -> bytes:
         """Call the entry function, which takes and returns strings. `sandbox.call_host` goes to `host`."""

@@ -38,10 +38,9 @@ vars(declared).update(Context=Context, Studio=types.SimpleNamespace, StudioError
 
 class WitWorld:
     def run(self, invocation: str, store: str) -> str:
-        # The snapshot holds the generator's state from when it was built.
-        random.seed()
         sys.stdout = sys.stderr = printed = bridge.Printed()
         request = exact_json.decode(invocation)
+        random.seed(int(request["seed"], 16))
         try:
             answer = _invoke(request, store)
         except BaseException as error:
