@@ -9,7 +9,7 @@ import time
 import psutil
 import pytest
 
-from storystate.storage.queue.due_runs import DUE
+from storystate.storage.keys import OPEN_RUNS
 from storystate_workers.runs.execution import PAUSE_AFTER_SECONDS
 from tests.custom.sources import agent_file
 from tests.harness.clients import Chat, Operator, ok
@@ -139,7 +139,7 @@ def test_a_running_run_is_cancelled_at_its_next_pause(fragile):
     cancelled = ok(chat.delete(run.path))
     assert (cancelled["status"], cancelled["error"]) == ("cancelled", None)
     assert cancelled["vars"].get("n", 0) - len(run.file("f") or "") in (0, 1), "both are as at one pause"
-    wait_until(lambda: not any(cancelled["id"].encode() in member for member in fragile.redis.zrange(DUE, 0, -1)))
+    wait_until(lambda: not any(cancelled["id"].encode() in member for member in fragile.redis.zrange(OPEN_RUNS, 0, -1)))
     chat.say("queued behind anything that the run had left to do")
     assert run.refresh().state == cancelled
 
@@ -169,7 +169,7 @@ def test_the_index_forgets_the_runs_of_a_deleted_conversation(fragile):
     chat = Operator(fragile.url).tenant(run_wait_seconds=0.5).chat()
     run_id = Run(chat, "tools.call('user_input')").state["id"]
     ok(chat.delete())
-    wait_until(lambda: not any(run_id.encode() in member for member in fragile.redis.zrange(DUE, 0, -1)))
+    wait_until(lambda: not any(run_id.encode() in member for member in fragile.redis.zrange(OPEN_RUNS, 0, -1)))
 
 
 def test_appending_to_a_large_file_costs_what_is_appended(fragile):

@@ -25,7 +25,7 @@ logger = logging.getLogger("storystate_workers")
 
 async def run(settings: Settings) -> None:
     modules_in(operations)
-    all_chores = modules_in(background)
+    chores = [module for module in modules_in(background) if hasattr(module, "run")]
     check_all_settings()
     async with Services(settings) as services, telemetry(services.database, "worker"):
         await _wait_for_redis(services)
@@ -33,7 +33,7 @@ async def run(settings: Settings) -> None:
         # Start-up leaves many objects that live for ever, and a full collection would pause to walk them all.
         gc.freeze()
         async with asyncio.TaskGroup() as group:
-            running = [group.create_task(chore.run(services)) for chore in all_chores]
+            running = [group.create_task(chore.run(services)) for chore in chores]
             logger.info("The worker is taking jobs")
             with suppress(asyncio.CancelledError):
                 await worker.async_run()

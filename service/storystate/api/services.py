@@ -1,6 +1,5 @@
 """What one API process holds for all of its requests."""
 
-import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 
@@ -48,11 +47,12 @@ class Services:
         with suppress(Unavailable):
             await check_format(self.database)
         with self.dispatcher.receiving(self.subscriber), self.key_ring.following(self.subscriber):
-            listening = asyncio.create_task(self.subscriber.run())
             try:
-                async with telemetry(self.database, "api"), Attempts.open(self.database) as self.attempts:
+                async with (
+                    self.subscriber.running(),
+                    telemetry(self.database, "api"),
+                    Attempts.open(self.database) as self.attempts,
+                ):
                     yield
             finally:
-                listening.cancel()
-                await asyncio.wait([listening])
                 await self.database.close()

@@ -16,6 +16,10 @@ JOBS = "ss:q:jobs"
 WORKERS = "ss:q:workers"
 JOB_PREFIX = "ss:q:job:"
 
+# Agendas. Each is also the channel on which work that is due at once is announced.
+OPEN_RUNS = "ss:runs:due"
+OPEN_DRAFTS = "ss:chat:drafts"
+
 # The roots that have changed since their last snapshot, scored by when they first did.
 UNSAVED = "ss:snap:unsaved"
 # Pairs this data set with one snapshot folder.
@@ -47,6 +51,11 @@ def answer_channel(process: str) -> str:
 
 def bell(worker: str) -> str:
     return f"ss:q:bell:{worker}"
+
+
+def leases(agenda: str) -> str:
+    """The items of an agenda that workers are tending."""
+    return f"ss:q:leases:{digest(agenda)}"
 
 
 def lane(owner: str) -> str:

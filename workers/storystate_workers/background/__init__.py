@@ -1,1 +1,5 @@
-"""Background work. Every worker runs each module's `run(services)`, and cancels it after draining."""
+"""Work that outlives a request.
+
+A module with a `run(services)` is a chore: every worker runs it, and cancels it after draining. A chore that does
+what jobs have left for later passes an agenda to `tending.tend`.
+"""

@@ -97,7 +97,7 @@ async def finish(work: Work, request: FinishReply) -> Answer:
     if request.kept is not None:
         key, answer = request.kept
         KeptAnswer(conversation.database, conversation.keys, key, request.attempt).keep(work.transaction, answer)
-    drafts.unlist(work.transaction, drafts.Listing.of(conversation, request.attempt))
+    drafts.strike_off(conversation, work.transaction, request.attempt)
     return Answer(204)
 
 
@@ -106,7 +106,7 @@ async def abandon(work: Work, request: AbandonReply) -> Answer:
     conversation = await work.conversation_at(None)
     if await drafts.is_held(conversation, request.draft, request.attempt):
         await discard_turn(conversation, request.draft)
-    drafts.unlist(work.transaction, drafts.Listing.of(conversation, request.attempt))
+    drafts.strike_off(conversation, work.transaction, request.attempt)
     return Answer(204)
 
 

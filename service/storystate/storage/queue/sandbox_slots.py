@@ -36,14 +36,14 @@ class SandboxSlots:
     async def running(self) -> AsyncIterator[None]:
         subscriber = Subscriber(self._database)
         with subscriber.listening(_CHANNEL, self._hear):
-            listening = asyncio.create_task(subscriber.run(), context=Context())
             try:
-                yield
+                async with subscriber.running():
+                    yield
             finally:
-                tasks, lines = [listening, *self._keepers], list(self._lines.values())
-                for task in tasks:
-                    task.cancel()
-                await asyncio.wait(tasks)
+                keepers, lines = list(self._keepers), list(self._lines.values())
+                for keeper in keepers:
+                    keeper.cancel()
+                await asyncio.gather(*keepers, return_exceptions=True)
                 await asyncio.gather(*(line.leave() for line in lines))
 
     @asynccontextmanager

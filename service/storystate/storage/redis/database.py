@@ -7,8 +7,9 @@ streams instead takes a task, a timer and a turn of the event loop for each answ
 import asyncio
 import logging
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
+from contextvars import Context
 from functools import partial
 from hashlib import sha1
 from importlib.resources import files
@@ -277,6 +278,16 @@ class Subscriber:
             if not listeners:
                 del self._listeners[name]
                 self._changed.set()
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        # A context of its own, or it would belong to the trace of whichever request first needed it.
+        listening = asyncio.create_task(self.run(), context=Context())
+        try:
+            yield
+        finally:
+            listening.cancel()
+            await asyncio.wait([listening])
 
     async def run(self) -> None:
         try:

@@ -1,37 +1,20 @@
 """Drafts: the pending turns on which chat replies are built."""
 
 import time
-from typing import NamedTuple
-
-import msgspec
 
 from storystate.errors import Conflict
-from storystate.storage.redis.database import Database
+from storystate.storage.queue import agenda
 from storystate.storage.redis.transaction import Transaction
 from storystate.storage.state.branching import discard_turn
 from storystate.storage.state.conversation import Conversation
 from storystate.storage.state.turns import PENDING, Lease
-
-# Every open draft, scored by when its lease ends, so that one whose API process died is found.
-OPEN_DRAFTS = "ss:chat:drafts"
-AT_ONCE = 100
-
-
-class Listing(NamedTuple):
-    tenant: str
-    conversation_root: str
-    attempt: str
-
-    @classmethod
-    def of(cls, conversation: Conversation, attempt: str) -> "Listing":
-        return cls(conversation.caller.tenant, conversation.keys.root, attempt)
 
 
 async def begin(conversation: Conversation, transaction: Transaction, draft: str, parent: str, lease: Lease) -> None:
     await conversation.enter(draft, parent, pending=True)
     conversation.turn.lease = lease
     await conversation.turns.put(draft, conversation.turn)
-    transaction.add("ZADD", OPEN_DRAFTS, lease.expires, msgspec.json.encode(Listing.of(conversation, lease.attempt)))
+    agenda.DRAFTS.schedule(transaction, _item(conversation, lease.attempt), lease.expires)
 
 
 async def is_held(conversation: Conversation, draft: str, attempt: str) -> bool:
@@ -71,10 +54,10 @@ async def discard_expired(conversation: Conversation) -> None:
             await discard_turn(conversation, draft)
 
 
-def unlist(transaction: Transaction, listing: Listing) -> None:
-    transaction.add("ZREM", OPEN_DRAFTS, msgspec.json.encode(listing))
+def strike_off(conversation: Conversation, transaction: Transaction, attempt: str) -> None:
+    """No worker need look for this attempt's draft any more."""
+    agenda.DRAFTS.remove(transaction, _item(conversation, attempt))
 
 
-async def overdue(database: Database) -> list[Listing]:
-    found = await database.call("ZRANGEBYSCORE", OPEN_DRAFTS, "-inf", time.time(), "LIMIT", 0, AT_ONCE)
-    return [msgspec.json.decode(listing, type=Listing) for listing in found]
+def _item(conversation: Conversation, attempt: str) -> agenda.Item:
+    return agenda.Item(conversation.caller.tenant, conversation.keys.root, attempt)

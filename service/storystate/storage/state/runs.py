@@ -1,6 +1,7 @@
 """A conversation's runs. They lie in its records, so they neither rewind nor fork."""
 
 import secrets
+import time
 from datetime import UTC, datetime
 from decimal import Decimal
 
@@ -12,7 +13,7 @@ from storystate import exact_json
 from storystate.contracts.runs import RunEvent, RunStatus, RunSummary, RunView
 from storystate.errors import NotFound
 from storystate.storage import keys
-from storystate.storage.queue import due_runs
+from storystate.storage.queue import agenda
 from storystate.storage.queue.jobs import IDEMPOTENCY_KEEP_MS
 from storystate.storage.redis.database import Database
 from storystate.storage.redis.transaction import Transaction
@@ -26,6 +27,8 @@ READINGS = "run-readings"
 REVISIONS = "/run-revisions"
 
 EVENTS_AHEAD = 32
+# The API continues a paused run at once. Workers step in after this long, in case it has died.
+GRACE_SECONDS = 1
 
 EXPIRED = "The run expired while it waited for input (limit run_wait_seconds)."
 
@@ -192,11 +195,12 @@ def _events_of(run: Run) -> str:
 
 
 def reindex(transaction: Transaction, tenant_id: str, conversation_root: str, run: Run) -> None:
-    due = due_runs.Due(tenant_id, conversation_root, run.id)
+    item = agenda.Item(tenant_id, conversation_root, run.id)
     if run.is_open:
-        due_runs.schedule(transaction, due, run.wait.expires.timestamp() if run.wait else None)
+        when = run.wait.expires.timestamp() if run.wait else time.time() + GRACE_SECONDS
+        agenda.RUNS.schedule(transaction, item, when)
     else:
-        due_runs.unschedule(transaction, due)
+        agenda.RUNS.remove(transaction, item)
 
 
 async def note_answered_early(database: Database, run: RunSummary) -> None:

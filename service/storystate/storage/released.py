@@ -1,0 +1,54 @@
+"""Adapters for released names that storage no longer uses. storystate/released.py puts each in its old place."""
+
+import time
+from typing import NamedTuple
+
+import msgspec
+
+from storystate.storage.queue import agenda
+from storystate.storage.redis.database import Database
+from storystate.storage.redis.transaction import Transaction
+from storystate.storage.state.conversation import Conversation
+from storystate.storage.state.runs import GRACE_SECONDS
+
+OVERDUE_AT_ONCE = 100
+
+
+class Due(NamedTuple):
+    tenant: str
+    conversation_root: str
+    run: str
+
+
+def schedule(transaction: Transaction, due: Due, wait_ends: float | None) -> None:
+    agenda.RUNS.schedule(transaction, agenda.Item(*due), wait_ends or time.time() + GRACE_SECONDS)
+
+
+def unschedule(transaction: Transaction, due: Due) -> None:
+    agenda.RUNS.remove(transaction, agenda.Item(*due))
+
+
+async def claim(database: Database, limit: int) -> list[Due]:
+    items = await agenda.RUNS.claim(database, limit)
+    # Its callers release nothing, and expect a run to come due at the time that its next commit sets.
+    await agenda.RUNS.claim(database, 0, release=items)
+    return [Due(*item) for item in items]
+
+
+class Listing(NamedTuple):
+    tenant: str
+    conversation_root: str
+    attempt: str
+
+    @classmethod
+    def of(cls, conversation: Conversation, attempt: str) -> "Listing":
+        return cls(conversation.caller.tenant, conversation.keys.root, attempt)
+
+
+def unlist(transaction: Transaction, listing: Listing) -> None:
+    agenda.DRAFTS.remove(transaction, agenda.Item(*listing))
+
+
+async def overdue(database: Database) -> list[Listing]:
+    found = await database.call("ZRANGEBYSCORE", agenda.DRAFTS.key, "-inf", time.time(), "LIMIT", 0, OVERDUE_AT_ONCE)
+    return [msgspec.json.decode(listing, type=Listing) for listing in found]
