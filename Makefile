@@ -4,7 +4,7 @@ BIN := .venv/bin
 BIOME_VERSION := 2.4.10
 BIOME := .tools/biome-$(BIOME_VERSION)/bin/biome
 
-.PHONY: setup run test lint format monaco openapi bench
+.PHONY: setup run test test-long lint format monaco openapi bench
 
 setup: .venv/.synced
 
@@ -22,9 +22,11 @@ $(BIOME): | .venv/.synced
 run: setup
 	@exec $(BIN)/storystate serve --example examples/innkeeper $(ARGS)
 
-test: setup
+test: SUITES := not long
+test-long: SUITES := long
+test test-long: setup
 	$(BIN)/python -m storystate_workers.sandboxes.python.build
-	$(BIN)/pytest -n 2 $(ARGS)
+	$(BIN)/pytest -n 2 -m "$(SUITES)" $(ARGS)
 
 lint: setup $(BIOME)
 	$(BIN)/ruff check .

@@ -1,9 +1,12 @@
+import pytest
+
 from tests.harness.clients import Operator, ok
 from tests.harness.faults import SETTINGS, audit, write_through_kills
 from tests.harness.processes import Deployment
 from tests.harness.snapshots import command, wipe
 
 
+@pytest.mark.long
 def test_every_acknowledged_write_outlives_sigkill_exactly_once(tmp_path):
     with Deployment(tmp_path, **SETTINGS) as deployment:
         writers = write_through_kills(deployment, Operator(deployment.url).tenant(), kills=3, clients=6)

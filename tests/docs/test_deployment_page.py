@@ -133,6 +133,7 @@ def compose(tmp_path):
     return services
 
 
+@pytest.mark.long
 def test_the_compose_sample_becomes_healthy_and_takes_a_snapshot(compose, tmp_path):
     services = compose()["services"]
     tiers = {name: services[name] for name in ("api", "worker")}
@@ -185,6 +186,7 @@ def settings_of(container, secret_name, secret):
     return settings
 
 
+@pytest.mark.long
 def test_the_helm_sample_passes_its_probes_and_takes_a_snapshot(release, tmp_path):
     secret_name, *literals = words(KUBERNETES, "kubectl create secret generic ")
     secret = dict(literal.removeprefix("--from-literal=").split("=", 1) for literal in literals)

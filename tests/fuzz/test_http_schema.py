@@ -14,7 +14,7 @@ from tests.harness.clients import MEMORY, RANDOM, STATS, ok
 EXAMPLES = 5 * SCALE
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
 
-pytestmark = pytest.mark.timeout(180 + 10 * EXAMPLES)
+pytestmark = [pytest.mark.long, pytest.mark.timeout(180 + 10 * EXAMPLES)]
 
 
 def fuzz(tmp_path, client, ids, role):

@@ -91,6 +91,7 @@ def test_tls_checks_the_certificate_and_its_name_also_through_sentinel(tmp_path,
     assert not answers(through_sentinel)
 
 
+@pytest.mark.long
 def test_a_failover_keeps_what_was_replicated_once_and_loses_what_was_not(tmp_path, running):
     master = running(RedisServer(tmp_path / "master", "--repl-diskless-sync-delay", "0"))
     replica = running(RedisServer(tmp_path / "replica", "--replicaof", "127.0.0.1", str(master.port)))

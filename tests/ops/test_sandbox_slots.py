@@ -13,8 +13,8 @@ from tests.ops.test_rate_limit import CountingDatabase
 
 HOLD_FOR_EVER = """
 import asyncio, sys
-from storystate.storage import sandbox_slots
-from storystate.storage.database import Database
+from storystate.storage.queue import sandbox_slots
+from storystate.storage.redis.database import Database
 
 async def main(url, tenant):
     sandbox_slots.LEASE_SECONDS, sandbox_slots.RENEW_SECONDS = 1, 0.1

@@ -72,6 +72,7 @@ def ended(run):
     return run
 
 
+@pytest.mark.long
 def test_waiting_and_running_runs_survive_every_process_being_killed(fragile, oracle):
     chat, released, provider = oracle
     author = Operator(fragile.url).tenant()
