@@ -105,6 +105,7 @@ ALIASES: dict[str, str] = {
     "storystate.storage.rate_limit": "storystate.storage.tenancy.allowances",
     "storystate.storage.runs": "storystate.storage.state.runs",
     "storystate.storage.sandbox_slots": "storystate.storage.queue.sandbox_slots",
+    "storystate.storage.sandbox_slots:line_key": "storystate.storage.keys:sandbox_line",
     "storystate.storage.shared_state": "storystate.storage.state.shared_state",
     "storystate.storage.shared_state:SharedState(mark)": "stamp",
     "storystate.storage.shelves": "storystate.storage.state.shelves",

@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from storystate.storage.queue.sandbox_slots import line_key
+from storystate.storage.keys import sandbox_line
 from tests.harness.clients import MEMORY, ok, problem
 from tests.harness.processes import wait_until
 from tests.harness.provider import After
@@ -94,5 +94,5 @@ def test_workers_share_a_tenants_sandboxes(replicas, operator, author, oracle, p
     chats = [author.conversation(oracle) for _ in range(2)]
     limit(operator, author, concurrent_sandboxes=1)
     with asking(*chats):
-        wait_until(lambda: replicas.redis.zcard(line_key(author.tenant)) == 2, "the other worker to wait its turn")
+        wait_until(lambda: replicas.redis.zcard(sandbox_line(author.tenant)) == 2, "the other worker to wait its turn")
         assert len(provider.requests) == 1

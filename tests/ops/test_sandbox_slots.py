@@ -5,7 +5,8 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 import pytest
 
-from storystate.storage.queue.sandbox_slots import SandboxSlots, line_key
+from storystate.storage.keys import sandbox_line
+from storystate.storage.queue.sandbox_slots import SandboxSlots
 from storystate.storage.redis.database import Database
 from tests.harness.clients import unique
 from tests.harness.processes import PATIENCE
@@ -55,7 +56,7 @@ def test_workers_never_pass_the_cap_together_and_leave_nothing_behind(replicas, 
 
     asyncio.run(run())
     assert max(most) == cap
-    assert replicas.redis.keys(f"{line_key(tenant)}*") == []
+    assert replicas.redis.keys(f"{sandbox_line(tenant)}*") == []
 
 
 def test_a_busy_worker_keeps_its_slot_without_asking_until_another_wants_it(replicas):
@@ -89,6 +90,6 @@ def test_the_slot_of_a_killed_worker_comes_free(replicas):
             holder.kill()
             await holder.communicate()
         async with workers(Database(replicas.redis_url), 1) as (slots,), slots.hold(tenant, 1):
-            return replicas.redis.zcard(line_key(tenant))
+            return replicas.redis.zcard(sandbox_line(tenant))
 
     assert asyncio.run(run()) == 1

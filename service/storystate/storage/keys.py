@@ -1,7 +1,11 @@
-"""The Redis keys and channels of the core. Names chosen by users enter a key only as a digest."""
+"""Every Redis key and channel. Names chosen by users enter a key only as a digest."""
 
+import re
+from datetime import date
 from functools import lru_cache
 from hashlib import blake2b
+
+PREFIX = "ss:"
 
 FORMAT = "ss:format"
 TENANTS = "ss:tenants"
@@ -32,17 +36,53 @@ SNAPSHOT_FAILURE = "ss:snap:failure"
 ERASED = "ss:aof:erased"
 REWRITING = "ss:aof:rewriting"
 
+METRIC_TOTALS = "ss:metrics:totals"
+PROCESSES = "ss:metrics:processes"
+SANDBOX_CHANNEL = "ss:limit:sandboxes"
+
+# The queue's scripts read a job's `counts` and `owner`, and find these keys by adding a suffix. Each suffix is a
+# constant in every script, which costs a call nothing.
+SCRIPT_CONSTANTS = {
+    # After a tenant's job counts: its jobs that wait for a slot, and the size of the answers kept for it today.
+    "BACKLOG_SUFFIX": ":backlog",
+    "KEPT_BYTES_SUFFIX": ":kept",
+    # After an owner: the index of its kept answers.
+    "KEPT_ANSWERS_SUFFIX": ":replies",
+}
+
+_ROOT = re.compile(r"ss:(?:t:([0-9a-f]+):)?([a-z]+):([0-9a-f]+)")
+_TAGS = {"tenants": "tenant", "keys": "key", "characters": "ch", "shared": "s", "conversations": "c"}
+_KINDS = {tag: kind for kind, tag in _TAGS.items()}
+
 
 def digest(*names: str) -> str:
     return blake2b("\0".join(names).encode(), digest_size=16).hexdigest()
 
 
+def owner_root(kind: str, namespace: str | None, name_digest: str) -> str:
+    """The key of an owner's record. Its other keys begin with this one."""
+    within = "" if namespace is None else f"t:{namespace}:"
+    return f"ss:{within}{_TAGS[kind]}:{name_digest}"
+
+
+def parts_of(key: str) -> tuple[str, str | None, str]:
+    """What `owner_root` made this key from."""
+    parts = _ROOT.fullmatch(key)
+    assert parts, key
+    return _KINDS[parts[2]], parts[1], parts[3]
+
+
+def section(owner: str, name: str) -> str:
+    """One of the hashes or streams beside an owner's record, by the name that it has in snapshots."""
+    return f"{owner}:{name}"
+
+
 def tenant(tenant_id: str) -> str:
-    return f"ss:tenant:{digest(tenant_id)}"
+    return owner_root("tenants", None, digest(tenant_id))
 
 
 def api_key(key_id: str) -> str:
-    return f"ss:key:{digest(key_id)}"
+    return owner_root("keys", None, digest(key_id))
 
 
 def answer_channel(process: str) -> str:
@@ -64,7 +104,7 @@ def lane(owner: str) -> str:
 
 
 def kept_answers(owner: str) -> str:
-    return f"{owner}:replies"
+    return owner + SCRIPT_CONSTANTS["KEPT_ANSWERS_SUFFIX"]
 
 
 def kept_answer(owner: str, name: str) -> str:
@@ -76,14 +116,46 @@ def unsaved(owner: str) -> str:
     return f"{owner}:unsaved"
 
 
+def answered_early(run_id: str, revision: int) -> str:
+    return f"ss:runs:early:{digest(run_id, str(revision))}"
+
+
+def request_bucket(namespace: str) -> str:
+    return f"ss:limit:requests:{digest(namespace)}"
+
+
+def sandbox_line(tenant: str) -> str:
+    return f"ss:limit:sandboxes:{digest(tenant)}"
+
+
+def ticket_expiries(line: str) -> str:
+    return f"{line}:expiries"
+
+
+def presence(process_id: str) -> str:
+    return f"ss:metrics:process:{process_id}"
+
+
+def report_receipt(process_id: str) -> str:
+    return f"{presence(process_id)}:receipt"
+
+
+def recent_counts(step: int) -> str:
+    return f"ss:metrics:recent:{step}"
+
+
+def recent_counts_by_tenant(step: int) -> str:
+    return f"{recent_counts(step)}:tenants"
+
+
 class Shelf:
     """Ordered collections of cells: a hash holds the values and a sorted set their order."""
 
     def __init__(self, owner: str, name: str) -> None:
         self.owner = owner
         self.name = name
-        self.values = f"{owner}:{name}"
-        self.order = f"{owner}:{name}:order"
+        self.values = section(owner, name)
+        self.order = f"{self.values}:order"
 
 
 class ConversationKeys:
@@ -91,9 +163,9 @@ class ConversationKeys:
         self.root = root
         self.state = Shelf(root, "state")
         self.records = Shelf(root, "records")
-        self.journal = f"{root}:journal"
+        self.journal = section(root, "journal")
         # Also the channel on which new events are announced.
-        self.events = f"{root}:events"
+        self.events = section(root, "events")
         # Keys are bound to an id, so they may be older than the conversation and outlive it.
         self.api_keys = f"{root}:keys"
 
@@ -105,7 +177,7 @@ class ConversationKeys:
 class CharacterKeys:
     def __init__(self, root: str) -> None:
         self.root = root
-        self.blobs = f"{root}:blobs"
+        self.blobs = section(root, "blobs")
         self.conversations = f"{root}:conversations"
         self.users = f"{root}:users"
 
@@ -118,8 +190,8 @@ class UserKeys:
 
 
 @lru_cache(maxsize=1024)
-def _conversation_keys(namespace_root: str, conversation_id: str) -> ConversationKeys:
-    return ConversationKeys(f"{namespace_root}:c:{digest(conversation_id)}")
+def _conversation_keys(namespace: str, conversation_id: str) -> ConversationKeys:
+    return ConversationKeys(owner_root("conversations", namespace, digest(conversation_id)))
 
 
 class Namespace:
@@ -149,15 +221,18 @@ class Namespace:
     def job_counts(self) -> str:
         return f"{self.root}:jobs"
 
+    def tokens(self, day: date) -> str:
+        return f"{self.root}:tokens:{day}"
+
     def character(self, character_id: str) -> CharacterKeys:
-        return CharacterKeys(f"{self.root}:ch:{digest(character_id)}")
+        return CharacterKeys(owner_root("characters", self.name, digest(character_id)))
 
     def conversation(self, conversation_id: str) -> ConversationKeys:
-        return _conversation_keys(self.root, conversation_id)
+        return _conversation_keys(self.name, conversation_id)
 
     def user(self, user: str) -> UserKeys:
         return UserKeys(f"{self.root}:u:{digest(user)}")
 
     def shared(self, character_id: str, user: str) -> Shelf:
         """The stores that all of one user's conversations with a character share."""
-        return Shelf(f"{self.root}:s:{digest(character_id, user)}", "state")
+        return Shelf(owner_root("shared", self.name, digest(character_id, user)), "state")

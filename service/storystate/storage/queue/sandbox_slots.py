@@ -18,12 +18,7 @@ LEASE_SECONDS = 4
 RENEW_SECONDS = 1
 KEEP_IDLE_SECONDS = 5
 
-_CHANNEL = "ss:limit:sandboxes"
 _VISIT = Script("sandbox_line")
-
-
-def line_key(tenant: str) -> str:
-    return f"ss:limit:sandboxes:{keys.digest(tenant)}"
 
 
 class SandboxSlots:
@@ -35,7 +30,7 @@ class SandboxSlots:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         subscriber = Subscriber(self._database)
-        with subscriber.listening(_CHANNEL, self._hear):
+        with subscriber.listening(keys.SANDBOX_CHANNEL, self._hear):
             try:
                 async with subscriber.running():
                     yield
@@ -48,7 +43,7 @@ class SandboxSlots:
 
     @asynccontextmanager
     async def hold(self, tenant: str, cap: int) -> AsyncIterator[None]:
-        key = line_key(tenant)
+        key = keys.sandbox_line(tenant)
         if (line := self._lines.get(key)) is None:
             line = self._lines[key] = _Line(self._database, key, cap)
             keeper = asyncio.create_task(self._keep(line), context=Context())
@@ -137,8 +132,8 @@ class _Line:
         returned, self._returned = self._returned, []
         crowded, admitted = await self._database.run(
             _VISIT,
-            [self.key, f"{self.key}:expiries"],
-            *(_CHANNEL, self._cap, LEASE_SECONDS * 1000, len(returned)),
+            [self.key, keys.ticket_expiries(self.key)],
+            *(keys.SANDBOX_CHANNEL, self._cap, LEASE_SECONDS * 1000, len(returned)),
             *(*returned, *self._active, *self._idle_since),
         )
         self._admitted = set(admitted)

@@ -22,6 +22,7 @@ from redis.asyncio.connection import AbstractConnection, DefaultParser
 from redis.exceptions import ReadOnlyError, RedisError
 
 from storystate.errors import Outcome, Unavailable
+from storystate.storage.keys import SCRIPT_CONSTANTS
 from storystate.storage.redis.pools import open_pool
 
 Argument = str | bytes | int | float
@@ -116,11 +117,12 @@ class Wire(asyncio.Protocol):
 
 
 class Script:
-    """A Lua script, joined from the named files in lua/. The earlier files hold shared functions."""
+    """A Lua script: the constants of keys.py, then the named files in lua/. Earlier files hold shared functions."""
 
     def __init__(self, *names: str) -> None:
         folder = files(__package__) / "lua"
-        self.source = "\n".join((folder / f"{name}.lua").read_text("utf-8") for name in names)
+        constants = "".join(f"local {name} = '{text}' " for name, text in SCRIPT_CONSTANTS.items())
+        self.source = constants + "\n".join((folder / f"{name}.lua").read_text("utf-8") for name in names)
         self.sha = sha1(self.source.encode(), usedforsecurity=False).hexdigest()
 
 

@@ -58,15 +58,19 @@ async def is_unsaved(database: Database, owner: Owner, until: float) -> bool:
 
 
 async def take(database: Database, origin: str, owner: Owner, token: str, new_token: str, last_event: int) -> Taken:
-    names = (keys.ORIGIN, owner.root, keys.unsaved(owner.root))
-    status, *found = await database.run(_TAKE, names, origin, token, new_token, last_event, MOST_CHANGES)
+    sections = [keys.section(owner.root, name) for name in (EVENTS, *owner.sections)]
+    status, *found = await database.run(
+        _TAKE,
+        (keys.ORIGIN, owner.root, keys.unsaved(owner.root), *sections),
+        *(origin, token, new_token, last_event, MOST_CHANGES, *owner.sections),
+    )
     return Taken(status.decode(), *found)
 
 
 async def scan(database: Database, owner: Owner) -> AsyncIterator[list[Field]]:
     """Pages of all that an owner's hashes hold. Writes go on meanwhile, so the pages are not of one moment."""
     for section in owner.sections:
-        async for page in _scan_pages(database, "HSCAN", f"{owner.root}:{section}"):
+        async for page in _scan_pages(database, "HSCAN", keys.section(owner.root, section)):
             yield [(section.encode(), field, stored) for field, stored in page]
 
 

@@ -1,19 +1,17 @@
 """What gets a snapshot of its own. A folder is named after a Redis key, so it holds only lower-case hex digits."""
 
-import re
 from pathlib import PurePosixPath
-from typing import Literal, NamedTuple, Self
+from typing import Literal, NamedTuple, Self, cast
+
+from storystate.storage import keys
 
 Kind = Literal["tenants", "keys", "characters", "shared", "conversations"]
 
-_TAGS: dict[Kind, str] = {"tenants": "tenant", "keys": "key", "characters": "ch", "shared": "s", "conversations": "c"}
-_KINDS = {tag: kind for kind, tag in _TAGS.items()}
 _SECTIONS: dict[Kind, tuple[str, ...]] = {
     "characters": ("blobs",),
     "shared": ("state",),
     "conversations": ("state", "records", "journal"),
 }
-_ROOT = re.compile(r"ss:(?:t:([0-9a-f]+):)?([a-z]+):([0-9a-f]+)")
 
 
 class Owner(NamedTuple):
@@ -24,18 +22,16 @@ class Owner(NamedTuple):
 
     @classmethod
     def of(cls, root: str) -> Self:
-        parts = _ROOT.fullmatch(root)
-        assert parts, root
-        return cls(_KINDS[parts[2]], parts[1], parts[3])
+        kind, namespace, digest = keys.parts_of(root)
+        return cls(cast(Kind, kind), namespace, digest)
 
     @property
     def root(self) -> str:
-        within = "" if self.namespace is None else f"t:{self.namespace}:"
-        return f"ss:{within}{_TAGS[self.kind]}:{self.digest}"
+        return keys.owner_root(*self)
 
     @property
     def sections(self) -> tuple[str, ...]:
-        """The hashes that it has beside its record, each under the key `root:section`."""
+        """The hashes that it has beside its record."""
         return _SECTIONS.get(self.kind, ())
 
     @property

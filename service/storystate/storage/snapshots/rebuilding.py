@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 
 import msgspec
 
+from storystate.storage import keys
 from storystate.storage.keys import Namespace, Shelf
 from storystate.storage.redis.database import Database
 from storystate.storage.redis.transaction import Transaction
@@ -33,7 +34,7 @@ async def fill(database: Database, owner: Owner, entries: list[Entry]) -> None:
         transaction.add("UNLINK", shelf.values, shelf.order)
     announced = [entry for entry in entries if entry.section == EVENTS]
     for entry in announced[-KEPT_EVENTS:]:
-        transaction.add("XADD", f"{owner.root}:{EVENTS}", f"0-{entry.key}", entry.type, entry.content)
+        transaction.add("XADD", keys.section(owner.root, EVENTS), f"0-{entry.key}", entry.type, entry.content)
     await transaction.commit(database)
     for section in owner.sections:
         for batch in _batches([entry for entry in entries if entry.section == section]):
@@ -79,7 +80,7 @@ def _writing(owner: Owner, section: str, entries: list[Entry]) -> Transaction:
         shelves.write(transaction, Shelf(owner.root, section), cells)
     else:
         for entry in entries:
-            transaction.add("HSET", f"{owner.root}:{section}", entry.key, entry.content)
+            transaction.add("HSET", keys.section(owner.root, section), entry.key, entry.content)
     return transaction
 
 

@@ -167,7 +167,7 @@ async def _check_empty(database: Database) -> None:
     cursor = None
     while cursor != b"0":
         cursor, names = await database.call("SCAN", cursor or 0, "COUNT", 1000)
-        if not all(name.startswith(b"ss:") for name in names):
+        if not all(name.startswith(keys.PREFIX.encode()) for name in names):
             raise StartupError(NOT_EMPTY)
 
 

@@ -205,12 +205,8 @@ def reindex(transaction: Transaction, tenant_id: str, conversation_root: str, ru
 
 async def note_answered_early(database: Database, run: RunSummary) -> None:
     """So that a repeat of the request which was answered `running` gets that answer again."""
-    await database.call("SET", _answered_early(run), 1, "PX", IDEMPOTENCY_KEEP_MS)
+    await database.call("SET", keys.answered_early(run.id, run.revision), 1, "PX", IDEMPOTENCY_KEEP_MS)
 
 
 async def was_answered_early(database: Database, run: RunSummary) -> bool:
-    return bool(await database.call("EXISTS", _answered_early(run)))
-
-
-def _answered_early(run: RunSummary) -> str:
-    return f"ss:runs:early:{keys.digest(run.id, str(run.revision))}"
+    return bool(await database.call("EXISTS", keys.answered_early(run.id, run.revision)))

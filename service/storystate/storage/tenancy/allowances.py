@@ -50,8 +50,7 @@ class RateLimiter:
             allowance = self._allowances[namespace, rate]
         except KeyError:
             batch = rate // BATCHES_PER_SECOND if rate >= SMALLEST_BATCHED_RATE else 0
-            bucket = f"ss:limit:requests:{keys.digest(namespace)}"
-            allowance = self._allowances[namespace, rate] = _Allowance(bucket, rate, batch)
+            allowance = self._allowances[namespace, rate] = _Allowance(keys.request_bucket(namespace), rate, batch)
         while not allowance.left:
             await self._wait_for_more(allowance)
         allowance.left -= 1
@@ -100,7 +99,7 @@ def _throttled(allowance: _Allowance) -> Throttled:
 
 def _today(namespace: Namespace) -> str:
     """Days begin at midnight UTC."""
-    return f"{namespace.root}:tokens:{datetime.now(UTC).date()}"
+    return namespace.tokens(datetime.now(UTC).date())
 
 
 async def tokens_used_today(database: Database, namespace: Namespace) -> int:

@@ -20,9 +20,6 @@ STEPS = 30
 PRESENCE_SECONDS = 10
 TOTALS_SECONDS = 24 * 3600
 
-_TOTALS = "ss:metrics:totals"
-_PROCESSES = "ss:metrics:processes"
-
 _decode_series = msgspec.json.Decoder(Series).decode
 
 
@@ -50,45 +47,45 @@ def report(
 ) -> Transaction:
     """Committing it a second time raises Stale, and counts nothing. No presence says that the process is ending."""
     transaction, now, step = Transaction(), time.time(), _steps()[-1]
-    receipt, report_id = f"{_presence_key(process_id)}:receipt", secrets.token_hex(8)
+    receipt, report_id = keys.report_receipt(process_id), secrets.token_hex(8)
     transaction.require(receipt, report_id, None)
     # A full Redis lets a script go on if its first write frees memory, so metrics outlast that too.
     transaction.add("DEL", receipt)
     transaction.add("HSET", receipt, report_id, 1)
     transaction.add("EXPIRE", receipt, TOTALS_SECONDS)
     if presence is None:
-        transaction.add("DEL", _presence_key(process_id))
+        transaction.add("DEL", keys.presence(process_id))
     else:
-        transaction.add("SET", _presence_key(process_id), msgspec.json.encode(presence), "EX", PRESENCE_SECONDS)
-    transaction.add("ZADD", _PROCESSES, now, process_id)
-    transaction.add("ZREMRANGEBYSCORE", _PROCESSES, "-inf", now - 600)
+        transaction.add("SET", keys.presence(process_id), msgspec.json.encode(presence), "EX", PRESENCE_SECONDS)
+    transaction.add("ZADD", keys.PROCESSES, now, process_id)
+    transaction.add("ZREMRANGEBYSCORE", keys.PROCESSES, "-inf", now - 600)
     for series, value in growth.items():
-        transaction.add("HINCRBYFLOAT", _TOTALS, msgspec.json.encode(series), value)
+        transaction.add("HINCRBYFLOAT", keys.METRIC_TOTALS, msgspec.json.encode(series), value)
     for name, count in recent.overall.items():
-        transaction.add("HINCRBY", _step_key(step), name, count)
+        transaction.add("HINCRBY", keys.recent_counts(step), name, count)
     for (namespace, name), count in recent.by_tenant.items():
-        transaction.add("HINCRBY", _tenants_key(step), keys.digest(namespace, name), count)
-    for key in (_TOTALS, _PROCESSES):
+        transaction.add("HINCRBY", keys.recent_counts_by_tenant(step), keys.digest(namespace, name), count)
+    for key in (keys.METRIC_TOTALS, keys.PROCESSES):
         transaction.add("EXPIRE", key, TOTALS_SECONDS)
-    for key in (_step_key(step), _tenants_key(step)):
+    for key in (keys.recent_counts(step), keys.recent_counts_by_tenant(step)):
         transaction.add("EXPIRE", key, STEP_SECONDS * (STEPS + 1))
     return transaction
 
 
 async def totals(database: Database) -> dict[Series, float]:
-    stored = pairs(await database.call("HGETALL", _TOTALS))
+    stored = pairs(await database.call("HGETALL", keys.METRIC_TOTALS))
     return {_decode_series(series): float(value) for series, value in stored}
 
 
 async def processes(database: Database) -> list[Process]:
-    ids = await database.call("ZRANGE", _PROCESSES, 0, -1)
-    stored = await asyncio.gather(*(database.call("GET", _presence_key(each.decode())) for each in ids))
+    ids = await database.call("ZRANGE", keys.PROCESSES, 0, -1)
+    stored = await asyncio.gather(*(database.call("GET", keys.presence(each.decode())) for each in ids))
     return [msgspec.json.decode(each, type=Process) for each in stored if each]
 
 
 async def recent_steps(database: Database) -> dict[int, Counter[str]]:
     steps = _steps()
-    stored = await asyncio.gather(*(database.call("HGETALL", _step_key(step)) for step in steps))
+    stored = await asyncio.gather(*(database.call("HGETALL", keys.recent_counts(step)) for step in steps))
     counts = [Counter({name.decode(): int(count) for name, count in pairs(each)}) for each in stored]
     return dict(zip(steps, counts, strict=True))
 
@@ -97,7 +94,9 @@ async def recent_by_tenant(database: Database, namespaces: list[str], name: str)
     if not namespaces:
         return []
     fields = [keys.digest(namespace, name) for namespace in namespaces]
-    stored = await asyncio.gather(*(database.call("HMGET", _tenants_key(step), *fields) for step in _steps()))
+    stored = await asyncio.gather(
+        *(database.call("HMGET", keys.recent_counts_by_tenant(step), *fields) for step in _steps())
+    )
     return [sum(map(int, filter(None, counts))) for counts in zip(*stored, strict=True)]
 
 
@@ -120,15 +119,3 @@ async def redis_state(database: Database) -> RedisState:
 def _steps() -> range:
     latest = int(time.time()) // STEP_SECONDS * STEP_SECONDS
     return range(latest - (STEPS - 1) * STEP_SECONDS, latest + 1, STEP_SECONDS)
-
-
-def _presence_key(process_id: str) -> str:
-    return f"ss:metrics:process:{process_id}"
-
-
-def _step_key(step: int) -> str:
-    return f"ss:metrics:recent:{step}"
-
-
-def _tenants_key(step: int) -> str:
-    return f"ss:metrics:recent:{step}:tenants"

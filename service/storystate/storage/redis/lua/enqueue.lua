@@ -13,7 +13,7 @@ if fingerprint ~= '' then
     redis.call('HSET', JOB .. first_id, 'waiters', first.waiters .. ' ' .. waiter)
     return { 'queued', first_id }
   end
-  is_past_allowance = tonumber(redis.call('GET', counts .. ':kept') or 0) >= tonumber(kept_bytes)
+  is_past_allowance = tonumber(redis.call('GET', counts .. KEPT_BYTES_SUFFIX) or 0) >= tonumber(kept_bytes)
   if is_past_allowance and deletes ~= '1' then
     return { 'kept-full' }
   end

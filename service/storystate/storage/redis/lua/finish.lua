@@ -24,7 +24,7 @@ local function keep(kept, ms)
   end
   redis.call('PEXPIRE', job.answer_key, ms)
   -- The index lets a deletion find every kept answer.
-  local index = job.owner .. ':replies'
+  local index = job.owner .. KEPT_ANSWERS_SUFFIX
   redis.call('ZREMRANGEBYSCORE', index, '-inf', now)
   redis.call('ZADD', index, now + ms, job.answer_key)
   if redis.call('PTTL', index) < tonumber(ms) then
@@ -36,8 +36,8 @@ end
 local function settle_key()
   local is_owed = is_final == '1' and (has_effect == '1' or not redis.call('HGET', JOB .. id, 'past_allowance'))
   if is_owed and keep(answer, long_keep) then
-    redis.call('INCRBY', job.counts .. ':kept', #answer)
-    redis.call('PEXPIRE', job.counts .. ':kept', long_keep, 'NX')
+    redis.call('INCRBY', job.counts .. KEPT_BYTES_SUFFIX, #answer)
+    redis.call('PEXPIRE', job.counts .. KEPT_BYTES_SUFFIX, long_keep, 'NX')
   else
     redis.call('DEL', job.answer_key)
   end

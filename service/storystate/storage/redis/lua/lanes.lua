@@ -51,7 +51,7 @@ local function admit(id, counts, slots)
     make_due(id)
   else
     redis.call('HINCRBY', counts, 'admitted', -1)
-    redis.call('RPUSH', counts .. ':backlog', id)
+    redis.call('RPUSH', counts .. BACKLOG_SUFFIX, id)
   end
 end
 
@@ -65,7 +65,7 @@ local function read_job(id)
 end
 
 local function free_slot(job)
-  local backlog = job.counts .. ':backlog'
+  local backlog = job.counts .. BACKLOG_SUFFIX
   if redis.call('ZREM', DUE, job.id) == 0 then
     redis.call('LREM', backlog, 1, job.id)
     return
@@ -88,7 +88,7 @@ end
 
 -- Removes a job with its lane, and with its tenant's counts and backlog.
 local function clear_around(job)
-  redis.call('DEL', JOB .. job.id, job.counts, job.counts .. ':backlog', job.lane ~= '' and job.lane or JOB)
+  redis.call('DEL', JOB .. job.id, job.counts, job.counts .. BACKLOG_SUFFIX, job.lane ~= '' and job.lane or JOB)
   redis.call('ZREM', DUE, job.id)
 end
 

@@ -1,7 +1,13 @@
 -- What an owner has changed since the snapshot with the given token, at one moment. The owner gets a new token,
 -- so if these changes never reach the disk, the next snapshot finds a mismatch and starts afresh.
-local origin_key, root, unsaved = unpack(KEYS)
+local origin_key, root, unsaved, events = unpack(KEYS)
 local origin, token, new_token, last_event, most = unpack(ARGV)
+
+-- The other keys are the owner's hashes, and the other arguments their names.
+local sections = {}
+for i = 5, #KEYS do
+  sections[ARGV[i + 1]] = KEYS[i]
+end
 
 -- Checked in the same step as the read, so that a wiped Redis is never taken for a deletion.
 if redis.call('GET', origin_key) ~= origin then
@@ -25,8 +31,8 @@ end
 local fields = {}
 for _, name in ipairs(names) do
   local section, field = string.match(name, '^(%l+) (.*)$')
-  if section then
-    fields[#fields + 1] = { section, field, redis.call('HGET', root .. ':' .. section, field) }
+  if sections[section] then
+    fields[#fields + 1] = { section, field, redis.call('HGET', sections[section], field) }
   end
 end
-return { 'changes', record, fields, redis.call('XRANGE', root .. ':events', '0-' .. (last_event + 1), '+') }
+return { 'changes', record, fields, redis.call('XRANGE', events, '0-' .. (last_event + 1), '+') }
