@@ -12,11 +12,11 @@ from storystate.storage import keys
 from storystate.storage.state.branch_feed import BranchFeed
 from storystate.storage.state.conversation import Conversation
 from storystate.storage.state.messages import Messages
-from storystate_workers.agents.history_search.index import BranchIndex
-from storystate_workers.agents.history_search.indexes import Indexes, SearchSettings
-from storystate_workers.agents.history_search.query import Wanted
 from storystate_workers.background import search_indexes
 from storystate_workers.engine.failures import AgentError
+from storystate_workers.engine.history.index import BranchIndex
+from storystate_workers.engine.history.indexes import Indexes, SearchSettings
+from storystate_workers.engine.history.query import Wanted
 from storystate_workers.engine.services import Services
 from tests.harness.clients import ok
 from tests.harness.processes import PATIENCE

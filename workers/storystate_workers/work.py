@@ -1,7 +1,8 @@
 """One attempt at one job."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
 
@@ -17,6 +18,7 @@ from storystate.storage.state.conversation import Conversation
 from storystate.storage.tenancy.characters import CharacterFiles
 from storystate_workers.characters.compiling import active_character
 from storystate_workers.engine.character import Character
+from storystate_workers.engine.job_memory import JobMemory
 from storystate_workers.engine.scene import Scene
 from storystate_workers.engine.services import Services
 
@@ -27,6 +29,8 @@ CACHED_BYTES = 128 * 1024 * 1024
 BYTES_BESIDE_FILES = 32 * 1024
 
 _handlers: dict[type[Operation], Handler[Any]] = {}
+# A job's attempts follow each other in one task.
+_last_attempt: ContextVar[tuple[Job, JobMemory] | None] = ContextVar("last_attempt", default=None)
 _compiled: LRUCache[tuple[str, str], Character] = LRUCache(
     CACHED_BYTES,
     getsizeof=lambda character: min(CACHED_BYTES, BYTES_BESIDE_FILES + character.files.record.bytes),
@@ -35,7 +39,7 @@ _compiled: LRUCache[tuple[str, str], Character] = LRUCache(
 
 @dataclass(slots=True)
 class Work:
-    """A handler's writes commit with its answer, or not at all. It may run again, so it has no other effects."""
+    """A handler's writes commit with its answer, or not at all. It may run again: see `memory` for other effects."""
 
     services: Services
     caller: Caller
@@ -43,6 +47,7 @@ class Work:
     transaction: Transaction
     _root: list[bytes] | None
     _opened: Scene | Conversation | None = None
+    memory: JobMemory = field(default_factory=JobMemory)
 
     async def conversation(self) -> Conversation:
         """The job's conversation, which is saved when the handler returns. Choose a turn in it."""
@@ -58,7 +63,7 @@ class Work:
         """The character's agents, at the turn that was chosen in the conversation."""
         character_id, version = conversation.record.character, conversation.character_version
         character = await load_character(self.services, self.caller, character_id, version)
-        self._opened = await Scene.open(self.services, conversation, character)
+        self._opened = await Scene.open(self.services, conversation, character, self.memory)
         return self._opened
 
     async def enter(self, turn: str | None, parent: str | None) -> Scene:
@@ -99,7 +104,17 @@ async def _attempt(
     root: list[bytes] | None,
     transaction: Transaction,
 ) -> Answer:
-    work = Work(services, job.caller, job.subject, transaction, None if kind.read_only else root)
+    last = _last_attempt.get()
+    memory = last[1].for_next_attempt() if last and last[0] is job else JobMemory()
+    _last_attempt.set((job, memory))
+    work = Work(services, job.caller, job.subject, transaction, None if kind.read_only else root, memory=memory)
+    if memory.reservation is None:
+        return await _handle(work, kind, handler, job)
+    async with memory.reservation.during_attempt(services.database, transaction):
+        return await _handle(work, kind, handler, job)
+
+
+async def _handle(work: Work, kind: type[Op], handler: Handler[Op], job: Job) -> Answer:
     try:
         operation = msgspec.msgpack.decode(job.operation, type=kind)
     except msgspec.ValidationError as error:
@@ -107,5 +122,5 @@ async def _attempt(
         raise Invalid(f"The request is wrong: {explained(str(error))}.") from None
     answer = await handler(work, operation)
     if work._opened is not None and not kind.read_only:
-        await work._opened.save(transaction)
+        await work._opened.save(work.transaction)
     return answer

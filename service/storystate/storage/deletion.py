@@ -50,7 +50,7 @@ async def delete_shared_state(database: Database, namespace: Namespace, characte
     if stored := await database.call("HGET", shelf.owner, "record"):
         transaction = Transaction()
         transaction.require(shelf.owner, "record", stored)
-        transaction.add("UNLINK", shelf.owner, shelf.values, shelf.order)
+        transaction.add("UNLINK", shelf.owner, shelf.values, shelf.order, keys.reservation(shelf.owner))
         transaction.forget(shelf.owner)
         transaction.add("ZREM", namespace.character(character_id).users, user)
         transaction.add("ZREM", namespace.user(user).characters, character_id)

@@ -111,6 +111,11 @@ def kept_answer(owner: str, name: str) -> str:
     return f"{owner}:reply:{name}"
 
 
+def reservation(owner: str) -> str:
+    """Exists while a job that lost a race for a user's shared state has the next turn to write it."""
+    return f"{owner}:reservation"
+
+
 def unsaved(owner: str) -> str:
     """The fields of an owner's hashes that have changed since its last snapshot."""
     return f"{owner}:unsaved"

@@ -15,13 +15,13 @@ from storystate_workers.engine.agent import Context
 from storystate_workers.engine.budget import bullet, listing
 from storystate_workers.engine.builtin import BuiltIn, tool
 from storystate_workers.engine.config import AgentEntry
+from storystate_workers.engine.context_file import ContextFile
 from storystate_workers.engine.failures import AgentError
+from storystate_workers.engine.patterns import IsRegex
 from storystate_workers.engine.services import Services
 from storystate_workers.engine.texts import read_text
-from storystate_workers.lookup.context_file import ContextFile
 from storystate_workers.lookup.excerpts import merged, quoted
 from storystate_workers.lookup.folding import FoldedText, Span, fold
-from storystate_workers.lookup.patterns import IsRegex, find_regex
 
 MOST_EXCERPTS = 10
 # Only so many matches are located for excerpts. All are counted.
@@ -75,12 +75,11 @@ class ContextAccess(BuiltIn):
         """Gives the number of matches, and excerpts around the first ones. Case and accents are ignored."""
         if not (query if is_regex else fold(query).strip()):
             raise AgentError("The query is empty. Give a word or a phrase to look for.")
-        caller = context.scene.conversation.caller
-        document = await self._file.read(caller)
+        document = await self._file.read(context.caller)
         most, limit = min(max_results, MOST_EXCERPTS), context.limits.tool_result_chars
         if not is_regex:
             return await asyncio.to_thread(self._find_phrase, document, query, most, limit)
-        found = await find_regex(context.services, caller, query, [document.original], MOST_LOCATED)
+        found = await context.patterns.find(query, [document.original], MOST_LOCATED)
         if not found:
             return "No matches."
         return await asyncio.to_thread(self._report, document.original, found[0].total, found[0].spans, most, limit)

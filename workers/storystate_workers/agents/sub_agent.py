@@ -17,7 +17,6 @@ from storystate_workers.engine.agent import Context, ms_since
 from storystate_workers.engine.builtin import BuiltIn, tool
 from storystate_workers.engine.config import AgentEntry
 from storystate_workers.engine.failures import AgentError
-from storystate_workers.engine.model import complete
 from storystate_workers.engine.services import Services
 
 MAX_ROUNDS = 16
@@ -64,6 +63,7 @@ class SubAgent(BuiltIn):
         self._fault = None
         try:
             self._brief = msgspec.convert(entry.config, Brief)
+            self.granted = set(self._brief.tools) - {entry.derived_name}
         except msgspec.ValidationError as error:
             self._fault = f"The sub-agent {self.id!r} is wrong: {error}."
 
@@ -128,17 +128,12 @@ class SubAgent(BuiltIn):
             delegation.chain.pop()
 
     async def _converse(self, context: Context[Any], task: str, delegation: _Delegation, cost: _Cost) -> str:
-        brief, granted = self._brief, set(self._brief.tools) - {self.entry.derived_name}
-        offered = {
-            each.function.name: each
-            for each in context.scene.character.tool_definitions
-            if each.function.name in granted
-        }
+        brief, offered = self._brief, context.tools.definitions
         messages: list[Json] = [{"role": "system", "content": brief.prompt}, {"role": "user", "content": task}]
         while True:
             request: Json = {"model": brief.model, "messages": messages}
             if offered and cost.rounds < brief.max_rounds:
-                request["tools"] = list(offered.values())
+                request["tools"] = offered
             completion = await self._round(context, request, delegation, cost)
             if completion.is_cut_off or not completion.tool_calls or "tools" not in request:
                 if not completion.text.strip():
@@ -149,7 +144,7 @@ class SubAgent(BuiltIn):
                 raise AgentError(f"The helper made more than {limit:,} calls at once (limit batch_calls).")
             messages.append(completion.message)
             for call in completion.tool_calls:
-                result = await self._call(context, call, list(offered))
+                result = await self._call(context, call)
                 messages.append({"role": "tool", "tool_call_id": call["id"], "content": result})
 
     async def _round(self, context: Context[Any], request: Json, delegation: _Delegation, cost: _Cost) -> Completion:
@@ -157,19 +152,15 @@ class SubAgent(BuiltIn):
             raise AgentError(f"The helpers asked the model {MAX_MODEL_REQUESTS} times, and nothing changed.")
         delegation.requests += 1
         started = time.perf_counter()
-        completion = await complete(context.services, context.scene.conversation.caller, request)
+        completion = await context.model.ask(request)
         cost.rounds += 1
         add_usage(cost.usage, completion.usage)
         details = {"round": cost.rounds, "calls": list(map(name_of, completion.tool_calls)), "usage": completion.usage}
         context.log("round", self.entry.derived_name, details, completion.text, ms_since(started))
         return completion
 
-    async def _call(self, context: Context[Any], call: Json, offered: list[str]) -> str:
-        """The call runs inside the job that holds the conversation, so it waits for nothing."""
+    async def _call(self, context: Context[Any], call: Json) -> str:
         name, arguments = name_of(call), arguments_of(call)
-        if name in offered:
-            _, ok, result, ms = await context.scene.call_tool(name, arguments)
-        else:
-            ok, result, ms = False, f"Error: You have no tool {name[:100]!r}. Yours are: {', '.join(offered)}.", 0
+        _, ok, result, ms = await context.tools.call(name, arguments)
         context.log("grantedTool", name[:100], arguments, result, ms, ok=ok)
         return result

@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 
 from storystate.errors import Unavailable
-from storystate_workers.agents.history_search.indexes import indexes
+from storystate_workers.engine.history.indexes import indexes
 from storystate_workers.engine.services import Services
 
 

@@ -18,12 +18,10 @@ from storystate_workers.engine.config import AgentEntry, is_context_file
 from storystate_workers.engine.failures import AgentError, InvalidStore, StoreFull
 from storystate_workers.engine.services import Services
 from storystate_workers.engine.store import Store
-from storystate_workers.files.calls import FileCalls
-from storystate_workers.sandboxes.hooks import Fault
+from storystate_workers.sandboxes.hooks import SEED_BYTES, Fault
 
-# The agents whose load hook has had its first run, and the texts that it has given.
+# The agents whose load hook has had its first run.
 STARTED = "/started"
-TEXTS = "/texts/"
 NO_TEXT = b'""'
 # Enough that going back and forth between swipes finds the same bytes.
 KEPT_TEXTS = 16
@@ -77,7 +75,7 @@ class CustomAgent(Agent):
     async def load(self, context: Context[Store], budget: int) -> Block | None:
         if self._manifest.preload is False or not await self._has_load_hook(context):
             return None
-        text = await context.scene.conversation.records.get(TEXTS + self.id, await self._state_digest(context))
+        text = await context.cache.get(await self._state_digest(context))
         if text is None:
             text = await self._refresh(context)
         return Block.of_text(exact_json.decode(text)) if text != NO_TEXT else None
@@ -102,7 +100,7 @@ class CustomAgent(Agent):
 
     async def _has_load_hook(self, context: Context[Store]) -> bool:
         try:
-            functions = await self._program.functions(context.services, context.scene.conversation.caller)
+            functions = await self._program.function_names(context.sandbox)
         except Faulted as failure:
             raise _agent_error(failure.fault) from None
         return self._program.language.load_hook in functions
@@ -112,16 +110,13 @@ class CustomAgent(Agent):
         return NO_TEXT if value is None or value is False else exact_json.encode(_as_text(value))
 
     async def _refresh(self, context: Context[Store]) -> bytes:
-        with context.scene.savepoint() as savepoint:
+        with context.dry_run():
             text = await self._run_load_hook(context)
-        savepoint.roll_back()
         await self._remember(context, text)
         return text
 
     async def _remember(self, context: Context[Store], text: bytes) -> None:
-        records = context.scene.conversation.records
-        await records.put(TEXTS + self.id, await self._state_digest(context), text)
-        await records.trim(TEXTS + self.id, KEPT_TEXTS)
+        await context.cache.put(await self._state_digest(context), text, keep=KEPT_TEXTS)
 
     @cached_property
     def _code_digest(self) -> bytes:
@@ -130,7 +125,7 @@ class CustomAgent(Agent):
         return blake2b(exact_json.encode([self.entry.config, versions])).digest()
 
     async def _state_digest(self, context: Context[Store]) -> str:
-        state = await context.store.dump() + await FileCalls(context.scene, self.id).fingerprint()
+        state = await context.store.dump() + await context.files.fingerprint()
         return blake2b(state, digest_size=16, key=self._code_digest).hexdigest()
 
     async def _run(
@@ -140,15 +135,15 @@ class CustomAgent(Agent):
         before = await context.store.dump()
         try:
             with Bridge(context, self._manifest.apis) as bridge:
-                outcome = await self._program.invoke(
-                    context.services,
-                    context.scene.conversation.caller,
+                outcome = await self._program.call(
+                    context.sandbox,
                     hook,
                     bridge.answer,
                     arguments=exact_json.encode(arguments),
                     parameters=parameters,
                     store=before,
                     context=self._describe(context),
+                    seed=context.chance.randbytes(SEED_BYTES),
                 )
         except Faulted as failure:
             raise _agent_error(failure.fault) from None
@@ -161,14 +156,14 @@ class CustomAgent(Agent):
         return value
 
     def _describe(self, context: Context[Store]) -> bytes:
-        conversation = context.scene.conversation
+        where = context.where
         return exact_json.encode(
             {
                 "agentId": self.id,
-                "characterId": conversation.record.character,
-                "conversationId": conversation.record.id,
-                "user": conversation.record.user,
-                "turn": conversation.turn_id,
+                "characterId": where.character,
+                "conversationId": where.conversation,
+                "user": where.user,
+                "turn": where.turn,
                 "config": self.entry.config,
             }
         )

@@ -13,10 +13,9 @@ from storystate_workers.engine.agent import Context, ms_since
 from storystate_workers.engine.budget import cut
 from storystate_workers.engine.config import is_context_file
 from storystate_workers.engine.failures import AgentError
-from storystate_workers.engine.model import complete
 from storystate_workers.engine.store import Store
 from storystate_workers.engine.texts import Unreadable, read_text
-from storystate_workers.files.calls import FileCalls
+from storystate_workers.files.calls import StudioFiles
 from storystate_workers.sandboxes.limits import HostError
 from storystate_workers.sandboxes.pieces import DROP_PIECES, PIECE, Pieces
 
@@ -36,7 +35,7 @@ class Bridge:
     def __init__(self, context: Context[Store], apis: set[str]) -> None:
         self._context = context
         self._apis = apis
-        self._files = FileCalls(context.scene, context.agent.id)
+        self._files = StudioFiles(context.files)
         self._calls: Counter[str] = Counter()
         self._pieces = Pieces()
 
@@ -102,7 +101,7 @@ class Bridge:
         request = _parse(arguments, ModelCall, "callModel(prompt, messages, maxTokens)").request()
         started = time.perf_counter()
         try:
-            text = (await complete(context.services, context.scene.conversation.caller, request)).text
+            text = (await context.model.ask(request)).text
         except AgentError as error:
             context.log("callModel", "callModel", request, error.detail, ms_since(started), ok=False)
             raise HostError(error.message) from None

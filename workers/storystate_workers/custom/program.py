@@ -9,12 +9,12 @@ from msgspec.structs import replace
 from storystate.contracts.characters import Diagnostic
 from storystate.contracts.jobs import Caller
 from storystate_workers.custom.manifest import MAX_MISTAKES, Manifest
-from storystate_workers.engine.sandboxing import limits_in_sandbox, sandboxes
+from storystate_workers.engine.sandboxing import TenantSandbox
 from storystate_workers.engine.services import Services
 from storystate_workers.sandboxes.hooks import Compiled, Fault, Invocation, Outcome, Script
 from storystate_workers.sandboxes.languages import Language
 from storystate_workers.sandboxes.limits import Killed, Limits, NoSeccomp
-from storystate_workers.sandboxes.patterns.client import BadPattern, Patterns
+from storystate_workers.sandboxes.patterns.client import BadPattern
 from storystate_workers.sandboxes.pool import HostHandler, no_host_calls
 
 T = TypeVar("T")
@@ -43,31 +43,30 @@ class Program:
     _functions: list[str] | None = field(default=None, init=False)
     _diagnostics: list[Diagnostic] | None = field(default=None, init=False)
 
-    async def functions(self, services: Services, caller: Caller) -> list[str]:
+    async def function_names(self, sandbox: TenantSandbox) -> list[str]:
         """Finding out runs the file's top level, so that too happens in a sandbox."""
         if self._functions is None:
-            found = (await self.invoke(services, caller, None)).functions
+            found = (await self.call(sandbox, None)).functions
             # This is cached with the character, and the file decides how much there is.
             wanted = {self.language.load_hook, *(name for name, _, _ in self._needs())}
             others = [name for name in found[:KEPT_NAMES] if len(name) <= LONGEST_NAME]
             self._functions = [*wanted.intersection(found), *others]
         return self._functions
 
-    async def invoke(
+    async def call(
         self,
-        services: Services,
-        caller: Caller,
+        sandbox: TenantSandbox,
         hook: str | None,
         host: HostHandler = no_host_calls,
         **given: bytes | None,
     ) -> Outcome:
         """`given` holds the further fields of an `Invocation`."""
-        compiled = await self._compile(services, caller)
+        compiled = await self._compile(sandbox)
         script = Script(self.script.path, compiled.source)
         request = replace(Invocation(script=script, libraries=self.libraries, hook=hook), **given)
-        request.code_cpu_seconds = caller.limits.cpu_seconds
-        limits = limits_in_sandbox(caller.limits).allowing_for_store(request.store)
-        outcome = await self._run(services, caller, self.language.engine, request, Outcome, limits, host)
+        request.code_cpu_seconds = sandbox.limits.cpu_seconds
+        limits = sandbox.limits.allowing_for_store(request.store)
+        outcome = await self._run(sandbox, self.language.engine, request, Outcome, limits, host)
         if fault := outcome.fault:
             if fault.path == script.path and fault.line and 0 < fault.line <= len(compiled.lines):
                 fault = replace(fault, line=compiled.lines[fault.line - 1])
@@ -76,9 +75,10 @@ class Program:
 
     async def check(self, services: Services, caller: Caller) -> list[Diagnostic]:
         if self._diagnostics is None:
+            sandbox = TenantSandbox(services, caller)
             try:
-                found = self._missing_functions(await self.functions(services, caller))
-                found += await self._bad_schemas(services, caller)
+                found = self._missing_functions(await self.function_names(sandbox))
+                found += await self._bad_schemas(sandbox)
             except Faulted as failure:
                 found = [Diagnostic(failure.fault.path, failure.fault.line, "error", failure.fault.message)]
             except (BadPattern, NoSeccomp) as error:
@@ -86,32 +86,30 @@ class Program:
             self._diagnostics = found
         return self._diagnostics
 
-    async def _compile(self, services: Services, caller: Caller) -> Compiled:
+    async def _compile(self, sandbox: TenantSandbox) -> Compiled:
         if self.language.compiler is None:
             return Compiled(source=self.script.source)
         if self._compiled is None:
-            limits = limits_in_sandbox(caller.limits).allowing_for(len(self.script.source))
-            self._compiled = await self._run(services, caller, self.language.compiler, self.script, Compiled, limits)
+            limits = sandbox.limits.allowing_for(len(self.script.source))
+            self._compiled = await self._run(sandbox, self.language.compiler, self.script, Compiled, limits)
         if self._compiled.fault:
             raise Faulted(self._compiled.fault)
         return self._compiled
 
     async def _run(
         self,
-        services: Services,
-        caller: Caller,
+        sandbox: TenantSandbox,
         engine: str,
         request: object,
         answer: type[T],
         limits: Limits,
         host: HostHandler = no_host_calls,
     ) -> T:
-        pool = await sandboxes(services)
         try:
-            return await pool.call(engine, request, answer, tenant=caller.tenant, limits=limits, host=host)
+            return await sandbox.call(engine, request, answer, limits, host)
         except Killed as error:
             # The author knows the tenant's limits, and not what was added to them.
-            cause = Killed(error.reason, limits_in_sandbox(caller.limits))
+            cause = Killed(error.reason, sandbox.limits)
             raise Faulted(Fault(self.script.path, None, f"The agent was stopped: {cause}.")) from None
 
     def _needs(self) -> list[tuple[str, str, int]]:
@@ -133,11 +131,11 @@ class Program:
             found.append(self._error(line, message))
         return found
 
-    async def _bad_schemas(self, services: Services, caller: Caller) -> list[Diagnostic]:
+    async def _bad_schemas(self, sandbox: TenantSandbox) -> list[Diagnostic]:
         tools = [tool for tool in self.manifest.tools if tool.parameters_line is not None]
         if not tools:
             return []
-        patterns = Patterns(await sandboxes(services), caller.tenant, limits_in_sandbox(caller.limits))
+        patterns = await sandbox.patterns()
         problems = await patterns.check_schemas([tool.parameters for tool in tools])
         return [
             self._error(tool.parameters_line, f"@tool-params of {tool.name} is not a usable JSON Schema: {problem}")

@@ -3,10 +3,12 @@
 import re
 import time
 from collections.abc import Sequence, Set
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from functools import cached_property
+from random import Random
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from msgspec import Raw
 
@@ -16,15 +18,20 @@ from storystate.contracts.calls import FunctionDefinition, Toast, ToolDefinition
 from storystate.contracts.characters import Diagnostic
 from storystate.contracts.jobs import Caller
 from storystate.contracts.limits import Limits
+from storystate.storage.state.agent_files import AgentFiles
+from storystate.storage.state.conversation import Conversation
 from storystate.storage.tenancy.characters import CharacterFiles
 from storystate_workers.engine.budget import Block
+from storystate_workers.engine.cache import Cache
 from storystate_workers.engine.config import AgentEntry
 from storystate_workers.engine.failures import AgentError
+from storystate_workers.engine.history.searching import BranchMessages
+from storystate_workers.engine.job_memory import JobMemory, Place
+from storystate_workers.engine.model import Model
+from storystate_workers.engine.patterns import SandboxedPatterns
+from storystate_workers.engine.sandboxing import TenantSandbox
 from storystate_workers.engine.services import Services
 from storystate_workers.engine.store import Store
-
-if TYPE_CHECKING:
-    from storystate_workers.engine.scene import Scene
 
 S_co = TypeVar("S_co", bound=Store, covariant=True)
 
@@ -52,23 +59,128 @@ class Command:
     usage: str
 
 
-@dataclass(slots=True)
+class Outcome(NamedTuple):
+    """Of a tool call or a command."""
+
+    agent: str | None
+    ok: bool
+    text: str
+    ms: float = 0
+
+
+class Whereabouts(NamedTuple):
+    character: str
+    conversation: str
+    user: str | None
+    turn: str
+
+
+class Stage(Protocol):
+    """What a context makes its capabilities from. `Scene` is the one, and it imports this module."""
+
+    services: Services
+    conversation: Conversation
+    memory: JobMemory
+    toasts: list[Toast]
+
+    @property
+    def tool_definitions(self) -> list[ToolDefinition]: ...
+
+    async def call_tool(self, name: str, arguments: str) -> Outcome: ...
+
+    def files_of(self, agent_id: str) -> AgentFiles: ...
+
+    def dry_run(self) -> AbstractContextManager[None]: ...
+
+    def log(
+        self, agent: "Agent", path: CallPath, kind: str, name: str, args: Any, result: str, ms: float, *, ok: bool
+    ) -> None: ...
+
+
+class GrantedTools:
+    """The tools of other agents that one agent may call."""
+
+    def __init__(self, scene: Stage, granted: Set[str]) -> None:
+        self._scene = scene
+        self.definitions = [each for each in scene.tool_definitions if each.function.name in granted]
+
+    async def call(self, name: str, arguments: str) -> Outcome:
+        """`arguments` is JSON text. The call runs inside the job that holds the conversation, so waits for nothing."""
+        names = [each.function.name for each in self.definitions]
+        if name not in names:
+            return Outcome(None, False, f"Error: You have no tool {name[:100]!r}. Yours are: {', '.join(names)}.")
+        return await self._scene.call_tool(name, arguments)
+
+
+@dataclass
 class Context(Generic[S_co]):
-    """What an agent has during one call. The engine takes its writes and toasts back if the call fails."""
+    """What an agent has during one call. The engine takes its writes and toasts back if the call fails.
+
+    An agent reaches beyond its store through the capabilities here, each of which is made at its first use.
+    `scene` and `services` are public only for programs that were written before there were any.
+    """
 
     agent: "Agent"
     store: S_co
     path: CallPath
-    # For the agents that reach beyond their store: messages, files, and other agents' tools.
-    scene: "Scene"
+    scene: Stage
+    # What is being called, and with what, as JSON values.
+    call: tuple[Any, ...] = ()
+
+    @property
+    def services(self) -> Services:
+        return self.scene.services
+
+    @property
+    def caller(self) -> Caller:
+        return self.scene.conversation.caller
 
     @property
     def limits(self) -> Limits:
         return self.scene.conversation.caller.limits
 
     @property
-    def services(self) -> Services:
-        return self.scene.services
+    def where(self) -> Whereabouts:
+        record = self.scene.conversation.record
+        return Whereabouts(record.character, record.id, record.user, self.scene.conversation.turn_id)
+
+    @cached_property
+    def messages(self) -> BranchMessages:
+        return BranchMessages(self.services, self.scene.conversation)
+
+    @cached_property
+    def tools(self) -> GrantedTools:
+        return GrantedTools(self.scene, self.agent.granted)
+
+    @cached_property
+    def model(self) -> Model:
+        return Model(self.services, self.caller, self.scene.memory, self._place)
+
+    @cached_property
+    def chance(self) -> Random:
+        """Draws the same numbers if the job runs again, and others in every other call."""
+        return self.scene.memory.chance(self._place)
+
+    @cached_property
+    def files(self) -> AgentFiles:
+        """The agent's own, which have the scope of its store. The character's are `agent.files`."""
+        return self.scene.files_of(self.agent.id)
+
+    @cached_property
+    def cache(self) -> Cache:
+        return Cache(self.scene.conversation.records, self.agent.id)
+
+    @cached_property
+    def sandbox(self) -> TenantSandbox:
+        return TenantSandbox(self.services, self.caller)
+
+    @cached_property
+    def patterns(self) -> SandboxedPatterns:
+        return SandboxedPatterns(self.sandbox)
+
+    def dry_run(self) -> AbstractContextManager[None]:
+        """Takes back the writes and toasts made inside it."""
+        return self.scene.dry_run()
 
     def toast(self, text: str) -> None:
         self.scene.toasts.append(Toast(self.agent.id, text))
@@ -76,6 +188,10 @@ class Context(Generic[S_co]):
     def log(self, kind: str, name: str, args: Any, result: str, ms: float = 0, *, ok: bool = True) -> None:
         """Kept only if the agent has debug on, and then even if the call fails."""
         self.scene.log(self.agent, self.path, kind, name, args, result, ms, ok=ok)
+
+    @cached_property
+    def _place(self) -> Place:
+        return self.scene.memory.place(self.agent.id, *self.call)
 
 
 class Agent:
@@ -85,6 +201,8 @@ class Agent:
 
     tools: Sequence[Tool] = ()
     commands: Sequence[Command] = ()
+    # The names of the other agents' tools that it may call.
+    granted: Set[str] = frozenset()
     # Context that never depends on state. It comes first, so that providers can cache it.
     fixed_context: str = ""
 

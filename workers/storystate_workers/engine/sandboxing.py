@@ -2,21 +2,49 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from msgspec import Meta
 
+from storystate.contracts.jobs import Caller
 from storystate.contracts.limits import Limits
 from storystate.settings import FromEnvironment
 from storystate.storage.queue.sandbox_slots import SandboxSlots
 from storystate_workers.engine.services import Services
 from storystate_workers.sandboxes import limits as sandbox_limits
-from storystate_workers.sandboxes.pool import Sandboxes
+from storystate_workers.sandboxes.patterns.client import Patterns
+from storystate_workers.sandboxes.pool import HostHandler, Sandboxes, no_host_calls
+
+T = TypeVar("T")
 
 
 class SandboxSettings(FromEnvironment, frozen=True, kw_only=True):
     sandbox_slots: Annotated[int, Meta(ge=1)] = 64
     sandbox_spares: Annotated[int, Meta(ge=0)] = 2
+
+
+class TenantSandbox:
+    """Runs code that a tenant or a model wrote, in that tenant's share of the pool."""
+
+    def __init__(self, services: Services, caller: Caller) -> None:
+        self._services = services
+        self._tenant = caller.tenant
+        self.limits = limits_in_sandbox(caller.limits)
+
+    async def call(
+        self,
+        engine: str,
+        request: object,
+        answer: type[T],
+        limits: sandbox_limits.Limits,
+        host: HostHandler = no_host_calls,
+    ) -> T:
+        """`limits` are the tenant's, with an allowance for the size of the request. Raises `Killed`."""
+        pool = await sandboxes(self._services)
+        return await pool.call(engine, request, answer, tenant=self._tenant, limits=limits, host=host)
+
+    async def patterns(self) -> Patterns:
+        return Patterns(await sandboxes(self._services), self._tenant, self.limits)
 
 
 async def sandboxes(services: Services) -> Sandboxes:

@@ -3,25 +3,29 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from difflib import get_close_matches
 from typing import Any, NamedTuple, Self
 
 from storystate import exact_json
 from storystate.contracts.activity import CallPath, LogEntry
-from storystate.contracts.calls import ContextBlock, Toast
+from storystate.contracts.calls import ContextBlock, Toast, ToolDefinition
 from storystate.errors import NotFound, Problem
 from storystate.storage.redis.transaction import Stale, Transaction
 from storystate.storage.state import debug_log
+from storystate.storage.state.agent_files import AgentFiles
 from storystate.storage.state.cells import Cells
 from storystate.storage.state.conversation import Conversation
 from storystate.storage.state.shared_state import SharedState
-from storystate_workers.engine.agent import Agent, Context, ms_since, parse_arguments
+from storystate_workers.engine.agent import Agent, Context, Outcome, ms_since, parse_arguments
 from storystate_workers.engine.budget import SEPARATOR, Block, Fitted, cut, fit, join
 from storystate_workers.engine.character import Character
+from storystate_workers.engine.config import AgentEntry
 from storystate_workers.engine.defaults import seed
 from storystate_workers.engine.failures import AgentError
+from storystate_workers.engine.job_memory import JobMemory
 from storystate_workers.engine.services import Services
 from storystate_workers.engine.store import Store, agent_of
 
@@ -58,20 +62,19 @@ class Savepoint:
         self._record.head = self._head
 
 
-class Outcome(NamedTuple):
-    agent: str | None
-    ok: bool
-    text: str
-    ms: float = 0
-
-
 class Scene:
     def __init__(
-        self, services: Services, conversation: Conversation, character: Character, shared: SharedState | None
+        self,
+        services: Services,
+        conversation: Conversation,
+        character: Character,
+        shared: SharedState | None,
+        memory: JobMemory | None = None,
     ) -> None:
         self.services = services
         self.conversation = conversation
         self.character = character
+        self.memory = memory or JobMemory()
         self.toasts: list[Toast] = []
         self._shared = shared
         self._all_cells = [conversation.state, *([shared.cells] if shared else [])]
@@ -80,16 +83,27 @@ class Scene:
         self._has_called = False
 
     @classmethod
-    async def open(cls, services: Services, conversation: Conversation, character: Character) -> Self:
+    async def open(
+        cls, services: Services, conversation: Conversation, character: Character, memory: JobMemory | None = None
+    ) -> Self:
         record, shared = conversation.record, None
         if record.user is not None and any(entry.scope == "user" for entry in character.config.entries):
-            shared = await SharedState.open(services.database, conversation.caller, record.character, record.user)
-        return cls(services, conversation, character, shared)
+            caller, reservation = conversation.caller, memory.reservation if memory else None
+            shared = await SharedState.open(services.database, caller, record.character, record.user, reservation)
+        return cls(services, conversation, character, shared, memory)
+
+    @property
+    def tool_definitions(self) -> list[ToolDefinition]:
+        return self.character.tool_definitions
 
     def cells_of(self, agent_id: str) -> Cells:
         """Where an agent's store and files lie, which its scope decides."""
         entry = self.character.entry(agent_id)
         return self._shared.cells if self._shared and entry and entry.scope == "user" else self.conversation.state
+
+    def files_of(self, agent_id: str) -> AgentFiles:
+        """Get them anew for each call, since they count what one call may write."""
+        return AgentFiles(self.cells_of(agent_id), agent_id, self.conversation.caller.limits)
 
     async def store_of(self, agent_id: str) -> Store:
         if agent_id not in self._stores:
@@ -102,9 +116,10 @@ class Scene:
 
     async def load(self, agent: Agent, budget: int) -> Block | None:
         try:
-            context = await self._prepared(agent, "model")
-            with self.savepoint():
-                return await agent.load(context, budget)
+            with contained(agent.entry):
+                context = await self._prepared(agent, "model", "load")
+                with self.savepoint():
+                    return await agent.load(context, budget)
         except AgentError as error:
             self.log(agent, "model", "load", "onLoad", None, error.detail, 0, ok=False)
             raise
@@ -131,6 +146,12 @@ class Scene:
 
     def savepoint(self) -> Savepoint:
         return Savepoint(self.conversation, self._all_cells, self.toasts)
+
+    @contextmanager
+    def dry_run(self) -> Iterator[None]:
+        with self.savepoint() as savepoint:
+            yield
+        savepoint.roll_back()
 
     def log(
         self,
@@ -170,11 +191,11 @@ class Scene:
             raise NotFound(f"The character's config does not list the agent {agent_id!r}. It lists: {enabled}.")
         return self.character.store_type(agent_id)(self.cells_of(agent_id), agent_id, self.conversation.caller.limits)
 
-    async def _prepared(self, agent: Agent, path: CallPath) -> Context[Store]:
-        context = Context(agent, await self.store_of(agent.id), path, self)
+    async def _prepared(self, agent: Agent, path: CallPath, *call: Any) -> Context[Store]:
+        store = await self.store_of(agent.id)
         with self.savepoint():
-            await agent.prepare(context)
-        return context
+            await agent.prepare(Context(agent, store, path, self, ("prepare",)))
+        return Context(agent, store, path, self, call)
 
     async def _use(
         self,
@@ -190,22 +211,30 @@ class Scene:
         self._has_called = True
         started, ok = time.perf_counter(), False
         try:
-            context = await self._prepared(agent, path)
-            with self.savepoint() as savepoint:
-                text = logged = await act(context)
+            with contained(agent.entry):
+                context = await self._prepared(agent, path, name, args)
+                with self.savepoint() as savepoint:
+                    text = logged = await act(context)
             ok = True
             if savepoint.has_writes:
                 self.conversation.move_head()
         except AgentError as error:
             text, logged = f"Error: {error.message}" if path == "model" else error.detail, error.detail
-        except (Problem, Stale):
-            raise
-        except Exception:
-            logger.exception("The agent %s failed", agent.entry.implemented_by)
-            text = logged = "Error: The agent failed, and nothing changed. The operator's log has the cause."
         ms = ms_since(started)
         self.log(agent, path, "tool" if path == "model" else "command", name, args, logged, ms, ok=ok)
         return Outcome(agent.id, ok, text, ms)
+
+
+@contextmanager
+def contained(entry: AgentEntry) -> Iterator[None]:
+    """Turns a bug in one agent into that agent's `AgentError`, so that the others and the request go on."""
+    try:
+        yield
+    except (AgentError, Problem, Stale):
+        raise
+    except Exception:
+        logger.exception("The agent %s failed", entry.implemented_by)
+        raise AgentError("The agent failed, and nothing changed. The operator's log has the cause.") from None
 
 
 def _unknown(kind: str, name: str, known: dict[str, Any]) -> str:

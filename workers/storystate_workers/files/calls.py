@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
@@ -10,9 +10,6 @@ from storystate.contracts.names import path_fault
 from storystate.storage.state.agent_files import AgentFiles, FilesFull, NoSuchFile
 from storystate_workers.files import globs, lines
 from storystate_workers.sandboxes.limits import HostError
-
-if TYPE_CHECKING:
-    from storystate_workers.engine.scene import Scene
 
 PARAMETERS = {
     "write": ("path", "contents"),
@@ -29,12 +26,11 @@ PATHS_BETWEEN_PAUSES = 50
 _decode_arguments = msgspec.json.Decoder(list[str | int | float | bool | list[Any] | dict[str, Any] | None]).decode
 
 
-class FileCalls:
-    """Make one for each sandboxed call."""
+class StudioFiles:
+    """An agent's files as sandboxed code calls them: `studio.files` in a hook, and `store` in a run."""
 
-    def __init__(self, scene: "Scene", agent_id: str) -> None:
-        self._cells = scene.cells_of(agent_id)
-        self._files = AgentFiles(self._cells, agent_id, scene.conversation.caller.limits)
+    def __init__(self, files: AgentFiles) -> None:
+        self._files = files
 
     async def answer(self, name: str, arguments: bytes) -> bytes:
         """Takes a call's name, such as `read`, and a JSON array. Gives JSON, or raises `HostError`."""
@@ -42,13 +38,10 @@ class FileCalls:
             raise HostError(f"there is no file call {name[:100]!r}")
         call: Callable[..., Awaitable[object]] = getattr(self, f"_{name}")
         try:
-            with self._cells.savepoint():
+            with self._files.savepoint():
                 return msgspec.json.encode(await call(*_checked(name, arguments)))
         except (NoSuchFile, FilesFull) as error:
             raise HostError(str(error)) from None
-
-    async def fingerprint(self) -> bytes:
-        return await self._files.fingerprint()
 
     async def _write(self, path: str, contents: str) -> None:
         await self._files.write(path, contents.encode())

@@ -1,1 +1,1 @@
-"""What the agents that look things up have in common: matching text, excerpts, context files and their caches."""
+"""Matching words in text, and cutting excerpts from it."""

@@ -13,7 +13,8 @@ from storystate.contracts.calls import (
 )
 from storystate.contracts.jobs import Answer
 from storystate.errors import TooLarge
-from storystate_workers.engine.scene import Outcome, preload
+from storystate_workers.engine.agent import Outcome
+from storystate_workers.engine.scene import preload
 from storystate_workers.work import Work, handles
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")

@@ -28,8 +28,9 @@ from storystate.storage.state.branching import discard_turn
 from storystate.storage.state.conversation import Conversation
 from storystate.storage.state.messages import Messages
 from storystate.storage.state.turns import Lease
+from storystate_workers.engine.agent import Outcome
 from storystate_workers.engine.budget import SEPARATOR, cut
-from storystate_workers.engine.scene import Outcome, Scene, preload
+from storystate_workers.engine.scene import Scene, preload
 from storystate_workers.engine.texts import Unreadable, read_text
 from storystate_workers.replies.alignment import Inferred, find_edit, infer_parent
 from storystate_workers.work import Work, handles

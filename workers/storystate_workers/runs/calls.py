@@ -13,7 +13,7 @@ from storystate.contracts.runs import USER_INPUT, RunEvent
 from storystate.storage.state.runs import Run, Runs
 from storystate_workers.engine.budget import cut
 from storystate_workers.engine.scene import Scene
-from storystate_workers.files.calls import FileCalls
+from storystate_workers.files.calls import StudioFiles
 from storystate_workers.sandboxes.limits import HostError
 
 T = TypeVar("T")
@@ -48,7 +48,7 @@ class Calls:
         self._run = run
         self._granted = granted
         self._runs = Runs(scene.conversation)
-        self._files = FileCalls(scene, run.agent)
+        self._files = StudioFiles(scene.files_of(run.agent))
         self._limits = scene.conversation.caller.limits
 
     async def answer(self, name: str, arguments: bytes) -> bytes:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from storystate.contracts.limits import MIB
 from storystate.contracts.runs import USER_INPUT
 from storystate.storage.state.runs import Program, Run, Runs, Stretch, Wait
-from storystate_workers.engine.sandboxing import limits_in_sandbox, sandboxes
+from storystate_workers.engine.sandboxing import TenantSandbox
 from storystate_workers.engine.scene import Scene
 from storystate_workers.runs.calls import Calls, RunFailed, parse
 from storystate_workers.runs.protocol import CHECKPOINT, DIVERGED, DRAFT, RecordedCall, Request, digest_of
@@ -87,7 +87,8 @@ class Execution:
             "readings": Raw(readings),
             "calls_until_live": run.calls + 1 if self._is_replaying else 0,
         }
-        live = replace(limits_in_sandbox(limits), cpu_seconds=limits.run_cpu_seconds)
+        sandbox = TenantSandbox(self._scene.services, self._scene.conversation.caller)
+        live = replace(sandbox.limits, cpu_seconds=limits.run_cpu_seconds)
         live = live.allowing_for(len(await self._runs.vars(run)) + len(readings))
         replay_seconds = REPLAY_FACTOR * limits.run_cpu_seconds if self._is_replaying else 0
         request = Request(
@@ -107,8 +108,7 @@ class Execution:
             # Drafts, stopping and resuming take calls besides the program's own, which `_check_stretch` counts.
             host_calls=CALLS_BETWEEN_WAITS + 1000,
         )
-        pool, tenant = await sandboxes(self._scene.services), self._scene.conversation.caller.tenant
-        await pool.call(ENGINE, request, type(None), tenant=tenant, limits=whole, host=self._host)
+        await sandbox.call(ENGINE, request, type(None), whole, self._host)
 
     async def _host(self, name: str, arguments: bytes) -> bytes:
         if self._is_replaying:
@@ -176,8 +176,10 @@ class Execution:
         return time.monotonic() - self._live_since
 
     def _should_pause(self, tool: str | None) -> bool:
-        keeps_caller_waiting = self._is_awaited and tool is not None and self._calls.may_be_slow(tool)
-        return self._can_stop and (keeps_caller_waiting or self._seconds_live() > PAUSE_AFTER_SECONDS)
+        # A job that has lost a race commits what it has, rather than go on and lose that too.
+        is_in_a_hurry = self._is_awaited or self._scene.memory.has_caught_up
+        would_be_held_up = is_in_a_hurry and tool is not None and self._calls.may_be_slow(tool)
+        return self._can_stop and (would_be_held_up or self._seconds_live() > PAUSE_AFTER_SECONDS)
 
     @property
     def _can_stop(self) -> bool:
@@ -200,7 +202,7 @@ class Execution:
             raise RunFailed(f"The run cannot wait, because it has read more than {RECORDED_BYTES // MIB} MiB.")
         await self._runs.record(run, msgspec.json.encode(self._answered), bytes(readings))
         run.status, run.pending = "running", call.digest
-        run.stretch.seconds += self._seconds_live()
+        run.stretch.seconds += self._seconds_live() + self._scene.memory.seconds_spared
         if call.args is not None:
             expires = datetime.now(UTC) + timedelta(seconds=self._limits.run_wait_seconds)
             run.status, run.wait = "waiting", Wait(*await self._calls.ask_operator(call.args), expires)

@@ -2,6 +2,7 @@
 
 from base64 import b64decode, b64encode
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from hashlib import blake2b
 from typing import Self
 
@@ -73,6 +74,9 @@ class AgentFiles:
             if any(agent.id == agent_id and agent.scope == "user" for agent in agents):
                 cells = (await SharedState.open(database, caller, record.character, record.user)).cells
         return cls(cells, agent_id, caller.limits)
+
+    def savepoint(self) -> AbstractContextManager[None]:
+        return self._cells.savepoint()
 
     async def entries(self) -> list[FileEntry]:
         """Sorted by path."""

@@ -14,10 +14,10 @@ from storystate_workers.agents.agent_db.table import MAX_PATH_LENGTH, Table
 from storystate_workers.engine.agent import Context
 from storystate_workers.engine.builtin import BuiltIn, tool
 from storystate_workers.engine.config import AgentEntry
+from storystate_workers.engine.context_file import ContextFile
 from storystate_workers.engine.failures import AgentError
+from storystate_workers.engine.patterns import SandboxedPatterns
 from storystate_workers.engine.services import Services
-from storystate_workers.lookup.context_file import ContextFile
-from storystate_workers.lookup.patterns import filter_jmespath
 
 DEFAULT_RECORDS = 10
 MOST_RECORDS = 50
@@ -77,15 +77,15 @@ class AgentDb(BuiltIn):
         modes = {"query": query, "jmesPath": jmes_path, "schema": schema, "distinct": distinct}
         if len(given := [f"`{name}`" for name, value in modes.items() if value]) > 1:
             raise AgentError(f"{' and '.join(given)} are mutually exclusive. Give one of them in each call.")
-        caller, limit = context.scene.conversation.caller, context.limits.tool_result_chars
-        table = await self._file.read(caller)
+        limit = context.limits.tool_result_chars
+        table = await self._file.read(context.caller)
         if schema:
             return await asyncio.to_thread(answers.schema, table, limit)
         if distinct:
             return await asyncio.to_thread(answers.distinct, table, table.column(distinct), max_results, limit)
         columns = [table.column(name) for name in fields or () if name != "*"]
         if jmes_path:
-            kept = await _kept_by_jmespath(context.services, caller, table, jmes_path)
+            kept = await _kept_by_jmespath(context.patterns, table, jmes_path)
         else:
             # A large file takes long through no fault of the query.
             cpu_seconds = context.limits.cpu_seconds * (1 + len(table.records) / 25_000)
@@ -94,10 +94,10 @@ class AgentDb(BuiltIn):
         return await asyncio.to_thread(answers.records, table, kept, columns, most, limit)
 
 
-async def _kept_by_jmespath(services: Services, caller: Caller, table: Table, written: str) -> list[int]:
+async def _kept_by_jmespath(patterns: SandboxedPatterns, table: Table, written: str) -> list[int]:
     """A sandbox lasts for one call, so it is sent only the fields that the condition reads, and no value twice."""
     condition, keys = checked_condition(written, table)
     alike = await asyncio.to_thread(table.grouped_by, keys)
-    passed = await filter_jmespath(services, caller, condition, b"[%b]" % b",".join(alike))
+    passed = await patterns.filter(condition, b"[%b]" % b",".join(alike))
     groups = list(alike.values())
     return sorted(index for group in passed for index in groups[group])

@@ -3,12 +3,11 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from storystate.contracts.search import MAX_QUERY_LENGTH
-from storystate_workers.agents.history_search.searching import search_branch
 from storystate_workers.engine.agent import Context
 from storystate_workers.engine.budget import bullet, listing
 from storystate_workers.engine.builtin import BuiltIn, command, tool
 from storystate_workers.engine.failures import AgentError
-from storystate_workers.lookup.patterns import REGEX_LITERAL, IsRegex
+from storystate_workers.engine.patterns import REGEX_LITERAL, IsRegex
 
 USAGE = "search WORDS | search /REGEX/"
 MOST_HITS = 50
@@ -42,8 +41,7 @@ class HistorySearch(BuiltIn):
         """Search every earlier message of this conversation, including those that you can no longer see.
         Gives excerpts with their date and speaker, the best first.
         """
-        conversation, most = context.scene.conversation, min(max_results, MOST_HITS)
-        found = await search_branch(context.services, conversation, query, most, is_regex=is_regex)
+        found = await context.messages.search(query, min(max_results, MOST_HITS), is_regex=is_regex)
         if not found.total:
             return "No messages match. Try other or fewer words."
         heading = "1 message matches:" if found.total == 1 else f"{found.total:,} messages match:"

@@ -1,5 +1,4 @@
 from datetime import UTC, datetime
-from random import SystemRandom
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -16,8 +15,6 @@ KEPT_ROLLS = 100
 MAX_QUERY_LENGTH = 1000
 
 Bound = Annotated[int, Meta(ge=-dice.MAX_SIDES, le=dice.MAX_SIDES)]
-
-_source = SystemRandom()
 
 
 class Roll(Struct, forbid_unknown_fields=True):
@@ -36,7 +33,7 @@ class Rolls(TypedStore):
 
 
 class RandomAgent(BuiltIn):
-    """Fair dice and percentages from the operating system's random source, with a history of recent rolls."""
+    """Fair dice and percentages that the operating system's random source decides, with a history of recent rolls."""
 
     name = "studio.random"
     store_type = Rolls
@@ -57,7 +54,7 @@ class RandomAgent(BuiltIn):
         """Roll real dice. Use this whenever chance decides, because numbers that you pick are not random."""
         if len(query) > MAX_QUERY_LENGTH:
             raise AgentError(f"`query` may have {MAX_QUERY_LENGTH:,} characters. {dice.EXAMPLES}")
-        rolls, total = dice.parse(query).roll(_source)
+        rolls, total = dice.parse(query).roll(context.chance)
         await context.store.record(query, rolls, total)
         return exact_json.encode({"rolls": rolls, "total": total}).decode()
 
@@ -71,7 +68,7 @@ class RandomAgent(BuiltIn):
         """Draw a whole number from min to max, both included, for a chance that is given as a percentage."""
         if min > max:
             raise AgentError(f"`min` ({min}) is greater than `max` ({max}). Swap them, or give both.")
-        drawn = _source.randint(min, max)
+        drawn = context.chance.randint(min, max)
         await context.store.record(f"{min}..{max}", [drawn], drawn)
         return str(drawn)
 

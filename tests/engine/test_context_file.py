@@ -8,7 +8,7 @@ from storystate.contracts.jobs import Caller
 from storystate.contracts.limits import Limits
 from storystate.storage.tenancy.characters import CharacterFiles
 from storystate_workers.engine.config import AgentEntry
-from storystate_workers.lookup.context_file import ContextFile
+from storystate_workers.engine.context_file import ContextFile
 from tests.harness.clients import ok, problem, unique
 
 ROWS = '[\n  {"name": "Café"},\n  {"name": "Inn"}\n]\n'

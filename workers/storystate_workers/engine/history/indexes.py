@@ -14,8 +14,8 @@ from storystate.contracts.limits import MIB
 from storystate.settings import FromEnvironment
 from storystate.storage.state.branch_feed import BranchFeed, Placements
 from storystate.storage.state.conversation import Conversation
-from storystate_workers.agents.history_search.index import BranchIndex
 from storystate_workers.engine.failures import AgentError
+from storystate_workers.engine.history.index import BranchIndex
 from storystate_workers.engine.services import Services
 
 IDLE_SECONDS = 3600

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from tantivy import Document, Index, Occur, Query, Schema, SchemaBuilder, Searcher
 
 from storystate.contracts.messages import Message
-from storystate_workers.agents.history_search.query import Wanted, name_terms
+from storystate_workers.engine.history.query import Wanted, name_terms
 from storystate_workers.lookup.folding import fold
 from storystate_workers.lookup.terms import statements_and_questions, stems, terms, words
 

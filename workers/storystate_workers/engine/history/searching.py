@@ -1,20 +1,23 @@
-"""One search of one branch."""
+"""Finding messages on one branch, and cutting excerpts from them."""
 
 import asyncio
 from collections import Counter
+from collections.abc import Callable
 from functools import partial
+from typing import TypeVar
 
 from storystate.contracts.messages import Message
 from storystate.contracts.search import SearchHit, SearchResults
 from storystate.storage.state.conversation import Conversation
-from storystate_workers.agents.history_search.index import MOST_INDEXED_CHARS, BranchIndex
-from storystate_workers.agents.history_search.indexes import indexes
-from storystate_workers.agents.history_search.query import Wanted
 from storystate_workers.engine.failures import AgentError
+from storystate_workers.engine.history.index import MOST_INDEXED_CHARS, BranchIndex
+from storystate_workers.engine.history.indexes import indexes
+from storystate_workers.engine.history.query import Wanted
+from storystate_workers.engine.patterns import SandboxedPatterns
+from storystate_workers.engine.sandboxing import TenantSandbox
 from storystate_workers.engine.services import Services
 from storystate_workers.lookup.excerpts import around, quoted
 from storystate_workers.lookup.folding import FoldedText, Span, fold
-from storystate_workers.lookup.patterns import find_regex
 from storystate_workers.lookup.terms import located_stems
 
 EXCERPT_CHARS = 300
@@ -22,22 +25,35 @@ EXCERPT_CHARS = 300
 CLUSTER_CHARS = 220
 SPEAKER_CHARS = 60
 
+T = TypeVar("T")
 Found = tuple[list[SearchHit], int]
 
 
-async def search_branch(
-    services: Services, conversation: Conversation, query: str, limit: int, *, is_regex: bool
-) -> SearchResults:
-    kept = await services.shared(indexes)
-    if not is_regex:
-        found = await kept.use(conversation, partial(_find_words, Wanted.of(query), limit))
-        return SearchResults(conversation.turn_id, *found)
-    if not query:
-        raise AgentError("The query is empty. Give a regular expression.")
-    messages = await kept.use(conversation, BranchIndex.newest_first)
-    matches = await find_regex(services, conversation.caller, query, [message.content for message in messages], 1)
-    hits = await asyncio.to_thread(lambda: [_hit(messages[match.index], match.spans[0]) for match in matches[:limit]])
-    return SearchResults(conversation.turn_id, hits, len(matches))
+class BranchMessages:
+    """The messages up to the turn that was chosen in the conversation, and no other branch's."""
+
+    def __init__(self, services: Services, conversation: Conversation) -> None:
+        self._services = services
+        self._conversation = conversation
+
+    async def search(self, query: str, limit: int, *, is_regex: bool = False) -> SearchResults:
+        found = await (self._by_regex if is_regex else self._by_words)(query, limit)
+        return SearchResults(self._conversation.turn_id, *found)
+
+    async def _by_words(self, query: str, limit: int) -> Found:
+        return await self._read_index(partial(_find_words, Wanted.of(query), limit))
+
+    async def _by_regex(self, regex: str, limit: int) -> Found:
+        if not regex:
+            raise AgentError("The query is empty. Give a regular expression.")
+        messages = await self._read_index(BranchIndex.newest_first)
+        patterns = SandboxedPatterns(TenantSandbox(self._services, self._conversation.caller))
+        found = await patterns.find(regex, [message.content for message in messages], 1)
+        hits = await asyncio.to_thread(lambda: [_hit(messages[each.index], each.spans[0]) for each in found[:limit]])
+        return hits, len(found)
+
+    async def _read_index(self, read: Callable[[BranchIndex], T]) -> T:
+        return await (await self._services.shared(indexes)).use(self._conversation, read)
 
 
 def _find_words(wanted: Wanted, limit: int, index: BranchIndex) -> Found:

@@ -1,0 +1,1 @@
+"""The messages of a branch, as agents reach them."""
