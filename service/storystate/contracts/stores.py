@@ -23,6 +23,7 @@ class StoreView(Struct):
 class StoreList(Struct):
     turn: str
     stores: list[StoreView]
+    errors: Annotated[dict[str, str], Meta(description="By agent, why its store is not in the list.")] = {}
 
 
 class StoreUpload(Struct):

@@ -20,19 +20,23 @@ from storystate.storage.tenancy.characters import CharacterFiles
 from storystate_workers.characters.saving import save_character
 from storystate_workers.engine.failures import AgentError, StoreFull
 from storystate_workers.engine.patching import patched
-from storystate_workers.engine.scene import Scene
+from storystate_workers.engine.scene import Scene, contained
 from storystate_workers.work import Work, handles
 
 
 @handles(ListStores)
 async def list_stores(work: Work, request: ListStores) -> Answer:
     scene = await work.visit(request.turn)
-    views = []
+    listed = StoreList(scene.conversation.turn_id, [])
     for entry in scene.character.config.entries:
-        document = await (await scene.store_of(entry.id)).dump()
-        if f"{entry.id}:{etag_of(document)}" not in request.known:
-            views.append(await _view(scene, entry.id, document))
-    return Answer.of(StoreList(scene.conversation.turn_id, views))
+        try:
+            with contained(entry):
+                document = await (await scene.store_of(entry.id)).dump()
+                if f"{entry.id}:{etag_of(document)}" not in request.known:
+                    listed.stores.append(await _view(scene, entry.id, document))
+        except AgentError as error:
+            listed.errors[entry.id] = error.message
+    return Answer.of(listed)
 
 
 @handles(ReadStore)

@@ -16,6 +16,7 @@ from storystate.api.request import ApiRequest
 from storystate.contracts.activity import DebugLog
 from storystate.contracts.characters import DEFAULT_STORE_SUFFIX
 from storystate.contracts.stores import ListStores, StoreList
+from storystate.errors import ServerProblem
 from storystate.storage.keys import digest
 from storystate.storage.state import debug_log
 
@@ -32,6 +33,8 @@ async def export_conversation(
     """A zip with `{conversation}.{agent}.agent.json` for each store, and `….agent-log.json` for each debug log."""
     answer = await request.services.dispatcher.to_conversation(request.caller, conversation_id, ListStores(turn))
     stores = answer.decode(StoreList)
+    if stores.errors:
+        raise ServerProblem(f"The store of {min(stores.errors)!r} cannot be read. The operator's log has the cause.")
     log = await debug_log.read((await request.conversation(conversation_id)).records)
     return await zip_attachment(conversation_id, _files(conversation_id, stores, log))
 
