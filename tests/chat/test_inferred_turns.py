@@ -160,11 +160,12 @@ def test_a_prefill_is_not_taken_for_a_reply(chat, play):
     assert (chat.stat("HP"), chat.texts()) == (40, ["Fight.", "Ouch.", "Again.", "The club comes down."])
 
 
-def test_an_empty_reply_is_swiped_like_any_other(chat, play):
-    play(["Fight."], 5, "Ouch.")
+def test_an_empty_reply_is_swiped_like_any_other(chat, play, provider):
+    first = play(["Fight."], 5, "Ouch.")
     for _ in range(2):
-        play(["Fight.", assistant("Ouch."), "Again."], 5, "")
-    assert (chat.stat("HP"), chat.texts()) == (40, ["Fight.", "Ouch.", "Again."])
+        provider.script("")
+        assert ask(chat, "Fight.", assistant("Ouch."), "Again.").parent == first.turn
+    assert (chat.stat("HP"), chat.texts()) == (45, ["Fight.", "Ouch.", "Again."])
 
 
 def test_messages_recorded_ahead_of_the_request_are_not_recorded_again(chat, play):

@@ -59,10 +59,13 @@ class Work:
         await conversation.visit(turn)
         return conversation
 
+    async def character(self, conversation: Conversation) -> Character:
+        character_id, version = conversation.record.character, conversation.character_version
+        return await load_character(self.services, self.caller, character_id, version)
+
     async def scene(self, conversation: Conversation) -> Scene:
         """The character's agents, at the turn that was chosen in the conversation."""
-        character_id, version = conversation.record.character, conversation.character_version
-        character = await load_character(self.services, self.caller, character_id, version)
+        character = await self.character(conversation)
         self._opened = await Scene.open(self.services, conversation, character, self.memory)
         return self._opened
 

@@ -1,7 +1,8 @@
-"""One attempt at a reply: begin a draft, loop over the model and its tools, then complete the draft or discard it."""
+"""One attempt at a reply: open a draft, loop over the model and its tools, then complete the draft or discard it."""
 
 import asyncio
 import secrets
+import time
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -11,20 +12,18 @@ from typing import Any, Self
 import msgspec
 from msgspec import Raw, Struct
 
-from storystate.chat.history import History, reply_said
-from storystate.chat.prompt import Prompt
 from storystate.chat.transcript import Transcript, closing_chunks, opening_chunks
-from storystate.contracts.calls import FunctionCall, ToolCall
 from storystate.contracts.chat import (
-    AbandonReply,
-    BeginReply,
-    CallReplyTools,
-    ChatContext,
+    Briefing,
+    CallOnDraft,
     ChatRequest,
-    FinishReply,
+    CompleteDraft,
+    DiscardDraft,
+    DraftCall,
     Handover,
+    OpenDraft,
     Place,
-    ReadChatContext,
+    ReadBriefing,
     ReplyToolsCalled,
 )
 from storystate.contracts.jobs import Answer, Caller, Operation
@@ -32,8 +31,9 @@ from storystate.contracts.messages import KeptCall
 from storystate.dispatch.dispatcher import Dispatcher
 from storystate.errors import Problem, Unavailable
 from storystate.models.client import Models, TenantModels
-from storystate.models.completion import Json, arguments_of, name_of
+from storystate.models.completion import Completion, Json, arguments_of, name_of
 from storystate.models.failures import ModelProblem
+from storystate.prompts import History, Prompt, reply_said
 from storystate.storage.keys import Namespace
 from storystate.storage.queue.kept_answers import HOLD_MS, KeptAnswer
 from storystate.storage.redis.database import Database
@@ -42,8 +42,7 @@ from storystate.storage.tenancy.tenants import Tenant
 POLL_SECONDS = 0.1
 # A draft outlives the time that its reply may take by this factor, which leaves room for the last job.
 LEASE_FACTOR = 1.5
-
-
+NO_TEXT = "The model called tools and then wrote nothing, twice. Nothing changed. Retry, or raise `max_tokens`."
 # How long an ending process waits for its stopped replies to be recorded.
 CLOSING_SECONDS = 5
 
@@ -96,7 +95,8 @@ class Attempt:
         self._transcript = Transcript(f"chatcmpl-{self._id}", self._model, send, show_activity=ask.show_activity)
         self._calls: list[KeptCall] = []
         self._stopped = False
-        self._deadline: asyncio.Timeout | None = None
+        self._deadline = time.monotonic() + self._settings.chat_timeout
+        self._waiting: asyncio.Timeout | None = None
 
     async def run(self) -> Json:
         try:
@@ -107,10 +107,10 @@ class Attempt:
             self.chunks.put_nowait(None)
 
     def stop(self) -> None:
-        """Only waiting is cut short. The jobs that begin and end a draft always run to their end."""
+        """Only waiting for the model is cut short. A job always runs to its end, so what it did is known."""
         self._stopped = True
-        if self._deadline is not None and not self._deadline.expired():
-            self._deadline.reschedule(0)
+        if self._waiting is not None and not self._waiting.expired():
+            self._waiting.reschedule(0)
 
     async def _reply_once(self, idempotency_key: str) -> Json:
         conversation = Namespace(self._ask.caller.namespace).conversation(self._ask.conversation)
@@ -132,83 +132,93 @@ class Attempt:
             renewing.cancel()
 
     async def _reply(self) -> Json:
-        ask, history = self._ask, self._history.end()
+        ask, history, seconds = self._ask, self._history.end(), self._settings.chat_timeout
+        self._deadline = time.monotonic() + seconds
         await self._models.check_quota()
         if not ask.records:
-            return (await self._converse(await self._open(ReadChatContext(ask.turn, ask.parent, history))))[0]
-        seconds = self._settings.chat_timeout * LEASE_FACTOR
-        context = await self._open(BeginReply(self._id, ask.turn or self._id, ask.parent, history, seconds))
+            return (await self._converse(await self._open(ReadBriefing(ask.turn, ask.parent, history))))[0]
+        opening = OpenDraft(self._id, ask.turn or self._id, ask.parent, history, seconds * LEASE_FACTOR)
+        briefing = await self._open(opening)
         try:
-            return await self._write(context)
+            return await self._write(briefing)
         except Exception:
             # If this fails too, the draft's lease runs out.
             with suppress(Problem):
-                await self._submit(AbandonReply(context.draft, self._id))
+                await self._submit(DiscardDraft(briefing.draft, self._id))
             raise
 
-    async def _open(self, operation: Operation) -> ChatContext:
-        context = (await self._submit(operation)).decode(ChatContext)
-        self.place = context.place
-        return context
+    async def _open(self, operation: Operation) -> Briefing:
+        briefing = (await self._submit(operation)).decode(Briefing)
+        self.place = briefing.place
+        return briefing
 
-    async def _write(self, context: ChatContext) -> Json:
+    async def _write(self, briefing: Briefing) -> Json:
         try:
-            (answer, handovers), interrupted = await self._converse(context), False
+            (answer, handovers), interrupted = await self._converse(briefing), False
         except Stopped:
             if not (self._ask.request.stream and self._transcript.text.strip()):
                 raise
-            answer, handovers, interrupted = self._transcript.answer([]), [], True
-        key, news = self._ask.idempotency_key, self._history.news(context)
-        finish = FinishReply(
-            draft=context.draft,
-            attempt=self._id,
-            turn=context.place.turn,
-            interrupted=interrupted,
-            superseded=news.superseded,
-            heard=news.heard,
-            reply=reply_said(self._transcript.text, answer["choices"][0]["message"].get("tool_calls", ())),
-            handovers=msgspec.json.encode(handovers) if handovers else None,
-            kept=None if key is None else (key, msgspec.json.encode(_Kept(context.place, answer))),
-            calls=self._calls,
+            answer, handovers, interrupted = self._transcript.answer([], is_cut_short=True), [], True
+        key, news = self._ask.idempotency_key, briefing.news
+        await self._submit(
+            CompleteDraft(
+                draft=briefing.draft,
+                attempt=self._id,
+                turn=briefing.place.turn,
+                interrupted=interrupted,
+                news=news,
+                said=self._history.said(each for each in (*news.heard, *news.reworded.values()) if type(each) is int),
+                reply=reply_said(self._transcript.text, answer["choices"][0]["message"].get("tool_calls", ())),
+                # A reply that was stopped may not have come to tell what its calls did.
+                calls=self._calls if self._ask.show_activity or interrupted else [],
+                handovers=msgspec.json.encode(handovers) if handovers else None,
+                kept=None if key is None else (key, msgspec.json.encode(_Kept(briefing.place, answer))),
+            )
         )
-        await self._submit(finish)
         return answer
 
-    async def _converse(self, context: ChatContext) -> tuple[Json, list[Handover]]:
+    async def _converse(self, briefing: Briefing) -> tuple[Json, list[Handover]]:
         """The tool loop. It ends when the model calls nothing, or calls a tool of the client's."""
         ask, transcript, rounds = self._ask, self._transcript, list[Json]()
-        prompt = Prompt(ask.request, ask.body, context, one_system_message=self._settings.chat_one_system_message)
-        async with self._stoppable():
-            for number in range(1, self._settings.chat_rounds + 2):
-                with_tools = number <= self._settings.chat_rounds
-                request = prompt.request(self._model, rounds, with_tools=with_tools)
-                completion = await self._models.complete(request, transcript.forward, retry=not transcript.has_output)
-                transcript.end_round(completion)
-                if not (completion.tool_calls and with_tools and ask.records) or completion.is_cut_off:
-                    break
-                theirs = [call for call in completion.tool_calls if _is_clients(call, prompt)]
-                ours = [call for call in completion.tool_calls if not _is_clients(call, prompt)]
-                rounds += [completion.message, *await self._call_tools(context, ours, number)]
-                if theirs:
-                    handover = Handover([call["id"] for call in theirs], [Raw(msgspec.json.encode(m)) for m in rounds])
-                    return transcript.answer(theirs), [*prompt.handovers, handover]
-                await self._models.check_quota()
+        prompt = Prompt(ask.request, ask.body, briefing, one_system_message=self._settings.chat_one_system_message)
+        for number in range(1, self._settings.chat_rounds + 2):
+            with_tools = number <= self._settings.chat_rounds
+            completion = await self._round(prompt.request(self._model, rounds, with_tools=with_tools))
+            if not (completion.tool_calls and with_tools and ask.records) or completion.is_cut_off:
+                break
+            theirs = [call for call in completion.tool_calls if _is_clients(call, prompt)]
+            ours = [call for call in completion.tool_calls if not _is_clients(call, prompt)]
+            rounds += [completion.message, *await self._call_tools(briefing, ours, number)]
+            if theirs:
+                handover = Handover([call["id"] for call in theirs], [Raw(msgspec.json.encode(m)) for m in rounds])
+                return transcript.answer(theirs), [*prompt.handovers, handover]
+            await self._models.check_quota()
+        if rounds and not transcript.text.strip():
+            await self._models.check_quota()
+            await self._round(prompt.request(self._model, rounds, with_tools=False))
+            if not transcript.text.strip():
+                raise ModelProblem(502, "empty_reply", NO_TEXT)
         return transcript.answer([]), []
 
-    async def _call_tools(self, context: ChatContext, calls: list[Json], round_number: int) -> list[Json]:
+    async def _round(self, request: Json) -> Completion:
+        transcript = self._transcript
+        async with self._stoppable():
+            completion = await self._models.complete(request, transcript.forward, retry=not transcript.has_output)
+        transcript.end_round(completion)
+        return completion
+
+    async def _call_tools(self, briefing: Briefing, calls: list[Json], round_number: int) -> list[Json]:
         if not calls:
             return []
-        shown = [{"id": call["id"], "name": name_of(call), "arguments": arguments_of(call)} for call in calls]
-        self._transcript.note("tool_calls", round_number, calls=shown)
-        batch = [ToolCall(FunctionCall(call["name"], call["arguments"]), call["id"]) for call in shown]
-        called = (await self._submit(CallReplyTools(context.draft, self._id, batch))).decode(ReplyToolsCalled)
+        batch = [DraftCall(call["id"], name_of(call), arguments_of(call)) for call in calls]
+        self._transcript.note("tool_calls", round_number, calls=batch)
+        called = (await self._submit(CallOnDraft(briefing.draft, self._id, batch))).decode(ReplyToolsCalled)
         self._transcript.note("tool_results", round_number, results=called.results, toasts=called.toasts)
-        if self._ask.show_activity:
-            offset = len(self._transcript.text)
-            self._calls += [
-                KeptCall(offset, call["name"], call["arguments"], result.ok, result.ms, result.content)
-                for call, result in zip(shown, called.results, strict=True)
-            ]
+        offset = len(self._transcript.text)
+        self._calls += [
+            KeptCall(offset, call.name, call.arguments, result.ok, result.ms, result.content)
+            for call, result in zip(batch, called.results, strict=True)
+        ]
         return [{"role": "tool", "tool_call_id": result.id, "content": result.content} for result in called.results]
 
     def _close(self, answer: Json, *, is_repeat: bool = False) -> Json:
@@ -227,14 +237,16 @@ class Attempt:
     async def _stoppable(self) -> AsyncIterator[None]:
         seconds = self._settings.chat_timeout
         try:
-            async with asyncio.timeout(0 if self._stopped else seconds) as self._deadline:
+            if self._stopped:
+                raise TimeoutError
+            async with asyncio.timeout(self._deadline - time.monotonic()) as self._waiting:
                 yield
         except TimeoutError:
             if self._stopped:
                 raise Stopped("The reply was stopped before it was written. Retry.") from None
             raise ModelProblem(504, "timeout", f"The reply took more than {seconds:g} s. Retry.") from None
         finally:
-            self._deadline = None
+            self._waiting = None
 
 
 def _is_clients(call: Json, prompt: Prompt) -> bool:
@@ -248,6 +260,8 @@ async def _renew(kept: KeptAnswer) -> None:
 
 
 class Attempts:
+    """The replies that one API process is writing. Each has a task of its own, since it may outlive its request."""
+
     def __init__(self, models: Models) -> None:
         self.models = models
         self._running: dict[asyncio.Task[Json], Attempt] = {}

@@ -52,10 +52,13 @@ class Transcript:
             if self._send:
                 self._send(_chunk(self._identity, []) | {"storystate": entry})
 
-    def answer(self, client_calls: list[Json]) -> Json:
+    def answer(self, client_calls: list[Json], *, is_cut_short: bool = False) -> Json:
         last = self._last
         message = without(last.message, "tool_calls") | {"content": self.text or (None if client_calls else "")}
         finish_reason = last.finish_reason if last.finish_reason not in (None, "tool_calls") else "stop"
+        if is_cut_short:
+            # The one reason in OpenAI's format that tells a client to go on with the text.
+            finish_reason = "length"
         if client_calls:
             message["tool_calls"], finish_reason = client_calls, "tool_calls"
         choice = last.choice | {"index": 0, "message": message, "finish_reason": finish_reason}

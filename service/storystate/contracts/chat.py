@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Raw, Struct
 
-from storystate.contracts.calls import Toast, ToolCall
+from storystate.contracts.calls import Toast
 from storystate.contracts.jobs import Operation
 from storystate.contracts.messages import KeptCall
 
@@ -78,12 +78,12 @@ class Said(Struct, array_like=True):
 
 
 class HistoryEnd(Struct):
-    """What the parent is inferred from."""
+    """A client's history, in the form that it is aligned in."""
 
     marks: list[str]
     # How many messages the history has before those that are marked.
     omitted: int
-    # The texts of the assistant's last messages, by mark.
+    # By mark: the texts of the assistant's last messages, and without an earlier one, the user's longest.
     texts: dict[str, str]
     # The last message is the assistant's: a reply to be continued, or else a prefill.
     is_open: bool
@@ -96,7 +96,48 @@ class Handover(Struct):
     messages: list[Raw]
 
 
-class ReadChatContext(Operation):
+class Place(Struct):
+    turn: str
+    parent: str | None
+    source: ParentSource
+
+
+class PromptPart(Struct):
+    """A piece of what the character adds to a prompt."""
+
+    source: str
+    text: str
+    role: Literal["system", "user", "assistant"]
+    # Ahead of everything, or just before the user's last message.
+    place: Literal["opening", "late"]
+    priority: int = 0
+
+
+class News(Struct, omit_defaults=True):
+    """What a history changes in the recorded chat. It names the history's messages by their places among the marks."""
+
+    # By their ids, recorded messages that leave the branch, and those whose text is now another.
+    dropped: list[str] = []
+    reworded: dict[str, int] = {}
+    # The messages to add. One that was cut out of a longer message comes with its text.
+    heard: list[int | Said] = []
+    # For the turn's trail.
+    compared: str = ""
+
+
+class Briefing(Struct):
+    """All that the API needs to ask the model."""
+
+    place: Place
+    # The pending turn. It is not `place.turn` if that exists already, and is merged into it at the end.
+    draft: str
+    parts: list[PromptPart]
+    tools: dict[str, Raw]
+    handovers: list[Handover]
+    news: News
+
+
+class ReadBriefing(Operation):
     read_only = True
 
     turn: str | None
@@ -104,7 +145,7 @@ class ReadChatContext(Operation):
     history: HistoryEnd
 
 
-class BeginReply(Operation):
+class OpenDraft(Operation):
     attempt: str
     turn: str
     parent: str | None
@@ -112,36 +153,19 @@ class BeginReply(Operation):
     seconds: float
 
 
-class Place(Struct):
-    turn: str
-    parent: str | None
-    source: ParentSource
-
-
-class ChatContext(Struct):
-    place: Place
-    # The pending turn. It is not `place.turn` if that exists already, and is merged into it at the end.
-    draft: str
-    fixed: str
-    state: str
-    tools: dict[str, Raw]
-    handovers: list[Handover]
-    # How the branch ends, as in its trail.
-    marks: list[str]
-    depth: int
-    # The id of each marked message.
-    ids: list[str]
-    # The mark of a message in the history that reads like an edit of the branch's last reply.
-    edit: str | None
-
-
 class OnDraft(Operation):
     draft: str
     attempt: str
 
 
-class CallReplyTools(OnDraft):
-    calls: list[ToolCall]
+class DraftCall(Struct):
+    id: str
+    name: str
+    arguments: str
+
+
+class CallOnDraft(OnDraft):
+    calls: list[DraftCall]
 
 
 class ReplyToolResult(Struct):
@@ -157,18 +181,19 @@ class ReplyToolsCalled(Struct):
     toasts: list[Toast]
 
 
-class FinishReply(OnDraft):
+class CompleteDraft(OnDraft):
     turn: str
     interrupted: bool
-    superseded: list[str]
-    heard: list[Said]
+    news: News
+    # The messages that `news` names.
+    said: dict[int, Said]
     reply: Said
+    calls: list[KeptCall]
     # As JSON, if the reply ends in calls to the client's tools.
     handovers: bytes | None
     # The Idempotency-Key, and the answer to keep under it.
     kept: tuple[str, bytes] | None
-    calls: list[KeptCall] = []
 
 
-class AbandonReply(OnDraft):
+class DiscardDraft(OnDraft):
     pass

@@ -11,11 +11,13 @@ from storystate_workers.engine.budget import Block, bullet
 from storystate_workers.engine.builtin import BuiltIn, command, tool, trimmed
 from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.parts import MAX_NAME_LENGTH, Item, Name, Series, Table
-from storystate_workers.engine.store import TypedStore
+from storystate_workers.engine.store import Changes, TypedStore
 from storystate_workers.engine.words import first_word
 
 USAGE = "stats | stats set NAME VALUE [REASON] | stats delta NAME AMOUNT [REASON]"
 DIGITS = 30
+# Tags a change in the history that gave a stat its value, and did not add to it.
+SET = "="
 
 # Wide enough that adding any two values that pass `exact` never rounds.
 _ARITHMETIC = decimal.Context(prec=2 * DIGITS + 2, traps=[decimal.Inexact])
@@ -62,11 +64,33 @@ class Stats(TypedStore):
     stats = Table[Stat](Stat, ignore_case=True)
     history = Series[StatChange](StatChange)
 
-    async def audit(self, name: str, before: Stat | None, after: Stat, reason: str) -> None:
+    async def audit(self, name: str, before: Stat | None, after: Stat, reason: str, *, adds: bool = False) -> None:
         delta = _ARITHMETIC.subtract(after.value, before.value if before else 0)
-        await self.history.append(
-            StatChange(datetime.now(UTC).replace(microsecond=0), name, delta, after.value, reason)
-        )
+        change = StatChange(datetime.now(UTC).replace(microsecond=0), name, delta, after.value, reason)
+        await self.history.append(change, "" if adds else SET)
+
+    async def merge(self, changes: Changes, *, wins: bool) -> list[str]:
+        """A stat that was only added to is added to again, whatever it has become, unless it was deleted."""
+        history, changed = self.history.take_appended(changes), changes.get(self.stats.collection, {})
+        keys = [self.stats.key_of(item.value.name) for item in history]
+        added_to = set(keys) - {key for key, item in zip(keys, history, strict=True) if item.key.endswith(SET)}
+        for key in [*added_to]:
+            if await self.stats.find(key) is None:
+                added_to.remove(key)
+            else:
+                changed.pop(key, None)
+        lost = await super().merge(changes, wins=wins)
+        for key, item in zip(keys, history, strict=True):
+            if key in added_to and (stat := await self.stats.get(key)):
+                try:
+                    item.value.value = exact(_ARITHMETIC.add(stat.value, item.value.delta))
+                except (ValueError, decimal.Inexact):
+                    lost.append(key)
+                    continue
+                await self.stats.put(key, Stat(item.value.value))
+            if key in added_to or key not in lost:
+                self.history.append_again(item)
+        return lost
 
     async def edit(self, document: bytes) -> None:
         before = {stat.key.casefold(): stat.value for stat in await self.stats.items()}
@@ -117,7 +141,7 @@ class CharacterStats(BuiltIn):
         """Add to a stat or subtract from it, and get the exact new total. A new stat starts from 0."""
         name, before = await _find(context.store, name)
         total = _ARITHMETIC.add(before.value if before else 0, _checked("`delta`", delta))
-        return await _change(context.store, name, before, _checked("The total", total), reason)
+        return await _change(context.store, name, before, _checked("The total", total), reason, adds=True)
 
     @tool
     async def get_stats(self, context: Context[Stats]) -> str:
@@ -145,10 +169,12 @@ async def _find(store: Stats, name: str) -> tuple[str, Stat | None]:
     return (found.key, found.value) if found else (plain, None)
 
 
-async def _change(store: Stats, name: str, before: Stat | None, value: Decimal, reason: str | None) -> str:
+async def _change(
+    store: Stats, name: str, before: Stat | None, value: Decimal, reason: str | None, *, adds: bool = False
+) -> str:
     after = Stat(value)
     await store.stats.put(name, after)
-    await store.audit(name, before, after, reason or "")
+    await store.audit(name, before, after, reason or "", adds=adds)
     return f"{name} is now {value:f} ({f'was {before.value:f}' if before else 'a new stat'})."
 
 

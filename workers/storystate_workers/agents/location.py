@@ -7,7 +7,7 @@ from storystate_workers.engine.agent import Context
 from storystate_workers.engine.budget import Block, bullet
 from storystate_workers.engine.builtin import BuiltIn, amended, command, tool, trimmed
 from storystate_workers.engine.parts import Name, Series, Table, Value
-from storystate_workers.engine.store import TypedStore
+from storystate_workers.engine.store import Changes, TypedStore
 
 RECENT_MOVES = 10
 
@@ -22,6 +22,13 @@ class Whereabouts(TypedStore):
     places = Table[Place](Place, ignore_case=True)
     # Every arrival, oldest first.
     history = Series[str](Name)
+
+    async def merge(self, changes: Changes, *, wins: bool) -> list[str]:
+        arrivals = self.history.take_appended(changes)
+        lost = await super().merge(changes, wins=wins)
+        for arrival in () if self.current.name in lost else arrivals:
+            self.history.append_again(arrival)
+        return lost
 
     async def view(self) -> dict[str, Any]:
         return {"visits": dict(Counter(move.value for move in await self.history.items()))}

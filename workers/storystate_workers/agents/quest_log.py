@@ -35,6 +35,7 @@ class EndedQuest(Quest, kw_only=True):
 class Quests(TypedStore):
     active = Table[Quest](Quest)
     history = Table[EndedQuest](EndedQuest)
+    items_move = True
 
     async def replace(self, document: bytes) -> None:
         await super().replace(document)

@@ -40,6 +40,7 @@ Todo = Item[OpenTodo] | Item[ClosedTodo]
 class Todos(TypedStore):
     open = Table[OpenTodo](OpenTodo)
     closed = Table[ClosedTodo](ClosedTodo)
+    items_move = True
 
     async def replace(self, document: bytes) -> None:
         await super().replace(document)

@@ -4,11 +4,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from msgspec import Raw
+
+from storystate import exact_json
 from storystate.contracts.calls import ToolDefinition
+from storystate.contracts.characters import INSTRUCTIONS_FILE
+from storystate.errors import Conflict
 from storystate.storage.tenancy.characters import CharacterFiles
 from storystate_workers.engine.agent import Agent, Tool
 from storystate_workers.engine.config import AgentEntry, Config
 from storystate_workers.engine.store import JsonStore, Store
+from storystate_workers.engine.texts import Unreadable, read_text
 
 
 @dataclass
@@ -19,6 +25,7 @@ class Character:
     agents: list[Agent]
     # By the name of a built-in. Any other agent has a `JsonStore`.
     store_types: Mapping[str, type[Store]] = field(default_factory=dict)
+    _instructions: str | None = None
 
     @cached_property
     def tools(self) -> dict[str, tuple[Agent, Tool]]:
@@ -32,6 +39,19 @@ class Character:
     @cached_property
     def tool_definitions(self) -> list[ToolDefinition]:
         return [tool.definition() for _, tool in self.tools.values()]
+
+    @cached_property
+    def encoded_tools(self) -> dict[str, Raw]:
+        return {tool.function.name: Raw(exact_json.encode(tool)) for tool in self.tool_definitions}
+
+    async def instructions(self) -> str:
+        if self._instructions is None:
+            content = await self.files.read(INSTRUCTIONS_FILE) if INSTRUCTIONS_FILE in self.files.index else b""
+            try:
+                self._instructions = read_text(INSTRUCTIONS_FILE, content).replace("\r\n", "\n").strip()
+            except Unreadable as error:
+                raise Conflict(f"The character's {error}") from None
+        return self._instructions
 
     def entry(self, agent_id: str) -> AgentEntry | None:
         return self._entries.get(agent_id)

@@ -1,7 +1,7 @@
 """A character's config.json."""
 
-from dataclasses import dataclass
-from typing import Annotated, Any
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 from msgspec import Meta, Struct
@@ -47,11 +47,20 @@ class _Known(Struct):
     acknowledged: list[str] = msgspec.field(default_factory=list, name=ACKNOWLEDGED_KEY)
 
 
+class ChatOptions(Struct, frozen=True, rename="camel"):
+    """The object `chat`."""
+
+    # Where a history without any reply begins, when nothing else tells.
+    no_reply: Literal["start", "head"] = "start"
+
+
 @dataclass(frozen=True)
 class Config:
     document: dict[str, Any]
     entries: list[AgentEntry]
     acknowledged: list[str]
+    chat: ChatOptions = field(default_factory=ChatOptions)
+    warnings: list[str] = field(default_factory=list)
 
     @property
     def custom_code(self) -> set[str]:
@@ -74,7 +83,22 @@ def parse_config(content: bytes, max_depth: int | None = None) -> Config:
         raise Invalid(str(error)) from None
     except msgspec.ValidationError as error:
         raise Invalid(f"{CONFIG_FILE} is wrong: {error}.") from None
-    return Config(document, [_entry(*numbered) for numbered in enumerate(known.agents or ())], known.acknowledged)
+    entries = [_entry(*numbered) for numbered in enumerate(known.agents or ())]
+    return Config(document, entries, known.acknowledged, *_chat_options(document.get("chat")))
+
+
+def _chat_options(written: Any) -> tuple[ChatOptions, list[str]]:
+    """An author may have been using the key for something else, so what is wrong is only left out, with a warning."""
+    if not isinstance(written, dict):
+        return ChatOptions(), [] if written is None else ["`chat` is ignored, because it is not an object."]
+    options, warnings = {}, []
+    for option in msgspec.structs.fields(ChatOptions):
+        try:
+            options[option.name] = msgspec.convert(written.get(option.encode_name, option.default), option.type)
+        except msgspec.ValidationError:
+            choices = " or ".join(f'"{choice}"' for choice in get_args(option.type))
+            warnings.append(f"`chat.{option.encode_name}` is ignored, because it must be {choices}.")
+    return ChatOptions(**options), warnings
 
 
 def _entry(index: int, written: str | dict[str, Any]) -> AgentEntry:

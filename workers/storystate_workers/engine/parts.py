@@ -1,5 +1,6 @@
 """The parts that a built-in's store is made of. Reading or writing one item touches no other."""
 
+import string
 import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from msgspec import Meta, Raw
 
 from storystate import exact_json
 from storystate.storage.state.cells import Cells, Row
+from storystate.storage.state.shelves import Changes
 from storystate_workers.engine.budget import MOST_LISTED, Block, listing
 from storystate_workers.engine.failures import InvalidStore, StoreFull
 
@@ -52,6 +54,10 @@ class Part(ABC, Generic[T]):
         part = object.__new__(type(self))
         vars(part).update(vars(self), _cells=cells, _collection=collection, _max_items=max_items)
         return part
+
+    @property
+    def collection(self) -> str:
+        return self._collection
 
     async def count(self) -> int:
         return await self._cells.count(self._collection)
@@ -145,7 +151,7 @@ class Table(Items[T]):
         self._ignore_case = ignore_case
 
     async def find(self, name: str) -> Item[T] | None:
-        key = self._key(name)
+        key = self.key_of(name)
         row = await self._cells.row(self._collection, key)
         return row and self._item(row)
 
@@ -154,7 +160,7 @@ class Table(Items[T]):
         return item.value if item else None
 
     async def put(self, name: str, value: T, *, move_to_end: bool = False) -> None:
-        key = self._key(name)
+        key = self.key_of(name)
         if row := await self._cells.row(self._collection, key):
             name, _ = self._split(row)
         else:
@@ -162,13 +168,13 @@ class Table(Items[T]):
         await self._cells.put(self._collection, key, self._encode(name, value), move_to_end=move_to_end)
 
     async def delete(self, name: str) -> bool:
-        return await self._cells.delete(self._collection, self._key(name))
+        return await self._cells.delete(self._collection, self.key_of(name))
 
     async def replace(self, values: dict[str, T]) -> None:
         await self._check_room(len(values))
         wanted: dict[str, bytes] = {}
         for name, value in values.items():
-            if (key := self._key(name)) in wanted:
+            if (key := self.key_of(name)) in wanted:
                 raise InvalidStore(f"The store's {self.name} has {name!r} twice, apart from case. Keep one.")
             wanted[key] = self._encode(name, value)
         before = {row.key: row for row in await self._cells.scan(self._collection)}
@@ -195,7 +201,7 @@ class Table(Items[T]):
         await self._check_room(len(items))
         await self.replace({name: self._parse(item, self.kind, f"[{name!r}]") for name, item in items.items()})
 
-    def _key(self, name: str) -> str:
+    def key_of(self, name: str) -> str:
         return unicodedata.normalize("NFC", name).casefold() if self._ignore_case else name
 
     def _encode(self, name: str, value: T) -> bytes:
@@ -212,10 +218,23 @@ class Table(Items[T]):
 class Series(Items[T]):
     """A JSON array. As a log it does not count towards the store's limit, unless it is `counted`."""
 
-    async def append(self, value: T) -> None:
+    async def append(self, value: T, tag: str = "") -> None:
+        """Only a merge sees the `tag`, at the end of the item's key."""
         if self.counted:
             await self._check_room(await self.count() + 1)
-        self._cells.append(self._collection, exact_json.encode(value))
+        self._cells.append(self._collection, exact_json.encode(value), tag)
+
+    def take_appended(self, changes: Changes) -> list[Item[T]]:
+        """Take the items that were appended out of these changes, oldest first."""
+        by_key = changes.get(self._collection, {})
+        rows = [Row(key, *after) for key, (before, after) in by_key.items() if after and not before]
+        for row in rows:
+            del by_key[row.key]
+        return sorted(map(self._item, rows), key=lambda item: item.position)
+
+    def append_again(self, item: Item[T]) -> None:
+        """An item that a merge brings. It had room where it was written."""
+        self._cells.append(self._collection, exact_json.encode(item.value), item.key.lstrip(string.digits))
 
     async def replace(self, values: list[T]) -> None:
         await self._check_room(len(values))

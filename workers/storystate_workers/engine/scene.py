@@ -96,6 +96,10 @@ class Scene:
     def tool_definitions(self) -> list[ToolDefinition]:
         return self.character.tool_definitions
 
+    @property
+    def has_shared_state(self) -> bool:
+        return self._shared is not None
+
     def cells_of(self, agent_id: str) -> Cells:
         """Where an agent's store and files lie, which its scope decides."""
         entry = self.character.entry(agent_id)

@@ -10,9 +10,13 @@ from storystate import exact_json
 from storystate.contracts.limits import Limits
 from storystate.contracts.stores import Beginning
 from storystate.storage.state.cells import Cells
+from storystate.storage.state.shelves import Change
+from storystate.storage.state.shelves import Changes as Changes
 from storystate_workers.engine.failures import InvalidStore, StoreFull
-from storystate_workers.engine.parts import Part
+from storystate_workers.engine.parts import Part, Series, Table
 from storystate_workers.engine.schemas import object_schema
+
+_GONE = object()
 
 
 def collection_of(agent_id: str, part: str) -> str:
@@ -46,6 +50,13 @@ class Store(ABC):
         """Replace the store because a person edited it."""
         await self.replace(document)
 
+    async def merge(self, changes: Changes, *, wins: bool) -> list[str]:
+        """Make changes that were worked out on another state of this store, and name the items that are left as they
+        are because they differ here. With `wins`, none is.
+        """
+        edits = [(collection, *entry) for collection, by_key in changes.items() for entry in by_key.items()]
+        return [edit[1] for edit in edits if not await self.cells.merge([edit], wins=wins)]
+
     async def view(self) -> dict[str, Any]:
         """Values that are derived from the store, for editors to show."""
         return {}
@@ -72,6 +83,22 @@ class JsonStore(Store):
             raise StoreFull(f"The store would be larger than {limit:,} bytes (limit custom_store_bytes).")
         await self.cells.put(collection_of(self.agent_id, ""), "", document)
 
+    async def merge(self, changes: Changes, *, wins: bool) -> list[str]:
+        """Each top-level key is an item."""
+        collection = collection_of(self.agent_id, "")
+        if not (change := changes.get(collection, {}).get("")) or await self.cells.merge([(collection, "", change)]):
+            return []
+        before, after = (exact_json.decode(cell.value if cell else b"{}") for cell in change)
+        merged = exact_json.decode(await self.dump())
+        changed = [key for key in before | after if not _agree_on(key, before, after)]
+        lost = [key for key in changed if not (wins or _agree_on(key, before, merged))]
+        merged |= {key: after.get(key, _GONE) for key in changed if key not in lost}
+        document = exact_json.encode({key: value for key, value in merged.items() if value is not _GONE})
+        if not wins and len(document) > max(self.limits.custom_store_bytes, len(await self.dump())):
+            return changed
+        await self.cells.put(collection, "", document)
+        return lost
+
     async def count(self) -> int:
         values = exact_json.decode(await self.dump()).values()
         return sum(len(value) if isinstance(value, list | dict) else 1 for value in values)
@@ -80,6 +107,8 @@ class JsonStore(Store):
 class TypedStore(Store):
     """A built-in's store, declared as parts. Its JSON, validation and schema follow from them."""
 
+    # Whether items move between its tables, so that a key is in one of them at most.
+    items_move: ClassVar[bool] = False
     _declared: ClassVar[list[Part[Any]]] = []
 
     def __init_subclass__(cls) -> None:
@@ -115,3 +144,42 @@ class TypedStore(Store):
 
     async def count(self) -> int:
         return sum([await part.count() for part in self._public.values() if part.counted])
+
+    async def merge(self, changes: Changes, *, wins: bool) -> list[str]:
+        """What was appended goes at the end. A key is one item in all tables, and so changes in all or in none."""
+        parts: list[Part[Any]] = [getattr(self, declared.name) for declared in self._declared]
+        tables = [part.collection for part in self._public.values() if isinstance(part, Table) and self.items_move]
+        items: dict[tuple[str, str], dict[str, Change]] = {}
+        appended = [(part, part.take_appended(changes)) for part in parts if isinstance(part, Series)]
+        for part in parts:
+            for key, change in changes.get(part.collection, {}).items():
+                if isinstance(part, Table):
+                    items.setdefault(("", key), dict.fromkeys(tables, Change(None, None)))[part.collection] = change
+                elif change.after or await self.cells.get(part.collection, key) or not isinstance(part, Series):
+                    items[part.name, key] = {part.collection: change}
+        lost = []
+        for (name, key), by_collection in sorted(items.items(), key=lambda item: _last_position(item[1])):
+            edits = [(collection, key, change) for collection, change in by_collection.items()]
+            if not await self.cells.merge(edits, wins=wins):
+                lost.append(name or key)
+        for series, added in appended:
+            for item in added:
+                series.append_again(item)
+        return lost
+
+
+def _last_position(changes: dict[str, Change]) -> int:
+    return max(after.position if after else 0 for _, after in changes.values())
+
+
+def _agree_on(key: str, first: dict[str, Any], second: dict[str, Any]) -> bool:
+    return _is_same(first.get(key, _GONE), second.get(key, _GONE))
+
+
+def _is_same(first: Any, second: Any) -> bool:
+    """Languages order keys and spell numbers in their own ways. Python's `==` allows that, but takes true for 1."""
+    if isinstance(first, dict) and isinstance(second, dict):
+        return all(_agree_on(key, first, second) for key in first | second)
+    if isinstance(first, list) and isinstance(second, list):
+        return len(first) == len(second) and all(map(_is_same, first, second))
+    return first == second and isinstance(first, bool) == isinstance(second, bool)

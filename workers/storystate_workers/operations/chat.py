@@ -2,26 +2,28 @@
 
 import asyncio
 import time
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 
 import msgspec
 
-from storystate import exact_json
-from storystate.contracts.characters import INSTRUCTIONS_FILE
 from storystate.contracts.chat import (
-    AbandonReply,
-    BeginReply,
-    CallReplyTools,
-    ChatContext,
-    FinishReply,
+    Briefing,
+    CallOnDraft,
+    CompleteDraft,
+    DiscardDraft,
     Handover,
-    HistoryEnd,
+    News,
+    OpenDraft,
     Place,
-    ReadChatContext,
+    PromptPart,
+    ReadBriefing,
     ReplyToolResult,
     ReplyToolsCalled,
+    Said,
 )
 from storystate.contracts.jobs import Answer
-from storystate.errors import Conflict
+from storystate.contracts.messages import KeptCall
 from storystate.storage.queue.kept_answers import KeptAnswer
 from storystate.storage.state import drafts
 from storystate.storage.state.branching import discard_turn
@@ -29,10 +31,10 @@ from storystate.storage.state.conversation import Conversation
 from storystate.storage.state.messages import Messages
 from storystate.storage.state.turns import Lease
 from storystate_workers.engine.agent import Outcome
-from storystate_workers.engine.budget import SEPARATOR, cut
+from storystate_workers.engine.budget import cut
 from storystate_workers.engine.scene import Scene, preload
-from storystate_workers.engine.texts import Unreadable, read_text
-from storystate_workers.replies.alignment import Inferred, find_edit, infer_parent
+from storystate_workers.replies import merging
+from storystate_workers.replies.alignment import Alignment
 from storystate_workers.work import Work, handles
 
 # In the state: the handovers of the reply that waits for the client's tools.
@@ -41,56 +43,51 @@ HANDOVERS = ("/chat", "handovers")
 KEPT_CALLS, KEPT_CHARACTERS = 50, 2000
 
 
-@handles(ReadChatContext)
-async def read_context(work: Work, request: ReadChatContext) -> Answer:
+@handles(ReadBriefing)
+async def read_briefing(work: Work, request: ReadBriefing) -> Answer:
+    """For a request that is no part of the story, such as for a title or a summary."""
     conversation = await work.conversation()
     if request.turn is not None and await conversation.turns.find(request.turn):
         place = Place(request.turn, request.turn, "header")
+    elif request.parent is not None:
+        place = Place(request.parent, request.parent, "header")
     else:
-        parent, source = await _parent(conversation, request)
-        if source == "start":
-            # A title or a summary often comes as one message, and is about the story so far.
-            parent, source = conversation.record.head, "head"
+        parent, source = await (await Alignment.of(conversation, request.history)).find_subject()
         place = Place(parent, parent, source)
     await conversation.visit(place.turn)
-    return Answer.of(await _context(await work.scene(conversation), place, request.history))
+    return Answer.of(await brief(await work.scene(conversation), place, News()))
 
 
-@handles(BeginReply)
-async def begin(work: Work, request: BeginReply) -> Answer:
+@handles(OpenDraft)
+async def open_draft(work: Work, request: OpenDraft) -> Answer:
     conversation = await work.conversation()
-    place, draft, base = await _place(conversation, request)
-    lease = Lease(request.attempt, time.time() + request.seconds)
-    await drafts.begin(conversation, work.transaction, draft, base, lease)
-    return Answer.of(await _context(await work.scene(conversation), place, request.history))
+    place, alignment = await begin_draft(work, conversation, request)
+    scene = await work.scene(conversation)
+    async with _withholding(scene):
+        briefing = await brief(scene, place, await alignment.news(may_repeat=conversation.turn_id != place.turn))
+    return Answer.of(briefing)
 
 
-@handles(CallReplyTools)
-async def call_tools(work: Work, request: CallReplyTools) -> Answer:
+@handles(CallOnDraft)
+async def call_on_draft(work: Work, request: CallOnDraft) -> Answer:
     conversation = await work.conversation()
     await drafts.resume(conversation, request.draft, request.attempt)
-    scene, limit = await work.scene(conversation), work.caller.limits.batch_calls
-    too_many = Outcome(None, False, f"Error: Only {limit:,} calls run at once. Make this one again.")
-    answer = ReplyToolsCalled([], scene.toasts)
-    for index, call in enumerate(request.calls):
-        outcome = (
-            await scene.call_tool(call.function.name or "", call.function.arguments) if index < limit else too_many
-        )
-        answer.results.append(ReplyToolResult(call.id or "", outcome.agent, outcome.ok, outcome.ms, outcome.text))
-    return Answer.of(answer)
+    scene = await work.scene(conversation)
+    async with _withholding(scene):
+        return Answer.of(await run_calls(scene, request))
 
 
-@handles(FinishReply)
-async def finish(work: Work, request: FinishReply) -> Answer:
+@handles(CompleteDraft)
+async def complete_draft(work: Work, request: CompleteDraft) -> Answer:
     conversation = await work.conversation()
-    # The chore does this too, but it does not know of the drafts that a restore has brought back.
+    # The background does this too, but it does not know of the drafts that a restore has brought back.
     await drafts.discard_expired(conversation)
     await drafts.resume(conversation, request.draft, request.attempt)
+    rebase = await drafts.rebase(conversation)
     await drafts.complete(conversation, request.turn, interrupted=request.interrupted)
-    calls = request.calls[:KEPT_CALLS]
-    for call in calls:
-        call.arguments, call.content = cut(call.arguments, KEPT_CHARACTERS), cut(call.content, KEPT_CHARACTERS)
-    await Messages(conversation).add_exchange(request.superseded, request.heard, request.reply, calls)
+    if rebase is not None:
+        await merging.land(await work.scene(conversation), rebase)
+    await _record(Messages(conversation), request, has_moved=rebase is not None)
     if request.handovers is None:
         await conversation.state.delete(*HANDOVERS)
     else:
@@ -102,8 +99,8 @@ async def finish(work: Work, request: FinishReply) -> Answer:
     return Answer(204)
 
 
-@handles(AbandonReply)
-async def abandon(work: Work, request: AbandonReply) -> Answer:
+@handles(DiscardDraft)
+async def discard_draft(work: Work, request: DiscardDraft) -> Answer:
     conversation = await work.conversation_at(None)
     if await drafts.is_held(conversation, request.draft, request.attempt):
         await discard_turn(conversation, request.draft)
@@ -111,51 +108,79 @@ async def abandon(work: Work, request: AbandonReply) -> Answer:
     return Answer(204)
 
 
-async def _place(conversation: Conversation, request: BeginReply) -> tuple[Place, str, str]:
-    """Where the reply belongs, the id of its draft, and the turn that the draft begins from."""
-    known, (parent, source) = await asyncio.gather(
-        conversation.turns.find_for_draft(request.turn), _parent(conversation, request)
+async def begin_draft(work: Work, conversation: Conversation, request: OpenDraft) -> tuple[Place, Alignment]:
+    """Leaves the conversation at the draft."""
+    known, alignment = await asyncio.gather(
+        conversation.turns.find_for_draft(request.turn), Alignment.of(conversation, request.history)
     )
     if known is not None and known.status != "pending":
         # Entering checks the parent.
         await conversation.enter(request.turn, request.parent)
-        return Place(request.turn, known.parent, "header"), f"draft-{request.attempt}", request.turn
-    if known is not None:
-        # An earlier attempt under this id has died, or its client has given up on it.
-        await discard_turn(conversation, request.turn)
-    return Place(request.turn, parent, source), request.turn, parent
+        place, draft, base = Place(request.turn, known.parent, "header"), f"draft-{request.attempt}", request.turn
+    else:
+        if known is not None:
+            # An earlier attempt under this id has died, or its client has given up on it.
+            await discard_turn(conversation, request.turn)
+        if request.parent is not None:
+            place, draft, base = Place(request.turn, request.parent, "header"), request.turn, request.parent
+        else:
+            base, source = await alignment.find_parent(lambda: _no_reply(work, conversation))
+            place, draft = Place(request.turn, base, source), request.turn
+    lease = Lease(request.attempt, time.time() + request.seconds, conversation.record.last_commit)
+    await drafts.begin(conversation, work.transaction, draft, base, lease)
+    return place, alignment
 
 
-async def _parent(conversation: Conversation, request: BeginReply | ReadChatContext) -> Inferred:
-    if request.parent is not None:
-        return Inferred(request.parent, "header")
-    return await infer_parent(conversation, request.history)
-
-
-async def _context(scene: Scene, place: Place, history: HistoryEnd) -> ChatContext:
-    conversation, messages = scene.conversation, Messages(scene.conversation)
-    instructions, (trail, ids), handovers, loaded = await asyncio.gather(
-        _instructions(scene), messages.trail_with_ids(), conversation.state.get(*HANDOVERS), preload(scene, None)
+async def brief(scene: Scene, place: Place, news: News) -> Briefing:
+    conversation, character = scene.conversation, scene.character
+    instructions, handovers, loaded = await asyncio.gather(
+        character.instructions(), conversation.state.get(*HANDOVERS), preload(scene, None)
     )
-    return ChatContext(
+    parts = [
+        PromptPart("instructions", instructions, "system", "opening", priority=2),
+        PromptPart("fixed context", loaded.fixed, "system", "opening", priority=1),
+        PromptPart("state", loaded.state, "system", "late", priority=1),
+    ]
+    return Briefing(
         place=place,
         draft=conversation.turn_id,
-        fixed=SEPARATOR.join(filter(None, (instructions, loaded.fixed))),
-        state=loaded.state,
-        tools={tool.function.name: msgspec.Raw(exact_json.encode(tool)) for tool in scene.character.tool_definitions},
+        parts=[part for part in parts if part.text],
+        tools=character.encoded_tools,
         handovers=msgspec.json.decode(handovers or b"[]", type=list[Handover]),
-        marks=trail.marks,
-        depth=trail.depth,
-        ids=ids,
-        edit=await find_edit(messages, history, trail),
+        news=news,
     )
 
 
-async def _instructions(scene: Scene) -> str:
-    files = scene.character.files
-    if INSTRUCTIONS_FILE not in files.index:
-        return ""
-    try:
-        return read_text(INSTRUCTIONS_FILE, await files.read(INSTRUCTIONS_FILE)).replace("\r\n", "\n").strip()
-    except Unreadable as error:
-        raise Conflict(f"The character's {error}") from None
+async def run_calls(scene: Scene, request: CallOnDraft) -> ReplyToolsCalled:
+    limit = scene.conversation.caller.limits.batch_calls
+    too_many = Outcome(None, False, f"Error: Only {limit:,} calls run at once. Make this one again.")
+    called = ReplyToolsCalled([], scene.toasts)
+    for index, call in enumerate(request.calls):
+        outcome = await scene.call_tool(call.name, call.arguments) if index < limit else too_many
+        called.results.append(ReplyToolResult(call.id, outcome.agent, outcome.ok, outcome.ms, outcome.text))
+    return called
+
+
+async def _no_reply(work: Work, conversation: Conversation) -> str:
+    return (await work.character(conversation)).config.chat.no_reply
+
+
+def _withholding(scene: Scene) -> AbstractAsyncContextManager[None]:
+    return merging.withholding(scene) if scene.has_shared_state else nullcontext()
+
+
+async def _record(messages: Messages, request: CompleteDraft, *, has_moved: bool) -> None:
+    news, said = request.news, request.said
+    heard = [each if isinstance(each, Said) else said[each] for each in news.heard]
+    if has_moved and heard and (await messages.trail()).marks[-1:] == [heard[0].mark]:
+        # The frontend has recorded it meanwhile.
+        del heard[0]
+    if news.reworded:
+        await messages.reword({message_id: said[place] for message_id, place in news.reworded.items()})
+    await messages.add_exchange(news.dropped, heard, request.reply, _shortened(request.calls), news.compared)
+
+
+def _shortened(calls: Sequence[KeptCall]) -> Sequence[KeptCall]:
+    for call in calls[:KEPT_CALLS]:
+        call.arguments, call.content = cut(call.arguments, KEPT_CHARACTERS), cut(call.content, KEPT_CHARACTERS)
+    return calls[:KEPT_CALLS]

@@ -1,18 +1,36 @@
-"""Which turn a client's history continues, when the client does not say.
+"""Aligning a client's history with the conversation: which turn it goes on from, and what it has that is new there.
 
 Turns are found through an index and compared by their trails, so the cost does not grow with the conversation.
+The match that picks a turn also says where the history meets that turn's branch.
 """
 
+import asyncio
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence, Set
 from itertools import takewhile
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
-from storystate.contracts.chat import HistoryEnd, ParentSource
+import msgspec
+from msgspec.structs import replace
+
+from storystate.contracts.chat import HistoryEnd, News, ParentSource, Said
 from storystate.contracts.conversations import START
+from storystate.storage.keys import digest
 from storystate.storage.state.conversation import Conversation
-from storystate.storage.state.messages import Messages
-from storystate.storage.state.turns import Comparer, Trail, Turn, after_last_reply, before_replies, depth_key, is_reply
+from storystate.storage.state.messages import Messages, Placed
+from storystate.storage.state.turns import EMPTY_REPLY, TRAIL_LENGTH, Trail, Turn, before_replies, depth_key, is_reply
+from storystate_workers.replies.differences import (
+    SURE_RUN,
+    WIDEST_GAP,
+    Comparer,
+    Meeting,
+    after_last_reply,
+    compare,
+    meet,
+    meet_at_replies,
+    places_of_notes,
+)
+from storystate_workers.replies.flattened import last_messages
 
 CANDIDATES_PER_KEY = 32
 # Where only its text suggests that a message is an edit of a reply, it must be this close.
@@ -20,6 +38,9 @@ LIKELY_EDIT = 0.5
 # Any two long texts in one language share most of their shorter pieces.
 PIECE_LENGTH = 5
 COMPARED_CHARACTERS = 10_000
+# In the records: the marks of the messages that the client has been seen to move, as it does with notes.
+NOTES = ("/chat", "notes")
+KEPT_NOTES = 16
 
 
 class Inferred(NamedTuple):
@@ -33,27 +54,179 @@ class _Match(NamedTuple):
     trail: Trail
     # The history is the whole branch, and not only its end.
     is_whole: bool
+    meeting: Meeting
     # The history stops before the turn's last message, so it continues what the turn continued.
     stops_inside: bool = False
 
 
 class _Found(NamedTuple):
-    source: ParentSource
+    # None for a history that has no reply.
+    source: ParentSource | None
     # The best matches, oldest first.
     tied: Sequence[_Match] = ()
 
 
-async def infer_parent(conversation: Conversation, history: HistoryEnd) -> Inferred:
-    source, tied = await _find(conversation, history, after_last_reply(history.marks))
-    if not tied:
-        return Inferred(START if source == "start" else conversation.record.head, source)
-    parent = await _choose(conversation, tied)
-    return Inferred(parent, "start" if parent == START else source)
+class Alignment:
+    """Find the parent, unless the request names it. Then, with the conversation at the draft, ask for the news."""
+
+    def __init__(self, conversation: Conversation, history: HistoryEnd, notes: list[str]) -> None:
+        self._conversation = conversation
+        self._messages = Messages(conversation)
+        self._notes = notes
+        skipped = places_of_notes(history.marks, set(notes))
+        # What each of the marks stands for.
+        self._sent: list[int | Said] = [place for place in range(len(history.marks)) if place not in skipped]
+        self._history = replace(
+            history,
+            marks=[mark for place, mark in enumerate(history.marks) if place not in skipped],
+            is_open=history.is_open and len(history.marks) - 1 not in skipped,
+        )
+        self._meeting: Meeting | None = None
+
+    @classmethod
+    async def of(cls, conversation: Conversation, history: HistoryEnd) -> Self:
+        stored = await conversation.records.get(*NOTES)
+        return cls(conversation, history, msgspec.json.decode(stored or b"[]", type=list[str]))
+
+    async def find_parent(self, no_reply: Callable[[], Awaitable[str]]) -> Inferred:
+        """`no_reply` gives the character's choice for a history without a reply."""
+        inferred = await self._by_last_reply()
+        if inferred is None and await self._unflatten():
+            inferred = await self._by_last_reply()
+        return inferred or await self._without_reply(await no_reply())
+
+    async def find_subject(self) -> Inferred:
+        """The turn that a request outside the story is about. One for a title is often a single message."""
+        inferred = await self._by_last_reply()
+        return inferred if inferred and inferred.source != "start" else Inferred(self._conversation.record.head, "head")
+
+    async def news(self, *, may_repeat: bool) -> News:
+        """With `may_repeat`, the history may be the very one that the branch's last reply answered."""
+        history, marks, unchanged = self._history, self._history.marks, await self._known_to_agree()
+        branch, is_whole = await self._messages.last(max(TRAIL_LENGTH, len(marks) - unchanged + WIDEST_GAP))
+        stale = places_of_notes([message.mark for message in branch], set(self._notes))
+        stale = {place for place in stale if not branch[place].ends_turn}
+        dropped = [branch[place].id for place in stale]
+        branch = [message for place, message in enumerate(branch) if place not in stale]
+
+        meeting = self._meeting or await self._meet(branch, may_repeat)
+        start = min(unchanged, meeting.end)
+        from_start = is_whole and not (start or history.omitted)
+        found = compare(marks[start:], branch, meeting._replace(end=meeting.end - start), from_start=from_start)
+        if found.notes:
+            notes = [*(mark for mark in self._notes if mark not in found.notes), *sorted(found.notes)]
+            await self._conversation.records.put(*NOTES, msgspec.json.encode(notes[-KEPT_NOTES:]))
+        reworded = {message_id: self._sent[start + place] for message_id, place in found.reworded.items()}
+        heard = without_prefill(history, meeting, [start + place for place in found.heard])
+        return News(
+            dropped=dropped + found.dropped,
+            reworded={message_id: place for message_id, place in reworded.items() if isinstance(place, int)},
+            heard=[self._sent[place] for place in heard],
+            compared=_summed_up(marks, len(marks) - TRAIL_LENGTH) if meeting.is_sure else "",
+        )
+
+    async def _by_last_reply(self) -> Inferred | None:
+        history = self._history
+        earlier = max(0, len(history.marks) - TRAIL_LENGTH)
+        tail = replace(history, marks=history.marks[earlier:], omitted=history.omitted + earlier)
+        source, tied = await _find(self._conversation, tail, after_last_reply(tail.marks), set(self._notes))
+        if not tied:
+            return source and Inferred(START if source == "start" else self._conversation.record.head, source)
+        best, parent = await self._choose(tied)
+        if not best.stops_inside:
+            self._meeting = best.meeting._replace(end=best.meeting.end + earlier)
+        return Inferred(parent, "start" if parent == START else source or "match")
+
+    async def _choose(self, tied: Sequence[_Match]) -> tuple[_Match, str]:
+        conversation, head = self._conversation, self._conversation.record.head
+        if len(tied) == 1 and tied[0].turn == head and not tied[0].stops_inside:
+            return tied[0], head
+        await conversation.visit()
+        placers = await self._messages.placed_by([match.trail.last for match in tied])
+        on_head = {match.turn for match, placer in zip(tied, placers, strict=True) if placer == match.turn}
+        # Of equals, `max` takes the first, which here is the newest.
+        best = max(reversed(tied), key=lambda match: (match.turn in on_head, match.is_whole, not match.stops_inside))
+        if best.stops_inside:
+            return best, await self._parent_of(best.turn)
+        if best.turn not in on_head:
+            return best, best.turn
+        # Turns without messages, such as manual edits, may lie between this reply and the next.
+        following = await self._messages.turn_after(best.trail.last)
+        return best, head if following is None else await self._parent_of(following)
+
+    async def _unflatten(self) -> bool:
+        """If the user's message is a whole chat, go on with the last messages in it."""
+        history, conversation = self._history, self._conversation
+        at = next(
+            (place for place, mark in enumerate(history.marks) if _is_users(mark) and mark in history.texts), None
+        )
+        if at is None:
+            return False
+        await conversation.visit()
+        (branch, _), turns = await asyncio.gather(
+            self._messages.last(TRAIL_LENGTH), conversation.turns.newest(CANDIDATES_PER_KEY)
+        )
+        on_head = [message.id for message in branch if is_reply(message.mark)]
+        swipes = [reply for turn in turns if turn.trail for reply in turn.trail.replies[-1:]]
+        replies = {reply.id: reply.content for reply in await self._messages.get_many([*on_head, *swipes])}
+        latest = replies.get(on_head[-1]) if on_head else None
+        if not (said := last_messages(history.texts[history.marks[at]], list(replies.values()), latest)):
+            return False
+        self._sent = [*said, *self._sent[at + 1 :]]
+        marks = [*(each.mark for each in said), *history.marks[at + 1 :]]
+        texts = history.texts | {each.mark: each.text for each in said}
+        self._history = HistoryEnd(marks, 1, texts, history.is_open or is_reply(marks[-1]))
+        return True
+
+    async def _without_reply(self, no_reply: str) -> Inferred:
+        """A new story, or one that the client has trimmed to the user's last words."""
+        conversation, asked = self._conversation, before_replies(self._history.marks)
+        await conversation.visit()
+        (last, _), first = await asyncio.gather(self._messages.last(TRAIL_LENGTH), self._messages.first(TRAIL_LENGTH))
+        opening = list(takewhile(_is_users, (message.mark for message in first)))
+        # A new story would have its greeting.
+        goes_on = no_reply == "head" or (_has_greeting(first) and opening != asked)
+        if not (asked and goes_on) or conversation.record.head == START:
+            return Inferred(START, "start")
+        prompt = before_replies([message.mark for message in last])
+        answered = prompt[after_last_reply(prompt) :]
+        shared = min(len(asked), len(answered))
+        if len(prompt) < len(last) and shared and answered[-shared:] == asked[-shared:]:
+            # The last reply answered these very words, so this is a swipe of it.
+            parent = await self._parent_of(last[len(prompt)].turn)
+            return Inferred(parent, "start" if parent == START else "match")
+        return Inferred(conversation.record.head, "head")
+
+    async def _meet(self, branch: Sequence[Placed], may_repeat: bool) -> Meeting:
+        trail = await self._messages.trail()
+        marks = [message.mark for message in branch[-TRAIL_LENGTH:]]
+        edit = await find_edit(self._messages, self._history, trail)
+        trail = Trail(marks, trail.depth - max(0, len(trail.marks) - len(marks)))
+        return meet(self._history.marks, trail, edit, may_repeat=may_repeat)
+
+    async def _known_to_agree(self) -> int:
+        """How many of the history's first messages were compared when the parent was written, and are unchanged."""
+        parent = await self._conversation.turns.get(self._conversation.turn.parent or START)
+        count = int(parent.trail.compared.partition(":")[0] or 0) if parent.trail else 0
+        is_same = parent.trail and parent.trail.compared == _summed_up(self._history.marks, count)
+        # An edit is told by the messages before it.
+        return max(0, count - SURE_RUN) if is_same else 0
+
+    async def _parent_of(self, turn_id: str) -> str:
+        """A turn that a fork has left behind, or `start` itself, leads to `start`."""
+        turn = await self._conversation.turns.find(turn_id)
+        return (turn and turn.parent) or START
+
+
+def without_prefill(history: HistoryEnd, meeting: Meeting, heard: Sequence[int]) -> Sequence[int]:
+    """The assistant's last words are the beginning of the reply to come, unless they are an edit of the last one."""
+    is_edit = meeting.replaces and meeting.lacking and all(is_reply(history.marks[place]) for place in heard)
+    return heard[:-1] if history.is_open and before_replies(history.marks) and not is_edit else heard
 
 
 async def find_edit(messages: Messages, history: HistoryEnd, trail: Trail) -> str | None:
     """The mark of the history's message that reads like the trail's last reply, if that reply itself is missing."""
-    unknown = [mark for mark in history.texts if mark not in trail.marks]
+    unknown = [mark for mark in history.texts if is_reply(mark) and mark in history.marks and mark not in trail.marks]
     if not (trail.replies and unknown) or trail.marks[-1] in history.marks:
         return None
     replies = [reply.content for reply in await messages.get_many(trail.replies)]
@@ -64,22 +237,32 @@ async def find_edit(messages: Messages, history: HistoryEnd, trail: Trail) -> st
     return mark if closeness >= LIKELY_EDIT else None
 
 
-async def _find(conversation: Conversation, history: HistoryEnd, replied: int) -> _Found:
+def _has_greeting(first: Sequence[Placed]) -> bool:
+    """A greeting is a first reply that came with the first request, rather than as its answer or an edit of that."""
+    reply = next((message for message in first if is_reply(message.mark)), None)
+    return reply is not None and (reply is first[0] or (reply.turn == first[0].turn and not reply.ends_turn))
+
+
+def _summed_up(marks: Sequence[str], count: int) -> str:
+    return f"{count}:{digest(*marks[:count])[:8]}" if count > 0 else ""
+
+
+async def _find(conversation: Conversation, history: HistoryEnd, replied: int, notes: Set[str]) -> _Found:
     """Takes the last of the history's first `replied` messages for its last reply."""
     if not replied:
-        return _Found("start")
+        return _Found("head" if history.omitted else None)
     marks = history.marks
     if marks[replied - 1] not in history.texts:
         return _Found("head")
     prompt, earlier = before_replies(marks[:replied]), after_last_reply(marks[: replied - 1])
     keys = {*marks[max(0, replied - 2) :], *prompt[-1:], depth_key(history.omitted + replied)}
     turns = await conversation.turns.indexed(keys, CANDIDATES_PER_KEY)
-    trails = {turn_id: turn.trail for turn_id, turn in turns.items() if turn.trail}
+    trails = {turn_id: _without(notes, turn.trail) for turn_id, turn in turns.items() if turn.trail}
 
     if matches := [match for turn_id, trail in trails.items() for match in _exact(history, replied, turn_id, trail)]:
         if all(match.stops_inside and match.score[0] < replied for match in matches):
             # The client wrote this message, and has sent it in another place before.
-            without = await _find(conversation, history, earlier)
+            without = await _find(conversation, history, earlier, notes)
             if _is_note({match.turn: turns[match.turn] for match in matches}, without):
                 return without
         return _Found("match", _best(matches))
@@ -87,9 +270,17 @@ async def _find(conversation: Conversation, history: HistoryEnd, replied: int) -
     if matches := await _edited(conversation, history, replied, trails, must_be_close=may_be_prefill):
         return _Found("edited", _best(matches))
     if may_be_prefill:
-        return await _find(conversation, history, earlier)
+        return await _find(conversation, history, earlier, notes)
     is_greeting = not history.omitted and (not prompt or any(_opens_with(trail, prompt) for trail in trails.values()))
     return _Found("start" if is_greeting else "head")
+
+
+def _without(notes: Set[str], trail: Trail) -> Trail:
+    if not (skipped := places_of_notes(trail.marks[:-1], notes)):
+        return trail
+    marks = [mark for place, mark in enumerate(trail.marks) if place not in skipped]
+    own = trail.own - sum(place >= len(trail.marks) - trail.own for place in skipped)
+    return replace(trail, marks=marks, depth=trail.depth - len(skipped), own=own)
 
 
 def _best(matches: list[_Match]) -> list[_Match]:
@@ -115,13 +306,17 @@ def _exact(history: HistoryEnd, replied: int, turn_id: str, trail: Trail) -> Ite
     comparer, asked = Comparer(history.marks), len(list(takewhile(_is_users, history.marks[replied:])))
     ends = [(end, 0) for end in range(replied, replied + asked + 1)]
     ends += [(replied, dropped) for dropped in range(1, trail.own)]
+    if trail.marks[-1:] == [EMPTY_REPLY]:
+        # Most clients leave an empty reply out, and the user writes on.
+        ends += [(end, 1) for end in range(replied + 1, replied + asked)]
     for end, dropped in ends:
         length, moved = comparer.ends_with(end, trail.marks[: len(trail.marks) - dropped])
         if length > end - replied:
             is_whole = trail.depth - dropped - len(moved) == history.omitted + end
             if is_whole and length == min(end, len(trail.marks) - dropped - len(moved)):
                 length = history.omitted + end
-            yield _Match((length, 0), turn_id, trail, is_whole, dropped > 0)
+            meeting = Meeting(end, dropped, replaces=True)
+            yield _Match((length, 0), turn_id, trail, is_whole, meeting, stops_inside=dropped > 0 and end == replied)
 
 
 def _is_users(mark: str) -> bool:
@@ -156,7 +351,8 @@ async def _edited(
         closeness = _closeness(edited, _pieces([reply.content for reply in await messages.get_many(trail.replies)]))
         if closeness >= LIKELY_EDIT or (is_placed and not must_be_close):
             is_whole = trail.depth - len(trail.replies) == history.omitted + len(prompt)
-            matches.append(_Match((longest, closeness), turn_id, trail, is_whole))
+            meeting = meet_at_replies(history.marks, len(prompt), trail.marks[len(before_replies(trail.marks)) :])
+            matches.append(_Match((longest, closeness), turn_id, trail, is_whole, meeting))
     return matches
 
 
@@ -166,25 +362,6 @@ async def _latest_swipes(conversation: Conversation) -> dict[str, Trail]:
     prompt = before_replies((await Messages(conversation).trail()).marks)[-1:]
     turns = await conversation.turns.indexed(prompt, CANDIDATES_PER_KEY)
     return {turn_id: turn.trail for turn_id, turn in turns.items() if turn.trail and turn.trail.replies}
-
-
-async def _choose(conversation: Conversation, tied: Sequence[_Match]) -> str:
-    head = conversation.record.head
-    if len(tied) == 1 and tied[0].turn == head and not tied[0].stops_inside:
-        return head
-    await conversation.visit()
-    messages = Messages(conversation)
-    placers = await messages.placed_by([match.trail.last for match in tied])
-    on_head = {match.turn for match, placer in zip(tied, placers, strict=True) if placer == match.turn}
-    # Of equals, `max` takes the first, which here is the newest.
-    best = max(reversed(tied), key=lambda match: (match.turn in on_head, match.is_whole, not match.stops_inside))
-    if best.stops_inside:
-        return (await conversation.turns.get(best.turn)).parent or START
-    if best.turn not in on_head:
-        return best.turn
-    # Turns without messages, such as manual edits, may lie between this reply and the next.
-    following = await messages.turn_after(best.trail.last)
-    return head if following is None else (await conversation.turns.get(following)).parent or START
 
 
 def _pieces(texts: Sequence[str]) -> Counter[str]:

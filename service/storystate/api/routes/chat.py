@@ -39,6 +39,12 @@ ActivityHeader = Annotated[
     bool, HeaderParameter(name="StoryState-Activity", description="Also report the agents' calls and their results.")
 ]
 
+KindHeader = Annotated[
+    str | None,
+    HeaderParameter(name="StoryState-Kind", description='`quiet` and `impersonate` act as `tool_choice: "none"`.'),
+]
+OUTSIDE_THE_STORY = ("quiet", "impersonate")
+
 _ERRORS = {500: ResponseSpec(ChatErrorAnswer, description="What went wrong, and the fix.", generate_examples=False)}
 
 
@@ -80,9 +86,12 @@ class Chat(Controller):
         turn: TurnHeader = None,
         parent: ParentHeader = None,
         activity: ActivityHeader = False,
+        kind: KindHeader = None,
     ) -> Response[ChatAnswer]:
         """OpenAI's chat completion, with the character's context added and its agents' tools run."""
         assert request.auth.tenant is not None
+        if kind and kind.lower() in OUTSIDE_THE_STORY:
+            data.tool_choice = "none"
         ask = Ask(
             tenant=request.auth.tenant,
             caller=request.caller,

@@ -59,10 +59,9 @@ async def is_unsaved(database: Database, owner: Owner, until: float) -> bool:
 
 async def take(database: Database, origin: str, owner: Owner, token: str, new_token: str, last_event: int) -> Taken:
     sections = [keys.section(owner.root, name) for name in (EVENTS, *owner.sections)]
+    touched = (keys.ORIGIN, owner.root, keys.unsaved(owner.root), *sections)
     status, *found = await database.run(
-        _TAKE,
-        (keys.ORIGIN, owner.root, keys.unsaved(owner.root), *sections),
-        *(origin, token, new_token, last_event, MOST_CHANGES, *owner.sections),
+        _TAKE, touched, origin, token, new_token, last_event, MOST_CHANGES, *owner.sections
     )
     return Taken(status.decode(), *found)
 

@@ -14,6 +14,7 @@ from storystate.contracts.limits import Limits
 from storystate.storage.state.cells import Cells
 from storystate.storage.state.conversation import Conversation
 from storystate.storage.state.shared_state import SharedState
+from storystate.storage.state.shelves import Change, Changes
 from storystate.storage.tenancy.characters import CharacterFiles
 
 CHUNK_BYTES = 8 * 1024
@@ -23,6 +24,8 @@ REWRITES = 8
 LEAST_WRITE_BUDGET = 128 * 1024 * 1024
 
 TOTALS = "/file-totals"
+_FILES, _CHUNKS = "/files/", "/file-chunks/"
+_NO_LIMIT = Limits(agent_files_bytes=2**53)
 
 
 class NoSuchFile(Exception):
@@ -58,8 +61,8 @@ class AgentFiles:
     def __init__(self, cells: Cells, agent_id: str, limits: Limits) -> None:
         self._cells = cells
         self._agent_id = agent_id
-        self._files = f"/files/{agent_id}"
-        self._chunks = f"/file-chunks/{agent_id}"
+        self._files = _FILES + agent_id
+        self._chunks = _CHUNKS + agent_id
         self._limit = limits.agent_files_bytes
         self._write_budget = max(REWRITES * self._limit, LEAST_WRITE_BUDGET)
         self._written = 0
@@ -121,6 +124,30 @@ class AgentFiles:
             await self._cells.delete(self._files, path)
             await self._note(0, path, None)
 
+    async def merge(self, changes: Changes, winner: "AgentFiles | None" = None) -> list[str]:
+        """Make changes that were worked out on other files, and give the paths that stay because they differ here.
+
+        None stays if the changes come with the files that they left, as `winner`.
+        """
+        by_path: dict[str, list[tuple[str, str, Change]]] = {}
+        for collection, by_key in changes.items():
+            for key, change in by_key.items():
+                path = key if collection == self._files else key.rpartition("#")[0]
+                by_path.setdefault(path, []).append((collection, key, change))
+        stayed = []
+        for path, edits in by_path.items():
+            before = await self._find(path) or _File()
+            if await self._cells.merge(edits):
+                await self._note((await self._find(path) or _File()).size - before.size, edits)
+            elif winner is None:
+                stayed.append(path)
+            elif await winner.exists(path):
+                # It was within the limit where it was acknowledged.
+                await AgentFiles(self._cells, self._agent_id, _NO_LIMIT).write(path, await winner.read(path))
+            else:
+                await self.delete(path)
+        return stayed
+
     async def _totals(self) -> _Totals:
         return msgspec.json.decode(await self._cells.get(TOTALS, self._agent_id) or b"[]", type=_Totals)
 
@@ -167,6 +194,13 @@ class AgentFiles:
         if self._written + size > self._write_budget:
             raise FilesFull(f"one call may write {self._write_budget:,} bytes in all, and this one has reached that")
         self._written += size
+
+
+def owner_of_files(collection: str) -> str | None:
+    """The agent whose files a collection holds. Empty for the totals, which follow from the files."""
+    if collection == TOTALS:
+        return ""
+    return next((collection.removeprefix(each) for each in (_FILES, _CHUNKS) if collection.startswith(each)), None)
 
 
 def _keys(path: str, numbers: range) -> list[str]:

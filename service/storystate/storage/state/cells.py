@@ -120,13 +120,38 @@ class Cells:
         position = self._next_position() if cell is None or move_to_end else cell.position
         self._write(collection, key, Cell(position, value))
 
-    def append(self, collection: str, value: bytes) -> str:
-        """Add a cell under a key of its own, without reading anything."""
+    def append(self, collection: str, value: bytes, tag: str = "") -> str:
+        """Add a cell under a key of its own, which ends in `tag`, without reading anything."""
         position = self._next_position()
-        key = str(position)
+        key = f"{position}{tag}"
         self._known[collection][key] = None
         self._write(collection, key, Cell(position, value))
         return key
+
+    async def swap(self, collection: str, old_key: str, new_key: str, value: bytes) -> None:
+        """Put a cell in the position of another, which must exist."""
+        old, _ = await self._cell(collection, old_key), await self._cell(collection, new_key)
+        assert old is not None
+        self._write(collection, old_key, None)
+        self._write(collection, new_key, Cell(old.position, value))
+
+    async def merge(self, edits: Iterable[tuple[str, str, Change]], *, wins: bool = False) -> bool:
+        """Make changes that were worked out on another state: all, or none if this one differs in any of their cells.
+
+        With `wins` they are made regardless.
+        """
+        edits = list(edits)
+        for collection, key, (before, _) in edits:
+            if not wins and await self.get(collection, key) != (before and before.value):
+                return False
+        for collection, key, (before, after) in edits:
+            if after is None:
+                await self.delete(collection, key)
+            else:
+                await self.put(
+                    collection, key, after.value, move_to_end=bool(before and before.position != after.position)
+                )
+        return True
 
     def adopt(self, collection: str, cells: dict[str, Cell]) -> None:
         """Fill a new shelf's collection from another shelf, keeping the positions."""
@@ -176,6 +201,16 @@ class Cells:
                 if changed := {key: Change(known[key], cell) for key, cell in staged.items() if cell != known[key]}:
                     self._changes[collection] = changed
         return self._changes
+
+    def take_back(self, writes: int) -> Changes:
+        """Roll back as `roll_back` does, and give what those writes had changed."""
+        written = {(collection, key): self._current(collection, key) for collection, key, _ in self._undo[writes:]}
+        self.roll_back(writes)
+        changes: Changes = {}
+        for (collection, key), after in written.items():
+            if after != (before := self._current(collection, key)):
+                changes.setdefault(collection, {})[key] = Change(before, after)
+        return changes
 
     def once_committed(self) -> Known:
         """What the next unit of work can take as known, if these writes commit and no others do."""

@@ -23,7 +23,7 @@ from storystate.storage.redis.database import Database, Script
 from storystate.storage.redis.format import FORMAT_VERSION
 from storystate.storage.redis.transaction import Stale, Transaction
 from storystate.storage.state import debug_log, shelves
-from storystate.storage.state.cells import Cells, Memo, keep_memo, recall_memo
+from storystate.storage.state.cells import Cells, Known, Memo, keep_memo, recall_memo
 from storystate.storage.state.journal import Journal, encode_commit
 from storystate.storage.state.shelves import Changes, Stamp
 from storystate.storage.state.turns import Turn, Turns
@@ -50,6 +50,8 @@ class ConversationRecord(Struct, kw_only=True):
     # The commit whose state the shelf holds. Usually the head's.
     shelved: int = 0
     last_commit: int = 0
+    # The last of the commits whose requests named no turn.
+    last_head_commit: int = 0
     last_state_position: int = 0
     last_record_position: int = 0
     last_event: int = 0
@@ -100,6 +102,7 @@ class Conversation:
         self.records = Cells(database, self.keys.records, record.last_record_position, lens, known)
         self.turns = Turns(self.records)
         self._head_before = record.head
+        self._is_at_head = False
         self._events: list[tuple[str, Any]] = []
         self._dropped_commits: dict[int, int] = {}
 
@@ -141,12 +144,18 @@ class Conversation:
         return conversation
 
     async def visit(self, turn_id: str | None = None) -> None:
-        """Choose a turn that exists."""
+        """Choose a turn that exists. Only the last turn that is chosen can be written to."""
+        if hasattr(self, "state") and self.state.changes():
+            raise RuntimeError(f"Leaving the turn {self.turn_id!r} would drop what was written to it.")
+        self._is_at_head = not turn_id
         self.turn_id = turn_id or self.record.head
         self.turn = await (self.turns.get(turn_id) if turn_id else self._head())
-        lens = None if self._is_new else partial(self.journal.changes, target=self.turn.commit)
         known = self._memo.state if self._memo and self._memo.commit == self.turn.commit else None
-        self.state = Cells(self.database, self.keys.state, self.record.last_state_position, lens, known)
+        self.state = self.state_at(self.turn.commit, known)
+
+    def state_at(self, commit: int, known: Known | None = None) -> Cells:
+        lens = None if self._is_new else partial(self.journal.changes, target=commit)
+        return Cells(self.database, self.keys.state, self.record.last_state_position, lens, known)
 
     async def enter(self, turn_id: str | None, parent: str | None, *, pending: bool = False) -> None:
         """Choose a turn, beginning it if it is new. A pending turn does not become the head."""
@@ -249,13 +258,15 @@ class Conversation:
             # The first state has nothing before it to go back to.
             record.shelved = turn.commit
             return shelves.write(transaction, self.keys.state, changes)
-        if not (changes or self.turn_id == record.head):
+        if not (changes or self._dropped_commits or self.turn_id == record.head):
             return 0
         path = await self.journal.changes(record.stamp, turn.commit)
         growth = shelves.write(transaction, self.keys.state, shelves.compose(path, changes))
         if changes:
-            commit = encode_commit(turn.commit, changes)
+            commit = encode_commit(turn.commit, changes, at_head=self._is_at_head)
             turn.commit = record.last_commit = record.last_commit + 1
+            if self._is_at_head:
+                record.last_head_commit = turn.commit
             transaction.add("HSET", self.keys.journal, turn.commit, commit)
             transaction.touch(self.keys.root, "journal", [turn.commit])
             await self.turns.put(self.turn_id, turn)

@@ -1,13 +1,27 @@
 """Drafts: the pending turns on which chat replies are built."""
 
 import time
+from typing import NamedTuple
 
 from storystate.errors import Conflict
 from storystate.storage.queue import agenda
 from storystate.storage.redis.transaction import Transaction
 from storystate.storage.state.branching import discard_turn
 from storystate.storage.state.conversation import Conversation
+from storystate.storage.state.journal import Step
 from storystate.storage.state.turns import PENDING, Lease
+
+# In a draft's state: what each of its jobs wrote to the user's stores.
+WITHHELD = "/withheld"
+
+
+class Rebase(NamedTuple):
+    """What is left to write, in this order, once a draft has been moved onto its parent's present state."""
+
+    # Acknowledged meanwhile at a head that the reply is about to leave behind, as a swipe does.
+    stranded: list[Step]
+    own: list[Step]
+    withheld: list[bytes]
 
 
 async def begin(conversation: Conversation, transaction: Transaction, draft: str, parent: str, lease: Lease) -> None:
@@ -29,6 +43,28 @@ async def resume(conversation: Conversation, draft: str, attempt: str) -> None:
             "Send the request again."
         )
     await conversation.visit(draft)
+
+
+async def rebase(conversation: Conversation) -> Rebase | None:
+    """For the draft that was resumed. None, and nothing changes, if its commits can stand as they are."""
+    draft, record, journal = conversation.turn, conversation.record, conversation.journal
+    assert draft.parent is not None
+    assert draft.lease is not None
+    parent, since, stranded = await conversation.turns.get(draft.parent), draft.lease.since, []
+    if since is not None and record.last_head_commit > since:
+        inherited = {step.number for step in await journal.steps(draft.base, parent.commit)}
+        at_head = await journal.written_at_head(since + 1, record.last_head_commit)
+        stranded = [step for step in at_head if step.number not in inherited]
+    withheld = [row.value for row in await conversation.state.scan(WITHHELD)] if record.user is not None else []
+    if parent.commit == draft.base and not (stranded or withheld):
+        return None
+    own = await journal.steps(draft.base, draft.commit)
+    for step in own:
+        conversation.drop_commit(step.number, len(step.stored))
+    draft.base = draft.commit = parent.commit
+    await conversation.turns.put(conversation.turn_id, draft)
+    await conversation.visit(conversation.turn_id)
+    return Rebase(stranded, own, withheld)
 
 
 async def complete(conversation: Conversation, turn_id: str, *, interrupted: bool) -> None:

@@ -15,23 +15,28 @@ from storystate.storage.keys import ConversationKeys
 from storystate.storage.redis.database import Database, Script
 from storystate.storage.redis.transaction import Stale
 from storystate.storage.state import shelves, splices
+from storystate.storage.state.cells import Cells
 from storystate.storage.state.shelves import Cell, Change, Changes, Stamp
 from storystate.storage.state.splices import Splice
 
 # A value at least this long is journalled as a difference rather than twice in full.
 SPLICE_FROM_BYTES = 256
 BYTES_BETWEEN_PAUSES = 1024 * 1024
+COMMITS_AT_ONCE = 200
 
 _WALK = Script("walk")
 
 T = TypeVar("T")
 StoredCell = tuple[int, Raw] | None
+Replaced = dict[str, dict[str, tuple[StoredCell, StoredCell]]]
 
 
 class Commit(Struct, array_like=True, omit_defaults=True):
     parent: int
-    replaced: dict[str, dict[str, tuple[StoredCell, StoredCell]]]
+    replaced: Replaced
     spliced: dict[str, dict[str, list[Splice]]] = {}
+    # Its request named no turn, and so meant the story as it stood.
+    at_head: bool = False
 
 
 class Step(NamedTuple):
@@ -44,8 +49,8 @@ class Step(NamedTuple):
 decode_commit = msgspec.json.Decoder(Commit).decode
 
 
-def encode_commit(parent: int, changes: Changes) -> bytes:
-    commit = Commit(parent, {})
+def encode_commit(parent: int, changes: Changes, *, at_head: bool = False) -> bytes:
+    commit = Commit(parent, {}, at_head=at_head)
     for collection, by_key in changes.items():
         for key, (before, after) in by_key.items():
             if before and after and before.position == after.position and len(before.value) >= SPLICE_FROM_BYTES:
@@ -54,6 +59,17 @@ def encode_commit(parent: int, changes: Changes) -> bytes:
             else:
                 commit.replaced.setdefault(collection, {})[key] = (_stored(before), _stored(after))
     return msgspec.json.encode(commit)
+
+
+def encode_changes(changes: Changes) -> bytes:
+    """In full, for changes that no shelf will hold the other half of."""
+    return msgspec.json.encode(
+        {name: {key: [*map(_stored, change)] for key, change in by_key.items()} for name, by_key in changes.items()}
+    )
+
+
+def decode_changes(stored: bytes) -> Changes:
+    return _changes(msgspec.json.decode(stored, type=Replaced))
 
 
 class Journal:
@@ -73,6 +89,26 @@ class Journal:
         return [Step(number, stored, decode_commit(stored), True) for number, stored in undo] + [
             Step(number, stored, decode_commit(stored), False) for number, stored in reversed(redo)
         ]
+
+    async def written_at_head(self, first: int, last: int) -> list[Step]:
+        """Those of the commits with these numbers whose requests named no turn."""
+        steps: list[Step] = []
+        for start in range(first, last + 1, COMMITS_AT_ONCE):
+            numbers = range(start, min(start + COMMITS_AT_ONCE, last + 1))
+            found = zip(numbers, await self._database.call("HMGET", self._keys.journal, *numbers), strict=True)
+            read = (Step(number, stored, decode_commit(stored), False) for number, stored in found if stored)
+            steps += (step for step in read if step.commit.at_head)
+        return steps
+
+    async def changes_in(self, step: Step, state: Cells) -> Changes:
+        """What one commit changed. `state` is the state that it left."""
+        changes = _changes(step.commit.replaced)
+        for collection, key, difference in _entries(step.commit.spliced):
+            row = await state.row(collection, key)
+            assert row is not None
+            before = splices.apply(row.value.decode(), difference, backwards=True).encode()
+            changes.setdefault(collection, {})[key] = Change(Cell(row.position, before), Cell(row.position, row.value))
+        return changes
 
     def commit_at(self, stamp: Stamp | None) -> int:
         epoch, _, commit = (stamp or b"").decode().partition(":")
@@ -126,6 +162,10 @@ class Journal:
 
 def _entries(nested: dict[str, dict[str, T]]) -> Iterator[tuple[str, str, T]]:
     return ((collection, key, entry) for collection, by_key in nested.items() for key, entry in by_key.items())
+
+
+def _changes(replaced: Replaced) -> Changes:
+    return {name: {key: Change(*map(_cell, pair)) for key, pair in by_key.items()} for name, by_key in replaced.items()}
 
 
 def _stored(cell: Cell | None) -> StoredCell:

@@ -4,6 +4,7 @@ import asyncio
 import secrets
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -12,6 +13,7 @@ from storystate.contracts.chat import Said
 from storystate.contracts.messages import KeptCall, Message, NewMessage, text_of
 from storystate.errors import Conflict, NotFound
 from storystate.storage.keys import digest
+from storystate.storage.state.cells import Row
 from storystate.storage.state.conversation import Conversation
 from storystate.storage.state.journal import Step
 from storystate.storage.state.turns import TRAIL_LENGTH, Trail, before_replies, mark_of
@@ -33,6 +35,16 @@ class Placing(Struct, array_like=True):
     # The turn that put the message on this branch.
     turn: str
     mark: str | None
+
+
+class Placed(NamedTuple):
+    """A user's or an assistant's message on a branch."""
+
+    id: str
+    mark: str
+    turn: str
+    # True of every reply that the model wrote, and of no note that a client sent along.
+    ends_turn: bool
 
 
 decode_message = msgspec.json.Decoder(StoredMessage).decode
@@ -75,16 +87,23 @@ class Messages:
                     f"Another branch has a different message with the id {message_id!r}. "
                     "Give each swipe's message its own id, or PATCH the message to edit it everywhere."
                 )
-            await self._place(message_id, new, mark_of(new.role, text_of(new.content)))
+            text, turn = text_of(new.content), self._conversation.turn_id
+            await self._place(message_id, mark_of(new.role, text))
+            await self._use(Message(message_id, new.role, new.name, text, turn, new.time or _now()), even_if_blank=True)
             added = True
         if added:
             await self._note_trail()
         return ids
 
     async def add_exchange(
-        self, superseded: Sequence[str], heard: Sequence[Said], reply: Said, calls: Sequence[KeptCall]
+        self,
+        superseded: Sequence[str],
+        heard: Sequence[Said],
+        reply: Said,
+        calls: Sequence[KeptCall],
+        compared: str = "",
     ) -> None:
-        """Record a chat request's new messages and their reply, in place of those that were edited or moved."""
+        """Record a chat request's new messages and their reply, and drop those that were edited or were notes."""
         state = self._conversation.state
         for message_id in superseded:
             await state.delete(BRANCH, message_id)
@@ -95,10 +114,36 @@ class Messages:
         ids = [*ids[1:], secrets.token_hex(8)]
         await self._fetch(ids)
         for message_id, said in zip(ids, [*heard, reply], strict=True):
-            # A reply without text, such as a bare tool call, only holds its place for the histories to come.
-            new = NewMessage(said.role, said.text, name=said.name) if said.text.strip() else None
-            await self._place(message_id, new, said.mark, calls if said is reply else ())
-        await self._note_trail()
+            await self._place(message_id, said.mark)
+            await self._use(self._message(message_id, said, calls if said is reply else ()))
+        await self._note_trail(compared)
+
+    async def reword(self, edits: dict[str, Said]) -> None:
+        """Give messages another text on this branch alone. Each keeps its place and its time, and gets a new id."""
+        state, new_ids = self._conversation.state, {old: digest(old, said.mark, "")[:16] for old, said in edits.items()}
+        await self._fetch([*new_ids, *new_ids.values()])
+        for old_id, said in edits.items():
+            if (row := await state.row(BRANCH, old_id)) is None:
+                continue
+            placing = msgspec.json.encode(Placing(_decode_placing(row.value).turn, said.mark))
+            old = (stored := await self._find(old_id)) and stored.message
+            if old and mark_of(old.role, old.content) == said.mark:
+                # It has been edited by its id too.
+                await state.put(BRANCH, old_id, placing)
+                continue
+            await state.swap(BRANCH, old_id, new_ids[old_id], placing)
+            message = self._message(new_ids[old_id], said)
+            if old:
+                message.turn, message.time = old.turn, old.time
+            await self._use(message)
+
+    async def last(self, limit: int) -> tuple[list[Placed], bool]:
+        """The marked ones among the branch's last messages, and whether it has no earlier ones."""
+        rows = await self._conversation.state.scan(BRANCH, limit, reverse=True)
+        return _placed(rows[::-1]), len(rows) < limit
+
+    async def first(self, limit: int) -> list[Placed]:
+        return _placed(await self._conversation.state.scan(BRANCH, limit))
 
     async def trail(self) -> Trail:
         return (await self.trail_with_ids())[0]
@@ -157,24 +202,25 @@ class Messages:
     async def _fetch(self, ids: Sequence[str]) -> None:
         await asyncio.gather(self._conversation.state.fetch(BRANCH, ids), self._records.fetch(TEXTS, ids))
 
-    async def _place(
-        self, message_id: str, new: NewMessage | None, mark: str | None, calls: Sequence[KeptCall] = ()
-    ) -> None:
+    async def _place(self, message_id: str, mark: str | None) -> None:
         conversation = self._conversation
         await conversation.state.put(BRANCH, message_id, msgspec.json.encode(Placing(conversation.turn_id, mark)))
-        if new is not None:
-            stored = await self._find(message_id) or StoredMessage(self._stamped(message_id, new, calls), 0)
-            stored.uses += 1
-            await self._records.put(TEXTS, message_id, msgspec.json.encode(stored))
 
-    async def _note_trail(self) -> None:
+    async def _use(self, message: Message, *, even_if_blank: bool = False) -> None:
+        """A reply without text, such as a bare tool call, only holds its place for the histories to come."""
+        if even_if_blank or message.content.strip():
+            stored = await self._find(message.id) or StoredMessage(message, 0)
+            stored.uses += 1
+            await self._records.put(TEXTS, message.id, msgspec.json.encode(stored))
+
+    async def _note_trail(self, compared: str = "") -> None:
         conversation = self._conversation
         conversation.turn.trail = await self.trail()
+        conversation.turn.trail.compared = compared
         await conversation.turns.put(conversation.turn_id, conversation.turn)
 
-    def _stamped(self, message_id: str, new: NewMessage, calls: Sequence[KeptCall]) -> Message:
-        time = new.time or datetime.now(UTC).replace(microsecond=0)
-        return Message(message_id, new.role, new.name, text_of(new.content), self._conversation.turn_id, time, [*calls])
+    def _message(self, message_id: str, said: Said, calls: Sequence[KeptCall] = ()) -> Message:
+        return Message(message_id, said.role, said.name, said.text, self._conversation.turn_id, _now(), [*calls])
 
     async def _find(self, message_id: str) -> StoredMessage | None:
         stored = await self._records.get(TEXTS, message_id)
@@ -188,3 +234,16 @@ class Messages:
 
     async def _rewrite(self, message_id: str, stored: StoredMessage) -> None:
         await self._records.put(TEXTS, message_id, msgspec.json.encode(stored), move_to_end=True)
+
+
+def _placed(rows: Sequence[Row]) -> list[Placed]:
+    placings = [(row.key, placing) for row in rows if (placing := _decode_placing(row.value)).mark]
+    next_turns = [*(placing.turn for _, placing in placings[1:]), None]
+    return [
+        Placed(message_id, placing.mark or "", placing.turn, placing.turn != next_turn)
+        for (message_id, placing), next_turn in zip(placings, next_turns, strict=False)
+    ]
+
+
+def _now() -> datetime:
+    return datetime.now(UTC).replace(microsecond=0)

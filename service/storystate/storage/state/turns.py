@@ -6,7 +6,6 @@ from base64 import urlsafe_b64encode
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from hashlib import blake2b
-from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -26,7 +25,7 @@ TRAIL_LENGTH = 32
 _USER, _REPLY = "u", "a"
 
 
-class Trail(Struct, array_like=True):
+class Trail(Struct, array_like=True, omit_defaults=True):
     """How a branch's messages end, in a form that a client's history can be compared with."""
 
     # The marks of the last messages, oldest first.
@@ -38,6 +37,8 @@ class Trail(Struct, array_like=True):
     # The ids of the last message, and of the replies since the user last spoke.
     last: str = ""
     replies: list[str] = []
+    # Sums up the older part of the history that the turn answered, so that the next need not be compared again.
+    compared: str = ""
 
     def index_keys(self) -> set[str]:
         """A history finds the turn by a message of its own, by what it answered, or by its length."""
@@ -50,6 +51,9 @@ def mark_of(role: str, text: str) -> str | None:
     if kind is None or (kind == _USER and not text.strip()):
         return None
     return kind + urlsafe_b64encode(blake2b("".join(text.split()).encode(), digest_size=6).digest()).decode()
+
+
+EMPTY_REPLY = mark_of("assistant", "")
 
 
 def depth_key(depth: int) -> str:
@@ -68,47 +72,13 @@ def before_replies(marks: Sequence[str]) -> Sequence[str]:
     return marks[:end]
 
 
-def after_last_reply(marks: Sequence[str]) -> int:
-    return next((end for end in range(len(marks), 0, -1) if is_reply(marks[end - 1])), 0)
-
-
-class Overlap(NamedTuple):
-    length: int
-    # Where the branch has messages that the history now has further on.
-    moved: list[int]
-
-
-class Comparer:
-    """Lines a history up with branches. Clients inject notes at a fixed distance from the end, so those move."""
-
-    def __init__(self, history: Sequence[str]) -> None:
-        self._history = history
-        self._last_place = {mark: place for place, mark in enumerate(history)}
-
-    def ends_with(self, end: int, branch: Sequence[str]) -> Overlap:
-        """As `leads_up_to`, but the branch's last message cannot be one that has moved."""
-        is_same = end and branch and self._history[end - 1] == branch[-1]
-        return self.leads_up_to(end, branch) if is_same else Overlap(0, [])
-
-    def leads_up_to(self, end: int, branch: Sequence[str]) -> Overlap:
-        """How far back the branch agrees with the history's first `end` messages."""
-        length, moved, skipped = 0, list[int](), list[int]()
-        for place in reversed(range(len(branch))):
-            if length < end and branch[place] == self._history[end - length - 1]:
-                # Only an agreement before them shows that they were not just cut off.
-                length, moved, skipped = length + 1, moved + skipped, []
-            elif self._last_place.get(branch[place], -1) >= end:
-                skipped.append(place)
-            else:
-                break
-        return Overlap(length, moved)
-
-
-class Lease(Struct, array_like=True):
+class Lease(Struct, array_like=True, omit_defaults=True):
     """Which attempt at a reply may write to a pending turn, and until when."""
 
     attempt: str
     expires: float
+    # The conversation's last commit when the attempt began.
+    since: int | None = None
 
 
 class Turn(Struct, array_like=True, omit_defaults=True):
@@ -169,6 +139,9 @@ class Turns:
 
     async def all(self) -> dict[str, Turn]:
         return {row.key: _decode(row.value) for row in await self._records.scan(TURNS)}
+
+    async def newest(self, limit: int) -> list[Turn]:
+        return [_decode(row.value) for row in await self._records.scan(TURNS, limit, reverse=True)]
 
     async def children(self, turn_id: str) -> dict[str, Turn]:
         own = await self._records.row(TURNS, turn_id)

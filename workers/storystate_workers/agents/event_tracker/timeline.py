@@ -9,10 +9,10 @@ from storystate import exact_json
 from storystate.contracts.stores import Beginning
 from storystate_workers.agents.event_tracker import dates, durations
 from storystate_workers.agents.event_tracker.events import Event, FiredEvent
-from storystate_workers.agents.event_tracker.ledger import Clock, Instant, Record, later, replay
+from storystate_workers.agents.event_tracker.ledger import Clock, Instant, Keyframe, Record, later, replay
 from storystate_workers.engine.failures import InvalidStore
 from storystate_workers.engine.parts import Name, Series, Table, Value
-from storystate_workers.engine.store import TypedStore
+from storystate_workers.engine.store import Changes, TypedStore
 
 
 class Passage(NamedTuple):
@@ -56,17 +56,35 @@ class Timeline(TypedStore):
         clock = (await self.clock()).after(record)
         await self.log.append(record)
         await self.end.set(clock)
-        passage = Passage(clock, [], [])
-        for event_id, event, _ in sorted(await self.events.items(), key=lambda item: item.value.remaining(clock.now)):
-            if event.remaining(clock.now) <= timedelta(0):
-                await self.events.delete(event_id)
-                await self.fired.append(FiredEvent(event.description, dates.stored(event.due(clock.now))))
-                passage.fired.append(event)
-            elif minutes := event.new_warning(clock.now):
-                event.warned = minutes
-                await self.events.put(event_id, event)
-                passage.warned.append(event)
-        return passage
+        return await self._passage_to(clock)
+
+    async def merge(self, changes: Changes, *, wins: bool) -> list[str]:
+        """Time that passed on both sides adds up. A date is set only on the clock that it was worked out from."""
+        end = changes.pop(self.end.collection, {}).get("")
+        start = changes.get(self.start.collection, {}).get("")
+        was = end and end.before and end.before.value
+        if start and start.before is None and await self.start.get():
+            # Both sides pinned it.
+            del changes[self.start.collection]
+        has_moved = was is not None and was != await self.cells.get(self.end.collection, "")
+        records, fired = self.log.take_appended(changes), self.fired.take_appended(changes)
+        lost = await super().merge(changes, wins=wins)
+        for record in records:
+            if isinstance(record.value, Keyframe) and has_moved and not wins:
+                lost.append("date")
+            else:
+                self.log.append_again(record)
+        known = [item.value for item in await self.fired.items()] if fired else []
+        for event in fired:
+            if event.value not in known:
+                self.fired.append_again(event)
+        if await self.start.get() is None:
+            await self.end.set(None)
+        else:
+            await self._settle()
+            if records:
+                await self._passage_to(await self.clock())
+        return lost
 
     async def replace(self, document: bytes) -> None:
         await super().replace(document)
@@ -130,6 +148,19 @@ class Timeline(TypedStore):
                 "events": {item.key: item.value.relative(clock.now) for item in await self.events.items()},
             }
         )
+
+    async def _passage_to(self, clock: Clock) -> Passage:
+        passage = Passage(clock, [], [])
+        for event_id, event, _ in sorted(await self.events.items(), key=lambda item: item.value.remaining(clock.now)):
+            if event.remaining(clock.now) <= timedelta(0):
+                await self.events.delete(event_id)
+                await self.fired.append(FiredEvent(event.description, dates.stored(event.due(clock.now))))
+                passage.fired.append(event)
+            elif minutes := event.new_warning(clock.now):
+                event.warned = minutes
+                await self.events.put(event_id, event)
+                passage.warned.append(event)
+        return passage
 
     async def _settle(self) -> None:
         """Fix the start, and work out all that follows from it."""
