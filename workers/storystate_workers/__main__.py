@@ -5,6 +5,7 @@ import gc
 import logging
 import sys
 from contextlib import suppress
+from types import ModuleType
 
 import uvloop
 
@@ -12,6 +13,7 @@ from storystate.discovery import modules_in
 from storystate.dispatch.worker import LaneWorker
 from storystate.errors import Unavailable
 from storystate.logs import configure_logging
+from storystate.loops import outlasting
 from storystate.settings import Settings, StartupError, check_all_settings
 from storystate.storage.redis.database import RECONNECT_SECONDS
 from storystate.storage.redis.format import check_format
@@ -19,6 +21,8 @@ from storystate.telemetry.reporting import telemetry
 from storystate_workers import background, operations
 from storystate_workers.engine.services import Services
 from storystate_workers.work import job_functions
+
+RESTART_SECONDS = 1
 
 logger = logging.getLogger("storystate_workers")
 
@@ -32,13 +36,24 @@ async def run(settings: Settings) -> None:
         worker = LaneWorker(services.database, settings, job_functions(services))
         # Start-up leaves many objects that live for ever, and a full collection would pause to walk them all.
         gc.freeze()
+        drained = asyncio.Event()
         async with asyncio.TaskGroup() as group:
-            running = [group.create_task(chore.run(services)) for chore in chores]
+            running = [group.create_task(_keep_running(chore, services, drained)) for chore in chores]
             logger.info("The worker is taking jobs")
             with suppress(asyncio.CancelledError):
                 await worker.async_run()
+            drained.set()
             for chore in running:
                 chore.cancel()
+
+
+async def _keep_running(chore: ModuleType, services: Services, drained: asyncio.Event) -> None:
+    # A chore that fails as it tidies up hides its cancellation, so that alone would not end this loop.
+    while not drained.is_set():
+        with outlasting(chore.__name__):
+            await chore.run(services)
+            return
+        await asyncio.sleep(RESTART_SECONDS)
 
 
 async def _wait_for_redis(services: Services) -> None:

@@ -5,12 +5,13 @@ import secrets
 import threading
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 
-from storystate.errors import Unavailable
+from storystate.loops import outlasting
 from storystate.storage.queue.jobs import JobQueue
 from storystate.storage.redis.database import RECONNECT_SECONDS, Database
 
+BEATING = "heartbeat"
 BEAT_SECONDS = 1
 # An event loop that has not turned for this long is stuck, and its jobs should go to another worker.
 STUCK_SECONDS = 30
@@ -29,7 +30,7 @@ class Heartbeat:
     @asynccontextmanager
     async def beating(self) -> AsyncIterator[None]:
         beats = self._beat(asyncio.get_running_loop())
-        thread = threading.Thread(target=asyncio.run, args=[beats], name="heartbeat")
+        thread = threading.Thread(target=asyncio.run, args=[beats], name=BEATING)
         thread.start()
         try:
             yield
@@ -41,13 +42,13 @@ class Heartbeat:
         database, pause = Database(self._redis_url), 0.0
         queue = JobQueue(database)
         while not self._stopping.wait(pause):
-            worker_loop.call_soon_threadsafe(self._note_turn)
             pause = RECONNECT_SECONDS
-            if time.monotonic() - self._turned < STUCK_SECONDS:
-                with suppress(Unavailable):
+            with outlasting(BEATING):
+                worker_loop.call_soon_threadsafe(self._note_turn)
+                if time.monotonic() - self._turned < STUCK_SECONDS:
                     await queue.heartbeat(self._name, self._running_jobs())
                     pause = BEAT_SECONDS
-        with suppress(Unavailable):
+        with outlasting(BEATING):
             await queue.leave(self._name)
         await database.close()
 

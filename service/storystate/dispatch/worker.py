@@ -14,6 +14,7 @@ from opentelemetry.trace import SpanKind, StatusCode
 from storystate.contracts.jobs import Answer, Job
 from storystate.dispatch.heartbeat import Heartbeat
 from storystate.errors import Problem, ServerProblem, Unavailable
+from storystate.loops import outlasting
 from storystate.settings import Settings
 from storystate.storage import keys
 from storystate.storage.queue.jobs import LATE, Claim, JobQueue
@@ -69,9 +70,10 @@ class LaneWorker(Worker):
                 await asyncio.wait(self.tasks.values(), return_when=asyncio.FIRST_COMPLETED)
 
     async def _claim(self, room: int) -> None:
-        try:
+        claims = None
+        with outlasting(CLAIMING):
             claims = await self._queue.claim(room)
-        except Unavailable:
+        if claims is None:
             await asyncio.sleep(RECONNECT_SECONDS)
             return
         for claim in claims:

@@ -8,6 +8,8 @@ import sys
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 
+from storystate.loops import outlasting
+
 # A process, because the service never imports the workers.
 WORKER_COMMAND = [sys.executable, "-P", "-m", "storystate_workers"]
 RESTART_SECONDS = 1
@@ -41,19 +43,20 @@ async def _keep_running(
     pass_fds: Sequence[int],
 ) -> None:
     while True:
-        # In a session of its own, Ctrl-C does not reach the child, so the parent can stop things in order.
-        child = await asyncio.create_subprocess_exec(
-            *command,
-            env=environment,
-            stdin=asyncio.subprocess.DEVNULL,
-            pass_fds=pass_fds,
-            start_new_session=True,
-            preexec_fn=_end_with_parent,
-        )
-        try:
-            logger.warning("%s exited with status %s, and will be restarted", name, await child.wait())
-        finally:
-            await _stop(child, stop_seconds)
+        with outlasting(f"supervisor of {name}"):
+            # In a session of its own, Ctrl-C does not reach the child, so the parent can stop things in order.
+            child = await asyncio.create_subprocess_exec(
+                *command,
+                env=environment,
+                stdin=asyncio.subprocess.DEVNULL,
+                pass_fds=pass_fds,
+                start_new_session=True,
+                preexec_fn=_end_with_parent,
+            )
+            try:
+                logger.warning("%s exited with status %s, and will be restarted", name, await child.wait())
+            finally:
+                await _stop(child, stop_seconds)
         await asyncio.sleep(RESTART_SECONDS)
 
 

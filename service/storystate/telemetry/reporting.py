@@ -12,7 +12,7 @@ from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
 
 from storystate.contracts.ops import Process, Series, Tier
-from storystate.errors import Unavailable
+from storystate.loops import outlasting
 from storystate.storage.redis.database import Database
 from storystate.storage.redis.transaction import Stale, Transaction
 from storystate.storage.tenancy import metrics
@@ -52,7 +52,7 @@ class _Reporter:
 
     async def _report(self, alive: bool) -> None:
         """While Redis is away the counts gather here, so what an outage did to requests is seen afterwards."""
-        with suppress(Unavailable):
+        with outlasting("telemetry"):
             await self._deliver()
             self._unconfirmed = self._next_report(alive)
             await self._deliver()

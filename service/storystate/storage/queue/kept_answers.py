@@ -8,6 +8,7 @@ import time
 from contextlib import suppress
 
 from storystate.errors import Invalid, Unavailable
+from storystate.loops import outlasting
 from storystate.storage import keys
 from storystate.storage.keys import ConversationKeys
 from storystate.storage.queue.jobs import IDEMPOTENCY_KEEP_MS, KEY_REUSED
@@ -59,5 +60,5 @@ class KeptAnswer:
         transaction.require(self._key, "attempt", self._attempt)
         transaction.add(*command)
         # Without Redis the hold runs out by itself.
-        with suppress(Stale, Unavailable):
+        with outlasting("idempotency holds"), suppress(Stale):
             await transaction.commit(self._database)

@@ -10,7 +10,7 @@ from contextlib import asynccontextmanager, suppress
 from contextvars import Context
 from time import monotonic
 
-from storystate.errors import Unavailable
+from storystate.loops import outlasting
 from storystate.storage import keys
 from storystate.storage.redis.database import Database, Script, Subscriber
 
@@ -18,6 +18,7 @@ LEASE_SECONDS = 4
 RENEW_SECONDS = 1
 KEEP_IDLE_SECONDS = 5
 
+_KEEPING = "sandbox slots"
 _VISIT = Script("sandbox_line")
 
 
@@ -112,18 +113,16 @@ class _Line:
                 async with asyncio.timeout(RENEW_SECONDS):
                     await self.news.wait()
             self.news.clear()
-            try:
-                await self._visit()
-            except Unavailable as failure:
-                self._uncrowded_until = 0
-                self._idle_since.clear()
-                for turn in self._active.values():
-                    if not turn.done():
-                        turn.set_exception(failure)
+            with outlasting(_KEEPING):
+                try:
+                    await self._visit()
+                except Exception as failure:
+                    self._give_up(failure)
+                    raise
 
     async def leave(self) -> None:
         self._uncrowded_until = 0
-        with suppress(Unavailable):
+        with outlasting(_KEEPING):
             await self._visit()
 
     async def _visit(self) -> None:
@@ -144,6 +143,13 @@ class _Line:
         self._return_idle()
         if self._returned:
             self.news.set()
+
+    def _give_up(self, failure: Exception) -> None:
+        self._uncrowded_until = 0
+        self._idle_since.clear()
+        for turn in self._active.values():
+            if not turn.done():
+                turn.set_exception(failure)
 
     def _return_idle(self) -> None:
         for ticket, since in tuple(self._idle_since.items()):

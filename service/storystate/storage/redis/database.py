@@ -19,9 +19,10 @@ import hiredis
 from redis import exceptions
 from redis.asyncio import ConnectionPool
 from redis.asyncio.connection import AbstractConnection, DefaultParser
-from redis.exceptions import ReadOnlyError, RedisError
+from redis.exceptions import ReadOnlyError
 
 from storystate.errors import Outcome, Unavailable
+from storystate.loops import outlasting
 from storystate.storage.keys import SCRIPT_CONSTANTS
 from storystate.storage.redis.pools import open_pool
 
@@ -194,7 +195,8 @@ class Line:
             async with asyncio.timeout(ANSWER_SECONDS):
                 await self._release()
                 self._connection = await self._pool.get_connection()
-        except (exceptions.RedisError, OSError) as error:
+        except Exception as error:
+            # Whatever it is, since nothing else would answer these commands, or any after them.
             receivers, self._unsent, self._receivers = self._receivers, [], []
             for receive in receivers:
                 receive(exceptions.ConnectionError(repr(error)))
@@ -295,14 +297,16 @@ class Subscriber:
         try:
             while True:
                 self._changed.clear()
-                try:
+                has_caught_up = False
+                with outlasting("subscriber"):
                     await self._catch_up(self._subscribed)
-                except (Unavailable, RedisError):
+                    has_caught_up = True
+                if has_caught_up:
+                    with suppress(TimeoutError):
+                        async with asyncio.timeout(QUIET_SECONDS):
+                            await self._changed.wait()
+                else:
                     await asyncio.sleep(RECONNECT_SECONDS)
-                    continue
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(QUIET_SECONDS):
-                        await self._changed.wait()
         finally:
             await self._line.close()
 
