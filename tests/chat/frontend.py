@@ -23,8 +23,9 @@ def client_of(chat):
     return openai.OpenAI(base_url=chat.url + chat.prefix, api_key=chat.key, max_retries=0, http_client=pool)
 
 
-def hero(author, *agents, files=None, hp=50):
-    return author.chat(STATS, *agents, files={f"{STATS}.agent.json": {"stats": {"HP": {"value": hp}}}} | (files or {}))
+def hero(author, *agents, files=None, hp=50, options=None):
+    files = {f"{STATS}.agent.json": {"stats": {"HP": {"value": hp}}}} | (files or {})
+    return author.conversation(author.character(STATS, *agents, files=files, options=options))
 
 
 def hit(damage, text):

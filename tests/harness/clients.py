@@ -92,11 +92,12 @@ class Author(Api):
         super().__init__(url, key)
         self.tenant = tenant
 
-    def character(self, *agents, files=None, name=None):
-        """Saves a character and returns its id. A file that is not text is written as JSON."""
+    def character(self, *agents, files=None, name=None, options=None):
+        """Saves a character and returns its id. A file that is not text is written as JSON. `options` is `chat`."""
         name = name or unique("character")
         texts = {path: file if isinstance(file, str) else json.dumps(file) for path, file in (files or {}).items()}
-        ok(self.put(f"/characters/{quote(name, safe='')}", {"config": {"agents": list(agents)}, "files": texts}))
+        config = {"agents": list(agents)} | ({"chat": options} if options else {})
+        ok(self.put(f"/characters/{quote(name, safe='')}", {"config": config, "files": texts}))
         return name
 
     def conversation(self, character, name=None, **body):

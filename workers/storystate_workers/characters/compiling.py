@@ -35,7 +35,7 @@ async def compile_character(files: CharacterFiles, max_depth: int | None = None)
             agents[entry.id] = built_ins()[entry.implemented_by](entry, files)
     ordered = [agents[entry.id] for entry in config.entries if entry.id in agents]
     _refuse_if_any(_name_faults(ordered))
-    diagnostics += [Diagnostic(CONFIG_FILE, None, "warning", warning) for warning in config.warnings]
+    diagnostics += [Diagnostic(CONFIG_FILE, None, "warning", f"{fault} It is ignored.") for fault in config.chat_faults]
     store_types = {name: built_in.store_type for name, built_in in built_ins().items()}
     return Character(files, config, ordered, store_types), diagnostics
 

@@ -60,7 +60,8 @@ class Config:
     entries: list[AgentEntry]
     acknowledged: list[str]
     chat: ChatOptions = field(default_factory=ChatOptions)
-    warnings: list[str] = field(default_factory=list)
+    # What is wrong in `chat`, and was left out.
+    chat_faults: list[str] = field(default_factory=list)
 
     @property
     def custom_code(self) -> set[str]:
@@ -88,17 +89,17 @@ def parse_config(content: bytes, max_depth: int | None = None) -> Config:
 
 
 def _chat_options(written: Any) -> tuple[ChatOptions, list[str]]:
-    """An author may have been using the key for something else, so what is wrong is only left out, with a warning."""
+    """A stored or imported character may use the key for something else, and must still open."""
     if not isinstance(written, dict):
-        return ChatOptions(), [] if written is None else ["`chat` is ignored, because it is not an object."]
-    options, warnings = {}, []
+        return ChatOptions(), []
+    options, faults = {}, []
     for option in msgspec.structs.fields(ChatOptions):
         try:
             options[option.name] = msgspec.convert(written.get(option.encode_name, option.default), option.type)
         except msgspec.ValidationError:
             choices = " or ".join(f'"{choice}"' for choice in get_args(option.type))
-            warnings.append(f"`chat.{option.encode_name}` is ignored, because it must be {choices}.")
-    return ChatOptions(**options), warnings
+            faults.append(f"`chat.{option.encode_name}` must be {choices}.")
+    return ChatOptions(**options), faults
 
 
 def _entry(index: int, written: str | dict[str, Any]) -> AgentEntry:

@@ -17,7 +17,7 @@ async def replace_files(work: Work, operation: SaveCharacter) -> Answer:
     files.index.clear()
     for path, content in ({CONFIG_FILE: b"{}\n"} | operation.files).items():
         files.put(path, content)
-    await _keep_acknowledged(work, files, acknowledged)
+    await _take_config(work, files, acknowledged)
     return await _save(work, files)
 
 
@@ -30,9 +30,10 @@ async def edit_file(work: Work, edit: EditCharacterFile) -> Answer:
             raise PreconditionFailed(f"The file {edit.path!r} is gone. Save it without If-Match to make it again.")
         check_if_match(edit.if_match, f"The file {edit.path!r}", files.index[edit.path].etag)
     if edit.content is not None:
-        acknowledged = await _acknowledged(files) if edit.path == CONFIG_FILE else set()
+        acknowledged = await _acknowledged(files) if edit.path == CONFIG_FILE else None
         files.put(edit.path, edit.content)
-        await _keep_acknowledged(work, files, acknowledged)
+        if acknowledged is not None:
+            await _take_config(work, files, acknowledged)
         return await _save(work, files, files.index[edit.path].etag)
     if edit.path == CONFIG_FILE:
         raise Invalid(f"A character needs its {CONFIG_FILE}. Replace it, or delete the character.")
@@ -54,12 +55,13 @@ async def _acknowledged(files: CharacterFiles) -> set[str]:
     return set(parse_config(await files.read(CONFIG_FILE)).acknowledged) if files.saved else set()
 
 
-async def _keep_acknowledged(work: Work, files: CharacterFiles, acknowledged: set[str]) -> None:
-    """An author's own copy of the config knows nothing of what was acknowledged here, and must not undo it."""
-    if acknowledged:
-        config = parse_config(await files.read(CONFIG_FILE), work.caller.limits.json_depth)
-        if ACKNOWLEDGED_KEY not in config.document and (still_used := acknowledged & config.custom_code):
-            _write_acknowledged(files, config, still_used)
+async def _take_config(work: Work, files: CharacterFiles, acknowledged: set[str]) -> None:
+    config = parse_config(await files.read(CONFIG_FILE), work.caller.limits.json_depth)
+    if config.chat_faults:
+        raise Invalid(f"{CONFIG_FILE} is wrong: {' '.join(config.chat_faults)}")
+    # An author's own copy of the config knows nothing of what was acknowledged here, and must not undo it.
+    if ACKNOWLEDGED_KEY not in config.document and (still_used := acknowledged & config.custom_code):
+        _write_acknowledged(files, config, still_used)
 
 
 def _write_acknowledged(files: CharacterFiles, config: Config, agents: set[str]) -> None:

@@ -111,7 +111,7 @@ async def _merge(scene: Scene, cells: Cells, changes: Changes, lost: Lost, winne
 
 
 def _conflict(agent_id: str, items: list[str], turn: str) -> LogEntry:
-    named = [item[:200] for item in list(dict.fromkeys(items))[:MOST_NAMED]]
+    named = [item[:200] for item in sorted(set(items))[:MOST_NAMED]]
     listed = ", ".join(msgspec.json.encode(item).decode() for item in named)
     result = f"The reply's change to {listed} was left out: an acknowledged write changed the same meanwhile, and wins."
     return LogEntry(datetime.now(UTC), agent_id, "model", "conflict", "merge", {"items": named}, result, 0, False, turn)
