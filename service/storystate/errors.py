@@ -83,6 +83,14 @@ class Unavailable(ServerProblem):
     status = 503
 
 
+class StillTracking(Unavailable):
+    """A job would build on a turn whose tracking pass is pending. The dispatcher waits, and submits it again."""
+
+    def __init__(self, conversation: str, turn: str) -> None:
+        super().__init__(f"The changes of the turn {turn!r} are still being tracked. Retry shortly.")
+        self.place = conversation, turn
+
+
 class TimedOut(ServerProblem):
     status = 504
 

@@ -10,6 +10,7 @@ from msgspec import Raw
 from storystate.contracts.chat import Briefing, ChatMessage, ChatRequest, Handover, HistoryEnd, PromptPart, Said
 from storystate.contracts.messages import text_of
 from storystate.models.completion import Json, without
+from storystate.models.traits import SEPARATOR, SYSTEM_ROLES, with_one_system_message
 from storystate.storage.state.turns import TRAIL_LENGTH, mark_of
 
 # Of a history that is longer, only the end is recorded.
@@ -18,9 +19,7 @@ MAX_RECORDED = 10_000
 REPLY_RUNS = 3
 # How much of the end of a user's message is searched for replies that it quotes.
 QUOTING_CHARACTERS = 256 * 1024
-SEPARATOR = "\n\n"
 
-_SYSTEM_ROLES = ("system", "developer")
 _TOOL_FIELDS = ("tools", "tool_choice", "parallel_tool_calls")
 
 _split_object = msgspec.json.Decoder(dict[str, Raw]).decode
@@ -60,28 +59,36 @@ class History:
 class Prompt:
     """The provider's requests for one reply."""
 
-    def __init__(self, request: ChatRequest, body: bytes, context: Briefing, *, one_system_message: bool) -> None:
+    def __init__(
+        self, request: ChatRequest, body: bytes, context: Briefing, *, one_system_message: bool = False
+    ) -> None:
         self._request = request
         self._fields: Json = _split_object(body)
         self.client_tools = {tool.function.name for tool in request.tools or () if tool.function}
         self._tools = _split_array(self._fields.get("tools", b"null")) or []
+        self.agent_tools = {name: tool for name, tool in context.tools.items() if name not in self.client_tools}
+        self.offers_agent_tools = request.tool_choice != "none"
         if request.tool_choice == "none":
             self._fields["tool_choice"] = Raw(b'"none"')
-        else:
-            self._tools = [tool for name, tool in context.tools.items() if name not in self.client_tools] + self._tools
         # The earlier handovers of this reply, which the next request will need again.
         self.handovers: list[Handover] = []
-        self._messages = lay_out(context.parts, self._sent(context.handovers), one_system_message=one_system_message)
+        self._messages = lay_out(context.parts, self._sent(context.handovers))
+        if one_system_message:
+            self._messages = with_one_system_message(self._messages)
 
     def request(self, model: str, rounds: list[Json], *, with_tools: bool) -> Json:
         """`rounds` has the messages that the tool loop has added so far."""
-        request: Json = self._fields | {"model": model, "messages": [*self._messages, *rounds], "tools": self._tools}
+        tools = [*(self.agent_tools.values() if self.offers_agent_tools else ()), *self._tools]
+        request: Json = self._fields | {"model": model, "messages": [*self._messages, *rounds], "tools": tools}
         if self._request.stream:
             # The only field that is added: without it a stream reports no usage.
             options = _split_object(request["stream_options"]) if self._request.stream_options else {}
             request["stream_options"] = options | {"include_usage": True}
-        if not (with_tools and self._tools):
+        if not tools:
             return without(request, *_TOOL_FIELDS)
+        if not with_tools:
+            # Some providers refuse the results of calls in a request that has no tools.
+            return request | {"tool_choice": "none"}
         if rounds and not (self._request.tool_choice == "required" and self.client_tools):
             # A forced call has been made, and forcing it again would never let the model answer.
             return without(request, "tool_choice")
@@ -105,7 +112,7 @@ class Prompt:
         return restored
 
 
-def lay_out(parts: Sequence[PromptPart], sent: Sequence[Sent], *, one_system_message: bool) -> list[Raw | Json]:
+def lay_out(parts: Sequence[PromptPart], sent: Sequence[Sent]) -> list[Raw | Json]:
     """The provider's messages. In each place the parts go by priority, and neighbours of one role share a message.
 
     Late parts stand just before the user's last message, so that a change in them leaves the cached prefix whole.
@@ -113,17 +120,10 @@ def lay_out(parts: Sequence[PromptPart], sent: Sequence[Sent], *, one_system_mes
     messages: list[Raw | Json] = [message.encoded for message in sent]
     ordered = sorted(parts, key=lambda part: -part.priority)
     opening, late = ([part for part in ordered if part.place == place] for place in ("opening", "late"))
-    own_opening = next((place for place, message in enumerate(sent) if message.role not in _SYSTEM_ROLES), len(sent))
+    own_opening = next((place for place, message in enumerate(sent) if message.role not in SYSTEM_ROLES), len(sent))
     last_user = _last_of("user", sent)
-    if one_system_message and last_user is None:
-        opening, late = opening + late, []
-    if late and one_system_message and last_user is not None:
-        messages[last_user] = _prefixed(sent[last_user], late)
-    else:
-        at = own_opening if last_user is None else last_user
-        messages[at:at] = _messages_of(late)
-    if opening and one_system_message and own_opening:
-        return [_prefixed(sent[0], opening), *messages[1:]]
+    at = own_opening if last_user is None else last_user
+    messages[at:at] = _messages_of(late)
     return [*_messages_of(opening), *messages]
 
 
@@ -146,17 +146,6 @@ def _last_of(role: str, sent: Sequence[Sent]) -> int | None:
     return next((place for place in reversed(range(len(sent))) if sent[place].role == role), None)
 
 
-def _joined(parts: Iterable[PromptPart]) -> str:
-    return SEPARATOR.join(part.text for part in parts)
-
-
 def _messages_of(parts: Sequence[PromptPart]) -> list[Json]:
-    return [{"role": role, "content": _joined(run)} for role, run in groupby(parts, lambda part: part.role)]
-
-
-def _prefixed(message: Sent, parts: Sequence[PromptPart]) -> Json:
-    fields = _split_object(message.encoded)
-    content = msgspec.json.decode(fields.get("content", b"null"))
-    if isinstance(content, list):
-        return {**fields, "content": [{"type": "text", "text": _joined(parts)}, *content]}
-    return {**fields, "content": f"{_joined(parts)}{SEPARATOR}{content or ''}"}
+    runs = groupby(parts, lambda part: part.role)
+    return [{"role": role, "content": SEPARATOR.join(part.text for part in run)} for role, run in runs]

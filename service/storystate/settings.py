@@ -33,6 +33,8 @@ class Settings(FromEnvironment, frozen=True, kw_only=True):
     # Separated by commas.
     cors_origins: str = ""
     job_timeout: Annotated[float, Meta(gt=0)] = 90
+    # How long a turn's child waits for its tracking pass.
+    tracking_seconds: Annotated[float, Meta(ge=0, le=3600)] = 30
     worker_jobs: Annotated[int, Meta(ge=1)] = 256
     queue_size: Annotated[int, Meta(ge=1)] = 20_000
     drain_seconds: Annotated[int, Meta(ge=1)] = 20

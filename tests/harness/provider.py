@@ -17,6 +17,7 @@ USAGE = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
 KNOWN_FIELDS = {
     *("model", "messages", "stream", "stream_options", "tools", "tool_choice", "parallel_tool_calls", "n"),
     *("max_tokens", "max_completion_tokens", "temperature", "top_p", "stop", "seed", "user", "venice_parameters"),
+    "response_format",
 }
 
 
@@ -102,6 +103,8 @@ class ScriptedProvider:
         self.fallback = fallback or (lambda _: Refuse(400, {"error": {"message": "The script has run out."}}))
         self.requests, self.keys = [], []
         self.open_requests = 0
+        # More fields for MODEL's entry in /models, and what llama.cpp's /props would give.
+        self.listing, self.props = {}, {}
         self._replies = deque()
 
     def __enter__(self):
@@ -117,9 +120,10 @@ class ScriptedProvider:
         self._thread.join()
         self._loop.close()
 
-    def attach(self, operator, author):
+    def attach(self, operator, author, **options):
         """Make this the tenant's provider."""
-        ok(operator.patch(f"/tenants/{author.tenant}", {"provider": {"url": self.url, "key": KEY, "model": MODEL}}))
+        provider = {"url": self.url, "key": KEY, "model": MODEL} | options
+        ok(operator.patch(f"/tenants/{author.tenant}", {"provider": provider}))
         return self
 
     def script(self, *replies):
@@ -128,6 +132,7 @@ class ScriptedProvider:
     async def _serve(self, listener):
         app = web.Application(client_max_size=64 << 20)
         app.add_routes([web.post("/v1/chat/completions", self._complete), web.get("/v1/models", self._models)])
+        app.add_routes([web.get("/props", self._props)])
         runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.01)
         await runner.setup()
         await web.SockSite(runner, listener, backlog=1024).start()
@@ -137,7 +142,10 @@ class ScriptedProvider:
     async def _models(self, request):
         self.keys.append(request.headers.get("Authorization"))
         models = [{"id": name, "object": "model", "created": 1, "owned_by": "tests"} for name in (MODEL, "large")]
-        return web.json_response({"object": "list", "data": models})
+        return web.json_response({"object": "list", "data": [models[0] | self.listing, *models[1:]]})
+
+    async def _props(self, _):
+        return web.json_response(self.props)
 
     async def _complete(self, request):
         body = await request.json()
@@ -200,7 +208,14 @@ def _fault(body):
         return "stream_options needs stream."
     unanswered = []
     for message in body["messages"]:
+        calls = message.get("tool_calls") or ()
+        if len({call["id"] for call in calls}) < len(calls):
+            return "The ids of calls must differ."
+        if not all(_is_object(call["function"]["arguments"]) for call in calls if call["type"] == "function"):
+            return "A call's arguments must be a JSON object."
         if message["role"] == "tool":
+            if not body.get("tools"):
+                return "Results of calls need tools."
             if message["tool_call_id"] not in unanswered or not isinstance(message["content"], str):
                 return "A tool result must be a string, and answer a call."
             unanswered.remove(message["tool_call_id"])
@@ -209,6 +224,13 @@ def _fault(body):
         else:
             unanswered = [call["id"] for call in message.get("tool_calls") or ()]
     return f"These calls have no result: {unanswered}" if unanswered else None
+
+
+def _is_object(text):
+    try:
+        return isinstance(json.loads(text), dict)
+    except ValueError:
+        return False
 
 
 def _envelope(kind, choices):

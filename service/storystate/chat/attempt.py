@@ -28,11 +28,12 @@ from storystate.contracts.chat import (
 )
 from storystate.contracts.jobs import Answer, Caller, Operation
 from storystate.contracts.messages import KeptCall
+from storystate.contracts.tracking import MadeCall, PassOrder, TrackingMode
 from storystate.dispatch.dispatcher import Dispatcher
 from storystate.errors import Problem, Unavailable
 from storystate.models.client import Models, TenantModels
 from storystate.models.completion import Completion, Json, arguments_of, name_of
-from storystate.models.failures import ModelProblem
+from storystate.models.failures import ModelProblem, Refusal
 from storystate.prompts import History, Prompt, reply_said
 from storystate.storage.keys import Namespace
 from storystate.storage.queue.kept_answers import HOLD_MS, KeptAnswer
@@ -58,6 +59,7 @@ class Ask:
     parent: str | None
     idempotency_key: str | None
     show_activity: bool
+    tracking: TrackingMode | None = None
 
     @property
     def records(self) -> bool:
@@ -94,6 +96,9 @@ class Attempt:
         send = self.chunks.put_nowait if ask.request.stream else None
         self._transcript = Transcript(f"chatcmpl-{self._id}", self._model, send, show_activity=ask.show_activity)
         self._calls: list[KeptCall] = []
+        self._applied: list[str] = []
+        self._prompt: Prompt | None = None
+        self._tracking: TrackingMode = "tools"
         self._stopped = False
         self._deadline = time.monotonic() + self._settings.chat_timeout
         self._waiting: asyncio.Timeout | None = None
@@ -134,7 +139,8 @@ class Attempt:
     async def _reply(self) -> Json:
         ask, history, seconds = self._ask, self._history.end(), self._settings.chat_timeout
         self._deadline = time.monotonic() + seconds
-        await self._models.check_quota()
+        # Both in one round trip.
+        await asyncio.gather(self._models.check_quota(), self._models.traits(self._model))
         if not ask.records:
             return (await self._converse(await self._open(ReadBriefing(ask.turn, ask.parent, history))))[0]
         opening = OpenDraft(self._id, ask.turn or self._id, ask.parent, history, seconds * LEASE_FACTOR)
@@ -173,37 +179,66 @@ class Attempt:
                 calls=self._calls if self._ask.show_activity or interrupted else [],
                 handovers=msgspec.json.encode(handovers) if handovers else None,
                 kept=None if key is None else (key, msgspec.json.encode(_Kept(briefing.place, answer))),
+                track=None if handovers else self._pass_order(),
             )
         )
         return answer
 
     async def _converse(self, briefing: Briefing) -> tuple[Json, list[Handover]]:
         """The tool loop. It ends when the model calls nothing, or calls a tool of the client's."""
-        ask, transcript, rounds = self._ask, self._transcript, list[Json]()
-        prompt = Prompt(ask.request, ask.body, briefing, one_system_message=self._settings.chat_one_system_message)
+        transcript, rounds, has_called = self._transcript, list[Json](), False
+        prompt = self._prompt = Prompt(self._ask.request, self._ask.body, briefing)
+        await self._choose_tracking(briefing, prompt)
         for number in range(1, self._settings.chat_rounds + 2):
             with_tools = number <= self._settings.chat_rounds
-            completion = await self._round(prompt.request(self._model, rounds, with_tools=with_tools))
-            if not (completion.tool_calls and with_tools and ask.records) or completion.is_cut_off:
+            completion = await self._round(prompt, rounds, with_tools=with_tools)
+            if not (completion.tool_calls and with_tools and self._ask.records) or completion.is_cut_off:
                 break
-            theirs = [call for call in completion.tool_calls if _is_clients(call, prompt)]
+            has_called, theirs = True, [call for call in completion.tool_calls if _is_clients(call, prompt)]
+            if not prompt.offers_agent_tools:
+                # The pass finds what changed, and must not find it done.
+                completion.message["tool_calls"] = theirs
+                if not theirs:
+                    break
             ours = [call for call in completion.tool_calls if not _is_clients(call, prompt)]
-            rounds += [completion.message, *await self._call_tools(briefing, ours, number)]
+            rounds += [completion.message_to_send_back, *await self._call_tools(briefing, ours, number)]
             if theirs:
                 handover = Handover([call["id"] for call in theirs], [Raw(msgspec.json.encode(m)) for m in rounds])
                 return transcript.answer(theirs), [*prompt.handovers, handover]
             await self._models.check_quota()
-        if rounds and not transcript.text.strip():
+        if has_called and not transcript.text.strip():
             await self._models.check_quota()
-            await self._round(prompt.request(self._model, rounds, with_tools=False))
+            await self._round(prompt, rounds, with_tools=False)
             if not transcript.text.strip():
                 raise ModelProblem(502, "empty_reply", NO_TEXT)
         return transcript.answer([]), []
 
-    async def _round(self, request: Json) -> Completion:
-        transcript = self._transcript
-        async with self._stoppable():
-            completion = await self._models.complete(request, transcript.forward, retry=not transcript.has_output)
+    async def _choose_tracking(self, briefing: Briefing, prompt: Prompt) -> None:
+        if not (self._ask.records and briefing.tools):
+            return
+        mode = self._tracking = self._ask.tracking or briefing.tracking or self._models.provider.tracking or "auto"
+        if mode in ("auto", "both"):
+            async with self._stoppable():
+                if "tools" in (await self._models.listed_traits(self._model)).refuses:
+                    self._tracking = "after"
+        prompt.offers_agent_tools = self._tracking != "after"
+
+    async def _round(self, prompt: Prompt, rounds: list[Json], *, with_tools: bool) -> Completion:
+        transcript, request = self._transcript, prompt.request(self._model, rounds, with_tools=with_tools)
+        text_calls = prompt.agent_tools.keys() if self._ask.records else frozenset()
+        try:
+            async with self._stoppable():
+                completion = await self._models.complete(
+                    request, transcript.forward, retry=not transcript.has_output, text_calls=text_calls
+                )
+        except Refusal as refusal:
+            if "tools" not in refusal.causes or rounds or transcript.text or not prompt.offers_agent_tools:
+                raise
+            if self._tracking == "tools":
+                refusal.detail += " For a model without tools, use the tracking mode `auto` or `after`."
+                raise
+            self._tracking, prompt.offers_agent_tools = "after", False
+            return await self._round(prompt, rounds, with_tools=with_tools)
         transcript.end_round(completion)
         return completion
 
@@ -212,14 +247,23 @@ class Attempt:
             return []
         batch = [DraftCall(call["id"], name_of(call), arguments_of(call)) for call in calls]
         self._transcript.note("tool_calls", round_number, calls=batch)
-        called = (await self._submit(CallOnDraft(briefing.draft, self._id, batch))).decode(ReplyToolsCalled)
+        answer = await self._submit(CallOnDraft(briefing.draft, self._id, batch, self._applied))
+        called = answer.decode(ReplyToolsCalled)
         self._transcript.note("tool_results", round_number, results=called.results, toasts=called.toasts)
-        offset = len(self._transcript.text)
+        self._applied, offset = called.applied, len(self._transcript.text)
         self._calls += [
             KeptCall(offset, call.name, call.arguments, result.ok, result.ms, result.content)
             for call, result in zip(batch, called.results, strict=True)
         ]
         return [{"role": "tool", "tool_call_id": result.id, "content": result.content} for result in called.results]
+
+    def _pass_order(self) -> PassOrder | None:
+        if self._tracking not in ("after", "both") or self._prompt is None:
+            return None
+        earlier = [msgspec.json.decode(message) for each in self._prompt.handovers for message in each.messages]
+        made = [MadeCall(name_of(call), arguments_of(call)) for each in earlier for call in each.get("tool_calls", ())]
+        made += [MadeCall(call.name, call.arguments) for call in self._calls if call.ok]
+        return PassOrder(self._model, made, is_resumed=bool(earlier))
 
     def _close(self, answer: Json, *, is_repeat: bool = False) -> Json:
         request = self._ask.request

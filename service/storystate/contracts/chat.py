@@ -7,6 +7,7 @@ from msgspec import Meta, Raw, Struct
 from storystate.contracts.calls import Toast
 from storystate.contracts.jobs import Operation
 from storystate.contracts.messages import KeptCall
+from storystate.contracts.tracking import PassOrder, TrackingMode
 
 ParentSource = Literal["header", "match", "edited", "start", "head"]
 
@@ -135,6 +136,8 @@ class Briefing(Struct):
     tools: dict[str, Raw]
     handovers: list[Handover]
     news: News
+    # The character's choice.
+    tracking: TrackingMode | None = None
 
 
 class ReadBriefing(Operation):
@@ -166,6 +169,8 @@ class DraftCall(Struct):
 
 class CallOnDraft(OnDraft):
     calls: list[DraftCall]
+    # As the round before has left it.
+    applied: list[str] = []
 
 
 class ReplyToolResult(Struct):
@@ -179,6 +184,8 @@ class ReplyToolResult(Struct):
 class ReplyToolsCalled(Struct):
     results: list[ReplyToolResult]
     toasts: list[Toast]
+    # Stands for the writing calls that the next round must not repeat.
+    applied: list[str] = []
 
 
 class CompleteDraft(OnDraft):
@@ -193,6 +200,7 @@ class CompleteDraft(OnDraft):
     handovers: bytes | None
     # The Idempotency-Key, and the answer to keep under it.
     kept: tuple[str, bytes] | None
+    track: PassOrder | None = None
 
 
 class DiscardDraft(OnDraft):

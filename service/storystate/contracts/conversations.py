@@ -5,6 +5,7 @@ from msgspec import Meta, Struct, field
 
 from storystate.contracts.jobs import Operation
 from storystate.contracts.names import Id
+from storystate.contracts.tracking import TrackingStatus
 
 START = "start"
 
@@ -63,6 +64,7 @@ class TurnView(Struct):
     parent: str | None
     created: datetime
     status: TurnStatus
+    tracking: TrackingStatus | None = None
 
 
 class TurnPage(Struct):

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from storystate import exact_json
 from storystate.contracts.limits import Limits
-from storystate.errors import Problem, ProblemDocument, Relayed
+from storystate.errors import Problem, ProblemDocument, Relayed, StillTracking
 
 T = TypeVar("T")
 
@@ -36,12 +36,14 @@ class Job(Struct, array_like=True):
     trace: dict[str, str] = {}
 
 
-class Answer(Struct, array_like=True):
+class Answer(Struct, array_like=True, omit_defaults=True):
     """An HTTP answer, encoded once by the worker so that a repeated request gets the same bytes."""
 
     status: int
     body: bytes = b""
     etag: str | None = None
+    # The conversation and the turn whose tracking pass the job has to wait for.
+    awaits: tuple[str, str] | None = None
 
     @classmethod
     def of(cls, answer: Any, status: int = 200, etag: str | None = None) -> Self:
@@ -49,7 +51,8 @@ class Answer(Struct, array_like=True):
 
     @classmethod
     def failure(cls, problem: Problem) -> Self:
-        return cls.of(problem.document(), problem.status)
+        awaits = problem.place if isinstance(problem, StillTracking) else None
+        return cls(problem.status, exact_json.encode(problem.document()), awaits=awaits)
 
     @property
     def is_final(self) -> bool:

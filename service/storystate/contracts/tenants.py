@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from storystate.contracts.names import Id
+from storystate.contracts.tracking import TrackingMode
 
 
 class Role(StrEnum):
@@ -14,12 +15,15 @@ class Role(StrEnum):
     MONITOR = "monitor"
 
 
-class Provider(Struct, frozen=True, forbid_unknown_fields=True):
+class Provider(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """An OpenAI-compatible API."""
 
     url: Annotated[str, Meta(pattern=r"^https?://[^\s/]\S*$(?!\n)")]
     key: Annotated[str, Meta(pattern=r"^[!-~]+$(?!\n)")] | None = None
     model: str | None = None
+    context_tokens: Annotated[Annotated[int, Meta(ge=256)] | None, Meta(description="The models' window.")] = None
+    tracking: TrackingMode | None = None
+    one_system_message: bool | None = None
 
 
 class NewTenant(Struct, forbid_unknown_fields=True):
@@ -34,10 +38,13 @@ class TenantChange(Struct, forbid_unknown_fields=True):
     models: list[str] | UnsetType | None = UNSET
 
 
-class ProviderView(Struct):
+class ProviderView(Struct, omit_defaults=True):
     url: str
     model: str | None
     has_key: bool
+    context_tokens: int | None = None
+    tracking: TrackingMode | None = None
+    one_system_message: bool | None = None
 
 
 class TenantView(Struct):

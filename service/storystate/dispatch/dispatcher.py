@@ -11,17 +11,24 @@ from random import getrandbits
 import msgspec
 from opentelemetry.trace import SpanKind
 
+from storystate.contracts.conversations import TurnView
 from storystate.contracts.jobs import Answer, Caller, Job, Operation
+from storystate.contracts.tracking import EndPass
 from storystate.errors import Unavailable
-from storystate.settings import Settings
+from storystate.settings import PREFIX, Settings
 from storystate.storage import keys
 from storystate.storage.queue.jobs import LATE, Idempotency, JobQueue, Ticket
 from storystate.storage.redis.database import Database, Subscriber
+from storystate.storage.redis.transaction import until_fresh
+from storystate.storage.state.conversation import Conversation
 from storystate.telemetry import tracing
 
 # How long to trust pub/sub before looking for a stored answer, a passed deadline or a lack of workers.
 CHECK_SECONDS = 0.5
 TICKET_ID_LENGTH = 24
+# Between looks at a tracking pass.
+FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.005, 0.2
+OVERTAKEN = f"The story went on before the pass had ended. Use a quicker model, or raise {PREFIX}TRACKING_SECONDS."
 
 _decode_answer = msgspec.msgpack.Decoder(Answer).decode
 
@@ -29,6 +36,7 @@ _decode_answer = msgspec.msgpack.Decoder(Answer).decode
 class Dispatcher:
     def __init__(self, database: Database, settings: Settings) -> None:
         self.queue = JobQueue(database)
+        self._database = database
         self._settings = settings
         self._channel = keys.answer_channel(secrets.token_hex(8))
         self._waiting: dict[str, asyncio.Future[bytes]] = {}
@@ -47,9 +55,29 @@ class Dispatcher:
         *,
         deletes: bool = False,
     ) -> Answer:
-        """A job that `deletes` is let into a full queue."""
+        """A job that `deletes` is let into a full queue. One that meets a pending tracking pass waits outside it."""
         owner = keys.Namespace(caller.namespace).conversation(conversation_id).root
-        return await self._submit(caller, conversation_id, owner, operation, idempotency_key, deletes)
+        deadline = time.monotonic() + self._settings.tracking_seconds
+        while True:
+            answer = await self._submit(caller, conversation_id, owner, operation, idempotency_key, deletes)
+            if answer.awaits is None:
+                return answer
+            tracked, turn_id = answer.awaits
+            if (await self.tracked_turn(caller, tracked, turn_id, deadline)).tracking == "pending":
+                (await self.to_conversation(caller, tracked, EndPass(turn_id, None, failure=OVERTAKEN))).checked()
+
+    @until_fresh
+    async def tracked_turn(
+        self, caller: Caller, conversation_id: str, turn_id: str, deadline: float | None = None
+    ) -> TurnView:
+        """The turn once its pass has ended, or else as it is after `tracking_seconds`."""
+        deadline, pause = deadline or time.monotonic() + self._settings.tracking_seconds, FIRST_PAUSE_SECONDS
+        while True:
+            turn = await (await Conversation.open(self._database, caller, conversation_id)).turns.get(turn_id)
+            if turn.tracking != "pending" or (left := deadline - time.monotonic()) <= 0:
+                return turn.view(turn_id)
+            await asyncio.sleep(min(pause, left))
+            pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
 
     async def to_character(
         self, caller: Caller, character_id: str, operation: Operation, *, deletes: bool = False

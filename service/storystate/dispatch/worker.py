@@ -92,6 +92,9 @@ class LaneWorker(Worker):
             answer, committed = await self._outcome_of(claim, job)
             if not committed:
                 await self._queue.finish(claim.id, answer)
+            if answer.awaits:
+                # It comes again, and is no failure.
+                return
             if answer.status >= 500:
                 span.set_status(StatusCode.ERROR)
             JOBS.record(perf_counter() - began, operation, answer.status)

@@ -1,43 +1,38 @@
-"""Asking a tenant's model: its provider, its choice of models and its tokens for the day."""
+"""Asking a tenant's model: its provider, its choice of models, what each refuses, and its tokens for the day."""
 
 import asyncio
 import logging
-import re
 import secrets
-from collections.abc import AsyncGenerator, AsyncIterator, Callable
-from contextlib import aclosing, asynccontextmanager, suppress
+import time
+from collections.abc import AsyncIterator, Callable, Set
+from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
-from typing import Any, Self
+from typing import Self
 
 import aiohttp
-import msgspec
 from opentelemetry import metrics, trace
 
 from storystate import exact_json
-from storystate.contracts.limits import MIB
-from storystate.contracts.tenants import Provider
 from storystate.errors import Unavailable
-from storystate.models.completion import AnswerShape, Completion, Json
-from storystate.models.failures import ModelProblem, provider_failed
-from storystate.models.retries import asked_wait, wait_before_retry
+from storystate.models.completion import Completion, Json
+from storystate.models.dialects import FAILED_ENDINGS
+from storystate.models.failures import ModelProblem, Refusal, provider_failed
+from storystate.models.provider import ProviderClient, open_session
 from storystate.models.settings import ModelSettings
+from storystate.models.text_calls import TextCalls
+from storystate.models.traits import ANSWER_FEATURES, Traits, adapted
 from storystate.settings import PREFIX
 from storystate.storage.keys import Namespace
 from storystate.storage.redis.database import Database
+from storystate.storage.tenancy import model_traits
 from storystate.storage.tenancy.allowances import count_tokens, tokens_used_today
 from storystate.storage.tenancy.tenants import Tenant
-
-MAX_ANSWER_BYTES = 64 * MIB
-MAX_QUOTED_CHARACTERS = 1000
-CONNECT_SECONDS = 10
-END_SECONDS = 0.05
-# The statuses that blame the request, which its sender can correct. They are passed on as they are.
-_REQUEST_FAULTS = (400, 404, 413, 422, 429)
-_HAS_LOGIN = re.compile(r"https?://[^/?#]*@")
 
 # For an answer that was stopped, or whose provider reports no usage.
 BYTES_PER_TOKEN = 4
 SECONDS_PER_DAY = 24 * 3600
+# How long a reply waits for the provider's list of models, and when one that did not come is asked for again.
+LISTING_SECONDS, LISTING_RETRY_SECONDS = 3, 60
 _NO_MESSAGES: Json = {"record_exception": False, "set_status_on_exception": False}
 
 logger = logging.getLogger(__name__)
@@ -45,175 +40,6 @@ _tracer = trace.get_tracer(__name__)
 _tokens = metrics.get_meter(__name__).create_counter(
     "storystate.model.tokens", "{token}", "Tokens that model providers read and wrote."
 )
-
-
-class _Model(msgspec.Struct):
-    id: str
-
-
-class _ModelList(msgspec.Struct):
-    data: list[_Model]
-
-
-def open_session(settings: ModelSettings) -> aiohttp.ClientSession:
-    return aiohttp.ClientSession(
-        # Each open stream holds a connection, so a cap would make one reply wait for another to end.
-        connector=aiohttp.TCPConnector(limit=0),
-        timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS, sock_read=settings.model_timeout),
-        # Tenants share the session.
-        cookie_jar=aiohttp.DummyCookieJar(),
-    )
-
-
-class ProviderClient:
-    """HTTP to one OpenAI-compatible API. Its key and its address stay out of every error and log."""
-
-    def __init__(self, session: aiohttp.ClientSession, provider: Provider, retries: int) -> None:
-        self._session = session
-        self._provider = provider
-        self._retries = retries
-
-    async def models(self) -> list[Json]:
-        async with self._request("GET", "models", None, self._retries) as response:
-            models: list[Json] = self._decode(await _read(response), _ModelList)["data"]
-            return models
-
-    async def complete(
-        self, body: bytes, on_accepted: Callable[[], None], on_chunk: Callable[[Json], None], *, retry: bool
-    ) -> bool:
-        """A whole answer is handed on as one chunk. Returns whether the provider marked the answer's end."""
-        async with self._request("POST", "chat/completions", body, self._retries if retry else 0) as response:
-            on_accepted()
-            if response.content_type != "text/event-stream":
-                answer = self._decode(await _read(response), AnswerShape)
-                on_chunk(answer)
-                return bool(answer.get("choices"))
-            async with aclosing(_events(response)) as events:
-                async for data in events:
-                    if data == b"[DONE]":
-                        # A connection can serve the next round only if this answer is read to its end.
-                        with suppress(TimeoutError, aiohttp.ClientError):
-                            await asyncio.wait_for(response.content.wait_eof(), END_SECONDS)
-                        return True
-                    on_chunk(self._decode(data, AnswerShape))
-            return False
-
-    @asynccontextmanager
-    async def _request(
-        self, method: str, path: str, body: bytes | None, retries: int
-    ) -> AsyncIterator[aiohttp.ClientResponse]:
-        try:
-            async with await self._accepted(method, path, body, retries) as response:
-                yield response
-        except TimeoutError:
-            raise ModelProblem(504, "provider_timeout", "The model provider did not answer in time. Retry.") from None
-        except aiohttp.ClientError as error:
-            logger.warning("The connection to a model provider failed: %s", type(error).__name__)
-            raise provider_failed(
-                "The connection to the model provider failed. Retry, and tell the operator if it lasts."
-            ) from None
-
-    async def _accepted(self, method: str, path: str, body: bytes | None, retries: int) -> aiohttp.ClientResponse:
-        base, question, query = self._provider.url.partition("?")
-        url, headers = f"{base.rstrip('/')}/{path}{question}{query}", {"Content-Type": "application/json"}
-        if self._provider.key:
-            if _HAS_LOGIN.match(url):
-                raise provider_failed(
-                    "The model provider has a key, and a login in its URL. Have the operator drop one."
-                )
-            headers["Authorization"] = f"Bearer {self._provider.key}"
-        attempt = 0
-        while True:
-            try:
-                # A redirect would carry the prompt to an address that the operator did not choose.
-                response = await self._session.request(method, url, data=body, headers=headers, allow_redirects=False)
-            except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError):
-                # Usually a kept-alive connection that the provider had just closed.
-                if attempt >= retries:
-                    raise
-            else:
-                if response.status == 200:
-                    return response
-                async with response:
-                    refusal = self._refusal(response, await _read(response))
-                wait = wait_before_retry(response.status, response.headers, attempt)
-                if wait is None or attempt >= retries:
-                    raise refusal
-                await asyncio.sleep(wait)
-            attempt += 1
-
-    def _decode(self, data: bytes, shape: type[msgspec.Struct]) -> Json:
-        try:
-            answer = msgspec.json.decode(data, type=Json)
-            if answer.get("error"):
-                raise provider_failed(f"The model provider failed: {self._complaint(answer)[1]}")
-            msgspec.convert(answer, shape)
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-            raise provider_failed(
-                f"The model provider's answer is not in OpenAI's format ({self._redacted(str(error))}). "
-                "Ask the operator to check the provider's URL."
-            ) from None
-        return answer
-
-    def _refusal(self, response: aiohttp.ClientResponse, content: bytes) -> ModelProblem:
-        status = response.status
-        logger.warning("A model provider answered %d", status)
-        if status in (401, 403):
-            # These answers tend to quote a part of the key.
-            return provider_failed(f"The model provider refused the operator's key ({status}). Tell the operator.")
-        code, message = None, "It gave no reason."
-        with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-            code, message = self._complaint(msgspec.json.decode(content))
-        return ModelProblem(
-            status if status in _REQUEST_FAULTS else 502,
-            code or "provider_error",
-            f"The model provider answered {status}: {message}",
-            asked_wait(response.headers),
-        )
-
-    def _complaint(self, answer: Any) -> tuple[str | None, str]:
-        """The code and the message of an error, whose shape differs between providers."""
-        match answer:
-            case {"error": {"message": str(message)} as error}:
-                code = error.get("code")
-                return self._redacted(code) if isinstance(code, str) else None, self._redacted(message)
-            case {"error": str(message)} if len(answer) == 1:
-                return None, self._redacted(message)
-        return None, self._redacted(msgspec.json.format(msgspec.json.encode(answer).decode(), indent=0))
-
-    def _redacted(self, text: str) -> str:
-        if key := self._provider.key:
-            # Also a word that has only the key's beginning or end, as a masked key does.
-            text = text.replace(key, "[key]")[: 2 * MAX_QUOTED_CHARACTERS]
-            if len(key) >= 16:
-                text = re.sub(rf"[\w*-]*(?:{re.escape(key[:8])}|{re.escape(key[-8:])})[\w*-]*", "[key]", text)
-        return text[:MAX_QUOTED_CHARACTERS]
-
-
-async def _pieces(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
-    async for piece in response.content.iter_any():
-        if response.content.total_bytes > MAX_ANSWER_BYTES:
-            raise provider_failed(f"The model's answer is longer than {MAX_ANSWER_BYTES:,} bytes. Set `max_tokens`.")
-        yield piece
-
-
-async def _read(response: aiohttp.ClientResponse) -> bytes:
-    return b"".join([piece async for piece in _pieces(response)])
-
-
-async def _events(response: aiohttp.ClientResponse) -> AsyncGenerator[bytes, None]:
-    """The data of each server-sent event."""
-    data: list[bytes] = []
-    rest = b""
-    async for piece in _pieces(response):
-        *lines, rest = (rest + piece).split(b"\n")
-        for line in map(bytes.strip, lines):
-            if line.startswith(b"data:"):
-                data.append(line[5:].lstrip())
-            elif not line:
-                if any(data):
-                    yield b"\n".join(data)
-                data = []
 
 
 class Models:
@@ -233,6 +59,8 @@ class Models:
 
 
 class TenantModels:
+    """For one reply, or one other piece of work."""
+
     def __init__(self, models: Models, tenant: Tenant) -> None:
         # A tenant's provider replaces the shared one whole, so the shared key never goes to another address.
         provider = tenant.provider or models.settings.provider
@@ -242,6 +70,12 @@ class TenantModels:
                 "provider_not_configured",
                 f"No model provider is configured. Have the operator set {PREFIX}MODEL_URL or the tenant's `provider`.",
             )
+        self.provider = provider
+        self._traits: dict[str, Traits] = {}
+        self._lessons = Traits()
+        self._one_system_message = provider.one_system_message
+        if provider.one_system_message is None:
+            self._one_system_message = models.settings.chat_one_system_message
         self._client = ProviderClient(models.session, provider, models.settings.model_retries)
         self._database = models.database
         self._tenant = tenant
@@ -282,10 +116,40 @@ class TenantModels:
                 SECONDS_PER_DAY - datetime.now(UTC).timestamp() % SECONDS_PER_DAY,
             )
 
+    async def traits(self, model: str) -> Traits:
+        if model not in self._traits:
+            traits = self._traits[model] = Traits.of(await model_traits.read(self._database, self._key_of(model)))
+            traits.window = self.provider.context_tokens or traits.window
+        return self._traits[model]
+
+    async def listed_traits(self, model: str) -> Traits:
+        """With what the provider's list of models says, which is read now and then."""
+        traits = await self.traits(model)
+        if traits.listed_until < time.time():
+            entry, lasts = Json(), model_traits.KEEP_SECONDS
+            try:
+                entry = await asyncio.wait_for(self._client.listing_of(model), LISTING_SECONDS)
+            except (ModelProblem, TimeoutError):
+                lasts = LISTING_RETRY_SECONDS
+            traits.add(listed := Traits.listed_in(entry, time.time() + lasts))
+            traits.window = self.provider.context_tokens or traits.window
+            await self._remember(model, listed)
+        return traits
+
     async def complete(
-        self, request: Json, on_chunk: Callable[[Json], None] | None = None, *, retry: bool = True
+        self,
+        request: Json,
+        on_chunk: Callable[[Json], None] | None = None,
+        *,
+        retry: bool = True,
+        text_calls: Set[str] = frozenset(),
+        is_own: bool = False,
     ) -> Completion:
-        """One request in OpenAI's format, after `check_quota`. It is counted even if it fails or is cancelled."""
+        """One request in OpenAI's format, after `check_quota`. It is counted even if it fails or is cancelled.
+
+        If the model refuses something that the request can do without, it is asked again. One that `is_own`, and not a
+        client's, can do without more. `text_calls` names the tools that the model may call in its text.
+        """
         model = self.choose(request.get("model"))
         # Some providers take a list of fallbacks as `models`, and some ignore the case of a field's name.
         others = [name for name in request if name != "model" and name.casefold() in ("model", "models")]
@@ -293,8 +157,45 @@ class TenantModels:
             raise ModelProblem(
                 403, "model_not_allowed", f"The tenant's models are restricted. Leave out `{others[0]}`."
             )
-        body = exact_json.encode(request | {"model": model})
-        completion, accepted = Completion(), asyncio.Event()
+        traits, request = await self.traits(model), request | {"model": model}
+
+        def body_without(*more: str) -> bytes:
+            refused = {*traits.refuses, *more, *(["later_system_message"] if self._one_system_message else [])}
+            return exact_json.encode(adapted(request, refused if is_own else refused - ANSWER_FEATURES))
+
+        while True:
+            body, completion = body_without(), Completion()
+            try:
+                await self._ask(model, body, completion, on_chunk, TextCalls(text_calls) if text_calls else None, retry)
+                break
+            except Refusal as refusal:
+                if any(value for name, value in completion.message.items() if name != "role"):
+                    raise
+                lesson = Traits({"tools"} & {*refusal.causes} if "tools" in request else set(), refusal.window)
+                causes = () if lesson.refuses or "too_long" in refusal.causes else refusal.causes
+                remedy = next((cause for cause in causes if body_without(cause) != body), None)
+                lesson.refuses |= {remedy} if remedy else set()
+                traits.add(lesson)
+                self._lessons.add(lesson)
+                if remedy is None:
+                    raise
+        # An error can quote a user's words, so it teaches others only once acting on it has helped.
+        if "tools" in request:
+            self._lessons.refuses.discard("tools")
+        lessons, self._lessons = self._lessons, Traits()
+        await self._remember(model, lessons)
+        return completion
+
+    async def _ask(
+        self,
+        model: str,
+        body: bytes,
+        completion: Completion,
+        on_chunk: Callable[[Json], None] | None,
+        written: TextCalls | None,
+        retry: bool,
+    ) -> None:
+        accepted = asyncio.Event()
 
         def take(chunk: Json) -> None:
             completion.add(chunk)
@@ -305,17 +206,34 @@ class TenantModels:
         # A provider's error message may quote the story, so the span gets only its code.
         with _tracer.start_span("model", kind=trace.SpanKind.CLIENT, attributes=attributes, **_NO_MESSAGES) as span:
             try:
-                ended = await self._client.complete(body, accepted.set, take, retry=retry)
+                receive = (lambda chunk: take(written.filtered(chunk))) if written else take
+                ended = await self._client.complete(body, accepted.set, receive, retry=retry)
+                if (ending := completion.finish_reason or "").lower() in FAILED_ENDINGS:
+                    raise provider_failed(f"The model provider ended its answer with `{ending}`. Retry.")
+                if not (ended or ending):
+                    raise provider_failed("The model provider stopped before the end of its answer. Retry.")
+                if written and (rest := written.feed("", is_last=True)):
+                    take(completion.envelope | {"choices": [{"index": 0, "delta": {"content": rest}}]})
             except ModelProblem as problem:
                 span.set_status(trace.StatusCode.ERROR, problem.code)
+                if isinstance(problem, Refusal) and not completion.envelope:
+                    accepted.clear()
                 raise
             finally:
                 if accepted.is_set():
                     await self._count(completion, len(body))
-            if not (ended or completion.finish_reason):
-                raise provider_failed("The model provider stopped before the end of its answer. Retry.")
+        if written:
+            completion.add_written(written.calls)
         completion.name_calls(f"call_{secrets.token_hex(6)}")
-        return completion
+
+    def _key_of(self, model: str) -> str:
+        """Each tenant learns for itself, so that one's tools or prompts cannot spoil a model for another."""
+        return self._namespace.model_traits(self.provider.url, model)
+
+    async def _remember(self, model: str, traits: Traits) -> None:
+        if facts := traits.stored():
+            with suppress(Unavailable):
+                await model_traits.add(self._database, self._key_of(model), facts)
 
     async def _count(self, completion: Completion, request_bytes: int) -> None:
         usage = completion.usage

@@ -23,6 +23,7 @@ JOB_PREFIX = "ss:q:job:"
 # Agendas. Each is also the channel on which work that is due at once is announced.
 OPEN_RUNS = "ss:runs:due"
 OPEN_DRAFTS = "ss:chat:drafts"
+OPEN_PASSES = "ss:chat:passes"
 
 # The roots that have changed since their last snapshot, scored by when they first did.
 UNSAVED = "ss:snap:unsaved"
@@ -228,6 +229,9 @@ class Namespace:
 
     def tokens(self, day: date) -> str:
         return f"{self.root}:tokens:{day}"
+
+    def model_traits(self, url: str, model: str) -> str:
+        return f"{self.root}:model:{digest(url, model)}"
 
     def character(self, character_id: str) -> CharacterKeys:
         return CharacterKeys(owner_root("characters", self.name, digest(character_id)))

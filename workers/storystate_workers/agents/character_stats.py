@@ -1,16 +1,23 @@
 import decimal
 import re
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Annotated
 
+import msgspec
 from msgspec import Meta, Struct
 
-from storystate_workers.engine.agent import Context
+from storystate.contracts.characters import CONFIG_FILE, Diagnostic
+from storystate.contracts.jobs import Caller
+from storystate.storage.tenancy.characters import CharacterFiles
+from storystate_workers.engine.agent import Context, Example, Tool
 from storystate_workers.engine.budget import Block, bullet
-from storystate_workers.engine.builtin import BuiltIn, command, tool, trimmed
+from storystate_workers.engine.builtin import MOST_CHOICES, BuiltIn, command, restricted, tool, tracked, trimmed
+from storystate_workers.engine.config import AgentEntry
 from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.parts import MAX_NAME_LENGTH, Item, Name, Series, Table
+from storystate_workers.engine.services import Services
 from storystate_workers.engine.store import Changes, TypedStore
 from storystate_workers.engine.words import first_word
 
@@ -105,6 +112,51 @@ class Stats(TypedStore):
                 await self.audit(name, before.get(name.casefold()), stat, "edited by hand")
 
 
+class Rule(Struct, forbid_unknown_fields=True):
+    """What an author allows the model to do with one stat."""
+
+    min: Decimal | None = None
+    max: Decimal | None = None
+    clamp: bool = False
+    readonly: bool = False
+    description: Annotated[str, Meta(max_length=1000)] = ""
+
+    def __post_init__(self) -> None:
+        self.min, self.max = (None if bound is None else exact(bound) for bound in (self.min, self.max))
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("Expected a `min` that is not above `max`")
+
+    @property
+    def told(self) -> str:
+        bounds = [
+            f"{words} {bound:f}"
+            for words, bound in (("at least", self.min), ("at most", self.max))
+            if bound is not None
+        ]
+        return "; ".join(filter(None, [self.description, ", ".join(bounds), "read-only" * self.readonly]))
+
+    def allowed(self, name: str, before: Decimal | None, wanted: Decimal) -> Decimal:
+        """An author may have put the stat past a bound. The model may then bring it closer, or leave it."""
+        now = "has no value yet" if before is None else f"is {before:f}"
+        if self.readonly:
+            raise AgentError(f"{name} {now}, and is read-only. Narrate from that.")
+        low = wanted if self.min is None else min(self.min, self.min if before is None else before)
+        high = wanted if self.max is None else max(self.max, self.max if before is None else before)
+        value = low if wanted < low else high if wanted > high else wanted
+        if value != wanted and not self.clamp:
+            bound = f"below {self.min:f}" if wanted < value else f"above {self.max:f}"
+            raise AgentError(f"{name} {now}, and cannot go {bound}. Nothing changed. Narrate from that.")
+        return value
+
+
+class Rules(Struct):
+    """In the agent's entry."""
+
+    stats: Annotated[dict[Name, Rule], Meta(max_length=MOST_CHOICES)] = {}
+    # Only the stats that have a rule may be changed. With no rules, only those that exist.
+    closed: bool = False
+
+
 class CharacterStats(BuiltIn):
     """Numbers such as hit points and gold, with exact arithmetic and a record of every change."""
 
@@ -114,10 +166,61 @@ class CharacterStats(BuiltIn):
         "The current numbers are listed under Stats. Whenever one changes in the story, call delta_stat with the "
         "amount and a reason, and narrate from the total that it returns. Never work a total out yourself."
     )
+    examples = (
+        Example(
+            "I give the ferryman 9 gold.",
+            "He pockets it and unties the boat.",
+            "The player paid 9 gold, so gold goes down by 9.",
+            [("delta_stat", {"name": "gold", "delta": -9})],
+        ),
+        Example(
+            "I climb the wall.",
+            "A stone comes loose and you land badly, for 2 damage.",
+            "The player was hurt for 2 damage, so HP goes down by 2.",
+            [("delta_stat", {"name": "HP", "delta": -2})],
+        ),
+        Example(
+            "I trade two of my rations to the guard.",
+            "She counts eleven gold into your hand.",
+            "The player gave 2 rations and got 11 gold, so rations go down by 2 and gold goes up by 11.",
+            [("delta_stat", {"name": "rations", "delta": -2}), ("delta_stat", {"name": "gold", "delta": 11})],
+        ),
+    )
+
+    def __init__(self, entry: AgentEntry, files: CharacterFiles) -> None:
+        super().__init__(entry, files)
+        self._rules, self._fault = Rules(), None
+        try:
+            self._rules = msgspec.convert(entry.config or {}, Rules)
+        except msgspec.ValidationError as error:
+            self._fault = f"The rules of {self.id!r} are wrong: {error}."
+        self._ruled = {name.strip().casefold(): (name.strip(), rule) for name, rule in self._rules.stats.items()}
+        lines = [bullet(f"{name}: {rule.told}") for name, rule in self._ruled.values() if rule.told]
+        if self._rules.closed:
+            lines.append(
+                f"There are no stats but {', '.join(name for name, _ in self._ruled.values()) or 'those listed'}."
+            )
+        self.fixed_context = "\n".join(["## Stat rules", *lines]) if lines else ""
+
+    async def check(self, services: Services, caller: Caller) -> list[Diagnostic]:
+        return [Diagnostic(CONFIG_FILE, None, "error", self._fault)] if self._fault else []
+
+    async def callable_in_pass(self, context: Context[Stats]) -> Sequence[Tool]:
+        """Once a story has stats, a small model that may name new ones makes them up."""
+        names = {key: name for key, (name, _) in self._ruled.items()}
+        if not (self._rules.closed and names):
+            names |= {stat.key.casefold(): stat.key for stat in await context.store.stats.items(MOST_CHOICES + 1)}
+        if len(names) > MOST_CHOICES or not (names or self._rules.closed):
+            return self.tracked
+        writable = [name for key, name in names.items() if not (key in self._ruled and self._ruled[key][1].readonly)]
+        setting, adding = self.tracked
+        closed = [restricted(each, "name", writable) for each in self.tracked if writable]
+        return closed if self._rules.closed or not writable else [setting, restricted(adding, "name", writable)]
 
     async def load(self, context: Context[Stats], budget: int) -> Block | None:
         return await context.store.stats.block("## Stats", _line, budget, "Call get_stats to see them.")
 
+    @tracked("A stat is stated to have this value now.")
     @tool
     async def set_stat(
         self,
@@ -128,8 +231,9 @@ class CharacterStats(BuiltIn):
     ) -> str:
         """Create a stat or give it a known value. For a gain or a loss, use delta_stat instead."""
         name, before = await _find(context.store, name)
-        return await _change(context.store, name, before, _checked("`value`", value), reason)
+        return await self._change(context, name, before, _checked("`value`", value), reason)
 
+    @tracked("A stat goes up, or down if the delta is negative.")
     @tool
     async def delta_stat(
         self,
@@ -141,7 +245,7 @@ class CharacterStats(BuiltIn):
         """Add to a stat or subtract from it, and get the exact new total. A new stat starts from 0."""
         name, before = await _find(context.store, name)
         total = _ARITHMETIC.add(before.value if before else 0, _checked("`delta`", delta))
-        return await _change(context.store, name, before, _checked("The total", total), reason, adds=True)
+        return await self._change(context, name, before, _checked("The total", total), reason, adds=True)
 
     @tool
     async def get_stats(self, context: Context[Stats]) -> str:
@@ -161,21 +265,39 @@ class CharacterStats(BuiltIn):
             raise AgentError(f"A stat's name has 1 to {MAX_NAME_LENGTH} characters.")
         return await change(context, name, Decimal(found[3]), (found[4] or "").strip() or "set by command")
 
+    async def _change(
+        self,
+        context: Context[Stats],
+        name: str,
+        before: Stat | None,
+        wanted: Decimal,
+        reason: str | None,
+        *,
+        adds: bool = False,
+    ) -> str:
+        spelling, rule = self._ruled.get(name.casefold(), (name, None))
+        name, value = name if before else spelling, wanted
+        if rule and not context.is_authors:
+            value = rule.allowed(name, before.value if before else None, wanted)
+        elif self._rules.closed and not context.is_authors and (self._ruled or before is None):
+            known = [each for each, _ in self._ruled.values()] or [
+                each.key for each in await context.store.stats.items(MOST_CHOICES + 1)
+            ]
+            raise AgentError(
+                f"You cannot change {name!r}: the list of stats is closed. It has: {', '.join(known) or 'none'}."
+            )
+        after = Stat(value)
+        await context.store.stats.put(name, after)
+        await context.store.audit(name, before, after, reason or "", adds=adds)
+        stopped = "" if value == wanted else " It stopped at its bound."
+        return f"{name} is now {value:f} ({f'was {before.value:f}' if before else 'a new stat'}).{stopped}"
+
 
 async def _find(store: Stats, name: str) -> tuple[str, Stat | None]:
     """The stat's own spelling and its value. Stray spaces around a name must not begin a second stat."""
     plain = trimmed(name, "name")
     found = await store.stats.find(name) or await store.stats.find(plain)
     return (found.key, found.value) if found else (plain, None)
-
-
-async def _change(
-    store: Stats, name: str, before: Stat | None, value: Decimal, reason: str | None, *, adds: bool = False
-) -> str:
-    after = Stat(value)
-    await store.stats.put(name, after)
-    await store.audit(name, before, after, reason or "", adds=adds)
-    return f"{name} is now {value:f} ({f'was {before.value:f}' if before else 'a new stat'})."
 
 
 def _checked(what: str, number: Decimal) -> Decimal:

@@ -3,9 +3,9 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
-from storystate_workers.engine.agent import Context
+from storystate_workers.engine.agent import Context, Example
 from storystate_workers.engine.budget import Block, bullet
-from storystate_workers.engine.builtin import BuiltIn, amended, command, tool, trimmed
+from storystate_workers.engine.builtin import BuiltIn, amended, command, tool, tracked, trimmed
 from storystate_workers.engine.parts import Name, Series, Table, Value
 from storystate_workers.engine.store import Changes, TypedStore
 
@@ -51,12 +51,21 @@ class Location(BuiltIn):
         "The scene takes place where Location says. Keep your descriptions true to it. Whenever the player goes "
         "somewhere else, even to another room, call move_to before you describe their arrival."
     )
+    examples = (
+        Example(
+            "I go to the library.",
+            "You push through its doors. Shelves rise into the dark.",
+            "The player went to a different place: the library.",
+            [("move_to", {"location": "Library"})],
+        ),
+    )
 
     async def load(self, context: Context[Whereabouts], budget: int) -> Block | None:
         lines = await context.store.described()
         fetch = "move_to with the same place gives it all."
         return Block("## Location", lines, fetch=fetch, is_text=True) if lines else None
 
+    @tracked("The player arrives at another place.")
     @tool
     async def move_to(
         self,

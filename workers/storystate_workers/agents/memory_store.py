@@ -5,9 +5,9 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from storystate_workers.engine.agent import Context
+from storystate_workers.engine.agent import Context, Example
 from storystate_workers.engine.budget import Block, bullet, listing
-from storystate_workers.engine.builtin import BuiltIn, command, tool
+from storystate_workers.engine.builtin import BuiltIn, command, tool, tracked
 from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.parts import MAX_NAME_LENGTH, Item, Name, Table
 from storystate_workers.engine.store import TypedStore
@@ -34,11 +34,20 @@ class MemoryStore(BuiltIn):
         "a name, a promise or a preference, store it with set_memory. Use the same key to correct a fact. Look "
         "with search_memory before you ask for something that you may already know."
     )
+    examples = (
+        Example(
+            "I never learned to swim, you know.",
+            '"Then stay off the pier," he says.',
+            "The player told a new fact about themselves: they cannot swim.",
+            [("set_memory", {"key": "swimming", "value": "The player cannot swim."})],
+        ),
+    )
 
     async def load(self, context: Context[Memories], budget: int) -> Block | None:
         fetch = "Find them with search_memory or get_memory."
         return await context.store.memories.block("## Memories", _line, budget, fetch)
 
+    @tracked("Remember a new fact that will matter later.")
     @tool
     async def set_memory(
         self,
@@ -58,6 +67,7 @@ class MemoryStore(BuiltIn):
             raise _missing(key)
         return value
 
+    @tracked("Forget a fact that has become untrue.")
     @tool
     async def delete_memory(self, context: Context[Memories], key: Key) -> str:
         """Forget a fact that is no longer true."""

@@ -3,9 +3,9 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct, structs
 
 from storystate_workers.engine import ids
-from storystate_workers.engine.agent import Context
+from storystate_workers.engine.agent import Context, Example
 from storystate_workers.engine.budget import MOST_LISTED, Block, bullet
-from storystate_workers.engine.builtin import BuiltIn, amended, command, tool, trimmed
+from storystate_workers.engine.builtin import BuiltIn, amended, command, tool, tracked, trimmed
 from storystate_workers.engine.paging import Offset, page
 from storystate_workers.engine.parts import Item, Name, Table
 from storystate_workers.engine.store import TypedStore
@@ -43,10 +43,19 @@ class NpcTracker(BuiltIn):
         "when someone who matters first appears, and whenever they move, change their mind about the player, or "
         "gain a secret or a debt."
     )
+    examples = (
+        Example(
+            "I knock over the fruit stall and run.",
+            '"You will regret that!" shouts Pim, the seller.',
+            "The player angered a named person: Pim.",
+            [("update_npc", {"name": "Pim", "disposition": "angry"})],
+        ),
+    )
 
     async def load(self, context: Context[Npcs], budget: int) -> Block | None:
         return await context.store.npcs.block("## NPCs", _line, budget, "Read them with list_npcs or get_npc.")
 
+    @tracked("A named person appears, moves, or changes their view of the player.", "location", "disposition")
     @tool
     async def update_npc(
         self,
@@ -80,6 +89,7 @@ class NpcTracker(BuiltIn):
         lines = list(map(_line, await npcs.items(offset + MOST_LISTED)))
         return page(lines, offset, await npcs.count(), context.limits.tool_result_chars) or "No NPCs."
 
+    @tracked("A person will never matter again.")
     @tool
     async def remove_npc(self, context: Context[Npcs], name: NpcName) -> str:
         """Forget a character who will never matter again. For a death or a departure, update their notes instead."""

@@ -1,4 +1,5 @@
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import count
 from operator import attrgetter
@@ -7,9 +8,9 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from storystate_workers.engine import ids
-from storystate_workers.engine.agent import Context
+from storystate_workers.engine.agent import Context, Example, Tool
 from storystate_workers.engine.budget import MOST_LISTED, Block, bullet, listing
-from storystate_workers.engine.builtin import BuiltIn, command, tool, trimmed
+from storystate_workers.engine.builtin import MOST_CHOICES, BuiltIn, command, restricted, tool, tracked, trimmed
 from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.paging import Offset, page
 from storystate_workers.engine.parts import Item, Table, Title
@@ -80,6 +81,33 @@ class QuestLog(BuiltIn):
         "would finish it. Call complete_quest the moment that happens, or fail_quest once it no longer can. Bring "
         "neglected quests back into the story now and then."
     )
+    examples = (
+        Example(
+            "Yes, I accept. I will fetch the moonflower for you.",
+            'The herbalist beams. "It grows on the cliffs."',
+            "The player accepted a new quest: to fetch the moonflower.",
+            [
+                (
+                    "add_quest",
+                    {"title": "Fetch the moonflower", "description": "The herbalist wants one from the cliffs."},
+                )
+            ],
+        ),
+        Example(
+            "I cut the miller's ropes.",
+            "He stumbles out, free at last.",
+            "The player freed the miller, so that quest is completed.",
+            [("complete_quest", {"id": "rescue_the_miller"})],
+            "## Quests\n- [active] Rescue the miller (rescue_the_miller)",
+        ),
+        Example(
+            "I look for the wagons.",
+            "Only ashes are left. The raiders burned them all.",
+            "The caravan was destroyed, so that quest has failed.",
+            [("fail_quest", {"id": "guard_the_caravan"})],
+            "## Quests\n- [active] Guard the caravan (guard_the_caravan)",
+        ),
+    )
 
     async def load(self, context: Context[Quests], budget: int) -> Block | None:
         store, fetch = context.store, "Read them with list_quests."
@@ -88,6 +116,12 @@ class QuestLog(BuiltIn):
         lines = [*map(_ended_line, reversed(await store.history.items(RECENT_ENDINGS, reverse=True))), *block.items]
         return replace(block, items=lines) if lines else None
 
+    async def callable_in_pass(self, context: Context[Quests]) -> Sequence[Tool]:
+        adding, *ending = self.tracked
+        active = [quest.key for quest in await context.store.active.items(MOST_CHOICES, reverse=True)]
+        return [adding, *(restricted(each, "id", active) for each in ending if active)]
+
+    @tracked("The player accepts a new task.")
     @tool
     async def add_quest(
         self,
@@ -101,11 +135,13 @@ class QuestLog(BuiltIn):
         await context.store.active.put(quest_id, Quest(title, description))
         return f"Added the quest {title}, with the id {quest_id}."
 
+    @tracked("An active quest is achieved.")
     @tool
     async def complete_quest(self, context: Context[Quests], id: QuestId) -> str:  # noqa: A002
         """End a quest whose goal has been achieved."""
         return await context.store.end(id, "completed")
 
+    @tracked("An active quest is given up or becomes impossible.")
     @tool
     async def fail_quest(self, context: Context[Quests], id: QuestId) -> str:  # noqa: A002
         """End a quest that was abandoned or has become impossible. A setback is not a failure."""

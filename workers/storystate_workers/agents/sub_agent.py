@@ -132,20 +132,23 @@ class SubAgent(BuiltIn):
         messages: list[Json] = [{"role": "system", "content": brief.prompt}, {"role": "user", "content": task}]
         while True:
             request: Json = {"model": brief.model, "messages": messages}
-            if offered and cost.rounds < brief.max_rounds:
-                request["tools"] = offered
+            may_call = bool(offered) and cost.rounds < brief.max_rounds
+            if offered:
+                # Some providers refuse the results of calls in a request that has no tools.
+                request |= {"tools": offered} if may_call else {"tools": offered, "tool_choice": "none"}
             completion = await self._round(context, request, delegation, cost)
-            if completion.is_cut_off or not completion.tool_calls or "tools" not in request:
+            if completion.is_cut_off or not completion.tool_calls or not may_call:
                 if not completion.text.strip():
                     cause = "was cut off" if completion.is_cut_off else "gave no answer"
                     raise AgentError(f"The helper {cause}, and nothing changed. Give it a smaller task.")
                 return completion.text
             if len(completion.tool_calls) > (limit := context.limits.batch_calls):
                 raise AgentError(f"The helper made more than {limit:,} calls at once (limit batch_calls).")
-            messages.append(completion.message)
+            messages.append(completion.message_to_send_back)
             for call in completion.tool_calls:
                 result = await self._call(context, call)
                 messages.append({"role": "tool", "tool_call_id": call["id"], "content": result})
+            context.tools.end_round()
 
     async def _round(self, context: Context[Any], request: Json, delegation: _Delegation, cost: _Cost) -> Completion:
         if delegation.requests >= MAX_MODEL_REQUESTS:

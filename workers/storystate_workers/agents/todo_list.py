@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal, get_args
 from msgspec import Meta, Struct
 
 from storystate_workers.engine import ids
-from storystate_workers.engine.agent import Context
+from storystate_workers.engine.agent import Context, Example
 from storystate_workers.engine.budget import MOST_LISTED, Block, bullet, listing
-from storystate_workers.engine.builtin import BuiltIn, command, tool, trimmed
+from storystate_workers.engine.builtin import BuiltIn, command, tool, tracked, trimmed
 from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.paging import Offset, page
 from storystate_workers.engine.parts import MAX_NAME_LENGTH, Item, Table, Title
@@ -76,10 +76,19 @@ class TodoList(BuiltIn):
         "Open tasks are listed under Todos. When a piece of work has several steps, add each with add_todo. Mark "
         "a task in_progress with update_todo as it begins, and completed or cancelled as soon as it ends."
     )
+    examples = (
+        Example(
+            "Remind me to oil the hinges.",
+            "Noted.",
+            "There is a new task: to oil the hinges.",
+            [("add_todo", {"content": "Oil the hinges"})],
+        ),
+    )
 
     async def load(self, context: Context[Todos], budget: int) -> Block | None:
         return await context.store.open.block("## Todos", _line, budget, "Read them with list_todos.")
 
+    @tracked("There is a new practical task.")
     @tool
     async def add_todo(
         self,
@@ -101,6 +110,7 @@ class TodoList(BuiltIn):
         await context.store.open.put(todo_id, OpenTodo(content, priority))
         return f"Added the todo {todo_id}."
 
+    @tracked("A task is in_progress, completed or cancelled.")
     @tool
     async def update_todo(self, context: Context[Todos], id: TodoId, status: Status) -> str:  # noqa: A002
         """Change a task's status. Completed and cancelled tasks leave your list, and can be opened again."""
@@ -116,6 +126,7 @@ class TodoList(BuiltIn):
             await store.closed.put(todo_id, ClosedTodo(todo.content, todo.priority, status))
         return f"The todo {todo_id} is now {status}."
 
+    @tracked("A task was added by mistake.")
     @tool
     async def remove_todo(self, context: Context[Todos], id: TodoId) -> str:  # noqa: A002
         """Delete a task that was added by mistake. For one that is done or dropped, use update_todo."""

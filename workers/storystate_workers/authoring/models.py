@@ -1,8 +1,8 @@
 """What answers `studio.callModel` and sub-agents when there is no server, and so no tenant or quota."""
 
 from storystate import exact_json
-from storystate.models.client import ProviderClient, open_session
 from storystate.models.completion import Completion, Json
+from storystate.models.provider import ProviderClient, open_session
 from storystate.models.settings import ModelSettings
 from storystate.settings import PREFIX
 from storystate_workers.engine.failures import AgentError

@@ -38,6 +38,7 @@ class CustomAgent(Agent):
         self.debug = entry.debug or declared.debug
         self.fixed_context = "\n".join(declared.context)
         self.tools = [self._offered(tool) for tool in declared.tools]
+        self.tracked = self.tools
         self._tools = {offered.name: tool for offered, tool in zip(self.tools, declared.tools, strict=True)}
         prefix = f"{entry.derived_name}_" if has_siblings and entry.is_instance else ""
         self.commands = [

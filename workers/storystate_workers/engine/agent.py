@@ -59,6 +59,19 @@ class Command:
     usage: str
 
 
+@dataclass(frozen=True, slots=True)
+class Example:
+    """A worked example for the model that tracks: an exchange, and what it should answer."""
+
+    user: str
+    reply: str
+    summary: str
+    # Each a tool's name and its arguments.
+    calls: Sequence[tuple[str, dict[str, Any]]] = ()
+    # As the agent's block would show it.
+    state: str = ""
+
+
 class Outcome(NamedTuple):
     """Of a tool call or a command."""
 
@@ -75,6 +88,12 @@ class Whereabouts(NamedTuple):
     turn: str
 
 
+class ToolRounds(Protocol):
+    async def call(self, name: str, arguments: str) -> Outcome: ...
+
+    def end_round(self) -> list[str]: ...
+
+
 class Stage(Protocol):
     """What a context makes its capabilities from. `Scene` is the one, and it imports this module."""
 
@@ -87,6 +106,8 @@ class Stage(Protocol):
     def tool_definitions(self) -> list[ToolDefinition]: ...
 
     async def call_tool(self, name: str, arguments: str) -> Outcome: ...
+
+    def rounds(self) -> "ToolRounds": ...
 
     def files_of(self, agent_id: str) -> AgentFiles: ...
 
@@ -101,7 +122,7 @@ class GrantedTools:
     """The tools of other agents that one agent may call."""
 
     def __init__(self, scene: Stage, granted: Set[str]) -> None:
-        self._scene = scene
+        self._rounds = scene.rounds()
         self.definitions = [each for each in scene.tool_definitions if each.function.name in granted]
 
     async def call(self, name: str, arguments: str) -> Outcome:
@@ -109,7 +130,11 @@ class GrantedTools:
         names = [each.function.name for each in self.definitions]
         if name not in names:
             return Outcome(None, False, f"Error: You have no tool {name[:100]!r}. Yours are: {', '.join(names)}.")
-        return await self._scene.call_tool(name, arguments)
+        return await self._rounds.call(name, arguments)
+
+    def end_round(self) -> None:
+        """For a model's calls: a writing call that its next round repeats is not applied again."""
+        self._rounds.end_round()
 
 
 @dataclass
@@ -126,6 +151,8 @@ class Context(Generic[S_co]):
     scene: Stage
     # What is being called, and with what, as JSON values.
     call: tuple[Any, ...] = ()
+    # The call is a person's command, or comes from an author's code. Rules that bind a model do not hold for it.
+    is_authors: bool = False
 
     @property
     def services(self) -> Services:
@@ -205,6 +232,11 @@ class Agent:
     granted: Set[str] = frozenset()
     # Context that never depends on state. It comes first, so that providers can cache it.
     fixed_context: str = ""
+    # Its calls give another result each time, so an equal one is no repeat.
+    draws_by_chance: bool = False
+    # The tools that may write, as a tracking pass is told of them, and worked examples of their use.
+    tracked: Sequence[Tool] = ()
+    examples: Sequence[Example] = ()
 
     def __init__(self, entry: AgentEntry, files: CharacterFiles) -> None:
         self.id = entry.id
@@ -226,6 +258,10 @@ class Agent:
     async def load(self, context: Context[Any], budget: int) -> Block | None:
         """The agent's part of the preload. There is no use in reading more than `budget` characters."""
         return None
+
+    async def callable_in_pass(self, context: Context[Any]) -> Sequence[Tool]:
+        """The tracked tools, narrowed to what the state allows, so that a small model has fewer ways to go wrong."""
+        return self.tracked
 
     async def call(self, context: Context[Any], tool: str, arguments: dict[str, Any]) -> str:
         raise NotImplementedError

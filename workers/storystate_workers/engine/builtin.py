@@ -3,7 +3,7 @@
 import inspect
 import re
 import typing
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, TypeVar
 
@@ -17,6 +17,9 @@ from storystate_workers.engine.config import AgentEntry
 from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.schemas import object_schema
 from storystate_workers.engine.store import TypedStore
+
+# The longest list of values that is put in a schema.
+MOST_CHOICES = 200
 
 Method = Callable[..., Awaitable[str]]
 M = TypeVar("M", bound=Method)
@@ -47,6 +50,18 @@ def tool(method: M) -> M:
     return method
 
 
+def tracked(description: str, *optional: str) -> Callable[[M], M]:
+    """Above `@tool`, for one that writes. A tracking pass gets it with this description, and of its optional arguments
+    only those named, since small models do best with few words.
+    """
+
+    def declare(method: M) -> M:
+        vars(method)["in_pass"] = _shortened(vars(method)["declares"].tool, description, optional)
+        return method
+
+    return declare
+
+
 def command(word: str, usage: str | None = None) -> Callable[[M], M]:
     """For `async def name(self, context, text) -> str`, where `text` is the rest of the line."""
 
@@ -75,6 +90,7 @@ class BuiltIn(Agent):
         cls._tool_methods = {each.tool.name: each for each, _ in declared if isinstance(each, _ToolMethod)}
         cls._command_methods = {each.word: method for each, method in declared if isinstance(each, Command)}
         cls.tools = [each.tool for each in cls._tool_methods.values()]
+        cls.tracked = [method.in_pass for _, method in declared if hasattr(method, "in_pass")]
         cls.commands = [each for each, _ in declared if isinstance(each, Command)]
 
     def __init__(self, entry: AgentEntry, files: CharacterFiles) -> None:
@@ -98,6 +114,18 @@ class BuiltIn(Agent):
 
     async def command(self, context: Context[Any], word: str, text: str) -> str:
         return cut(await self._command_methods[word](self, context, text), context.limits.tool_result_chars)
+
+
+def _shortened(full: Tool, description: str, optional: Sequence[str]) -> Tool:
+    properties = {name: full.parameters["properties"][name] for name in (*full.parameters["required"], *optional)}
+    return Tool(full.name, description, full.parameters | {"properties": properties})
+
+
+def restricted(offered: Tool, argument: str, choices: Sequence[str]) -> Tool:
+    """The tool, with an argument that takes only these values."""
+    properties = offered.parameters["properties"]
+    properties = properties | {argument: properties[argument] | {"enum": list(choices)}}
+    return replace(offered, parameters=offered.parameters | {"properties": properties})
 
 
 def _for_models(wanted: dict[str, Any]) -> dict[str, Any]:

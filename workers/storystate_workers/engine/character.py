@@ -32,6 +32,10 @@ class Character:
         return {tool.name: (agent, tool) for agent in self.agents for tool in agent.tools}
 
     @cached_property
+    def tracked_agents(self) -> list[Agent]:
+        return [agent for agent in self.agents if agent.tracked and agent.entry.is_tracked]
+
+    @cached_property
     def commands(self) -> dict[str, tuple[Agent, str]]:
         """By the word in lower case."""
         return {command.word.lower(): (agent, command.word) for agent in self.agents for command in agent.commands}

@@ -1,13 +1,14 @@
 """A character's config.json."""
 
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 import msgspec
 from msgspec import Meta, Struct
 
 from storystate.contracts.characters import CONFIG_FILE, Scope
 from storystate.contracts.names import Id, explained
+from storystate.contracts.tracking import TrackingMode
 from storystate.errors import Invalid
 from storystate_workers.engine.texts import Unreadable, read_json
 
@@ -38,6 +39,10 @@ class AgentEntry(Struct, rename="camel"):
         return not self.implemented_by.startswith(BUILT_IN_PREFIX)
 
     @property
+    def is_tracked(self) -> bool:
+        return (self.config or {}).get("track") is not False
+
+    @property
     def derived_name(self) -> str:
         return self.id.split(".", 1)[-1].replace(".", "_").replace("-", "_")
 
@@ -52,6 +57,8 @@ class ChatOptions(Struct, frozen=True, rename="camel"):
 
     # Where a history without any reply begins, when nothing else tells.
     no_reply: Literal["start", "head"] = "start"
+    tracking: TrackingMode | None = None
+    tracking_model: Annotated[str, Meta(min_length=1, max_length=500)] | None = None
 
 
 @dataclass(frozen=True)
@@ -97,9 +104,14 @@ def _chat_options(written: Any) -> tuple[ChatOptions, list[str]]:
         try:
             options[option.name] = msgspec.convert(written.get(option.encode_name, option.default), option.type)
         except msgspec.ValidationError:
-            choices = " or ".join(f'"{choice}"' for choice in get_args(option.type))
-            faults.append(f"`chat.{option.encode_name}` must be {choices}.")
+            faults.append(f"`chat.{option.encode_name}` must be {_choices(option.type) or 'a name'}.")
     return ChatOptions(**options), faults
+
+
+def _choices(kind: Any) -> str:
+    if get_origin(kind) is Literal:
+        return " or ".join(f'"{choice}"' for choice in get_args(kind))
+    return "".join(map(_choices, get_args(kind)))
 
 
 def _entry(index: int, written: str | dict[str, Any]) -> AgentEntry:

@@ -32,13 +32,17 @@ def _open_models(services: Services) -> AbstractAsyncContextManager[Models]:
     return Models.open(services.database)
 
 
+async def models_of(services: Services, caller: Caller) -> TenantModels:
+    return TenantModels(await services.shared(_open_models), await tenants.get(services.database, caller.tenant))
+
+
 async def complete(services: Services, caller: Caller, request: Json) -> Completion:
     """`request` is in OpenAI's format, and may leave out `model`. The tokens count against the tenant's day."""
     try:
         if services.offline_model:
             return await services.offline_model(request)
-        models = TenantModels(await services.shared(_open_models), await tenants.get(services.database, caller.tenant))
+        models = await models_of(services, caller)
         await models.check_quota()
-        return await models.complete(request)
+        return await models.complete(request, text_calls={tool.function.name for tool in request.get("tools", ())})
     except ModelProblem as problem:
         raise AgentError(problem.detail) from None

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from difflib import get_close_matches
@@ -19,13 +19,14 @@ from storystate.storage.state.agent_files import AgentFiles
 from storystate.storage.state.cells import Cells
 from storystate.storage.state.conversation import Conversation
 from storystate.storage.state.shared_state import SharedState
-from storystate_workers.engine.agent import Agent, Context, Outcome, ms_since, parse_arguments
+from storystate_workers.engine.agent import Agent, Context, Outcome, Tool, ms_since, parse_arguments
 from storystate_workers.engine.budget import SEPARATOR, Block, Fitted, cut, fit, join
 from storystate_workers.engine.character import Character
 from storystate_workers.engine.config import AgentEntry
 from storystate_workers.engine.defaults import seed
 from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.job_memory import JobMemory
+from storystate_workers.engine.rounds import Rounds
 from storystate_workers.engine.services import Services
 from storystate_workers.engine.store import Store, agent_of
 
@@ -128,7 +129,7 @@ class Scene:
             self.log(agent, "model", "load", "onLoad", None, error.detail, 0, ok=False)
             raise
 
-    async def call_tool(self, name: str, arguments: str) -> Outcome:
+    async def call_tool(self, name: str, arguments: str, *, is_authors: bool = False) -> Outcome:
         """`arguments` is JSON text. What goes wrong is in the outcome, in words for the model."""
         if name not in self.character.tools:
             return Outcome(None, False, f"Error: {_unknown('tool', name, self.character.tools)}")
@@ -138,7 +139,19 @@ class Scene:
         except AgentError as error:
             self.log(agent, "model", "tool", name, arguments, error.detail, 0, ok=False)
             return Outcome(agent.id, False, f"Error: {error.message}")
-        return await self._use(agent, "model", name, parsed, lambda context: agent.call(context, name, parsed))
+
+        def act(context: Context[Store]) -> Awaitable[str]:
+            context.is_authors = is_authors
+            return agent.call(context, name, parsed)
+
+        return await self._use(agent, "model", name, parsed, act)
+
+    def rounds(self, applied: Iterable[str] = ()) -> Rounds:
+        return Rounds(self.character, self.call_tool, lambda: sum(cells.writes for cells in self._all_cells), applied)
+
+    async def callable_in_pass(self, agent: Agent) -> Sequence[Tool]:
+        with contained(agent.entry):
+            return await agent.callable_in_pass(Context(agent, await self.store_of(agent.id), "model", self))
 
     async def run_command(self, line: str) -> Outcome:
         typed, text = [*line.split(None, 1), ""][:2]
@@ -147,6 +160,16 @@ class Scene:
             return Outcome(None, False, _unknown("command", typed, self.character.commands))
         agent, word = self.character.commands[typed]
         return await self._use(agent, "user", word, text, lambda context: agent.command(context, word, text))
+
+    @contextmanager
+    def at(self, state: Cells) -> Iterator[None]:
+        """Inside, the agents work on another state of the conversation."""
+        conversation, present = self.conversation, self.conversation.state
+        try:
+            conversation.state, self._all_cells[0], self._stores = state, state, {}
+            yield
+        finally:
+            conversation.state, self._all_cells[0], self._stores = present, present, {}
 
     def savepoint(self) -> Savepoint:
         return Savepoint(self.conversation, self._all_cells, self.toasts)
@@ -199,7 +222,7 @@ class Scene:
         store = await self.store_of(agent.id)
         with self.savepoint():
             await agent.prepare(Context(agent, store, path, self, ("prepare",)))
-        return Context(agent, store, path, self, call)
+        return Context(agent, store, path, self, call, is_authors=path == "user")
 
     async def _use(
         self,
@@ -258,8 +281,8 @@ class Preloading(NamedTuple):
         return SEPARATOR.join(filter(None, (self.fixed, self.state)))
 
 
-async def preload(scene: Scene, budget: int | None) -> Preloading:
-    agents = scene.character.agents
+async def preload(scene: Scene, budget: int | None, only: Sequence[Agent] | None = None) -> Preloading:
+    agents = scene.character.agents if only is None else only
     budget = scene.conversation.caller.limits.preload_budget if budget is None else budget
     fixed = _fit({agent: Block.of_text(agent.fixed_context) for agent in agents if agent.fixed_context}, budget)
     if fixed_text := join(list(fixed.values())):

@@ -35,6 +35,7 @@ from storystate_workers.engine.budget import cut
 from storystate_workers.engine.scene import Scene, preload
 from storystate_workers.replies import merging
 from storystate_workers.replies.alignment import Alignment
+from storystate_workers.tracking import starting
 from storystate_workers.work import Work, handles
 
 # In the state: the handovers of the reply that waits for the client's tools.
@@ -95,6 +96,10 @@ async def complete_draft(work: Work, request: CompleteDraft) -> Answer:
     if request.kept is not None:
         key, answer = request.kept
         KeptAnswer(conversation.database, conversation.keys, key, request.attempt).keep(work.transaction, answer)
+    if request.track is not None and request.reply.text.strip():
+        heard = (each if isinstance(each, Said) else request.said[each] for each in request.news.heard)
+        is_asked = request.track.is_resumed or any(said.role == "user" for said in heard)
+        await starting.after_reply(work, conversation, request.track, is_asked=is_asked)
     drafts.strike_off(conversation, work.transaction, request.attempt)
     return Answer(204)
 
@@ -148,16 +153,18 @@ async def brief(scene: Scene, place: Place, news: News) -> Briefing:
         tools=character.encoded_tools,
         handovers=msgspec.json.decode(handovers or b"[]", type=list[Handover]),
         news=news,
+        tracking=character.config.chat.tracking,
     )
 
 
 async def run_calls(scene: Scene, request: CallOnDraft) -> ReplyToolsCalled:
     limit = scene.conversation.caller.limits.batch_calls
     too_many = Outcome(None, False, f"Error: Only {limit:,} calls run at once. Make this one again.")
-    called = ReplyToolsCalled([], scene.toasts)
+    called, rounds = ReplyToolsCalled([], scene.toasts), scene.rounds(request.applied)
     for index, call in enumerate(request.calls):
-        outcome = await scene.call_tool(call.name, call.arguments) if index < limit else too_many
+        outcome = await rounds.call(call.name, call.arguments) if index < limit else too_many
         called.results.append(ReplyToolResult(call.id, outcome.agent, outcome.ok, outcome.ms, outcome.text))
+    called.applied = rounds.end_round()
     return called
 
 

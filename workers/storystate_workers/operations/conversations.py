@@ -1,6 +1,6 @@
 from storystate.contracts.conversations import CreateConversation, DeleteConversation, ForkSource
 from storystate.contracts.jobs import Answer
-from storystate.errors import Conflict, Invalid
+from storystate.errors import Conflict, Invalid, StillTracking
 from storystate.storage.deletion import remove_conversation
 from storystate.storage.state.branching import fork
 from storystate.storage.state.conversation import Conversation, ConversationRecord
@@ -58,6 +58,8 @@ async def _fork(work: Work, request: CreateConversation, origin: ForkSource) -> 
     await source.visit(origin.turn)
     if source.turn.status == "pending":
         raise Conflict(f"The reply at {origin.turn!r} is still being written. Fork once it is complete.")
+    if source.turn.tracking == "pending":
+        raise StillTracking(origin.conversation, source.turn_id)
     record = ConversationRecord(id=work.subject, character=character, user=user, source=origin)
     copy = await Conversation.create(database, caller, record, source.character_version)
     await fork(source, copy, work.transaction, history=origin.messages)

@@ -42,10 +42,20 @@ async def land(scene: Scene, rebase: Rebase) -> None:
         await _merge(scene, conversation.state, changes, lost)
     if shared := await _shared_cells(scene):
         await _restore(scene, shared, rebase.withheld, lost)
-    entries = [_conflict(agent_id, items, conversation.turn_id) for agent_id, items in lost.items() if items]
-    if entries:
-        # Whether or not the agent has debug on: nothing else shows that a write was left out.
-        await debug_log.write(conversation.records, entries)
+    await _log(conversation, lost)
+
+
+@asynccontextmanager
+async def beneath(scene: Scene, commit: int) -> AsyncIterator[None]:
+    """What is written inside is made on an earlier commit of the scene's turn, and then merged with the later ones."""
+    conversation, lost = scene.conversation, Lost()
+    if commit == conversation.turn.commit:
+        yield
+        return
+    with scene.at(earlier := conversation.state_at(commit)):
+        yield
+    await _merge(scene, conversation.state, earlier.changes(), lost)
+    await _log(conversation, lost)
 
 
 @asynccontextmanager
@@ -108,6 +118,12 @@ async def _merge(scene: Scene, cells: Cells, changes: Changes, lost: Lost, winne
     for agent_id, changed in files.items():
         source = None if winner is None else AgentFiles(winner, agent_id, limits)
         lost.setdefault(agent_id, []).extend(await AgentFiles(cells, agent_id, limits).merge(changed, source))
+
+
+async def _log(conversation: Conversation, lost: Lost) -> None:
+    """Whether or not the agent has debug on: nothing else shows that a write was left out."""
+    if entries := [_conflict(agent_id, items, conversation.turn_id) for agent_id, items in lost.items() if items]:
+        await debug_log.write(conversation.records, entries)
 
 
 def _conflict(agent_id: str, items: list[str], turn: str) -> LogEntry:

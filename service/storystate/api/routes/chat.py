@@ -3,7 +3,7 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 from urllib.parse import quote, unquote_to_bytes
 
 import msgspec
@@ -21,6 +21,7 @@ from storystate.api.request import LARGE_BODY, ApiRequest
 from storystate.chat.attempt import Ask, Attempt
 from storystate.contracts.chat import ChatAnswer, ChatErrorAnswer, ChatRequest, ModelList, Place
 from storystate.contracts.names import check_id
+from storystate.contracts.tracking import TrackingMode
 from storystate.errors import Invalid
 from storystate.models.client import TenantModels
 from storystate.models.completion import Json
@@ -42,6 +43,10 @@ ActivityHeader = Annotated[
 KindHeader = Annotated[
     str | None,
     HeaderParameter(name="StoryState-Kind", description='`quiet` and `impersonate` act as `tool_choice: "none"`.'),
+]
+TrackingHeader = Annotated[
+    str | None,
+    HeaderParameter(name="StoryState-Tracking", description="How state changes: `auto`, `tools`, `after` or `both`."),
 ]
 OUTSIDE_THE_STORY = ("quiet", "impersonate")
 
@@ -87,6 +92,7 @@ class Chat(Controller):
         parent: ParentHeader = None,
         activity: ActivityHeader = False,
         kind: KindHeader = None,
+        tracking: TrackingHeader = None,
     ) -> Response[ChatAnswer]:
         """OpenAI's chat completion, with the character's context added and its agents' tools run."""
         assert request.auth.tenant is not None
@@ -102,6 +108,7 @@ class Chat(Controller):
             parent=_turn_id(parent),
             idempotency_key=request.idempotency_key,
             show_activity=activity,
+            tracking=_tracking_mode(tracking),
         )
         attempts = request.services.attempts
         try:
@@ -123,6 +130,16 @@ def _turn_id(header: str | None) -> str | None:
         return check_id("turn", unquote_to_bytes(header.encode("latin-1")).decode())
     except UnicodeError:
         raise Invalid("A turn's id in a header must be UTF-8, percent-encoded.") from None
+
+
+def _tracking_mode(header: str | None) -> TrackingMode | None:
+    modes: tuple[TrackingMode, ...] = get_args(TrackingMode)
+    if not header:
+        return None
+    for mode in modes:
+        if header.lower() == mode:
+            return mode
+    raise Invalid(f"StoryState-Tracking is {header[:50]!r}, but must be one of: {', '.join(modes)}.")
 
 
 async def _disconnection(request: ApiRequest) -> None:

@@ -1,12 +1,16 @@
-from litestar import Controller, Response, delete, get, put
+from litestar import Controller, Response, delete, get, post, put
+from litestar.openapi import ResponseSpec
 from litestar.params import FromPath, JSONBody
 
 from storystate.api.access import PLAYER
 from storystate.api.answers import answer
 from storystate.api.parameters import CONVERSATION, PAGE_SIZE, Cursor, IfMatch, Limit, after_of, cursor_of
 from storystate.api.request import ApiRequest
-from storystate.contracts.conversations import DiscardTurn, Head, MoveHead, TurnPage
+from storystate.contracts.conversations import DiscardTurn, Head, MoveHead, TurnPage, TurnView
+from storystate.contracts.tracking import TrackRequest, TrackTurn
 from storystate.storage.redis.transaction import until_fresh
+
+_STILL_PENDING = ResponseSpec(TurnView, description="The pass goes on.", generate_examples=False)
 
 
 class Turns(Controller):
@@ -43,6 +47,21 @@ class Turns(Controller):
     ) -> Response[None]:
         """Discard a leaf for good. If it is the head, its parent becomes the head."""
         return await request.submit(conversation_id, DiscardTurn(turn_id))
+
+    @post("/turns/{turn_id:str}/track", status_code=200, responses={202: _STILL_PENDING})
+    async def track_turn(
+        self,
+        request: ApiRequest,
+        conversation_id: FromPath[str],
+        turn_id: FromPath[str],
+        data: JSONBody[TrackRequest | None] = None,
+    ) -> Response[TurnView]:
+        """Have a model find what the turn's messages changed in the state, unless that is done, and wait for it."""
+        caller, dispatcher = request.caller, request.services.dispatcher
+        operation = TrackTurn(turn_id, data.model if data else None)
+        (await dispatcher.to_conversation(caller, conversation_id, operation, request.idempotency_key)).checked()
+        turn = await dispatcher.tracked_turn(caller, conversation_id, turn_id)
+        return Response(turn, status_code=202 if turn.tracking == "pending" else 200)
 
 
 ROUTES = [Turns]

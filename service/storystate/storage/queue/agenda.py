@@ -57,3 +57,5 @@ class Agenda(NamedTuple):
 RUNS = Agenda(keys.OPEN_RUNS)
 # By the attempt at a reply: when its lease ends, so that a draft whose API process died is found.
 DRAFTS = Agenda(keys.OPEN_DRAFTS)
+# By the id of a tracking pass, which is due at once.
+PASSES = Agenda(keys.OPEN_PASSES)

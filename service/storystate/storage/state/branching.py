@@ -3,6 +3,7 @@
 from collections import Counter
 
 import msgspec
+from msgspec.structs import replace
 
 from storystate.errors import Conflict
 from storystate.storage.redis.transaction import Transaction
@@ -10,6 +11,7 @@ from storystate.storage.state import shelves
 from storystate.storage.state.conversation import Conversation
 from storystate.storage.state.journal import Step
 from storystate.storage.state.messages import BRANCH, TEXTS, Messages, added_by, decode_message
+from storystate.storage.state.passes import PASSES
 from storystate.storage.state.shelves import Cell
 from storystate.storage.state.turns import Turn
 
@@ -28,6 +30,8 @@ async def discard_turn(conversation: Conversation, turn_id: str) -> None:
             conversation.drop_commit(step.number, len(step.stored))
         await Messages(conversation).release(added_by(steps))
         await conversation.turns.delete(name)
+        if doomed.tracking in ("pending", "failed"):
+            await conversation.records.delete(PASSES, name)
     await conversation.visit(turn.parent if conversation.record.head == turn_id else None)
     conversation.move_head()
 
@@ -68,7 +72,8 @@ async def _copy_history(source: Conversation, copy: Conversation, transaction: T
         if turn.commit and turn.commit not in steps:
             steps |= {step.number: step for step in await source.journal.steps(turn.commit, turn.base)}
     for turn_id, turn in lineage:
-        await copy.turns.put(turn_id, turn)
+        # An ancestor that was continued after its child began may have a pass pending, which is not copied.
+        await copy.turns.put(turn_id, replace(turn, tracking="failed") if turn.tracking == "pending" else turn)
     await _copy_messages(source, copy, list(steps.values()))
 
     transaction.add_many("HSET", copy.keys.journal, [part for step in steps.values() for part in step[:2]])

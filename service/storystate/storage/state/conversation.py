@@ -17,7 +17,7 @@ from storystate.contracts.conversations import START, ConversationView, ForkSour
 from storystate.contracts.etags import etag_of
 from storystate.contracts.jobs import Caller
 from storystate.contracts.names import check_id
-from storystate.errors import Conflict, Invalid, NotFound, TooLarge
+from storystate.errors import Conflict, Invalid, NotFound, StillTracking, TooLarge
 from storystate.storage.keys import ConversationKeys, Namespace
 from storystate.storage.redis.database import Database, Script
 from storystate.storage.redis.format import FORMAT_VERSION
@@ -247,6 +247,8 @@ class Conversation:
                 f"The parent {parent_id!r} is not a turn of this conversation. "
                 f"Name an earlier turn, or {START!r} for the beginning."
             )
+        if parent.tracking == "pending":
+            raise StillTracking(self.record.id, parent_id)
         turn = Turn(parent_id, parent.commit, parent.commit, status="pending" if pending else "complete")
         await self.turns.put(turn_id, turn)
         if not pending:

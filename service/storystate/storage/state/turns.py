@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from storystate.contracts.conversations import TurnStatus, TurnView
+from storystate.contracts.tracking import TrackingStatus
 from storystate.errors import NotFound
 from storystate.storage.state.cells import Cells, Row
 
@@ -18,6 +19,7 @@ TURNS = "turns"
 # Each key of the index is a collection of turn ids.
 INDEX = "turns:"
 PENDING = "pending"
+TRACKING = "tracking"
 
 
 TRAIL_LENGTH = 32
@@ -91,11 +93,16 @@ class Turn(Struct, array_like=True, omit_defaults=True):
     # None if the turn added no message.
     trail: Trail | None = None
     lease: Lease | None = None
+    tracking: TrackingStatus | None = None
 
     def index_keys(self) -> set[str]:
         if self.status == "pending":
             return {PENDING}
-        return self.trail.index_keys() if self.trail else set()
+        keys = self.trail.index_keys() if self.trail else set()
+        return keys | {TRACKING} if self.tracking == "pending" else keys
+
+    def view(self, turn_id: str) -> TurnView:
+        return TurnView(turn_id, self.parent, datetime.fromtimestamp(self.created, UTC), self.status, self.tracking)
 
 
 _decode = msgspec.json.Decoder(Turn).decode
@@ -165,5 +172,4 @@ class Turns:
 
 
 def _view(row: Row) -> TurnView:
-    turn = _decode(row.value)
-    return TurnView(row.key, turn.parent, datetime.fromtimestamp(turn.created, UTC), turn.status)
+    return _decode(row.value).view(row.key)

@@ -29,8 +29,10 @@ class Tenant(Struct, kw_only=True):
         return Caller(self.id, self.namespace, self.limits, user)
 
     def view(self) -> TenantView:
-        own = self.provider
-        provider = ProviderView(own.url, own.model, bool(own.key)) if own else None
+        provider = None
+        if own := self.provider:
+            options = own.context_tokens, own.tracking, own.one_system_message
+            provider = ProviderView(own.url, own.model, bool(own.key), *options)
         return TenantView(self.id, self.created, msgspec.structs.asdict(self.limits), provider, self.models)
 
 

@@ -9,9 +9,9 @@ from storystate_workers.agents.event_tracker.events import Event
 from storystate_workers.agents.event_tracker.ledger import Advance, Clock, Keyframe, Label, Record
 from storystate_workers.agents.event_tracker.timeline import Timeline
 from storystate_workers.engine import ids
-from storystate_workers.engine.agent import Context
+from storystate_workers.engine.agent import Context, Example
 from storystate_workers.engine.budget import Block, bullet, listing
-from storystate_workers.engine.builtin import BuiltIn, command, tool, trimmed
+from storystate_workers.engine.builtin import BuiltIn, command, tool, tracked, trimmed
 from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.paging import Offset, page
 from storystate_workers.engine.parts import MAX_TITLE_LENGTH, Item, Name, Title
@@ -33,6 +33,14 @@ class EventTracker(BuiltIn):
         "another day, call set_date. Give every deadline to add_event, and narrate an event when a result says that "
         "it fired. Ask find_event when something happened or is due, and never guess."
     )
+    examples = (
+        Example(
+            "I keep watch for an hour and a half.",
+            "Nothing stirs outside the camp.",
+            "Time passed: an hour and a half, which is 90 minutes.",
+            [("advance_time", {"minutes": 90})],
+        ),
+    )
 
     async def prepare(self, context: Context[Timeline]) -> None:
         await context.store.pin()
@@ -44,6 +52,7 @@ class EventTracker(BuiltIn):
         block = await context.store.events.block(heading, lambda event: _line(event, clock), budget, fetch)
         return block or Block(heading)
 
+    @tracked("Story time passes. From 240 minutes on, also give confirm: true.", "confirm")
     @tool
     async def advance_time(
         self,
@@ -67,6 +76,7 @@ class EventTracker(BuiltIn):
             )
         return await _pass_time(context, advance)
 
+    @tracked("The story jumps to a stated date.")
     @tool
     async def set_date(
         self,
@@ -89,6 +99,7 @@ class EventTracker(BuiltIn):
         told = await _pass_time(context, Label(date, note))
         return f"{told}\nThis is a label in the story's own calendar, so no time passed. advance_time moves events on."
 
+    @tracked("Something is due after a stated time, such as 2 days.")
     @tool
     async def add_event(
         self,
@@ -106,6 +117,7 @@ class EventTracker(BuiltIn):
         await context.store.events.put(event_id, event)
         return f"{verb} {description} ({event_id}): {event.when(clock)}."
 
+    @tracked("A scheduled event is called off.")
     @tool
     async def remove_event(
         self,

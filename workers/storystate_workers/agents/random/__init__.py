@@ -37,6 +37,7 @@ class RandomAgent(BuiltIn):
 
     name = "studio.random"
     store_type = Rolls
+    draws_by_chance = True
     guidance = (
         "When chance decides something, call roll_dice before you describe it, and let the result stand. For a "
         "check, roll d20: 10 or more succeeds, or 15 or more if it is hard. Never make up a roll."

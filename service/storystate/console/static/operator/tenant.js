@@ -51,7 +51,8 @@ function providerForm({ provider, models }, save) {
     const change = { models: names.length ? names : null };
     if (key || url !== (provider?.url ?? "") || model !== (provider?.model ?? "")) {
       if (url && url === provider?.url && provider.has_key && !key) throw new Error("Enter the provider key again.");
-      change.provider = url ? { url, key: key || null, model: model || null } : null;
+      const { has_key: _, ...options } = provider ?? {};
+      change.provider = url ? { ...options, url, key: key || null, model: model || null } : null;
     }
     return save(change);
   };

@@ -1,0 +1,111 @@
+"""The request of a pass. All that is the same for every exchange comes first, so that providers can cache it."""
+
+import json
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from storystate import exact_json
+from storystate.contracts.messages import Message
+from storystate.contracts.tracking import MadeCall
+from storystate.models.completion import Json
+from storystate_workers.engine.agent import Agent, Example, Tool
+
+INSTRUCTION = (
+    "You keep the records of a roleplay. Read the exchange, say in one sentence what really happened, and then list "
+    "the calls that record it, as JSON. Record only what happened just now. Questions, prices, offers, plans and "
+    "stories of the past change nothing: then the list is empty."
+)
+UNEVENTFUL = (
+    Example(
+        "What are you asking for that shield?",
+        '"Sixty gold, friend."',
+        "The player only asked a question. Nothing changed.",
+    ),
+    Example(
+        "One day I want to see the capital.",
+        '"I went as a boy. It took us two days," he says.',
+        "They only talked. Nothing changed.",
+    ),
+    Example(
+        "I lean on the fence and whistle.", "A crow eyes you from the field.", "The player only idled. Nothing changed."
+    ),
+)
+MOST_CALLS = 12
+MOST_TOKENS = 2000
+# Of a schema, what every provider takes. llama.cpp, for one, cannot make a grammar for a long `maxLength`.
+_PORTABLE = ("type", "enum", "required")
+
+
+class Exchange(NamedTuple):
+    state: str
+    messages: Sequence[Message]
+    made: Sequence[MadeCall]
+
+
+def request_for(agents: Sequence[Agent], callable_now: Sequence[Tool], exchange: Exchange) -> Json:
+    listed = "\n".join(_described(tool, in_full=agent.entry.is_custom) for agent in agents for tool in agent.tracked)
+    system = "\n\n".join([INSTRUCTION, f"Tools:\n{listed}", *filter(None, (agent.fixed_context for agent in agents))])
+    messages = [{"role": "system", "content": system}]
+    for example in _interleaved([UNEVENTFUL, *(agent.examples for agent in agents)]):
+        calls = [{"name": name, "arguments": arguments} for name, arguments in example.calls]
+        messages += [
+            {"role": "user", "content": _told(example.state, [("user", example.user), ("assistant", example.reply)])},
+            {"role": "assistant", "content": json.dumps({"summary": example.summary, "calls": calls})},
+        ]
+    told = _told(exchange.state, [(message.role, message.content) for message in exchange.messages], exchange.made)
+    return {
+        "messages": [*messages, {"role": "user", "content": told}],
+        "response_format": {
+            "type": "json_schema",
+            "json_schema": {"name": "tracking", "schema": _schema(callable_now)},
+        },
+        "temperature": 0,
+        "max_tokens": MOST_TOKENS,
+    }
+
+
+def _described(tool: Tool, *, in_full: bool) -> str:
+    """An author's tool has no worked example, so its schema must explain it."""
+    if in_full:
+        return f"- {tool.name}: {tool.description} Arguments: {exact_json.encode(tool.parameters).decode()}"
+    return f"- {tool.name}({', '.join(tool.parameters['properties'])}): {tool.description}"
+
+
+def _interleaved(lists: Sequence[Sequence[Example]]) -> list[Example]:
+    """Each list is spread over the whole, since a small model goes on with whatever kind of answer came in a run."""
+    placed = [((place + 0.5) / len(each), example) for each in lists for place, example in enumerate(each)]
+    return [example for _, example in sorted(placed, key=lambda pair: pair[0])]
+
+
+def _told(state: str, messages: Sequence[tuple[str, str]], made: Sequence[MadeCall] = ()) -> str:
+    lines = [f"{state}\n\n## Exchange"] if state else []
+    lines += (f"{'Player' if role == 'user' else 'Reply'}: {text}" for role, text in messages)
+    if made:
+        lines += ["\nThese calls were already made, and the state has them. Do not make them again:"]
+        lines += (f"- {call.name} {call.arguments}" for call in made)
+    return "\n".join(lines)
+
+
+def _schema(tools: Sequence[Tool]) -> Json:
+    calls = [
+        _object(name={"const": tool.name}, arguments=_portable({"type": "object"} | tool.parameters)) for tool in tools
+    ]
+    return _object(
+        summary={"type": "string"}, calls={"type": "array", "maxItems": MOST_CALLS, "items": {"anyOf": calls}}
+    )
+
+
+def _object(**properties: Json) -> Json:
+    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
+
+
+def _portable(schema: Any) -> Json:
+    """It may allow more than the tool does, which checks its arguments anyway."""
+    if not isinstance(schema, dict):
+        return {}
+    kept = {name: schema[name] for name in _PORTABLE if name in schema}
+    if properties := schema.get("properties"):
+        kept["properties"] = {name: _portable(each) for name, each in properties.items()}
+    if "items" in schema:
+        kept["items"] = _portable(schema["items"])
+    return kept
