@@ -1,0 +1,79 @@
+"""How a character presents itself. Its config says so, and the card that it came from fills the gaps."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from storystate.card_macros import as_plain_text, with_name
+from storystate.storage.tenancy.characters import CharacterFiles
+
+CARD_FILE = "card.json"
+
+
+class Front(Struct):
+    """The fields of a card that are no part of its definition. Any may be of a wrong type."""
+
+    name: Any = None
+    nickname: Any = None
+    first_mes: Any = None
+    alternate_greetings: Any = None
+    tags: Any = None
+    creator: Any = None
+    creator_notes: Any = None
+    creator_notes_multilingual: Any = None
+    assets: Any = None
+
+
+class _Card(Front):
+    data: Front | None = None
+
+
+def display_name(config: Mapping[str, Any], character_id: str) -> str:
+    """What `{{char}}` stands for."""
+    return text_in(config.get("nickname")) or text_in(config.get("name")) or character_id
+
+
+def greetings(config: Mapping[str, Any], card: Front) -> list[str]:
+    """The config's greetings, with their macros.
+
+    An import writes them as plain text, for frontends to show. One that is still as imported gets its macros back.
+    """
+    called = text_in(card.nickname) or " ".join(text_in(card.name).split())
+    as_written: dict[str, list[str]] = {}
+    for text in [*texts_in(card.first_mes), *texts_in(card.alternate_greetings)]:
+        as_written.setdefault(as_plain_text(text, called), []).append(with_name(text, called))
+    return [as_written[text].pop(0) if as_written.get(text) else text for text in texts_in(config.get("greetings"))]
+
+
+async def read_greetings(files: CharacterFiles) -> list[str]:
+    """`greetings` for a saved character."""
+    return greetings(config_of(files), await read_front(files))
+
+
+def config_of(files: CharacterFiles) -> dict[str, Any]:
+    config: dict[str, Any] = msgspec.json.decode(files.record.view.config)
+    return config
+
+
+async def read_front(files: CharacterFiles) -> Front:
+    return front_of(await files.read(CARD_FILE)) if CARD_FILE in files.index else Front()
+
+
+def front_of(content: bytes) -> Front:
+    """An author may have a file of this name that is no card."""
+    try:
+        card = msgspec.json.decode(content, type=_Card)
+    except (ValueError, RecursionError):
+        return Front()
+    return card.data or card
+
+
+def text_in(value: Any) -> str:
+    return value.strip() if isinstance(value, str) else ""
+
+
+def texts_in(value: Any) -> list[str]:
+    """Those of a list that are not blank. One text stands for a list of one."""
+    return list(filter(None, map(text_in, value if isinstance(value, list) else [value])))
