@@ -7,8 +7,9 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Raw
 
-from storystate.contracts.chat import Briefing, ChatMessage, ChatRequest, Handover, HistoryEnd, PromptPart, Said
+from storystate.contracts.chat import Briefing, ChatMessage, ChatRequest, Handover, HistoryEnd, Said
 from storystate.contracts.messages import text_of
+from storystate.contracts.prompts import PromptPart
 from storystate.models.completion import Json, without
 from storystate.models.traits import SEPARATOR, SYSTEM_ROLES, with_one_system_message
 from storystate.storage.state.turns import TRAIL_LENGTH, mark_of

@@ -7,6 +7,7 @@ from msgspec import Meta, Raw, Struct
 from storystate.contracts.calls import Toast
 from storystate.contracts.jobs import Operation
 from storystate.contracts.messages import KeptCall
+from storystate.contracts.prompts import PromptPart
 from storystate.contracts.tracking import PassOrder, TrackingMode
 
 ParentSource = Literal["header", "match", "edited", "start", "head"]
@@ -101,17 +102,6 @@ class Place(Struct):
     turn: str
     parent: str | None
     source: ParentSource
-
-
-class PromptPart(Struct):
-    """A piece of what the character adds to a prompt."""
-
-    source: str
-    text: str
-    role: Literal["system", "user", "assistant"]
-    # Ahead of everything, or just before the user's last message.
-    place: Literal["opening", "late"]
-    priority: int = 0
 
 
 class News(Struct, omit_defaults=True):

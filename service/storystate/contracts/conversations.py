@@ -23,6 +23,13 @@ class ForkSource(Struct, forbid_unknown_fields=True):
     messages: bool = True
 
 
+class Persona(Struct, forbid_unknown_fields=True):
+    """Whom the user plays."""
+
+    name: Annotated[str, Meta(pattern=r"\S", max_length=200)]
+    description: Annotated[str, Meta(max_length=20_000)] = ""
+
+
 class CreateConversation(Operation, forbid_unknown_fields=True):
     character: Id | None = None
     user: Id | None = None

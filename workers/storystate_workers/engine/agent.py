@@ -18,6 +18,7 @@ from storystate.contracts.calls import FunctionDefinition, Toast, ToolDefinition
 from storystate.contracts.characters import Diagnostic
 from storystate.contracts.jobs import Caller
 from storystate.contracts.limits import Limits
+from storystate.contracts.prompts import PromptPart
 from storystate.storage.state.agent_files import AgentFiles
 from storystate.storage.state.conversation import Conversation
 from storystate.storage.tenancy.characters import CharacterFiles
@@ -25,8 +26,9 @@ from storystate_workers.engine.budget import Block
 from storystate_workers.engine.cache import Cache
 from storystate_workers.engine.config import AgentEntry
 from storystate_workers.engine.failures import AgentError
-from storystate_workers.engine.history.searching import BranchMessages
+from storystate_workers.engine.history.searching import BranchMessages, Unrecorded
 from storystate_workers.engine.job_memory import JobMemory, Place
+from storystate_workers.engine.macros import Macros
 from storystate_workers.engine.model import Model
 from storystate_workers.engine.patterns import SandboxedPatterns
 from storystate_workers.engine.sandboxing import TenantSandbox
@@ -81,6 +83,13 @@ class Outcome(NamedTuple):
     ms: float = 0
 
 
+class Reaction(NamedTuple):
+    """An agent's, to the user's message: a note for the model, or the reply itself."""
+
+    text: str
+    is_reply: bool = False
+
+
 class Whereabouts(NamedTuple):
     character: str
     conversation: str
@@ -101,11 +110,15 @@ class Stage(Protocol):
     conversation: Conversation
     memory: JobMemory
     toasts: list[Toast]
+    unrecorded: Unrecorded
+
+    @property
+    def macros(self) -> Macros: ...
 
     @property
     def tool_definitions(self) -> list[ToolDefinition]: ...
 
-    async def call_tool(self, name: str, arguments: str) -> Outcome: ...
+    async def call_tool(self, name: str, arguments: str, *, is_authors: bool = False) -> Outcome: ...
 
     def rounds(self) -> "ToolRounds": ...
 
@@ -122,14 +135,16 @@ class GrantedTools:
     """The tools of other agents that one agent may call."""
 
     def __init__(self, scene: Stage, granted: Set[str]) -> None:
-        self._rounds = scene.rounds()
+        self._scene, self._rounds = scene, scene.rounds()
         self.definitions = [each for each in scene.tool_definitions if each.function.name in granted]
 
-    async def call(self, name: str, arguments: str) -> Outcome:
+    async def call(self, name: str, arguments: str, *, is_authors: bool = False) -> Outcome:
         """`arguments` is JSON text. The call runs inside the job that holds the conversation, so waits for nothing."""
         names = [each.function.name for each in self.definitions]
         if name not in names:
             return Outcome(None, False, f"Error: You have no tool {name[:100]!r}. Yours are: {', '.join(names)}.")
+        if is_authors:
+            return await self._scene.call_tool(name, arguments, is_authors=True)
         return await self._rounds.call(name, arguments)
 
     def end_round(self) -> None:
@@ -173,7 +188,11 @@ class Context(Generic[S_co]):
 
     @cached_property
     def messages(self) -> BranchMessages:
-        return BranchMessages(self.services, self.scene.conversation)
+        return BranchMessages(self.services, self.scene.conversation, self.scene.unrecorded)
+
+    @property
+    def macros(self) -> Macros:
+        return self.scene.macros
 
     @cached_property
     def tools(self) -> GrantedTools:
@@ -237,6 +256,13 @@ class Agent:
     # The tools that may write, as a tracking pass is told of them, and worked examples of their use.
     tracked: Sequence[Tool] = ()
     examples: Sequence[Example] = ()
+    # The names of the macros that it gives a value, in lower case.
+    macros: Set[str] = frozenset()
+    # Whether it has `parts`, `on_message` and `on_reply`, and whether the last may replace the reply.
+    gives_parts: bool = False
+    hears_messages: bool = False
+    hears_replies: bool = False
+    rewrites: bool = False
 
     def __init__(self, entry: AgentEntry, files: CharacterFiles) -> None:
         self.id = entry.id
@@ -258,6 +284,19 @@ class Agent:
     async def load(self, context: Context[Any], budget: int) -> Block | None:
         """The agent's part of the preload. There is no use in reading more than `budget` characters."""
         return None
+
+    async def parts(self, context: Context[Any], *, explain: bool) -> Sequence[PromptPart]:
+        """What it adds to a prompt beside its block. To `explain` is to give reasons, and what is left out too."""
+        raise NotImplementedError
+
+    async def macro(self, context: Context[Any], name: str, argument: str) -> str:
+        raise NotImplementedError
+
+    async def on_message(self, context: Context[Any], text: str) -> Reaction | None:
+        raise NotImplementedError
+
+    async def on_reply(self, context: Context[Any], text: str) -> str | None:
+        raise NotImplementedError
 
     async def callable_in_pass(self, context: Context[Any]) -> Sequence[Tool]:
         """The tracked tools, narrowed to what the state allows, so that a small model has fewer ways to go wrong."""

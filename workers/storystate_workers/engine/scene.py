@@ -7,11 +7,13 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from difflib import get_close_matches
-from typing import Any, NamedTuple, Self
+from functools import cached_property
+from typing import Any, NamedTuple, Self, TypeVar
 
 from storystate import exact_json
 from storystate.contracts.activity import CallPath, LogEntry
 from storystate.contracts.calls import ContextBlock, Toast, ToolDefinition
+from storystate.contracts.prompts import PromptPart
 from storystate.errors import NotFound, Problem
 from storystate.storage.redis.transaction import Stale, Transaction
 from storystate.storage.state import debug_log
@@ -25,7 +27,9 @@ from storystate_workers.engine.character import Character
 from storystate_workers.engine.config import AgentEntry
 from storystate_workers.engine.defaults import seed
 from storystate_workers.engine.failures import AgentError
+from storystate_workers.engine.history.searching import Unrecorded
 from storystate_workers.engine.job_memory import JobMemory
+from storystate_workers.engine.macros import Macros
 from storystate_workers.engine.rounds import Rounds
 from storystate_workers.engine.services import Services
 from storystate_workers.engine.store import Store, agent_of
@@ -33,6 +37,8 @@ from storystate_workers.engine.store import Store, agent_of
 # In the shared state: the agents whose default has been applied for this user.
 SEEDED = "/seeded"
 LOGGED_CHARACTERS = 16_000
+
+T = TypeVar("T")
 
 logger = logging.getLogger(__name__)
 
@@ -77,6 +83,7 @@ class Scene:
         self.character = character
         self.memory = memory or JobMemory()
         self.toasts: list[Toast] = []
+        self.unrecorded = Unrecorded()
         self._shared = shared
         self._all_cells = [conversation.state, *([shared.cells] if shared else [])]
         self._stores: dict[str, Store] = {}
@@ -101,6 +108,18 @@ class Scene:
     def has_shared_state(self) -> bool:
         return self._shared is not None
 
+    @cached_property
+    def macros(self) -> Macros:
+        record = self.conversation.record
+        return Macros(
+            character=record.character,
+            user=record.persona.name if record.persona else "User",
+            persona=record.persona.description if record.persona else "",
+            seed=record.epoch,
+            chance=self.memory.chance(self.memory.place("", "macros")),
+            from_state=self._macro,
+        )
+
     def cells_of(self, agent_id: str) -> Cells:
         """Where an agent's store and files lie, which its scope decides."""
         entry = self.character.entry(agent_id)
@@ -120,13 +139,20 @@ class Scene:
         return store
 
     async def load(self, agent: Agent, budget: int) -> Block | None:
+        return await self.hook(agent, "load", "onLoad", lambda context: agent.load(context, budget))
+
+    async def parts(self, agent: Agent, *, explain: bool = False) -> Sequence[PromptPart]:
+        return await self.hook(agent, "load", "parts", lambda context: agent.parts(context, explain=explain))
+
+    async def hook(self, agent: Agent, kind: str, name: str, act: Callable[[Context[Store]], Awaitable[T]]) -> T:
+        """For what the engine asks of an agent by itself. A failure is logged and leaves nothing behind."""
         try:
             with contained(agent.entry):
-                context = await self._prepared(agent, "model", "load")
+                context = await self._prepared(agent, "model", kind, name)
                 with self.savepoint():
-                    return await agent.load(context, budget)
+                    return await act(context)
         except AgentError as error:
-            self.log(agent, "model", "load", "onLoad", None, error.detail, 0, ok=False)
+            self.log(agent, "model", kind, name, None, error.detail, 0, ok=False)
             raise
 
     async def call_tool(self, name: str, arguments: str, *, is_authors: bool = False) -> Outcome:
@@ -211,6 +237,12 @@ class Scene:
         if self._shared:
             self._shared.save(transaction)
         await conversation.save(transaction)
+
+    async def _macro(self, name: str, argument: str) -> str | None:
+        for agent in self.character.agents:
+            if name in agent.macros:
+                return await agent.macro(Context(agent, await self.store_of(agent.id), "model", self), name, argument)
+        return None
 
     def _open_store(self, agent_id: str) -> Store:
         if self.character.entry(agent_id) is None:

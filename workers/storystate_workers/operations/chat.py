@@ -16,7 +16,6 @@ from storystate.contracts.chat import (
     News,
     OpenDraft,
     Place,
-    PromptPart,
     ReadBriefing,
     ReplyToolResult,
     ReplyToolsCalled,
@@ -24,6 +23,7 @@ from storystate.contracts.chat import (
 )
 from storystate.contracts.jobs import Answer
 from storystate.contracts.messages import KeptCall
+from storystate.contracts.prompts import PromptPart
 from storystate.storage.queue.kept_answers import KeptAnswer
 from storystate.storage.state import drafts
 from storystate.storage.state.branching import discard_turn

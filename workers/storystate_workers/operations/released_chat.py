@@ -11,9 +11,10 @@ from msgspec import Raw, Struct
 
 from storystate.contracts import chat as current
 from storystate.contracts.calls import ToolCall
-from storystate.contracts.chat import Briefing, Handover, HistoryEnd, OnDraft, Place, PromptPart, Said
+from storystate.contracts.chat import Briefing, Handover, HistoryEnd, OnDraft, Place, Said
 from storystate.contracts.jobs import Answer, Operation
 from storystate.contracts.messages import KeptCall
+from storystate.contracts.prompts import PromptPart
 from storystate.prompts import History
 from storystate.storage.state import drafts
 from storystate.storage.state.conversation import Conversation

@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from storystate import exact_json
 from storystate.contracts.activity import Event
-from storystate.contracts.conversations import START, ConversationView, ForkSource
+from storystate.contracts.conversations import START, ConversationView, ForkSource, Persona
 from storystate.contracts.etags import etag_of
 from storystate.contracts.jobs import Caller
 from storystate.contracts.names import check_id
@@ -41,6 +41,7 @@ class ConversationRecord(Struct, kw_only=True):
     character: str
     user: str | None
     source: ForkSource | None = None
+    persona: Persona | None = None
     created: datetime = msgspec.field(default_factory=lambda: datetime.now(UTC))
     # Tells this conversation from an earlier one that had the same id.
     epoch: str = msgspec.field(default_factory=lambda: secrets.token_hex(6))

@@ -2,13 +2,15 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from storystate.contracts.messages import Message
+from storystate.contracts.prompts import Spoken
 from storystate.contracts.search import SearchHit, SearchResults
 from storystate.storage.state.conversation import Conversation
+from storystate.storage.state.messages import BRANCH, Messages
 from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.history.index import MOST_INDEXED_CHARS, BranchIndex
 from storystate_workers.engine.history.indexes import indexes
@@ -29,12 +31,34 @@ T = TypeVar("T")
 Found = tuple[list[SearchHit], int]
 
 
+class Unrecorded(NamedTuple):
+    """How the chat will differ from the recorded one, once the reply that is being written is complete."""
+
+    # The last of the `added` messages, as far as their texts are at hand.
+    last: Sequence[Spoken] = ()
+    added: int = 0
+    dropped: Sequence[str] = ()
+
+
 class BranchMessages:
     """The messages up to the turn that was chosen in the conversation, and no other branch's."""
 
-    def __init__(self, services: Services, conversation: Conversation) -> None:
+    def __init__(self, services: Services, conversation: Conversation, unrecorded: Unrecorded | None = None) -> None:
         self._services = services
         self._conversation = conversation
+        self._unrecorded = unrecorded or Unrecorded()
+
+    async def recent(self, count: int) -> list[Spoken]:
+        """The oldest first. During a reply they end with the message that it answers."""
+        last, added, dropped = self._unrecorded
+        if count <= len(last) or added > len(last):
+            return list(last[max(0, len(last) - count) :])
+        found, _ = await Messages(self._conversation).page(None, count - len(last) + len(dropped), reverse=True)
+        recorded = [Spoken(each.role, each.name, each.content) for each in reversed(found) if each.id not in dropped]
+        return [*recorded, *last][-count:]
+
+    async def count(self) -> int:
+        return await self._conversation.state.count(BRANCH) + self._unrecorded.added - len(self._unrecorded.dropped)
 
     async def search(self, query: str, limit: int, *, is_regex: bool = False) -> SearchResults:
         found = await (self._by_regex if is_regex else self._by_words)(query, limit)
