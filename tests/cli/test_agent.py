@@ -79,3 +79,20 @@ def test_a_sub_agent_can_be_tried_with_the_tools_that_it_is_granted(tmp_path):
         shown = agent(tmp_path, "try", ".", "clerk", '{"input": "The well is dry."}', model_url=provider.url)
     assert "Result\n  Noted." in shown
     assert '+    "well": "dry"' in shown
+
+
+def test_turn_hooks_can_be_tried(tmp_path):
+    (tmp_path / "a.js").write_text("""/** @agent my.a
+        @rewrites true */
+        export async function onMessage(text, store, studio) {
+            store.heard = (await studio.messages.recent(5)).map((message) => `${message.role}: ${message.content}`);
+            return text === "/help" ? { reply: "Ask me." } : text === "?" ? 5 : "Be brief.";
+        }
+        export const onReply = (text) => text.toUpperCase();""")
+    assert "Turn hooks: my.a (onMessage, onReply)" in agent(tmp_path, "check", "a.js")
+    shown = agent(tmp_path, "try", "a.js", "onMessage", "A room", "--said", "Hello", "--said", "Evening")
+    for words in ("notes for the model: Be brief.", '"assistant: Evening"', '"user: A room"'):
+        assert words in shown
+    assert "replies: Ask me." in agent(tmp_path, "try", "a.js", "onMessage", "/help")
+    assert "onMessage must return text" in agent(tmp_path, "try", "a.js", "onMessage", "?", status=1)
+    assert "rewrites it: SLEEP" in agent(tmp_path, "try", "a.js", "on_reply", "Sleep")

@@ -11,6 +11,7 @@ INSTRUCTIONS_FILE = "instructions.md"
 DEFAULT_STORE_SUFFIX = ".agent.json"
 
 Scope = Literal["conversation", "user"]
+TurnHook = Literal["onMessage", "onReply"]
 
 
 class BinaryFile(Struct, forbid_unknown_fields=True):
@@ -46,6 +47,8 @@ class AgentView(Struct):
     scope: Scope
     active: bool
     debug: bool
+    # Found when the character is saved, so that a reply need run no code to know.
+    hooks: list[TurnHook] = []
 
 
 class FileView(Struct):

@@ -1,10 +1,12 @@
 import asyncio
 import sys
+from itertools import cycle
 from pathlib import Path
 
 import click
 
 from storystate.contracts.characters import Diagnostic
+from storystate.contracts.prompts import Spoken
 from storystate.errors import Problem
 from storystate.settings import StartupError
 from storystate_workers.authoring import scaffold, trial
@@ -38,6 +40,8 @@ def check(path: Path) -> None:
     _show_diagnostics(view.diagnostics)
     click.echo(f"Tools: {', '.join(tool.function.name for tool in view.tools) or 'none'}")
     click.echo(f"Commands: {', '.join(command.word for command in view.commands) or 'none'}")
+    hooks = [f"{each.id} ({', '.join(each.hooks)})" for each in view.agents if each.hooks]
+    click.echo(f"Turn hooks: {', '.join(hooks) or 'none'}")
     sys.exit(any(found.severity == "error" for found in view.diagnostics))
 
 
@@ -51,18 +55,31 @@ def check(path: Path) -> None:
     help="A JSON file of stores by agent id, to start from and to update. It is made if it is missing.",
 )
 @click.option("--model-reply", help="What studio.callModel and sub-agents get, in place of a real model's answer.")
+@click.option(
+    "--said",
+    multiple=True,
+    metavar="TEXT",
+    help="An earlier message, for studio.messages. Repeat it: the user and the character take turns.",
+)
 def try_(
-    path: Path, name: str | None, arguments: tuple[str, ...], stores: Path | None, model_reply: str | None
+    path: Path,
+    name: str | None,
+    arguments: tuple[str, ...],
+    stores: Path | None,
+    model_reply: str | None,
+    said: tuple[str, ...],
 ) -> None:
-    """Call a tool or a command in a new conversation. Without a NAME, show the preload.
+    """Call a tool, a command or a turn hook in a new conversation. Without a NAME, show the preload.
 
     PATH is a character's folder or one agent file. Exits with 1 if the call fails.
 
     \b
       storystate agent try . note_promise '{"who": "Mara", "what": "Mend the sail"}'
       storystate agent try . @release 1
+      storystate agent try . onMessage 'I draw my sword.'
     """
-    tried = asyncio.run(trial.attempt(path, name, " ".join(arguments), stores, model_reply))
+    messages = [Spoken(role, None, text) for role, text in zip(cycle(("user", "assistant")), said)]
+    tried = asyncio.run(trial.attempt(path, name, " ".join(arguments), stores, model_reply, messages))
     _show_diagnostics(tried.diagnostics)
     sections = {
         "Result" if tried.ok else "Failed": [tried.result or "(no text)"],

@@ -1,7 +1,7 @@
 """Runs a character from disk through the real engine, in a conversation that is never committed."""
 
 import difflib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -11,6 +11,7 @@ from storystate import exact_json
 from storystate.contracts.characters import CONFIG_FILE, CharacterView, Diagnostic
 from storystate.contracts.jobs import Caller
 from storystate.contracts.limits import Limits
+from storystate.contracts.prompts import Spoken
 from storystate.errors import Invalid
 from storystate.projects import project_files
 from storystate.settings import Settings
@@ -19,6 +20,7 @@ from storystate.storage.state import debug_log
 from storystate.storage.state.conversation import Conversation, ConversationRecord
 from storystate.storage.tenancy.characters import CharacterFiles
 from storystate_workers.authoring.models import ask_model
+from storystate_workers.authoring.turn_hooks import TURN_HOOKS
 from storystate_workers.characters.compiling import active_character
 from storystate_workers.characters.saving import examine
 from storystate_workers.custom.loading import AGENTS_FOLDER
@@ -26,6 +28,7 @@ from storystate_workers.custom.manifest import parse_manifest
 from storystate_workers.engine.config import parse_config
 from storystate_workers.engine.defaults import seed
 from storystate_workers.engine.failures import AgentError
+from storystate_workers.engine.history.searching import Unrecorded
 from storystate_workers.engine.scene import Scene, preload
 from storystate_workers.engine.services import Services
 from storystate_workers.engine.texts import Unreadable, read_json, read_text
@@ -52,11 +55,18 @@ async def check(path: Path) -> CharacterView:
 
 
 async def attempt(
-    path: Path, name: str | None, arguments: str, stores_file: Path | None, model_reply: str | None
+    path: Path,
+    name: str | None,
+    arguments: str,
+    stores_file: Path | None,
+    model_reply: str | None,
+    messages: Sequence[Spoken] = (),
 ) -> Trial:
+    """`messages` are the chat so far."""
     async with _opened(path, model_reply) as (services, files):
         view = await examine(services, AUTHOR, files)
         scene = await _new_scene(services, files, view)
+        scene.unrecorded = Unrecorded(messages, len(messages))
         if stores_file:
             await _restore(scene, stores_file)
         before = await _stores(scene)
@@ -69,7 +79,7 @@ async def attempt(
     log = [
         entry.result if entry.kind == "log" else f"{entry.name}: {entry.result}"
         for entry in entries
-        if entry.kind in ("log", "callModel") or not entry.ok
+        if entry.kind in ("log", "callModel", "grantedTool") or not entry.ok
     ]
     changes = [line for agent in after for line in _difference(agent, before[agent], after[agent])]
     return Trial(ok, result, [toast.text for toast in scene.toasts], log, changes, view.diagnostics)
@@ -121,6 +131,8 @@ async def _use(scene: Scene, name: str | None, arguments: str) -> tuple[bool, st
     if name is None:
         loaded = await preload(scene, None)
         return not any(block.error for block in loaded.blocks), loaded.context
+    if name in TURN_HOOKS and name not in scene.character.tools:
+        return await TURN_HOOKS[name](scene, arguments)
     if name.startswith("@") or (name in scene.character.commands and name not in scene.character.tools):
         outcome = await scene.run_command(f"{name} {arguments}".strip())
     else:

@@ -8,6 +8,7 @@ from storystate.contracts.characters import CONFIG_FILE, CharacterView, Diagnost
 from storystate.errors import Invalid
 from storystate.storage.tenancy.characters import CharacterFiles
 from storystate_workers.agents import built_ins
+from storystate_workers.custom.agent import CustomAgent
 from storystate_workers.custom.loading import custom_agents
 from storystate_workers.engine.agent import Agent
 from storystate_workers.engine.character import Character
@@ -19,8 +20,11 @@ TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 async def active_character(files: CharacterFiles, view: CharacterView) -> Character:
     """Without the agents in which checking found an error."""
     character, _ = await compile_character(files)
-    active = {agent.id for agent in view.agents if agent.active}
+    active = {agent.id: agent for agent in view.agents if agent.active}
     character.agents = [agent for agent in character.agents if agent.id in active]
+    for agent in character.agents:
+        if isinstance(agent, CustomAgent):
+            agent.use_hooks(active[agent.id].hooks)
     return character
 
 

@@ -14,6 +14,7 @@ from storystate.storage.redis.transaction import Transaction
 from storystate.storage.state.cells import Cells
 from storystate.storage.tenancy.characters import CharacterFiles
 from storystate_workers.characters.compiling import compile_character
+from storystate_workers.custom.agent import CustomAgent
 from storystate_workers.custom.loading import check_unlisted
 from storystate_workers.engine.agent import Agent
 from storystate_workers.engine.character import Character
@@ -79,6 +80,7 @@ def _view(character: Character, diagnostics: list[Diagnostic]) -> CharacterView:
                 entry.scope,
                 entry.id in active,
                 active.get(entry.id, entry).debug,
+                agent.hooks if isinstance(agent := active.get(entry.id), CustomAgent) else [],
             )
             for entry in character.config.entries
         ],

@@ -1,18 +1,20 @@
 """An author's agent, as the engine sees it."""
 
+import time
+from collections.abc import Sequence, Set
 from functools import cached_property
 from hashlib import blake2b
-from typing import Any
+from typing import Any, NamedTuple
 
 from storystate import exact_json
-from storystate.contracts.characters import CONFIG_FILE, Diagnostic
+from storystate.contracts.characters import CONFIG_FILE, Diagnostic, TurnHook
 from storystate.contracts.jobs import Caller
 from storystate.storage.state.cells import Cells
 from storystate.storage.tenancy.characters import CharacterFiles
-from storystate_workers.custom import manifest
+from storystate_workers.custom import manifest, nesting
 from storystate_workers.custom.bridge import Bridge
 from storystate_workers.custom.program import LONGEST_MESSAGE, Faulted, Program
-from storystate_workers.engine.agent import Agent, Command, Context, Tool
+from storystate_workers.engine.agent import Agent, Command, Context, Reaction, Tool, ms_since
 from storystate_workers.engine.budget import Block
 from storystate_workers.engine.config import AgentEntry, is_context_file
 from storystate_workers.engine.failures import AgentError, InvalidStore, StoreFull
@@ -28,6 +30,12 @@ KEPT_TEXTS = 16
 # An author decides how long a result should be, but not without bound.
 RESULT_LIMIT_FACTOR = 16
 CAUSE_CHARACTERS = 160
+
+
+class _Returned(NamedTuple):
+    value: Any
+    # It may depend on the chat or on other agents.
+    has_looked_outside: bool
 
 
 class CustomAgent(Agent):
@@ -46,6 +54,19 @@ class CustomAgent(Agent):
             for command in declared.commands
         ]
         self._handlers = {prefix + command.word: command.function for command in declared.commands}
+        self.hooks: list[TurnHook] = []
+        self.granted = set(self._listed_tools() or ()) - self._tools.keys()
+
+    def use_hooks(self, hooks: Sequence[TurnHook]) -> None:
+        """`hooks` are what checking found when the character was saved."""
+        self.hooks = list(hooks)
+        self.hears_messages, self.hears_replies = "onMessage" in hooks, "onReply" in hooks
+        self.rewrites = self.hears_replies and self._manifest.rewrites
+
+    def _listed_tools(self) -> list[str] | None:
+        """None if the entry's `tools` has the wrong shape. Without the tag, that key is the author's own."""
+        listed = self.entry.config.get("tools", []) if manifest.TOOLS_API in self._manifest.apis else []
+        return listed if isinstance(listed, list) and all(isinstance(name, str) for name in listed) else None
 
     def _offered(self, tool: manifest.Tool) -> Tool:
         name, description = tool.name, tool.description or self._manifest.description
@@ -58,12 +79,27 @@ class CustomAgent(Agent):
 
     async def check(self, services: Services, caller: Caller) -> list[Diagnostic]:
         found, path = await self._program.check(services, caller), self.entry.context_file
+        self.use_hooks(self._program.turn_hooks)
         if path is not None and not (path in self.files.index and is_context_file(path)):
             message = f"The contextFile of {self.id!r} must be a file whose name begins with a dot, but is {path!r}."
             if path not in self.files.index:
                 message = f"The contextFile of {self.id!r}, {path!r}, is missing."
             return [*found, Diagnostic(CONFIG_FILE, None, "error", message)]
         return found
+
+    def check_grants(self, tools: Set[str]) -> list[Diagnostic]:
+        listed, others = self._listed_tools(), tools - self._tools.keys()
+        if listed is None:
+            faults = [f"The `tools` of {self.id!r} must be a list of tools' names, and is ignored."]
+        elif not listed and manifest.TOOLS_API in self._manifest.apis:
+            faults = [f"{self.id!r} has `@api {manifest.TOOLS_API}`, but its entry lists no `tools` for it to call."]
+        else:
+            faults = [
+                f"{self.id!r} is granted {name[:100]!r}, which is not the tool of another agent. "
+                f"The tools are: {', '.join(sorted(others)) or 'none'}."
+                for name in [name for name in listed if name not in others][: manifest.MAX_MISTAKES]
+            ]
+        return [Diagnostic(CONFIG_FILE, None, "warning", fault) for fault in faults]
 
     async def prepare(self, context: Context[Store]) -> None:
         if not await self._has_load_hook(context):
@@ -83,16 +119,46 @@ class CustomAgent(Agent):
 
     async def call(self, context: Context[Store], tool: str, arguments: dict[str, Any]) -> str:
         declared = self._tools[tool]
-        value = await self._run(
+        value, _ = await self._run(
             context, self._program.language.tool_hook, [declared.name, arguments], declared.parameters
         )
         return "Done." if value is None else _as_text(value)
 
     async def command(self, context: Context[Store], word: str, text: str) -> str:
-        usage = await self._run(context, self._handlers[word], [text])
+        usage, _ = await self._run(context, self._handlers[word], [text])
         if isinstance(usage, str) and usage:
             raise AgentError(usage)
         return ""
+
+    async def on_message(self, context: Context[Store], text: str) -> Reaction | None:
+        match await self._run_turn_hook(context, self._program.language.message_hook, text):
+            case str(note) if note.strip():
+                return Reaction(note)
+            case {"reply": str(reply)} if reply.strip():
+                return Reaction(reply, is_reply=True)
+            case None | bool() | str() | {"reply": None}:
+                return None
+            case other if other == {}:
+                return None
+        raise _wrong_result(self._program.language.message_hook, "text, an object whose `reply` has text, or nothing")
+
+    async def on_reply(self, context: Context[Store], text: str) -> str | None:
+        hook = self._program.language.reply_hook
+        value = await self._run_turn_hook(context, hook, text)
+        if isinstance(value, str):
+            if self.rewrites:
+                return value
+            if value != text:
+                context.log("log", "log", None, f"(What {hook} returned is not used without `@rewrites true`.)")
+        elif self.rewrites and not isinstance(value, bool | None):
+            raise _wrong_result(hook, "text or nothing")
+        return None
+
+    async def _run_turn_hook(self, context: Context[Store], hook: str, text: str) -> Any:
+        started = time.perf_counter()
+        value, _ = await self._run(context, hook, [text])
+        context.log("hook", hook, text, "" if value is None else _as_text(value), ms_since(started))
+        return value
 
     def _marks(self, context: Context[Store]) -> Cells:
         """The mark must be taken back exactly when the first run's writes are, and a user's store never is."""
@@ -106,18 +172,20 @@ class CustomAgent(Agent):
             raise _agent_error(failure.fault) from None
         return self._program.language.load_hook in functions
 
-    async def _run_load_hook(self, context: Context[Store]) -> bytes:
-        value = await self._run(context, self._program.language.load_hook, [])
-        return NO_TEXT if value is None or value is False else exact_json.encode(_as_text(value))
+    async def _run_load_hook(self, context: Context[Store]) -> _Returned:
+        """The value is the text, as JSON."""
+        value, outside = await self._run(context, self._program.language.load_hook, [])
+        return _Returned(NO_TEXT if value is None or value is False else exact_json.encode(_as_text(value)), outside)
 
     async def _refresh(self, context: Context[Store]) -> bytes:
         with context.dry_run():
-            text = await self._run_load_hook(context)
-        await self._remember(context, text)
-        return text
+            loaded = await self._run_load_hook(context)
+        await self._remember(context, loaded)
+        return bytes(loaded.value)
 
-    async def _remember(self, context: Context[Store], text: bytes) -> None:
-        await context.cache.put(await self._state_digest(context), text, keep=KEPT_TEXTS)
+    async def _remember(self, context: Context[Store], loaded: _Returned) -> None:
+        if not loaded.has_looked_outside:
+            await context.cache.put(await self._state_digest(context), loaded.value, keep=KEPT_TEXTS)
 
     @cached_property
     def _code_digest(self) -> bytes:
@@ -131,11 +199,11 @@ class CustomAgent(Agent):
 
     async def _run(
         self, context: Context[Store], hook: str, arguments: list[Any], parameters: bytes | None = None
-    ) -> Any:
+    ) -> _Returned:
         """Call a hook, keep the store as it left it, and give what it returned."""
         before = await context.store.dump()
         try:
-            with Bridge(context, self._manifest.apis) as bridge:
+            with nesting.running(self.id) as calls, Bridge(context, self._manifest.apis, calls) as bridge:
                 outcome = await self._program.call(
                     context.sandbox,
                     hook,
@@ -154,7 +222,7 @@ class CustomAgent(Agent):
         value = _read_result(outcome.value, context)
         if outcome.store != before:
             await context.store.replace(_read_store(outcome.store, len(before), context))
-        return value
+        return _Returned(value, bridge.has_looked_outside)
 
     def _describe(self, context: Context[Store]) -> bytes:
         where = context.where
@@ -172,6 +240,10 @@ class CustomAgent(Agent):
 
 def _as_text(value: Any) -> str:
     return value if isinstance(value, str) else exact_json.encode(value).decode()
+
+
+def _wrong_result(hook: str, wanted: str) -> AgentError:
+    return AgentError(f"The agent failed and changed nothing: {hook} must return {wanted}.")
 
 
 def _agent_error(fault: Fault) -> AgentError:

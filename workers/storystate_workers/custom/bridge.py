@@ -2,13 +2,14 @@
 
 import time
 from collections import Counter
-from typing import Self, TypeVar
+from typing import Annotated, Self, TypeVar
 
 import msgspec
+from msgspec import Meta, Raw, Struct
 
 from storystate.contracts.limits import MIB
 from storystate_workers.custom.asking import ModelCall
-from storystate_workers.custom.manifest import MODEL_API
+from storystate_workers.custom.manifest import MODEL_API, TOOLS_API
 from storystate_workers.engine.agent import Context, ms_since
 from storystate_workers.engine.budget import cut
 from storystate_workers.engine.config import is_context_file
@@ -25,25 +26,35 @@ T = TypeVar("T")
 LOG_LINES = 50
 LOG_LINE_CHARACTERS = 2000
 TOAST_CHARACTERS = 500
-CALL_LIMITS = {"toast": 50, "callModel": 16, "context.readFile": 100}
+CALL_LIMITS = {"toast": 50, "callModel": 16, "context.readFile": 100, "messages.recent": 100, "tools.call": 100}
+RECENT_MESSAGES = 1000
 CHARACTERS_IN_A_CALL = 32 * MIB
+
+
+class _ToolCall(Struct, array_like=True):
+    name: str
+    args: Raw = Raw(b"{}")
 
 
 class Bridge:
     """Serves one call of one hook."""
 
-    def __init__(self, context: Context[Store], apis: set[str]) -> None:
+    def __init__(self, context: Context[Store], apis: set[str], calls: Counter[str] | None = None) -> None:
+        """`calls` counts towards `CALL_LIMITS`."""
+        # Whether the hook has seen more than its own store, its files and the character's.
+        self.has_looked_outside = False
         self._context = context
         self._apis = apis
         self._files = StudioFiles(context.files)
-        self._calls: Counter[str] = Counter()
+        self._calls: Counter[str] = Counter() if calls is None else calls
+        self._log_lines = 0
         self._pieces = Pieces()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if (dropped := self._calls["log"] - LOG_LINES) > 0:
+        if (dropped := self._log_lines - LOG_LINES) > 0:
             self._context.log("log", "log", None, f"({dropped:,} more lines were not kept.)")
 
     async def answer(self, name: str, arguments: bytes) -> bytes:
@@ -82,6 +93,10 @@ class Bridge:
                 return msgspec.json.encode(text)
             case "callModel":
                 return msgspec.json.encode(await self._call_model(arguments))
+            case "messages.recent":
+                return await self._recent(*_parse(arguments, tuple[Annotated[int, Meta(ge=0)]], "messages.recent(n)"))
+            case "tools.call":
+                return msgspec.json.encode(await self._call_tool(arguments))
             case _ if name.startswith("files."):
                 return await self._files.answer(name.removeprefix("files."), arguments)
             case _:
@@ -89,7 +104,8 @@ class Bridge:
         return b"null"
 
     def _log(self, text: str) -> None:
-        if self._calls["log"] <= LOG_LINES:
+        self._log_lines += 1
+        if self._log_lines <= LOG_LINES:
             self._context.log("log", "log", None, cut(text, LOG_LINE_CHARACTERS))
 
     async def _call_model(self, arguments: bytes) -> str:
@@ -106,6 +122,33 @@ class Bridge:
             context.log("callModel", "callModel", request, error.detail, ms_since(started), ok=False)
             raise HostError(error.message) from None
         context.log("callModel", "callModel", request, text, ms_since(started))
+        return text
+
+    async def _recent(self, count: int) -> bytes:
+        self.has_looked_outside = True
+        messages = await self._context.messages.recent(min(count, RECENT_MESSAGES))
+        if sum(len(message.content) for message in messages) > CHARACTERS_IN_A_CALL:
+            raise HostError(f"The last {count:,} messages are too long to be read at once. Ask for fewer.")
+        return msgspec.json.encode(messages)
+
+    async def _call_tool(self, arguments: bytes) -> str:
+        context = self._context
+        if TOOLS_API not in self._apis:
+            raise HostError(f"studio.tools.call needs `@api {TOOLS_API}` in the manifest.")
+        if len(arguments) > (limit := context.limits.request_bytes):
+            raise HostError(f"studio.tools.call was given more than {limit:,} bytes (limit request_bytes).")
+        call = _parse(arguments, _ToolCall, "tools.call(name, args)")
+        name, args = call.name[:100], bytes(call.args).decode(errors="replace")
+        if any(tool.name == name for tool in context.agent.tools):
+            raise HostError(f"{name} is the agent's own tool. Call its function, which has the store at hand.")
+        if name not in context.agent.granted:
+            listed = ", ".join(sorted(context.agent.granted)) or "none"
+            raise HostError(f"{name!r} is not in the `tools` of this agent's entry in the config. It has: {listed}.")
+        self.has_looked_outside = True
+        _, ok, text, ms = await context.tools.call(name, args, is_authors=True)
+        context.log("grantedTool", name, args, text, ms, ok=ok)
+        if not ok:
+            raise HostError(f"{name}: {text.removeprefix('Error: ')}")
         return text
 
     async def _read_file(self, path: str) -> str:

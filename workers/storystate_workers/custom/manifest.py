@@ -12,11 +12,12 @@ import msgspec
 from storystate_workers.sandboxes.languages import Language
 
 MODEL_API = "studio.model"
+TOOLS_API = "studio.tools"
 MAX_MANIFEST_CHARACTERS = 200_000
 MAX_MISTAKES = 50
 NO_PARAMETERS = b'{"type":"object","properties":{}}'
 
-_APIS = (MODEL_API, "studio.context", "studio.files")
+_APIS = (MODEL_API, TOOLS_API, "studio.context", "studio.files", "studio.messages")
 _DOCUMENTATION_TAGS = ("author", "copyright", "example", "file", "license", "see", "since", "version")
 
 _MARGIN = re.compile(r"\s*(?:\*+|--)?\s*")
@@ -66,6 +67,8 @@ class Manifest:
     lines: dict[str, int] = field(default_factory=dict)
     """Where each tag first appears."""
     mistakes: list[Mistake] = field(default_factory=list)
+    hooks: bool | None = None
+    rewrites: bool = False
 
 
 @dataclass
@@ -196,9 +199,9 @@ def _command(manifest: Manifest, tag: _Tag) -> None:
     manifest.commands.append(Command(word, function, description, tag.line))
 
 
-def _switch(tag: _Tag) -> bool:
+def _switch(tag: _Tag, severity: Literal["error", "warning"] = "error") -> bool:
     if tag.word.lower() not in ("", "true", "false"):
-        raise _Wrong(f"@{tag.name} takes true or false.")
+        raise _Wrong(f"@{tag.name} takes true or false.", severity)
     return tag.word.lower() != "false"
 
 
@@ -210,6 +213,15 @@ def _debug(manifest: Manifest, tag: _Tag) -> None:
     manifest.debug = _switch(tag)
 
 
+def _hooks(manifest: Manifest, tag: _Tag) -> None:
+    # Only a warning, as for an unknown tag: a saved agent may have the word in its comment, and must stay active.
+    manifest.hooks = _switch(tag, "warning")
+
+
+def _rewrites(manifest: Manifest, tag: _Tag) -> None:
+    manifest.rewrites = _switch(tag, "warning")
+
+
 def _context(manifest: Manifest, tag: _Tag) -> None:
     manifest.context.append(tag.paragraph)
 
@@ -218,7 +230,8 @@ def _api(manifest: Manifest, tag: _Tag) -> None:
     named = set(tag.word.replace(",", " ").split())
     manifest.apis |= named
     if not named or not named <= set(_APIS):
-        raise _Wrong(f"@api {tag.word[:80]} grants nothing. To call the model, use @api {MODEL_API}.", "warning")
+        hint = f"To call the model, use @api {MODEL_API}, and to call tools, @api {TOOLS_API}."
+        raise _Wrong(f"@api {tag.word[:80]} grants nothing. {hint}", "warning")
 
 
 def _lib(manifest: Manifest, tag: _Tag) -> None:
@@ -245,4 +258,6 @@ _READERS: dict[str, Callable[[Manifest, _Tag], None]] = {
     "api": _api,
     "lib": _lib,
     "debug": _debug,
+    "hooks": _hooks,
+    "rewrites": _rewrites,
 }

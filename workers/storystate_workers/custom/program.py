@@ -6,9 +6,10 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from storystate.contracts.characters import Diagnostic
+from storystate.contracts.characters import Diagnostic, TurnHook
 from storystate.contracts.jobs import Caller
 from storystate_workers.custom.manifest import MAX_MISTAKES, Manifest
+from storystate_workers.custom.turn_hooks import find_turn_hooks
 from storystate_workers.engine.sandboxing import TenantSandbox
 from storystate_workers.engine.services import Services
 from storystate_workers.sandboxes.hooks import Compiled, Fault, Invocation, Outcome, Script
@@ -39,6 +40,8 @@ class Program:
     language: Language
     manifest: Manifest
     libraries: list[Script]
+    turn_hooks: list[TurnHook] = field(default_factory=list, init=False)
+    """Known once the file has been checked."""
     _compiled: Compiled | None = field(default=None, init=False)
     _functions: list[str] | None = field(default=None, init=False)
     _diagnostics: list[Diagnostic] | None = field(default=None, init=False)
@@ -48,7 +51,8 @@ class Program:
         if self._functions is None:
             found = (await self.call(sandbox, None)).functions
             # This is cached with the character, and the file decides how much there is.
-            wanted = {self.language.load_hook, *(name for name, _, _ in self._needs())}
+            hooks = (self.language.load_hook, self.language.message_hook, self.language.reply_hook)
+            wanted = {*hooks, *(name for name, _, _ in self._needs())}
             others = [name for name in found[:KEPT_NAMES] if len(name) <= LONGEST_NAME]
             self._functions = [*wanted.intersection(found), *others]
         return self._functions
@@ -77,7 +81,8 @@ class Program:
         if self._diagnostics is None:
             sandbox = TenantSandbox(services, caller)
             try:
-                found = self._missing_functions(await self.function_names(sandbox))
+                functions = await self.function_names(sandbox)
+                found = self._missing_functions(functions) + self._find_turn_hooks(functions)
                 found += await self._bad_schemas(sandbox)
             except Faulted as failure:
                 found = [Diagnostic(failure.fault.path, failure.fault.line, "error", failure.fault.message)]
@@ -130,6 +135,10 @@ class Program:
             message = f"{tag} needs the function {name}, which must be {self.language.export_hint}.{hint}"
             found.append(self._error(line, message))
         return found
+
+    def _find_turn_hooks(self, functions: list[str]) -> list[Diagnostic]:
+        self.turn_hooks, mistakes = find_turn_hooks(self.script.source, self.language, self.manifest, functions)
+        return [Diagnostic(self.script.path, each.line, each.severity, each.message) for each in mistakes]
 
     async def _bad_schemas(self, sandbox: TenantSandbox) -> list[Diagnostic]:
         tools = [tool for tool in self.manifest.tools if tool.parameters_line is not None]

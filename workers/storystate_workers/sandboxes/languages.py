@@ -9,6 +9,9 @@ from pathlib import Path, PurePosixPath
 
 from storystate_workers import sandboxes
 
+# A string in quotes, which ends with its line at the latest.
+QUOTED = r""""(?:[^"\\\n]|\\.)*+"?|'(?:[^'\\\n]|\\.)*+'?"""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Language:
@@ -29,6 +32,10 @@ class Language:
     """Completes "a hook must be ..."."""
     load_hook: str
     tool_hook: str
+    message_hook: str = "on_message"
+    reply_hook: str = "on_reply"
+    not_code: re.Pattern[str] | None = None
+    """Finds comments and strings. It runs in the worker, so it must not backtrack."""
     loads_libraries: bool = False
 
 

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from storystate_workers.sandboxes.languages import Language
+from storystate_workers.sandboxes.languages import QUOTED, Language
 
 LANGUAGE = Language(
     name="javascript",
@@ -16,5 +16,8 @@ LANGUAGE = Language(
     export_hint="exported by name, as in `export function`",
     load_hook="onLoad",
     tool_hook="onToolCall",
+    message_hook="onMessage",
+    reply_hook="onReply",
+    not_code=re.compile(rf"//[^\n]*|/\*.*?(?:\*/|\Z)|{QUOTED}", re.DOTALL),
     loads_libraries=True,
 )

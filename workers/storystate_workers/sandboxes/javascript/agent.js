@@ -71,6 +71,8 @@
     toast: (...values) => void callHost("toast", printed(values)),
     callModel: awaited("callModel"),
     context: { readFile: awaited("context.readFile") },
+    messages: { recent: awaited("messages.recent") },
+    tools: { call: awaited("tools.call") },
     files: Object.fromEntries(FILE_CALLS.map((name) => [name, awaited(`files.${name}`)])),
   };
 

@@ -8,6 +8,12 @@ interface ModelMessage {
   content: string;
 }
 
+interface ChatMessage {
+  role: string;
+  name: string | null;
+  content: string;
+}
+
 /** The agent's own files. Like its store, they follow the conversation's turns. Lines count from 1. */
 interface StudioFiles {
   write(path: string, contents: string): Promise<null>;
@@ -33,6 +39,14 @@ interface Studio {
     readFile(path: string): Promise<string>;
   };
   files: StudioFiles;
+  messages: {
+    /** The branch's last `n` messages, oldest first. During a reply they end with the message that it answers. */
+    recent(n: number): Promise<ChatMessage[]>;
+  };
+  tools: {
+    /** Needs `@api studio.tools` in the manifest, and the tool in the entry's `tools`. Gives the tool's text. */
+    call(name: string, args?: Record<string, unknown>): Promise<string>;
+  };
 }
 
 interface AgentContext {
@@ -59,6 +73,22 @@ type OnToolCall<Store = Record<string, any>, Args = Record<string, any>> = (
   studio: Studio,
   context: AgentContext,
 ) => unknown;
+
+/** Runs before the model is asked. Text is a note for the model, and `{ reply }` answers in its place. */
+type OnMessage<Store = Record<string, any>> = (
+  text: string,
+  store: Store,
+  studio: Studio,
+  context: AgentContext,
+) => string | { reply: string } | null | void | Promise<string | { reply: string } | null | void>;
+
+/** Runs when the reply is complete. With `@rewrites true` in the manifest, text replaces the reply. */
+type OnReply<Store = Record<string, any>> = (
+  text: string,
+  store: Store,
+  studio: Studio,
+  context: AgentContext,
+) => string | null | void | Promise<string | null | void>;
 
 /** A string fails the command, and says how to use it. */
 type OnCommand<Store = Record<string, any>> = (

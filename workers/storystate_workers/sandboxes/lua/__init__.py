@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from storystate_workers.sandboxes.languages import Language
+from storystate_workers.sandboxes.languages import QUOTED, Language
 
 LANGUAGE = Language(
     name="lua",
@@ -15,4 +15,5 @@ LANGUAGE = Language(
     export_hint="a global function, not a local one",
     load_hook="on_load",
     tool_hook="on_tool_call",
+    not_code=re.compile(rf"(?:--)?\[(={{0,9}})\[.*?(?:\]\1\]|\Z)|--[^\n]*|{QUOTED}", re.DOTALL),
 )

@@ -60,6 +60,8 @@ local studio = {
   toast = notice("toast"),
   callModel = awaited("callModel"),
   context = { readFile = awaited("context.readFile") },
+  messages = { recent = awaited("messages.recent") },
+  tools = { call = awaited("tools.call") },
   files = {},
 }
 for _, name in ipairs(FILE_CALLS) do studio.files[name] = awaited("files." .. name) end

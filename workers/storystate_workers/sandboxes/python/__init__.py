@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from storystate_workers.sandboxes.languages import Language
+from storystate_workers.sandboxes.languages import QUOTED, Language
 
 LANGUAGE = Language(
     name="python",
@@ -16,4 +16,5 @@ LANGUAGE = Language(
     export_hint="defined at the top level",
     load_hook="on_load",
     tool_hook="on_tool_call",
+    not_code=re.compile(rf"#[^\n]*|(\"{{3}}|'{{3}}).*?(?:\1|\Z)|(?<!f)(?:{QUOTED})", re.DOTALL),
 )

@@ -2,7 +2,7 @@
 
 # ruff: noqa: N802, N803, N815
 
-from collections.abc import Coroutine, Sequence
+from collections.abc import Coroutine, Mapping, Sequence
 from typing import Any, Literal, Protocol, TypeAlias, TypedDict, TypeVar
 
 _T = TypeVar("_T")
@@ -31,9 +31,24 @@ class _ContextFiles(Protocol):
     def readFile(self, path: str, /) -> _Call[str]:
         """Read one of the character's files whose name begins with a dot."""
 
+class _ChatMessage(TypedDict):
+    role: str
+    name: str | None
+    content: str
+
+class _Messages(Protocol):
+    def recent(self, n: int) -> _Call[list[_ChatMessage]]:
+        """The branch's last `n` messages, oldest first. During a reply they end with the message that it answers."""
+
+class _Tools(Protocol):
+    def call(self, name: str, args: Mapping[str, Any] | None = ...) -> _Call[str]:
+        """Needs `@api studio.tools` in the manifest, and the tool in the entry's `tools`. Gives the tool's text."""
+
 class Studio(Protocol):
     context: _ContextFiles
     files: _Files
+    messages: _Messages
+    tools: _Tools
 
     def log(self, *values: object) -> None:
         """Add a line to the agent's log, as `print` does."""

@@ -107,6 +107,8 @@ studio = SimpleNamespace(
     toast=lambda text: call("toast", str(text)),
     callModel=_call_model,
     context=SimpleNamespace(readFile=_awaited("context.readFile")),
+    messages=SimpleNamespace(recent=lambda n: StudioCall("messages.recent", n)),
+    tools=SimpleNamespace(call=lambda name, args=None: StudioCall("tools.call", name, args)),
     files=SimpleNamespace(**{name: _awaited(f"files.{name}") for name in FILE_CALLS}),
 )
 
