@@ -1,9 +1,12 @@
 import importlib
 import pkgutil
+from pathlib import Path
+from typing import Any, get_args
 
 import click
 
 import benchmarks
+from benchmarks import tracking
 from benchmarks.measuring import Result
 from tests.harness.clients import pool
 
@@ -14,12 +17,29 @@ NAMES = [found.name for found in pkgutil.iter_modules(benchmarks.__path__) if fo
 @click.command()
 @click.argument("names", nargs=-1, type=click.Choice(NAMES))
 @click.option("--quick", is_flag=True, help="Few rounds: shows that a benchmark works, not how fast the service is.")
-def main(names: tuple[str, ...], quick: bool) -> None:
-    """Run the named benchmarks, or all, and print a Markdown table for each."""
+@click.option("--url", help="For tracking: an OpenAI-compatible API to score. Default: a small local model.")
+@click.option("--key", envvar="TEST_MODEL_KEY", show_envvar=True, help="That API's key.")
+@click.option("--model", help="The model to ask there.")
+@click.option(
+    "--exchanges",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    default=tracking.EXCHANGES,
+    help="For tracking: a file of your own exchanges.",
+)
+@click.option("--half", type=click.Choice(get_args(tracking.Half)), default="report", help="Which exchanges to play.")
+def main(names: tuple[str, ...], quick: bool, **given: Any) -> None:
+    """Run the named benchmarks, and print a Markdown table for each. Default: all but tracking, which needs a model."""
+    options = tracking.Options(**given)
+    if bool(options.url) != bool(options.model):
+        raise click.UsageError("Give --url and --model together.")
+    if "tracking" not in names and options != tracking.Options(key=options.key):
+        raise click.UsageError("These options are for the benchmark `tracking`. Name it.")
     with pool:
-        for name in names or NAMES:
+        for name in names or [name for name in NAMES if name != "tracking"]:
+            module = importlib.import_module(f"benchmarks.{name}")
+            results = module.run(quick, options) if module is tracking else module.run(quick)
             click.echo(f"\n### {name}\n\n| Measure | Result | Target | From |\n|---|---|---|---|")
-            for result in importlib.import_module(f"benchmarks.{name}").run(quick):
+            for result in results:
                 click.echo(_row(result))
 
 

@@ -1,10 +1,12 @@
-"""What the chat endpoint adds to a provider's time to first token, while 200 slow streams are open."""
+"""What the chat endpoint adds to a provider's time: to the first token among slow streams, and by tracking."""
 
 import asyncio
+import json
+import random
 import statistics
 import time
 from contextlib import AsyncExitStack
-from typing import Any
+from typing import Any, NamedTuple
 
 import aiohttp
 
@@ -16,6 +18,7 @@ from tests.harness.provider import MODEL, ScriptedProvider, Steps, delta
 OPEN_STREAMS = 200
 SECONDS_BETWEEN_TOKENS = 0.5
 SENT_MESSAGES = 40
+FINDINGS = json.dumps({"summary": "Hurt.", "calls": [{"name": "delta_stat", "arguments": {"name": "HP", "delta": -1}}]})
 FILES = {
     "instructions.md": "You keep the inn at the foot of the pass. " * 50,
     f"{STATS}.agent.json": {"stats": {name: {"value": 50} for name in ("HP", "Gold", "Trust")}},
@@ -26,13 +29,17 @@ FILES = {
 def run(quick: bool) -> list[Result]:
     with service() as (deployment, author), ScriptedProvider(_respond) as provider:
         provider.attach(Operator(deployment.url), author)
-        results = asyncio.run(_measure(author, provider, rounds=20 if quick else 200, turns=100 if quick else 2000))
+        rounds = 20 if quick else 200
+        tracking = asyncio.run(_measure_tracking(author, rounds))
+        results = asyncio.run(_measure(author, provider, rounds, turns=100 if quick else 2000))
         # aiohttp logs an error for each stream whose end meets its shutdown.
         wait_until(lambda: not provider.open_requests, "the slow streams to end")
-    return results
+    return results + tracking
 
 
 def _respond(request: dict[str, Any]) -> Any:
+    if "response_format" in request:
+        return FINDINGS
     said = request["messages"][-1]["content"]
     return Steps(*[delta(content="word "), SECONDS_BETWEEN_TOKENS] * 1000) if said == "Slowly." else f"To: {said}"
 
@@ -42,24 +49,66 @@ def _exchange(number: int) -> list[dict[str, str]]:
     return [{"role": "user", "content": said}, {"role": "assistant", "content": f"To: {said}"}]
 
 
+class Times(NamedTuple):
+    """Milliseconds since the request."""
+
+    first_token: float
+    last_token: float
+    end: float
+
+
 class Story:
     """A client that sends the end of its history, and no turn headers."""
 
     def __init__(self, session: aiohttp.ClientSession, url: str, turns: int) -> None:
         self._session, self._url, self._turns = session, url, turns
 
-    async def first_token(self) -> float:
+    async def reply(self) -> Times:
         history = [message for back in range(SENT_MESSAGES // 2, -1, -1) for message in _exchange(self._turns - back)]
         started = time.perf_counter()
         async with self._session.post(self._url, json=_body(history[:-1])) as response:
-            await _first_text(response)
-            ms = (time.perf_counter() - started) * 1000
-            if not (await response.read()).endswith(b"[DONE]\n\n"):
-                raise RuntimeError("A stream failed.")
+            response.raise_for_status()
+            lines = [(line, (time.perf_counter() - started) * 1000) async for line in response.content if line.strip()]
+        tokens, (last_line, end) = [ms for line, ms in lines if _has_text(line)], lines[-1]
+        if not (tokens and last_line.endswith(b"[DONE]\n")):
+            raise RuntimeError("A stream failed.")
         if response.headers.get("StoryState-Parent-Source", "match") != "match":
             raise RuntimeError("The parent was not found.")
         self._turns += 1
-        return ms
+        return Times(tokens[0], tokens[-1], end)
+
+
+async def _measure_tracking(author: Author, rounds: int) -> list[Result]:
+    """A pass ends before the next reply begins, as it does while a user reads."""
+    headers, order = {"Authorization": f"Bearer {author.key}"}, random.Random(1)
+    async with aiohttp.ClientSession(headers=headers) as session, Connection(author.url, author.key) as connection:
+        chats, stories = {}, {}
+        for mode in ("tools", "after"):
+            character = author.character(STATS, MEMORY, RANDOM, files=FILES, options={"tracking": mode})
+            chats[mode] = author.conversation(character)
+            stories[mode] = await _story_of(chats[mode], SENT_MESSAGES, session, connection)
+        samples: dict[str, list[Times]] = {mode: [] for mode in chats}
+        for done in range(1, rounds + 1):
+            for mode in order.sample(list(chats), len(chats)):
+                samples[mode].append(await stories[mode].reply())
+                hp = 50 - done if mode == "after" else 50
+                wait_until(lambda mode=mode, hp=hp: chats[mode].stat("HP") == hp, "the pass")
+                # The same rest after either mode, so that neither finds the processes warmer.
+                await asyncio.sleep(0.05)
+
+    after, tools = (
+        Times(*map(statistics.median, zip(*samples[mode][rounds // 10 :], strict=True))) for mode in ("after", "tools")
+    )
+    return [
+        ratio("time to last token under `after` / under `tools`", after.last_token, tools.last_token, at_most=1.1),
+        ratio("the same to the stream's end", after.end, tools.end),
+    ]
+
+
+async def _story_of(chat: Chat, turns: int, session: aiohttp.ClientSession, connection: Connection) -> Story:
+    for number in range(turns):
+        await connection.send("POST", f"{chat.prefix}/messages", {"turn": f"t{number}", "messages": _exchange(number)})
+    return Story(session, _url(chat), turns)
 
 
 async def _measure(author: Author, provider: ScriptedProvider, rounds: int, turns: int) -> list[Result]:
@@ -71,11 +120,7 @@ async def _measure(author: Author, provider: ScriptedProvider, rounds: int, turn
         connection = await stack.enter_async_context(Connection(author.url, author.key))
         stories = {"direct": Story(session, f"{provider.url}/chat/completions", SENT_MESSAGES)}
         for name, length in (("short", SENT_MESSAGES), ("long", turns)):
-            chat = author.conversation(character)
-            for number in range(length):
-                body = {"turn": f"t{number}", "messages": _exchange(number)}
-                await connection.send("POST", f"{chat.prefix}/messages", body)
-            stories[name] = Story(session, _url(chat), length)
+            stories[name] = await _story_of(author.conversation(character), length, session, connection)
 
         for _ in range(OPEN_STREAMS):
             slowly = _body([{"role": "user", "content": "Slowly."}])
@@ -87,7 +132,7 @@ async def _measure(author: Author, provider: ScriptedProvider, rounds: int, turn
         for _ in range(rounds):
             samples["call"].append(await timed(lambda: connection.call(caller, "delta_stat", name="HP", delta=1)))
             for name, story in stories.items():
-                samples[name].append(await story.first_token())
+                samples[name].append((await story.reply()).first_token)
         still_open = provider.open_requests
 
     ms = {name: statistics.median(times[rounds // 10 :]) for name, times in samples.items()}
@@ -110,6 +155,10 @@ def _body(messages: list[dict[str, str]]) -> dict[str, Any]:
 async def _first_text(response: aiohttp.ClientResponse) -> None:
     response.raise_for_status()
     async for line in response.content:
-        if b'"content":"' in line.replace(b" ", b""):
+        if _has_text(line):
             return
     raise RuntimeError("A stream had no text.")
+
+
+def _has_text(line: bytes) -> bool:
+    return b'"content":"' in line.replace(b" ", b"")
