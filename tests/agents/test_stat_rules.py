@@ -22,7 +22,7 @@ def test_a_change_past_a_bound_is_refused_with_the_value_or_stops_there(author):
     assert "gold is 50, and cannot go below 0" in chat.refusal("delta_stat", name="Gold", delta=-51)
     assert "cannot go above 999" in chat.refusal("set_stat", name=" gold ", value=1000)
     assert chat.call("delta_stat", name="gold", delta=-50) == "gold is now 0 (was 50)."
-    assert chat.call("delta_stat", name="HP", delta=99) == "hp is now 20.5 (was 10). It stopped at its bound."
+    assert chat.call("delta_stat", name="HP", delta=99) == "HP is now 20.5 (was 10). It stopped at its bound."
     assert chat.store(STATS)["history"][-1]["delta"] == 10.5
 
 
@@ -48,7 +48,7 @@ def test_a_pass_is_told_them_and_bound_by_them(author, provider):
     provider.script(
         "Ouch.", findings(call("delta_stat", name="gold", delta=-51), call("delta_stat", name="HP", delta=-51))
     )
-    assert (ended(chat, ask(chat, "Fight.").turn), chat.stat("gold"), chat.stat("hp")) == ("done", 50, 0)
+    assert (ended(chat, ask(chat, "Fight.").turn), chat.stat("gold"), chat.stat("HP")) == ("done", 50, 0)
     assert "cannot go below 0" in faults(chat)
     assert "at most 999" in provider.requests[1]["messages"][0]["content"]
     assert {tuple(each["properties"]["name"]["enum"]) for each in offered(provider.requests[1]).values()} == {

@@ -63,9 +63,13 @@ def test_it_works_inside_a_reply_and_is_swiped_with_it(author, provider):
 
 def test_after_its_rounds_it_must_answer(author, provider):
     chat = hero(author, helper("referee", "delta_stat", maxRounds=2))
-    provider.fallback = lambda sent: calling(*hit(1, "")[0].calls, text=None if "tools" in sent else "Enough.")
-    assert (chat.call("referee", input="Rule."), chat.stat("HP")) == ("Enough.", 48)
-    assert [sent["model"] for sent in provider.requests] == [MODEL] * 3
+    provider.script(hit(1, "")[0], hit(2, "")[0], calling(*hit(4, "")[0].calls, text="Enough."))
+    assert (chat.call("referee", input="Rule."), chat.stat("HP")) == ("Enough.", 47)
+    assert [(sent["model"], sent.get("tool_choice")) for sent in provider.requests] == [
+        (MODEL, None),
+        (MODEL, None),
+        (MODEL, "none"),
+    ]
 
 
 @pytest.mark.parametrize("failure", [Refuse(400), Say(None, hit(1, "")[0].calls, finish="length")])

@@ -36,7 +36,7 @@ def open_stream(chat, **headers):
         (Refuse(307, headers={"Location": "/v1/models"}), 502, "answered 307"),
         ({"choices": "none"}, 502, "not in OpenAI's format"),
         ({"object": "list"}, 502, "before the end"),
-        (Steps(delta(role="assistant"), {"error": {"message": "Overloaded."}}), 502, "Overloaded"),
+        (Steps(delta(role="assistant"), {"error": {"message": "No.", "code": 400}}), 400, "400: No."),
         (Steps(delta(role="assistant"), 0.01, HANG_UP), 502, "connection"),
     ],
 )

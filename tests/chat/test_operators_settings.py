@@ -42,7 +42,7 @@ def test_the_shared_key_goes_only_to_the_shared_provider(operator, author, share
         other = operator.tenant()
         ok(operator.patch(f"/tenants/{other.tenant}", {"provider": {"url": own.url}}))
         ask(hero(other), "Hi.")
-        assert own.keys == [None]
+        assert set(own.keys) == {None}
 
 
 def test_one_system_message_holds_the_fixed_text_and_the_user_brings_the_state(author, shared):

@@ -94,12 +94,12 @@ def test_the_model_hears_of_its_mistakes(operator, author, provider):
 
 
 @both_ways
-def test_after_the_round_limit_an_answer_is_asked_for_without_tools(author, provider, stream):
+def test_after_the_round_limit_an_answer_is_asked_for_and_its_calls_do_not_run(author, provider, stream):
     chat = hero(author)
-    provider.fallback = lambda sent: calling(*hit(1, "")[0].calls, text=None if "tools" in sent else "Enough.")
+    provider.script(*(hit(damage, "")[0] for damage in range(1, 9)), calling(*hit(9, "")[0].calls, text="Enough."))
     answer = ask(chat, "Fight.", stream=stream, parallel_tool_calls=True)
     assert (answer.text, answer.completion.choices[0].finish_reason) == ("Enough.", "stop")
-    assert (chat.stat("HP"), ["tools" in sent for sent in provider.requests]) == (42, [True] * 8 + [False])
+    assert (chat.stat("HP"), [sent.get("tool_choice") for sent in provider.requests]) == (14, [None] * 8 + ["none"])
 
 
 def test_a_forced_call_is_forced_once(author, provider):

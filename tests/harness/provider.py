@@ -206,6 +206,10 @@ def _fault(body):
         return "Options for tools need tools."
     if "stream_options" in body and not body.get("stream"):
         return "stream_options needs stream."
+    return _fault_in_calls(body)
+
+
+def _fault_in_calls(body):
     unanswered = []
     for message in body["messages"]:
         calls = message.get("tool_calls") or ()

@@ -209,7 +209,7 @@ TOO_LONG = [
 @pytest.mark.parametrize("body", [each for each in TOO_LONG if "object" not in each])
 def test_too_long_a_prompt_is_named_with_its_cause(author, provider, status, body):
     provider.script(Refuse(status, body))
-    with pytest.raises(openai.BadRequestError, match="[Tt]oo many tokens|4096") as raised:
+    with pytest.raises(openai.BadRequestError, match=r"[Tt]oo many tokens|4096") as raised:
         ask(hero(author), "Fight.")
     assert (raised.value.code, len(provider.requests)) == ("context_length_exceeded", 1)
 

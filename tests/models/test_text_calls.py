@@ -1,4 +1,5 @@
 import json
+from itertools import pairwise
 
 import pytest
 from hypothesis import given
@@ -40,7 +41,7 @@ PROSE = [
 
 def read(text, cuts):
     reader, places = TextCalls({"pay"}), [0, *sorted(cut % (len(text) + 1) for cut in cuts), len(text)]
-    shown = "".join(reader.feed(text[start:end]) for start, end in zip(places, places[1:], strict=False))
+    shown = "".join(reader.feed(text[start:end]) for start, end in pairwise(places))
     shown += reader.feed("", is_last=True)
     return shown, [(call["function"]["name"], call["function"]["arguments"]) for call in reader.calls]
 

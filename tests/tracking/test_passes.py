@@ -253,7 +253,8 @@ def test_auto_reads_in_the_list_of_models_whether_one_has_tools(author, provider
     }[kind]
     provider.props = {"chat_template_caps": {"supports_tools": has_tools}}
     provider.script("Ouch.", findings())
-    assert ended(chat := hero(author), ask(chat, "Fight.").turn) == (None if has_tools else "done")
+    chat = hero(author)
+    assert ended(chat, ask(chat, "Fight.").turn) == (None if has_tools else "done")
     assert ("tools" in provider.requests[0]) is has_tools
 
 
@@ -267,7 +268,8 @@ def test_the_header_wins_over_the_character_and_that_over_the_provider(operator,
         ({"tracking": "tools"}, after, "done"),
     ]
     for options, headers, tracked in cases:
-        assert ended(chat := hero(author, options=options), ask(chat, "Fight.", headers=headers).turn) == tracked
+        chat = hero(author, options=options)
+        assert ended(chat, ask(chat, "Fight.", headers=headers).turn) == tracked
     with pytest.raises(openai.UnprocessableEntityError, match="auto, tools, after, both"):
         ask(chat, "Fight.", headers={"StoryState-Tracking": "later"})
     assert '"after"' in problem(author.put("/characters/x", {"config": {"chat": {"tracking": "later"}}}), 422)

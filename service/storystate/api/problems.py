@@ -1,8 +1,10 @@
 """The one place where exceptions become HTTP answers."""
 
 import logging
+import re
 from typing import Any
 
+import msgspec.inspect
 from litestar import Request, Response
 from litestar.exceptions import (
     HTTPException,
@@ -53,7 +55,7 @@ def as_problem(request: Request[Any, Any, Any], error: Exception) -> Problem:
         case Stale():
             return Unavailable("The data changed while it was being read. Retry.")
         case ValidationException():
-            return Invalid(_validation_detail(error))
+            return Invalid(_validation_detail(request, error))
         case NotFoundException():
             return NotFound("There is no such route. /openapi.json lists them all.")
         case MethodNotAllowedException():
@@ -72,14 +74,35 @@ def _with_status(status: int, detail: str) -> Problem:
     return problem
 
 
-def _validation_detail(error: ValidationException) -> str:
+def _validation_detail(request: Request[Any, Any, Any], error: ValidationException) -> str:
     if not isinstance(error.extra, list):
         return f"{error.detail}."
-    return " ".join(map(_described, error.extra))
+    return " ".join(_described(request, fault) for fault in error.extra)
 
 
-def _described(fault: dict[str, str]) -> str:
+def _described(request: Request[Any, Any, Any], fault: dict[str, str]) -> str:
     key, message = fault.get("key", "data"), explained(fault["message"])
     if message == "'data'":
         return "The request needs a JSON body."
+    if message.startswith("Invalid enum value") and (body := request.route_handler.parsed_data_field):
+        choices = _choices(msgspec.inspect.type_info(body.annotation), re.findall(r"[^.\[\]]+", key))
+        message += f". Use one of: {', '.join(choices)}" if choices else ""
     return f"{'The body' if key == 'data' else f'`{key}`'} is wrong: {message}."
+
+
+def _choices(kind: msgspec.inspect.Type, path: list[str]) -> list[str]:
+    """The values that the field at this path may have."""
+    match kind:
+        case msgspec.inspect.Metadata():
+            return _choices(kind.type, path)
+        case msgspec.inspect.UnionType():
+            return [choice for each in kind.types for choice in _choices(each, path)]
+        case msgspec.inspect.ListType():
+            return _choices(kind.item_type, path[1:])
+        case msgspec.inspect.StructType() if path:
+            return next((_choices(each.type, path[1:]) for each in kind.fields if each.encode_name == path[0]), [])
+        case msgspec.inspect.LiteralType():
+            return list(map(str, kind.values))
+        case msgspec.inspect.EnumType():
+            return [str(member.value) for member in kind.cls]
+    return []

@@ -82,6 +82,8 @@ class TextCalls:
         try:
             value, end = _read_value(held, lead.end())
             calls = [(lead["name"], value)] if lead["name"] else list(map(_name_and_arguments, _listed(value)))
+            if not is_last and ending not in held[end:]:
+                return None
             if (trail := _TRAIL.match(held, end)) and ending and ending.startswith(held[trail.end() :][: len(ending)]):
                 end = trail.end() + len(ending)
         except (ValueError, ArithmeticError, RecursionError):
