@@ -122,3 +122,15 @@ def test_instances_whose_tool_names_cannot_work_are_refused(author, ids, named):
     )
     assert all(name in detail for name in named)
     problem(author.get("/characters/clash"), 404)
+
+
+def test_an_entry_that_the_phrase_names_comes_before_those_that_mention_it(author):
+    entries = [
+        ("Pier", "pier", "Maren fishes here."),
+        ("Light", "light, maren", "It burns."),
+        ("Maren", "widow", "Old."),
+    ]
+    text = "\n\n".join(f"## {title}\nKeywords: {keys}\n{body} {FILLER}" for title, keys, body in entries)
+    answer = lore(author, text).call("sea_lore", query="maren")
+    assert answer.startswith("3 matches:")
+    assert [re.search(r"## (\w+)", each)[1] for each in excerpts(answer)] == ["Maren", "Light", "Pier"]

@@ -1,7 +1,7 @@
 import asyncio
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import Annotated, Any
 
@@ -22,6 +22,7 @@ from storystate_workers.engine.services import Services
 from storystate_workers.engine.texts import read_text
 from storystate_workers.lookup.excerpts import merged, quoted
 from storystate_workers.lookup.folding import FoldedText, Span, fold
+from storystate_workers.lookup.glossary import Glossary
 
 MOST_EXCERPTS = 10
 # Only so many matches are located for excerpts. All are counted.
@@ -32,9 +33,13 @@ WIDTHS = range(40, 4001)
 
 
 class Document(FoldedText):
+    def __init__(self, original: str) -> None:
+        super().__init__(original)
+        self.glossary = Glossary(original)
+
     @property
     def memory(self) -> int:
-        return sys.getsizeof(self.original) + 2 * sys.getsizeof(self.folded) + 1024
+        return sys.getsizeof(self.original) + 2 * sys.getsizeof(self.folded) + self.glossary.memory + 1024
 
 
 class ContextAccess(BuiltIn):
@@ -90,17 +95,29 @@ class ContextAccess(BuiltIn):
         if phrase not in document.folded and (inner := re.fullmatch(r'" ?([^" ][^"]*)"', phrase)):
             phrase = inner[1].strip()
         if total := document.folded.count(phrase):
-            return self._report(document.original, total, islice(document.find(phrase), MOST_LOCATED), most, limit)
+            entries = [(start, min(end, start + self._width)) for start, end in document.glossary.about(phrase)[:most]]
+            first = [(span, max(fold(document.original[slice(*span)]).count(phrase), 1)) for span in entries]
+            matches = islice(document.find(phrase), MOST_LOCATED)
+            others = (match for match in matches if not any(start <= match[0] < end for start, end in entries))
+            return self._report(document.original, total, others, most, limit, first)
         words = list(dict.fromkeys(re.findall(r"\w{3,}", phrase)))[:MOST_COUNTED_WORDS]
         counts = [f"{word} ({count:,})" for word in words if (count := document.folded.count(word))]
         hint = f"These of its words occur alone: {', '.join(counts)}." if counts else "Try another or a shorter word."
         return f"No matches. {hint}"
 
-    def _report(self, text: str, total: int, matches: Iterable[Span], most: int, limit: int) -> str:
-        excerpts, shown, line, counted_to = [], 0, 1, 0
-        for span, count in merged(text, matches, self._width, most):
-            line += text.count("\n", counted_to, span[0])
-            counted_to = span[0]
+    def _report(
+        self,
+        text: str,
+        total: int,
+        matches: Iterable[Span],
+        most: int,
+        limit: int,
+        first: Sequence[tuple[Span, int]] = (),
+    ) -> str:
+        """`first` are excerpts that go before those of the matches, each with the number of matches in it."""
+        excerpts, shown = [], 0
+        for span, count in [*first, *merged(text, matches, self._width, most - len(first))]:
+            line = text.count("\n", 0, span[0]) + 1
             written = "\n".join(filter(str.strip, quoted(text, span).split("\n")))
             excerpts.append(bullet(f"(line {line}) {written}"))
             shown += count
