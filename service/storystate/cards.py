@@ -1,15 +1,21 @@
 """How a character presents itself. Its config says so, and the card that it came from fills the gaps."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 from msgspec import Struct
 
 from storystate.card_macros import as_plain_text, with_name
-from storystate.storage.tenancy.characters import CharacterFiles
+
+if TYPE_CHECKING:
+    # The sandboxes that read and write cards have no use for Redis.
+    from storystate.storage.tenancy.characters import CharacterFiles
 
 CARD_FILE = "card.json"
+ASSETS_FOLDER = "assets/"
+# The specification spells it so.
+EMBEDDED = "embeded://"
 
 
 class Front(Struct):
@@ -47,17 +53,17 @@ def greetings(config: Mapping[str, Any], card: Front) -> list[str]:
     return [as_written[text].pop(0) if as_written.get(text) else text for text in texts_in(config.get("greetings"))]
 
 
-async def read_greetings(files: CharacterFiles) -> list[str]:
+async def read_greetings(files: "CharacterFiles") -> list[str]:
     """`greetings` for a saved character."""
     return greetings(config_of(files), await read_front(files))
 
 
-def config_of(files: CharacterFiles) -> dict[str, Any]:
+def config_of(files: "CharacterFiles") -> dict[str, Any]:
     config: dict[str, Any] = msgspec.json.decode(files.record.view.config)
     return config
 
 
-async def read_front(files: CharacterFiles) -> Front:
+async def read_front(files: "CharacterFiles") -> Front:
     return front_of(await files.read(CARD_FILE)) if CARD_FILE in files.index else Front()
 
 
@@ -68,6 +74,17 @@ def front_of(content: bytes) -> Front:
     except (ValueError, RecursionError):
         return Front()
     return card.data or card
+
+
+def embedded_path(uri: str) -> str:
+    """Where a card's container holds an asset. Empty for one that lies elsewhere."""
+    scheme = next((each for each in (EMBEDDED, "embedded://", "__asset:") if uri.startswith(each)), None)
+    return uri.removeprefix(scheme) if scheme else ""
+
+
+def asset_path(embedded: str) -> str:
+    """Where the character holds it."""
+    return ASSETS_FOLDER + embedded.removeprefix(ASSETS_FOLDER)
 
 
 def text_in(value: Any) -> str:

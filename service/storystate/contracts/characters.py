@@ -67,6 +67,18 @@ class CharacterView(Struct):
     files: list[FileView]
 
 
+class Profile(Struct):
+    id: str
+    name: str
+    greetings: list[str]
+    tags: list[str]
+    creator: str
+    creator_notes: str
+    # By ISO 639-1 code.
+    creator_notes_multilingual: dict[str, str]
+    avatar: str | None
+
+
 class CharacterSummary(Struct):
     id: str
 

@@ -1,0 +1,74 @@
+"""What players may know of a character."""
+
+import asyncio
+from urllib.parse import quote
+
+from litestar import Response, get
+from litestar.params import FromPath
+
+from storystate import avatars, cards
+from storystate.api.access import PLAYER
+from storystate.api.request import ApiRequest
+from storystate.card_macros import as_plain_text
+from storystate.contracts.characters import Profile
+from storystate.errors import NotFound
+from storystate.storage.redis.transaction import until_fresh
+from storystate.storage.tenancy.characters import CharacterFiles
+
+CHARACTER = "/v1/characters/{character_id:str}"
+
+
+@get(CHARACTER + "/profile", tags=["Characters"], opt=PLAYER)
+async def get_profile(request: ApiRequest, character_id: FromPath[str]) -> Profile:
+    """What a frontend shows of a character, and nothing of its definition."""
+    return await _read_profile(request, character_id)
+
+
+@get(CHARACTER + "/avatar", tags=["Characters"], opt=PLAYER, media_type="application/octet-stream")
+async def get_avatar(request: ApiRequest, character_id: FromPath[str]) -> Response[bytes]:
+    """The character's picture, without the card that a PNG may hold."""
+    return await _read_avatar(request, character_id)
+
+
+@until_fresh
+async def _read_profile(request: ApiRequest, character_id: str) -> Profile:
+    files = await CharacterFiles.open(request.database, request.caller, character_id)
+    return await asyncio.to_thread(_profile, files, await cards.read_front(files))
+
+
+def _profile(files: CharacterFiles, card: cards.Front) -> Profile:
+    config = cards.config_of(files)
+    called = cards.display_name(config, files.id)
+    written = card.creator_notes_multilingual if "creator_notes" not in config else None
+    translated = {key: cards.text_in(text) for key, text in written.items()} if isinstance(written, dict) else {}
+    has_avatar = avatars.avatar_path(files.index, card.assets)
+    return Profile(
+        id=files.id,
+        name=cards.text_in(config.get("name")) or files.id,
+        greetings=[as_plain_text(text, called) for text in cards.texts_in(config.get("greetings"))],
+        tags=cards.texts_in(config.get("tags", card.tags)),
+        creator=cards.text_in(config.get("creator", card.creator)),
+        creator_notes=translated.get("en") or cards.text_in(config.get("creator_notes", card.creator_notes)),
+        creator_notes_multilingual=translated,
+        avatar=f"/v1/characters/{quote(files.id, safe='')}/avatar" if has_avatar else None,
+    )
+
+
+@until_fresh
+async def _read_avatar(request: ApiRequest, character_id: str) -> Response[bytes]:
+    files = await CharacterFiles.open(request.database, request.caller, character_id)
+    assets = None if avatars.AVATAR_FILE in files.index else (await cards.read_front(files)).assets
+    if not (path := avatars.avatar_path(files.index, assets)):
+        raise NotFound(f"The character {character_id!r} has no avatar. Its author can add {avatars.AVATAR_FILE}.")
+    headers = {"ETag": files.info(path).etag, "Cache-Control": "private, no-cache", "X-Content-Type-Options": "nosniff"}
+    if request.header(b"if-none-match") == headers["ETag"]:
+        return Response(b"", status_code=304, headers=headers)
+    content = await files.read(path)
+    if not (media_type := avatars.picture_type(content)):
+        raise NotFound(f"The avatar of {character_id!r} is not a PNG, JPEG, GIF, WebP or AVIF picture.")
+    if media_type == "image/png":
+        content = await asyncio.to_thread(avatars.bare_png, content)
+    return Response(content, media_type=media_type, headers=headers)
+
+
+ROUTES = [get_profile, get_avatar]
