@@ -24,6 +24,8 @@ def test_a_folder_becomes_a_character_byte_for_byte(author, folder):
     assert "Saved 'odile'" in push(author, folder).stdout
     assert not any(".git" in file["path"] for file in ok(author.get("/characters/odile"))["files"])
     assert author.get("/characters/odile/files/.portrait.png").content == b"\x89PNG\xff"
+    scenario = "tests/a-night-at-the-inn.yaml"
+    assert author.get(f"/characters/odile/files/{scenario}").content == (folder / scenario).read_bytes()
     assert author.conversation("odile").stat("gold") == 50
 
 

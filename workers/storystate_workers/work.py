@@ -108,7 +108,7 @@ async def _attempt(
     transaction: Transaction,
 ) -> Answer:
     last = _last_attempt.get()
-    memory = last[1].for_next_attempt() if last and last[0] is job else JobMemory()
+    memory = last[1].for_next_attempt() if last and last[0] is job else JobMemory.for_job(job.subject, kind.__name__)
     _last_attempt.set((job, memory))
     work = Work(services, job.caller, job.subject, transaction, None if kind.read_only else root, memory=memory)
     if memory.reservation is None:

@@ -51,7 +51,7 @@ async def _keep_running(
                 stdin=asyncio.subprocess.DEVNULL,
                 pass_fds=pass_fds,
                 start_new_session=True,
-                preexec_fn=_end_with_parent,
+                preexec_fn=end_with_parent,
             )
             try:
                 logger.warning("%s exited with status %s, and will be restarted", name, await child.wait())
@@ -70,6 +70,6 @@ async def _stop(child: asyncio.subprocess.Process, seconds: float) -> None:
             await child.wait()
 
 
-def _end_with_parent() -> None:
+def end_with_parent() -> None:
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGTERM)

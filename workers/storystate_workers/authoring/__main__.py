@@ -27,7 +27,7 @@ def agent() -> None:
 @click.option("--language", "-l", type=click.Choice(LANGUAGES), default="javascript", show_default=True)
 @click.option("--composable", is_flag=True, help="An agent that the config lists once for each data file.")
 def new(agent_id: str, folder: Path, language: str, composable: bool) -> None:
-    """Add a working agent, with an ID such as mychar.promises, to the character in FOLDER."""
+    """Add a working agent, with an ID such as mychar.promises, and a scenario for it to the character in FOLDER."""
     for path in scaffold.add_agent(folder, agent_id, LANGUAGES[language], composable=composable):
         click.echo(f"Wrote {path}")
 

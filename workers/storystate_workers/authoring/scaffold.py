@@ -1,16 +1,19 @@
-"""Adds a starter agent to a character's folder."""
+"""Adds a starter agent, and a scenario that tests it, to a character's folder."""
 
 from pathlib import Path
+from string import Template
 
 from storystate import exact_json
 from storystate.contracts.characters import CONFIG_FILE
 from storystate.errors import Conflict, Invalid
+from storystate.projects import SCENARIO_FOLDER
 from storystate_workers.custom.loading import AGENTS_FOLDER
 from storystate_workers.custom.manifest import AGENT_ID
 from storystate_workers.custom.starters import describe
-from storystate_workers.engine.config import BUILT_IN_PREFIX, parse_config
+from storystate_workers.engine.config import BUILT_IN_PREFIX, AgentEntry, parse_config
 from storystate_workers.sandboxes.languages import Language
 
+SCENARIOS = Path(__file__).with_name("starter_scenarios")
 SAMPLE_ENTRIES = b"The miller has not been seen since the flood.\nSomeone is buying up every lantern in town.\n"
 
 
@@ -33,14 +36,18 @@ def add_agent(folder: Path, agent_id: str, language: Language, *, composable: bo
     if offered.declarations:
         files[folder / offered.declarations.path] = offered.declarations.source.encode()
     entry: object = agent_id
+    entry_id = f"{agent_id}-rumours" if composable else agent_id
     if composable:
-        entry = {"id": f"{agent_id}-rumours", "implementation": agent_id, "contextFile": ".rumours.txt"}
+        entry = {"id": entry_id, "implementation": agent_id, "contextFile": ".rumours.txt"}
         files[folder / ".rumours.txt"] = SAMPLE_ENTRIES
+    scenario = Template((SCENARIOS / ("composable.yaml" if composable else "plain.yaml")).read_text())
+    filled = scenario.substitute(agent=entry_id, tool=AgentEntry(entry_id).derived_name)
+    files[folder / SCENARIO_FOLDER / f"{name}.yaml"] = filled.encode()
     files = {path: content for path, content in files.items() if not path.exists()}
     document = config.document | {"agents": [*(config.document.get("agents") or ()), entry]}
     files[config_path] = exact_json.as_file(document)
 
-    source_path.parent.mkdir(parents=True, exist_ok=True)
     for path, content in files.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content)
     return list(files)

@@ -19,6 +19,7 @@ from storystate import exact_json
 from storystate.models.completion import Completion
 from storystate.storage.state.shared_state import Reservation
 from storystate_workers.engine.failures import AgentError
+from storystate_workers.engine.seeding import secret_for_job
 
 # Tells one call from the others of its job, and is the same in each attempt.
 Place = NewType("Place", bytes)
@@ -41,6 +42,10 @@ class JobMemory:
     _requests: dict[tuple[Place, int], _Request] = field(default_factory=dict)
     _unclaimed: set[tuple[Place, int]] = field(default_factory=set)
     _equal_calls: defaultdict[bytes, int] = field(default_factory=partial(defaultdict, int))
+
+    @classmethod
+    def for_job(cls, subject: str, operation: str) -> "JobMemory":
+        return cls(_secret=secret_for_job(subject, operation))
 
     def for_next_attempt(self) -> "JobMemory":
         reservation = self.reservation or Reservation()

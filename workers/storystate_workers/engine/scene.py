@@ -31,6 +31,7 @@ from storystate_workers.engine.history.searching import Unrecorded
 from storystate_workers.engine.job_memory import JobMemory
 from storystate_workers.engine.macros import Macros
 from storystate_workers.engine.rounds import Rounds
+from storystate_workers.engine.seeding import seed_of
 from storystate_workers.engine.services import Services
 from storystate_workers.engine.store import Store, agent_of
 
@@ -115,7 +116,7 @@ class Scene:
             character=record.character,
             user=record.persona.name if record.persona else "User",
             persona=record.persona.description if record.persona else "",
-            seed=record.epoch,
+            seed=seed_of(record.id) or record.epoch,
             chance=self.memory.chance(self.memory.place("", "macros")),
             from_state=self._macro,
         )
