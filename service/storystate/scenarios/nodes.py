@@ -18,6 +18,9 @@ MAX_DEPTH = 64
 _NULLS = ("", "~", "null", "Null", "NULL")
 _TRUTHS = {"true": True, "false": False}
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+# As indentation, or after a key or a dash. Within text it is harmless.
+_ODD_SPACE = re.compile("^[ -]*(?:\\w+:)?\N{NO-BREAK SPACE}", re.MULTILINE)
+_RETYPE_IT = "has a no-break space, as text from a web page often does. Type a plain space in its place."
 _QUOTE_IT = "Put text in quotes if it has `: ` or begins with a sign such as `{`, `[`, `*`, `@` or a quote."
 
 
@@ -38,7 +41,7 @@ class Node:
         try:
             node = yaml.compose(content, yaml.SafeLoader)
         except yaml.MarkedYAMLError as error:
-            raise _syntax_error(error) from None
+            raise _syntax_error(error, content.decode(errors="replace")) from None
         except ReaderError as error:
             line = content.count(b"\n", 0, error.position) + 1
             raise Malformed(line, f"The file is not UTF-8 text ({error.reason}). Save it as UTF-8.") from None
@@ -82,6 +85,8 @@ class Node:
             elif name in fields:
                 hint = " Begin each step with `- `." if known and "user" in known else ""
                 raise key.wrong(f"has `{name}` twice.{hint}")
+            elif known is not None and _ODD_SPACE.match(name):
+                raise key.wrong(_RETYPE_IT)
             elif known is not None and name not in known:
                 hint = "".join(f" Did you mean `{close}`?" for close in get_close_matches(name, known, 1))
                 raise key.wrong(f"has the unknown key `{name}`.{hint} Its keys are: {', '.join(known)}.")
@@ -142,13 +147,17 @@ class Node:
             raise Malformed(self.line, f"A value is nested more than {MAX_DEPTH} deep, or contains itself.")
 
 
-def _syntax_error(error: yaml.MarkedYAMLError) -> Malformed:
+def _syntax_error(error: yaml.MarkedYAMLError, source: str) -> Malformed:
     mark, begun = error.problem_mark, error.context_mark
     assert mark is not None
     context = f" ({error.context}, from line {begun.line + 1})" if begun and begun.line != mark.line else ""
     hint = _QUOTE_IT
     if "'\\t'" in (error.problem or ""):
         hint = "Use spaces, not tabs."
+    elif odd := _ODD_SPACE.search(source):
+        hint = f"Line {source.count(chr(10), 0, odd.end()) + 1} {_RETYPE_IT}"
+    elif "'`'" in (error.problem or "") and "```" in source:
+        hint = "Remove the ``` lines around the scenario."
     elif "another document" in (error.problem or ""):
         hint = "Give each scenario a file of its own."
     elif "block" in (error.context or "") or "mapping values" in (error.problem or ""):
