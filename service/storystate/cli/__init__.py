@@ -14,5 +14,5 @@ def main() -> None:
     group = click.Group("storystate", commands, help="Durable, rewindable state for AI characters.")
     try:
         click.version_option(package_name="storystate")(group)()
-    except (StartupError, Problem) as error:
+    except (StartupError, Problem, OSError) as error:
         sys.exit(f"Error: {error}")

@@ -14,10 +14,7 @@ def test(paths: tuple[Path, ...], verbose: bool) -> None:
     """
     from storystate.scenarios.running import run_scenarios
 
-    try:
-        sys.exit(not run_scenarios(paths or [Path()], verbose=verbose))
-    except OSError as error:
-        sys.exit(f"Error: {error}")
+    sys.exit(not run_scenarios(paths or [Path()], verbose=verbose))
 
 
 COMMANDS = [test]
