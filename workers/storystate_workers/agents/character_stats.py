@@ -162,6 +162,7 @@ class CharacterStats(BuiltIn):
 
     name = "studio.character-stats"
     store_type = Stats
+    macros = frozenset({"stat"})
     guidance = (
         "The current numbers are listed under Stats. Whenever one changes in the story, call delta_stat with the "
         "amount and a reason, and narrate from the total that it returns. Never work a total out yourself."
@@ -216,6 +217,10 @@ class CharacterStats(BuiltIn):
         setting, adding = self.tracked
         closed = [restricted(each, "name", writable) for each in self.tracked if writable]
         return closed if self._rules.closed or not writable else [setting, restricted(adding, "name", writable)]
+
+    async def macro(self, context: Context[Stats], name: str, argument: str) -> str:
+        stat = await context.store.stats.get(argument)
+        return "" if stat is None else f"{stat.value:f}"
 
     async def load(self, context: Context[Stats], budget: int) -> Block | None:
         return await context.store.stats.block("## Stats", _line, budget, "Call get_stats to see them.")

@@ -29,6 +29,7 @@ class MemoryStore(BuiltIn):
 
     name = "studio.memory-store"
     store_type = Memories
+    macros = frozenset({"memory"})
     guidance = (
         "Your memories are listed under Memories. As soon as you learn something that will matter later, such as "
         "a name, a promise or a preference, store it with set_memory. Use the same key to correct a fact. Look "
@@ -42,6 +43,9 @@ class MemoryStore(BuiltIn):
             [("set_memory", {"key": "swimming", "value": "The player cannot swim."})],
         ),
     )
+
+    async def macro(self, context: Context[Memories], name: str, argument: str) -> str:
+        return await context.store.memories.get(argument) or ""
 
     async def load(self, context: Context[Memories], budget: int) -> Block | None:
         fetch = "Find them with search_memory or get_memory."

@@ -1,11 +1,43 @@
 """The placeholders in instructions, notes, greetings and lore."""
 
 import re
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import cached_property, partial
+from hashlib import blake2b
 from random import Random
+from typing import NamedTuple
 
-_NAME = re.compile(r"\{\{(char|user)\}\}", re.IGNORECASE)
+from storystate_workers.engine.macro_syntax import COMMENTS, Macro, Node, has_macros, parse
+
+# For one request.
+MOST_MACROS = 10_000
+MOST_INSERTED = 1_000_000
+MOST_STATE_READS = 500
+MOST_DICE = 100
+
+_FIXED = {"original": "", "noop": "", "trim": "", "newline": "\n"}
+_CLOCK = {"time": "%-I:%M %p", "date": "%B %-d, %Y", "weekday": "%A", "isotime": "%H:%M", "isodate": "%Y-%m-%d"}
+_FROM_STATE = frozenset({"stat", "memory", "storydate"})
+_WITHOUT_ARGUMENT = frozenset({"char", "user", "persona", "storydate", *_FIXED, *_CLOCK})
+_WITH_ARGUMENT = frozenset({"random", "pick", "roll", "reverse", "stat", "memory"})
+
+_DICE = re.compile(r"(?:([0-9]{1,3})?d)?([0-9]{1,9}) ?([+-] ?[0-9]{1,9})?", re.IGNORECASE)
+_COMMA = re.compile(r"(?<!\\),")
+
+
+class Expansion(NamedTuple):
+    text: str
+    # Of `{{hidden_key:...}}`, which only a lorebook's recursion sees.
+    hidden_keys: Sequence[str] = ()
+
+
+@dataclass
+class _Allowance:
+    macros: int = MOST_MACROS
+    inserted: int = MOST_INSERTED
+    state_reads: int = MOST_STATE_READS
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +52,140 @@ class Macros:
     chance: Random
     # The value of a macro that reads the state, by its name and argument. None if no agent offers it.
     from_state: Callable[[str, str], Awaitable[str | None]]
+    now: datetime = field(default_factory=partial(datetime.now, UTC))
+    left: _Allowance = field(default_factory=_Allowance)
 
     async def expand(self, text: str) -> str:
-        return _NAME.sub(lambda found: self.character if found[1].lower() == "char" else self.user, text)
+        return (await self.expand_with_keys(text)).text
+
+    async def expand_with_keys(self, text: str) -> Expansion:
+        if not has_macros(text):
+            return Expansion(text)
+        nodes, used = parse(text, self.left.macros)
+        self.left.macros -= used
+        expander = _Expander(self, text)
+        return Expansion(await expander.text_of(nodes), expander.hidden_keys)
+
+
+def unknown_macros(text: str) -> list[str]:
+    """Each once, such as `{{getvar}}` for `{{getvar::mood}}`. Those in comments do not count."""
+    return list(dict.fromkeys(_unknown(parse(text, MOST_MACROS)[0])))
+
+
+def without_comments(text: str) -> str:
+    """The other macros stay as they are written."""
+    return _written(parse(text, MOST_MACROS)[0]) if has_macros(text) else text
+
+
+class _Expander:
+    """Values go straight to the output, which is never parsed again."""
+
+    def __init__(self, macros: Macros, source: str) -> None:
+        self.hidden_keys: list[str] = []
+        self._macros, self._source = macros, source
+
+    async def text_of(self, nodes: Sequence[Node]) -> str:
+        between_trims: list[list[str]] = [[]]
+        for node in nodes:
+            if isinstance(node, str):
+                between_trims[-1].append(node)
+            elif node.name == "trim" and _is_known(node):
+                between_trims.append([])
+            else:
+                between_trims[-1].append(await self._expanded(node))
+        first, *others = map("".join, between_trims)
+        if not others:
+            return first
+        return "".join((first.rstrip("\r\n"), *(each.strip("\r\n") for each in others[:-1]), others[-1].lstrip("\r\n")))
+
+    async def _expanded(self, macro: Macro) -> str:
+        if macro.name in COMMENTS:
+            if macro.name == "hidden_key":
+                self.hidden_keys.append(await self.text_of(macro.argument))
+            return ""
+        if macro.name in ("random", "pick") and _is_known(macro):
+            number = self._macros.chance.getrandbits(64) if macro.name == "random" else self._stable_number(macro)
+            return await self.text_of(_chosen(macro.argument, number))
+        argument = await self.text_of(macro.argument)
+        if macro.name == "reverse" and _is_known(macro):
+            return argument[::-1]
+        if not _is_known(macro) or (value := await self._value(macro.name, argument.strip())) is None:
+            return f"{macro.opening}{argument}{macro.closing}"
+        value = value[: self._macros.left.inserted]
+        self._macros.left.inserted -= len(value)
+        return value
+
+    async def _value(self, name: str, argument: str) -> str | None:
+        macros = self._macros
+        if name in _FROM_STATE:
+            macros.left.state_reads -= 1
+            return await macros.from_state(name, argument) if macros.left.state_reads >= 0 else ""
+        if name in _CLOCK:
+            return macros.now.strftime(_CLOCK[name])
+        if name == "roll":
+            dice = _dice(argument)
+            return dice and str(sum(macros.chance.randint(1, dice.sides) for _ in range(dice.number)) + dice.bonus)
+        return (_FIXED | {"char": macros.character, "user": macros.user, "persona": macros.persona})[name]
+
+    def _stable_number(self, macro: Macro) -> int:
+        return int.from_bytes(blake2b(b"%d" % macro.offset, key=self._digest, digest_size=8).digest())
+
+    @cached_property
+    def _digest(self) -> bytes:
+        return blake2b(f"{self._macros.seed} {self._source}".encode(errors="replace")).digest()
+
+
+class _Dice(NamedTuple):
+    number: int
+    sides: int
+    bonus: int
+
+
+def _dice(formula: str) -> _Dice | None:
+    if (found := _DICE.fullmatch(formula)) is None:
+        return None
+    dice = _Dice(int(found[1] or 1), int(found[2]), int((found[3] or "0").replace(" ", "")))
+    return dice if dice.sides and 0 < dice.number <= MOST_DICE else None
+
+
+def _chosen(argument: Sequence[Node], number: int) -> list[Node]:
+    """Only what is written divides the choices, so a comma in a name does not."""
+    by_colons = any(isinstance(node, str) and "::" in node for node in argument)
+    choices: list[list[Node]] = [[]]
+    for node in argument:
+        if isinstance(node, Macro):
+            choices[-1].append(node)
+        else:
+            first, *others = node.split("::", MOST_MACROS) if by_colons else _COMMA.split(node, MOST_MACROS)
+            choices[-1].append(first)
+            choices += ([each] for each in others)
+    chosen = [each.replace("\\,", ",") if isinstance(each, str) else each for each in choices[number % len(choices)]]
+    if chosen and isinstance(chosen[0], str):
+        chosen[0] = chosen[0].lstrip()
+    if chosen and isinstance(chosen[-1], str):
+        chosen[-1] = chosen[-1].rstrip()
+    return chosen
+
+
+def _is_known(macro: Macro) -> bool:
+    if macro.name in _WITHOUT_ARGUMENT:
+        return macro.literal == ""
+    if macro.name == "roll" and macro.literal is not None:
+        return _dice(macro.literal) is not None
+    return macro.name in _WITH_ARGUMENT and (macro.opening.endswith(":") or bool(macro.argument))
+
+
+def _unknown(nodes: Sequence[Node]) -> Iterator[str]:
+    for node in nodes:
+        if isinstance(node, Macro) and node.name not in COMMENTS:
+            if not _is_known(node):
+                is_misused = not node.name or node.name in _WITHOUT_ARGUMENT | _WITH_ARGUMENT
+                yield f"{node.opening}{_written(node.argument)[:40]}}}}}" if is_misused else f"{{{{{node.name}}}}}"
+            yield from _unknown(node.argument)
+
+
+def _written(nodes: Sequence[Node]) -> str:
+    shown = (node for node in nodes if isinstance(node, str) or node.name not in COMMENTS)
+    return "".join(
+        each if isinstance(each, str) else each.opening + _written(each.argument) + each.closing for each in shown
+    )

@@ -27,6 +27,7 @@ class EventTracker(BuiltIn):
 
     name = "studio.event-tracker"
     store_type = Timeline
+    macros = frozenset({"storydate"})
     guidance = (
         "The date and the coming events are listed under Story time; that clock moves only when you move it. In "
         "each reply, call advance_time with the minutes that the scene really took and a short note. For a skip to "
@@ -44,6 +45,9 @@ class EventTracker(BuiltIn):
 
     async def prepare(self, context: Context[Timeline]) -> None:
         await context.store.pin()
+
+    async def macro(self, context: Context[Timeline], name: str, argument: str) -> str:
+        return " ".join((await context.store.clock()).written().split())
 
     async def load(self, context: Context[Timeline], budget: int) -> Block | None:
         clock = await context.store.clock()

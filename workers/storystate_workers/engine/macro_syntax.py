@@ -1,0 +1,95 @@
+"""Parsing a text into its macros, in one pass however they nest."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+DEEPEST_NESTING = 16
+COMMENTS = frozenset({"//", "comment", "hidden_key"})
+
+# Of three braces the first is text, as in `{{{char}}}`.
+_TOKEN = re.compile(
+    r"\{\{(?!\{)(?:\s{0,20}(?P<name>//|[a-z_][\w-]{0,50})(?:\s{0,20}::?)?)?|(?P<close>\}\})|<(?P<tag>user|bot|char)>",
+    re.IGNORECASE,
+)
+_OPENING = re.compile(r"\{\{|<(?:user|bot|char)>", re.IGNORECASE)
+_BLANK_LINE = re.compile(r"\n\r?\n")
+
+
+@dataclass(slots=True)
+class Macro:
+    # In lower case.
+    name: str
+    # As written, up to the argument.
+    opening: str
+    offset: int
+    argument: list["Node"] = field(default_factory=list)
+    closing: str = "}}"
+
+    @property
+    def literal(self) -> str | None:
+        """The argument, unless there are macros in it."""
+        texts = [node for node in self.argument if isinstance(node, str)]
+        return "".join(texts).strip() if len(texts) == len(self.argument) else None
+
+
+Node = str | Macro
+
+
+def has_macros(text: str) -> bool:
+    return _OPENING.search(text) is not None
+
+
+def parse(text: str, most: int) -> tuple[list[Node], int]:
+    """The nodes, and how many macros they took. The text is cut off after `most`, since a comment may follow."""
+    root = Macro("", "", 0)
+    stack, at, used, too_deep = [root], 0, 0, 0
+    for token in _TOKEN.finditer(text):
+        nodes = stack[-1].argument
+        if token.start() > at and not too_deep:
+            nodes.append(text[at : token.start()])
+        at = token.end()
+        used += not token["close"] or len(stack) == 1
+        if used > most:
+            break
+        if token["tag"]:
+            name = "user" if token["tag"].lower() == "user" else "char"
+            nodes += [] if too_deep else [Macro(name, token[0], token.start(), closing="")]
+        elif not token["close"]:
+            if len(stack) > DEEPEST_NESTING:
+                too_deep += 1
+            else:
+                stack.append(Macro((token["name"] or "").lower(), token[0], token.start()))
+        elif too_deep:
+            too_deep -= 1
+        elif len(stack) > 1:
+            closed = stack.pop()
+            _add(stack[-1].argument, closed)
+        else:
+            nodes.append(token[0])
+    else:
+        stack[-1].argument += [text[at:]] if at < len(text) and not too_deep else []
+    while len(stack) > 1:
+        unclosed = stack.pop()
+        is_comment = unclosed.name in COMMENTS
+        stack[-1].argument += (
+            _after_paragraph(unclosed.argument) if is_comment else [unclosed.opening, *unclosed.argument]
+        )
+    return root.argument, min(used, most)
+
+
+def _add(nodes: list[Node], macro: Macro) -> None:
+    """`{{///}}` ends a comment that `{{//}}` began."""
+    if macro.name == "//" and macro.literal == "/":
+        for place in reversed(range(len(nodes))):
+            if isinstance(node := nodes[place], Macro) and node.name == "//" and node.literal in ("", "/"):
+                del nodes[place if node.literal == "" else len(nodes) :]
+                break
+    nodes.append(macro)
+
+
+def _after_paragraph(nodes: Sequence[Node]) -> list[Node]:
+    for place, node in enumerate(nodes):
+        if isinstance(node, str) and (blank := _BLANK_LINE.search(node)):
+            return [node[blank.start() :], *nodes[place + 1 :]]
+    return []
