@@ -54,7 +54,7 @@ def _entry_fault(entry: AgentEntry) -> str | None:
         close = get_close_matches(name, known, 1, 0.8)
         hint = f"Did you mean {close[0]!r}?" if close else f"The built-ins are {', '.join(known)}."
         return f"{name!r} is not a built-in agent, and a custom one cannot begin with {BUILT_IN_PREFIX!r}. {hint}"
-    if known[name].composable and not entry.is_instance:
+    if known[name].composable and known[name].tools and not entry.is_instance:
         return f'{name!r} needs an instance, such as {{"id": "char.my-tool", "implementation": "{name}", ...}}.'
     if entry.is_instance and not known[name].composable:
         return f"{entry.id!r} cannot be an instance of {name!r}, which is not composable. List {name!r} itself."

@@ -79,7 +79,7 @@ class BuiltIn(Agent):
     store_type: ClassVar[type[TypedStore]] = TypedStore
     # A paragraph to suggest for the character's system prompt.
     guidance: ClassVar[str] = ""
-    # A composable agent has one tool, which each instance offers under a name derived from its id.
+    # A composable agent has at most one tool, which each instance offers under a name derived from its id.
     composable: ClassVar[bool] = False
 
     _tool_methods: dict[str, _ToolMethod]
@@ -95,7 +95,7 @@ class BuiltIn(Agent):
 
     def __init__(self, entry: AgentEntry, files: CharacterFiles) -> None:
         super().__init__(entry, files)
-        if self.composable:
+        if self.composable and self._tool_methods:
             (only,) = self._tool_methods.values()
             description = entry.config.get("description")
             if not isinstance(description, str):

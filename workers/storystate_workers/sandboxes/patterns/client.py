@@ -1,16 +1,21 @@
 """`Patterns`: the worker's way to run a pattern that a tenant or a model wrote."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
+from msgspec import structs
+
 from storystate_workers.sandboxes.limits import Killed, Limits
-from storystate_workers.sandboxes.patterns.messages import CheckSchemas, Filter, Find, Matches, Result
+from storystate_workers.sandboxes.patterns.messages import CheckSchemas, Filter, Find, Matches, Result, Trial, Try
 from storystate_workers.sandboxes.pool import Sandboxes
 
 T = TypeVar("T")
 
 ENGINE = "storystate_workers.sandboxes.patterns.engine"
+# Trials run before every reply, so they get less time than a search that a model asks for.
+TRIAL_SECONDS = 0.1
+SECONDS_PER_TRIAL = 0.0005
 
 
 class BadPattern(Exception):
@@ -29,6 +34,12 @@ class Patterns:
         """Match a JavaScript regular expression. Gives the texts that match, in order."""
         request = Find(pattern, flags, list(texts), spans_per_text)
         return await self._ask("The regular expression", request, Result[Matches], sum(map(len, texts)))
+
+    async def test(self, trials: Sequence[Trial], lines: Sequence[str]) -> list[bool | str]:
+        """Whether each JavaScript regular expression matches, or why it is not valid."""
+        seconds = min(self.limits.cpu_seconds, TRIAL_SECONDS + SECONDS_PER_TRIAL * len(trials))
+        brief = replace(self, limits=structs.replace(self.limits, cpu_seconds=seconds))
+        return await brief._ask("A pattern", Try(list(trials), list(lines)), Result[bool | str], sum(map(len, lines)))
 
     async def filter(self, condition: str, records: bytes) -> list[int]:
         """The indexes of the records, a JSON array, that the JMESPath `[?condition]` keeps."""

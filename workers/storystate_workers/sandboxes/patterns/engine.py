@@ -11,9 +11,9 @@ from jmespath.exceptions import JMESPathError, JMESPathTypeError
 
 from storystate_workers.sandboxes.child import Engine, Host
 from storystate_workers.sandboxes.patterns import schemas
-from storystate_workers.sandboxes.patterns.messages import CheckSchemas, Filter, Find, Matches, Result
+from storystate_workers.sandboxes.patterns.messages import CheckSchemas, Filter, Find, Matches, Result, Try
 
-_REQUEST = msgspec.msgpack.Decoder(Find | Filter | CheckSchemas)
+_REQUEST = msgspec.msgpack.Decoder(Find | Try | Filter | CheckSchemas)
 
 
 class PatternEngine(Engine):
@@ -22,6 +22,8 @@ class PatternEngine(Engine):
         try:
             if isinstance(asked, Find):
                 return Result(list(_find(asked)))
+            if isinstance(asked, Try):
+                return Result(list(_try(asked)))
             if isinstance(asked, Filter):
                 return Result(_filter(asked))
             return Result([schemas.schema_problem(msgspec.json.decode(text)) or "" for text in asked.schemas])
@@ -37,6 +39,15 @@ def _find(request: Find) -> Iterator[Matches]:
         if found := list(regex.find_iter(text) or ()):
             ranges = [match.range() for match in found[: request.spans_per_text]]
             yield Matches(index, len(found), list(_in_characters(text.encode(), ranges)))
+
+
+def _try(request: Try) -> Iterator[bool | str]:
+    for trial in request.trials:
+        text = "\n".join(request.lines[: trial.gap_start] + request.lines[trial.gap_end :])
+        try:
+            yield regress.Regex(trial.pattern, trial.flags).find(text) is not None
+        except regress.RegressError as error:
+            yield str(error)[:200]
 
 
 def _in_characters(encoded: bytes, ranges: list[slice]) -> Iterator[tuple[int, int]]:

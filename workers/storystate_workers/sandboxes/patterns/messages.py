@@ -14,6 +14,20 @@ class Find(msgspec.Struct, tag=True):
     spans_per_text: int
 
 
+class Trial(msgspec.Struct, frozen=True, array_like=True):
+    """A pattern, to be tried on all lines but `lines[gap_start:gap_end]`."""
+
+    pattern: str
+    flags: str
+    gap_start: int = 0
+    gap_end: int = 0
+
+
+class Try(msgspec.Struct, tag=True):
+    trials: list[Trial]
+    lines: list[str]
+
+
 class Filter(msgspec.Struct, tag=True):
     condition: str
     records: bytes
