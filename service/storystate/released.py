@@ -149,6 +149,8 @@ ALIASES: dict[str, str] = {
     "storystate_workers.agents.history_search.query": "storystate_workers.engine.history.query",
     "storystate_workers.agents.history_search.searching": "storystate_workers.engine.history.searching",
     "storystate_workers.agents.history_search.searching:search_branch": "storystate_workers.released:search_branch",
+    "storystate_workers.agents.memory_store:MOST_SEARCH_WORDS": "storystate_workers.lookup.ranking:MOST_FRAGMENTS",
+    "storystate_workers.agents.memory_store:matches": "storystate_workers.released:memory_matches",
     "storystate_workers.chores": "storystate_workers.background",
     "storystate_workers.chores.abandoned_drafts": "storystate_workers.background.abandoned_drafts",
     "storystate_workers.chores.abandoned_drafts:PAUSE_SECONDS": "storystate_workers.background.tending:LOOK_SECONDS",

@@ -14,6 +14,8 @@ from storystate_workers.engine.sandboxing import TenantSandbox
 from storystate_workers.engine.scene import Scene
 from storystate_workers.engine.services import Services
 from storystate_workers.files.calls import StudioFiles
+from storystate_workers.lookup.ranking import ranked
+from storystate_workers.lookup.stemming import DEFAULT_LANGUAGE
 from storystate_workers.sandboxes.hooks import Outcome
 from storystate_workers.sandboxes.patterns.messages import Matches
 from storystate_workers.sandboxes.pool import HostHandler, no_host_calls
@@ -42,6 +44,12 @@ async def search_branch(
     services: Services, conversation: Conversation, query: str, limit: int, *, is_regex: bool
 ) -> SearchResults:
     return await BranchMessages(services, conversation).search(query, limit, is_regex=is_regex)
+
+
+def memory_matches(query: str, lines: list[str]) -> list[tuple[int, str]]:
+    order = ranked(query, lines, DEFAULT_LANGUAGE)
+    scores = {index: len(order) - rank for rank, index in enumerate(order)}
+    return [(scores[index], lines[index]) for index in sorted(order)]
 
 
 async def find_regex(

@@ -1,6 +1,4 @@
 import asyncio
-import re
-from operator import itemgetter
 from typing import Annotated
 
 from msgspec import Meta
@@ -12,9 +10,9 @@ from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.parts import MAX_NAME_LENGTH, Item, Name, Table
 from storystate_workers.engine.store import TypedStore
 from storystate_workers.engine.words import first_word
+from storystate_workers.lookup.ranking import ranked
 
 USAGE = "memory | memory set KEY VALUE | memory get KEY | memory delete KEY"
-MOST_SEARCH_WORDS = 16
 SEARCHED_AT_ONCE = 1000
 
 Key = Annotated[Name, Meta(description="A short, stable name for the fact, such as user_name.")]
@@ -22,6 +20,19 @@ Key = Annotated[Name, Meta(description="A short, stable name for the fact, such 
 
 class Memories(TypedStore):
     memories = Table[str](str)
+
+    async def matching(self, query: str, language: str, *, inside_words: bool = True) -> list[Item[str]]:
+        """The best first, and the newest among equals. Without `inside_words`, only words that carry meaning match."""
+        items: list[Item[str]] = []
+        while page := await self.memories.items(
+            SEARCHED_AT_ONCE, after=items[-1].position if items else None, reverse=True
+        ):
+            items += page
+            # A large store must not hold up the other jobs of the process.
+            await asyncio.sleep(0)
+        texts = [f"{item.key}: {item.value}" for item in items]
+        order = await asyncio.to_thread(ranked, query, texts, language, inside_words=inside_words)
+        return [items[index] for index in order]
 
 
 class MemoryStore(BuiltIn):
@@ -86,14 +97,7 @@ class MemoryStore(BuiltIn):
         query: Annotated[str, Meta(max_length=1000, description="Words to look for in keys and values.")],
     ) -> str:
         """Search all memories, including those left out of your context. The best matches come first."""
-        scored: list[tuple[int, str]] = []
-        after = None
-        while page := await context.store.memories.items(SEARCHED_AT_ONCE, after=after, reverse=True):
-            scored += matches(query, list(map(_line, page)))
-            after = page[-1].position
-            # A large store must not hold up the other jobs of the process.
-            await asyncio.sleep(0)
-        lines = [line for _, line in sorted(scored, key=itemgetter(0), reverse=True)]
+        lines = list(map(_line, await context.store.matching(query, context.language)))
         hint = "Use more exact words."
         return listing(lines, context.limits.tool_result_chars, hint) or f"No memory mentions {query!r}."
 
@@ -113,18 +117,6 @@ class MemoryStore(BuiltIn):
             case "delete" if key:
                 return await self.delete_memory(context, rest if value else key)
         raise AgentError(f"Usage: {USAGE}")
-
-
-def matches(query: str, lines: list[str]) -> list[tuple[int, str]]:
-    """Each matching line with its score: how many of the words it has, or more for the whole phrase."""
-    phrase = query.strip().casefold()
-    words = list(dict.fromkeys(re.findall(r"[^\W_]+", phrase)))[:MOST_SEARCH_WORDS]
-    scored = []
-    for line in lines:
-        folded = line.casefold()
-        if score := (len(words) + 1 if phrase in folded else sum(word in folded for word in words)):
-            scored.append((score, line))
-    return scored
 
 
 def _line(memory: Item[str]) -> str:

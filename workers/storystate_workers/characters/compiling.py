@@ -39,7 +39,8 @@ async def compile_character(files: CharacterFiles, max_depth: int | None = None)
             agents[entry.id] = built_ins()[entry.implemented_by](entry, files)
     ordered = [agents[entry.id] for entry in config.entries if entry.id in agents]
     _refuse_if_any(_name_faults(ordered))
-    diagnostics += [Diagnostic(CONFIG_FILE, None, "warning", f"{fault} It is ignored.") for fault in config.chat_faults]
+    ignored = [*config.chat_faults, *config.language_faults]
+    diagnostics += [Diagnostic(CONFIG_FILE, None, "warning", f"{fault} It is ignored.") for fault in ignored]
     store_types = {name: built_in.store_type for name, built_in in built_ins().items()}
     return Character(files, config, ordered, store_types), diagnostics
 

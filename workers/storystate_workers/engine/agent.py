@@ -113,6 +113,9 @@ class Stage(Protocol):
     unrecorded: Unrecorded
 
     @property
+    def language(self) -> str: ...
+
+    @property
     def macros(self) -> Macros: ...
 
     @property
@@ -186,9 +189,14 @@ class Context(Generic[S_co]):
         record = self.scene.conversation.record
         return Whereabouts(record.character, record.id, record.user, self.scene.conversation.turn_id)
 
+    @property
+    def language(self) -> str:
+        """The story's, as a BCP 47 tag in lower case."""
+        return self.scene.language
+
     @cached_property
     def messages(self) -> BranchMessages:
-        return BranchMessages(self.services, self.scene.conversation, self.scene.unrecorded)
+        return BranchMessages(self.services, self.scene.conversation, self.scene.unrecorded, self.language)
 
     @property
     def macros(self) -> Macros:

@@ -1,5 +1,6 @@
 """A character's config.json."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, get_args, get_origin
 
@@ -11,10 +12,13 @@ from storystate.contracts.names import Id, explained
 from storystate.contracts.tracking import TrackingMode
 from storystate.errors import Invalid
 from storystate_workers.engine.texts import Unreadable, read_json
+from storystate_workers.lookup.stemming import DEFAULT_LANGUAGE
 
 BUILT_IN_PREFIX = "studio."
 ACKNOWLEDGED_KEY = "acknowledgedAgents"
 MAX_AGENTS = 200
+
+_LANGUAGE_TAG = re.compile(r"[A-Za-z]{2,3}([-_][A-Za-z0-9]{1,8}){0,8}")
 
 
 class AgentEntry(Struct, rename="camel"):
@@ -69,6 +73,20 @@ class Config:
     chat: ChatOptions = field(default_factory=ChatOptions)
     # What is wrong in `chat`, and was left out.
     chat_faults: list[str] = field(default_factory=list)
+
+    @property
+    def language(self) -> str:
+        """A BCP 47 tag, in lower case."""
+        written = self.document.get("language")
+        return DEFAULT_LANGUAGE if written is None or self.language_faults else written.lower().replace("_", "-")
+
+    @property
+    def language_faults(self) -> list[str]:
+        """Never a reason to refuse the config, which may use the key for something else."""
+        written = self.document.get("language")
+        if written is None or (isinstance(written, str) and _LANGUAGE_TAG.fullmatch(written)):
+            return []
+        return ['`language` must be a BCP 47 tag, such as "de" or "pt-BR".']
 
     @property
     def custom_code(self) -> set[str]:

@@ -106,6 +106,10 @@ class Scene:
         return self.character.tool_definitions
 
     @property
+    def language(self) -> str:
+        return self.character.config.language
+
+    @property
     def has_shared_state(self) -> bool:
         return self._shared is not None
 

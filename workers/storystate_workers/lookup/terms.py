@@ -1,34 +1,26 @@
-"""Turning folded text into the words by which it is found."""
+"""Turning folded text into the words by which it is found. Every search does it here."""
 
 import re
-from importlib.resources import files
-
-from tantivy import Filter, TextAnalyzerBuilder, Tokenizer
 
 from storystate_workers.lookup.folding import UNSPACED, Span
+from storystate_workers.lookup.stemming import DEFAULT_LANGUAGE, plain_form, stem
+
+# The rest of a longer word is left out of its term, since terms are cached.
+LONGEST_WORD = 100
 
 # Python's \w leaves out the vowel signs of Indic scripts.
 _SPACED_WORD = rf"[\u0900-\u0963\u0966-\u0dff]+|[^\W_{UNSPACED}]+"
 _WORD = re.compile(rf"{_SPACED_WORD}|[{UNSPACED}]")
+_RUN = re.compile(rf"{_SPACED_WORD}|[{UNSPACED}]+")
 # With no dictionary to find words by, each pair of characters is a term, and so is each Han character.
 _UNSPACED_TERMS = [re.compile(rf"(?=([{UNSPACED}]{{2}}))"), re.compile("([\u3400-\u9fff\U00020000-\U000323af])")]
 _SPACED_TERM = re.compile(_SPACED_WORD)
 _SENTENCE_END = re.compile(r"([.!?。؟]+)")
 _QUESTION = re.compile(r"[?؟]|^(?:who|whom|whose|what|when|where|which|why|how|did|does|was|were|is|are|has|have) ")
 
-_FUNCTION_WORDS = frozenset(files(__package__).joinpath("function_words.txt").read_text().split())
-# A stemmer takes "sells" to "sell", but not "sold", and a question with "did" always has the plain form.
-_PLAIN_FORMS = {
-    form: plain
-    for plain, *forms in map(str.split, files(__package__).joinpath("irregular_forms.txt").read_text().splitlines())
-    for form in forms
-}
 
-
-def stems(found: list[str]) -> list[str]:
-    # An analyzer cannot be shared between threads, and costs little to make.
-    stemmer = TextAnalyzerBuilder(Tokenizer.whitespace()).filter(Filter.stemmer("english")).build()
-    return stemmer.analyze(" ".join(found))
+def stems(found: list[str], language: str = DEFAULT_LANGUAGE) -> list[str]:
+    return [stem(term, language) for term in found]
 
 
 def words(folded: str) -> list[str]:
@@ -36,21 +28,35 @@ def words(folded: str) -> list[str]:
     return _WORD.findall(folded)
 
 
-def terms(folded: str) -> list[str]:
+def runs(folded: str) -> list[str]:
+    """As `words`, but an unspaced script's characters stay together."""
+    return _RUN.findall(folded)
+
+
+def terms(folded: str, language: str = DEFAULT_LANGUAGE) -> list[str]:
     """The words that carry meaning, ready for the stemmer."""
-    found = [_PLAIN_FORMS.get(word, word) for word in _SPACED_TERM.findall(folded) if word not in _FUNCTION_WORDS]
+    found = [plain for word in _SPACED_TERM.findall(folded) if (plain := plain_form(word[:LONGEST_WORD], language))]
     if not folded.isascii():
         found += [term for pattern in _UNSPACED_TERMS for term in pattern.findall(folded)]
     return found
 
 
-def located_stems(folded: str) -> list[tuple[Span, str]]:
-    """In the order of the text."""
-    found = [(word.span(), _PLAIN_FORMS.get(word[0], word[0])) for word in _SPACED_TERM.finditer(folded)]
+def located_stems(folded: str, language: str = DEFAULT_LANGUAGE) -> list[tuple[Span, str]]:
+    """Of the terms, in the order of the text."""
+    spaced = _SPACED_TERM.finditer(folded)
+    found = [(word.span(), plain) for word in spaced if (plain := plain_form(word[0][:LONGEST_WORD], language))]
     if not folded.isascii():
         found += [(term.span(1), term[1]) for pattern in _UNSPACED_TERMS for term in pattern.finditer(folded)]
         found.sort()
-    return list(zip((span for span, _ in found), stems([term for _, term in found]), strict=True))
+    return [(span, stem(term, language)) for span, term in found]
+
+
+def has_phrase(folded: str, phrase: str) -> bool:
+    """Whether it is there as whole words: "ana" is not in "banana"."""
+    if phrase not in folded:
+        return False
+    whole = " ".join(words(phrase))
+    return not whole or f" {whole} " in f" {' '.join(words(folded))} "
 
 
 def is_question(folded: str) -> bool:

@@ -8,7 +8,9 @@ from storystate_workers.work import Work, handles
 
 @handles(SearchHistory)
 async def search(work: Work, request: SearchHistory) -> Answer:
-    messages = BranchMessages(work.services, await work.conversation_at(request.turn))
+    conversation = await work.conversation_at(request.turn)
+    character = await work.character(conversation)
+    messages = BranchMessages(work.services, conversation, language=character.config.language)
     try:
         return Answer.of(await messages.search(request.query, request.limit, is_regex=request.is_regex))
     except AgentError as error:

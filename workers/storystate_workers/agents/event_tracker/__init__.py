@@ -144,7 +144,7 @@ class EventTracker(BuiltIn):
         start, log = await store.beginning(), await store.records()
         fired = [item.value for item in await store.fired.items()]
         pending = [item.value for item in await store.events.items()]
-        found = await asyncio.to_thread(finding.answers, query, start, log, fired, pending)
+        found = await asyncio.to_thread(finding.answers, query, start, log, fired, pending, context.language)
         nothing = f"Nothing in the time log or the events matches {query!r}. Try other words."
         return listing(found, context.limits.tool_result_chars) or nothing
 

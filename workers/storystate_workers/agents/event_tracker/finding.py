@@ -10,7 +10,8 @@ from storystate_workers.agents.event_tracker import dates, durations
 from storystate_workers.agents.event_tracker.events import Event, FiredEvent
 from storystate_workers.agents.event_tracker.ledger import Clock, Label, Record, replay
 from storystate_workers.lookup.folding import fold
-from storystate_workers.lookup.terms import stems, terms
+from storystate_workers.lookup.stemming import DEFAULT_LANGUAGE
+from storystate_workers.lookup.terms import has_phrase, stems, terms
 
 MOST_ANSWERS = 5
 
@@ -50,12 +51,20 @@ def _passed_outside_manual_mode(clocks: Sequence[Clock]) -> Callable[[datetime],
 
 
 def answers(
-    question: str, start: Clock, log: Sequence[Record], fired: Sequence[FiredEvent], pending: Sequence[Event]
+    question: str,
+    start: Clock,
+    log: Sequence[Record],
+    fired: Sequence[FiredEvent],
+    pending: Sequence[Event],
+    language: str = DEFAULT_LANGUAGE,
 ) -> list[str]:
     """Those that share the most words. Among equals, what is still to come, and then what is nearest."""
-    clocks, wanted = replay(start, log), _stems(question) - _ASKING_WHEN
-    clock, known = clocks[-1], _moments(log, clocks, fired, pending)
-    scored = [(score, moment) for moment in known if (score := len(wanted & _stems(moment.text)))]
+    clocks, wanted = replay(start, log), _stems(question, language) - _ASKING_WHEN
+    clock, known = clocks[-1], list(_moments(log, clocks, fired, pending))
+    scored = [(score, moment) for moment in known if (score := len(wanted & _stems(moment.text, language)))]
+    if not scored and (phrase := fold(question).strip()):
+        # One Korean syllable, an emoji, or a name such as Will is no term.
+        scored = [(1, moment) for moment in known if has_phrase(fold(moment.text), phrase)]
     scored.sort(key=lambda pair: (-pair[0], not pair[1].is_pending, abs(pair[1].clock.now - clock.now)))
     return [_answer(moment, clock) for _, moment in scored[:MOST_ANSWERS]]
 
@@ -73,5 +82,5 @@ def _answer(moment: Moment, clock: Clock) -> str:
     return f'"{" ".join(moment.text.split())}" — {when}'
 
 
-def _stems(text: str) -> set[str]:
-    return set(stems(terms(fold(text))))
+def _stems(text: str, language: str) -> set[str]:
+    return set(stems(terms(fold(text), language), language))

@@ -12,6 +12,7 @@ from tantivy import Document, Index, Occur, Query, Schema, SchemaBuilder, Search
 from storystate.contracts.messages import Message
 from storystate_workers.engine.history.query import Wanted, name_terms
 from storystate_workers.lookup.folding import fold
+from storystate_workers.lookup.stemming import DEFAULT_LANGUAGE
 from storystate_workers.lookup.terms import statements_and_questions, stems, terms, words
 
 # What a term is worth to a message, as a share of its rarity. In the message's own text it is scored by BM25,
@@ -56,7 +57,8 @@ _SCHEMA = _schema()
 
 
 class BranchIndex:
-    def __init__(self) -> None:
+    def __init__(self, language: str = DEFAULT_LANGUAGE) -> None:
+        self.language = language
         self.characters = 0
         self._messages: dict[int, Message] = {}
         self._order: list[int] = []
@@ -117,7 +119,7 @@ class BranchIndex:
     def _analyse(self, rank: int) -> _Analysis:
         folded = fold(self._messages[self._order[rank]].content[:MOST_INDEXED_CHARS])
         statements, questions = statements_and_questions(folded)
-        states, asks = stems(terms(statements)), stems(terms(questions))
+        states, asks = (stems(terms(each, self.language), self.language) for each in (statements, questions))
         return _Analysis(" ".join(words(folded)), states + asks, asks, set(asks).difference(states))
 
     def _document(self, position: int, around: dict[int, _Analysis]) -> Document:
@@ -131,7 +133,7 @@ class BranchIndex:
         own, document = around[0], Document()
         document.add_unsigned("position", position)
         document.add_text("words", own.words)
-        document.add_text("speaker", " ".join(name_terms(self._messages[position].name or "")))
+        document.add_text("speaker", " ".join(name_terms(self._messages[position].name or "", self.language)))
         document.add_text("text", " ".join(own.terms))
         document.add_text("only_asks", " ".join(own.only_asks))
         document.add_text("asked", " ".join(around[-1].asks[-MOST_LENT_TERMS:] if -1 in around else ()))

@@ -17,6 +17,7 @@ from storystate.storage.state.conversation import Conversation
 from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.history.index import BranchIndex
 from storystate_workers.engine.services import Services
+from storystate_workers.lookup.stemming import DEFAULT_LANGUAGE
 
 IDLE_SECONDS = 3600
 # Long builds take turns, so that they leave threads for searches.
@@ -39,8 +40,8 @@ class _Kept:
     caller: Caller
     conversation_id: str
     epoch: str
+    index: BranchIndex
     feed: BranchFeed = field(default_factory=BranchFeed)
-    index: BranchIndex = field(default_factory=BranchIndex)
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     @property
@@ -66,12 +67,14 @@ class Indexes:
     def __len__(self) -> int:
         return len(self._kept)
 
-    async def use(self, conversation: Conversation, read: Callable[[BranchIndex], T]) -> T:
+    async def use(
+        self, conversation: Conversation, read: Callable[[BranchIndex], T], language: str = DEFAULT_LANGUAGE
+    ) -> T:
         """Calls `read`, in a thread, with the index of the branch that the conversation is at."""
         record = conversation.record
         key = (conversation.caller.namespace, record.id, record.epoch)
-        if (kept := self._kept.get(key)) is None:
-            self._kept[key] = kept = _Kept(conversation.caller, record.id, record.epoch)
+        if (kept := self._kept.get(key)) is None or kept.index.language != language:
+            self._kept[key] = kept = _Kept(conversation.caller, record.id, record.epoch, BranchIndex(language))
         # A thread cannot be cancelled, so the lock must outlast a job that is. The retry finds the index built.
         return await asyncio.shield(self._use(kept, conversation, read))
 
@@ -90,7 +93,7 @@ class Indexes:
                     async with self._long_builds if len(placements) > LONG_BUILD_MESSAGES else nullcontext():
                         await asyncio.to_thread(kept.index.update, placements)
             except BaseException:
-                kept.feed, kept.index = BranchFeed(), BranchIndex()
+                kept.feed, kept.index = BranchFeed(), BranchIndex(kept.index.language)
                 raise
             finally:
                 # Weighs it again, and marks it as used.

@@ -20,6 +20,7 @@ from storystate_workers.engine.sandboxing import TenantSandbox
 from storystate_workers.engine.services import Services
 from storystate_workers.lookup.excerpts import around, quoted
 from storystate_workers.lookup.folding import FoldedText, Span, fold
+from storystate_workers.lookup.stemming import DEFAULT_LANGUAGE
 from storystate_workers.lookup.terms import located_stems
 
 EXCERPT_CHARS = 300
@@ -43,10 +44,17 @@ class Unrecorded(NamedTuple):
 class BranchMessages:
     """The messages up to the turn that was chosen in the conversation, and no other branch's."""
 
-    def __init__(self, services: Services, conversation: Conversation, unrecorded: Unrecorded | None = None) -> None:
+    def __init__(
+        self,
+        services: Services,
+        conversation: Conversation,
+        unrecorded: Unrecorded | None = None,
+        language: str = DEFAULT_LANGUAGE,
+    ) -> None:
         self._services = services
         self._conversation = conversation
         self._unrecorded = unrecorded or Unrecorded()
+        self._language = language
 
     async def recent(self, count: int) -> list[Spoken]:
         """The oldest first. During a reply they end with the message that it answers."""
@@ -65,7 +73,7 @@ class BranchMessages:
         return SearchResults(self._conversation.turn_id, *found)
 
     async def _by_words(self, query: str, limit: int) -> Found:
-        return await self._read_index(partial(_find_words, Wanted.of(query), limit))
+        return await self._read_index(partial(_find_words, Wanted.of(query, self._language), limit))
 
     async def _by_regex(self, regex: str, limit: int) -> Found:
         if not regex:
@@ -77,7 +85,7 @@ class BranchMessages:
         return hits, len(found)
 
     async def _read_index(self, read: Callable[[BranchIndex], T]) -> T:
-        return await (await self._services.shared(indexes)).use(self._conversation, read)
+        return await (await self._services.shared(indexes)).use(self._conversation, read, self._language)
 
 
 def _find_words(wanted: Wanted, limit: int, index: BranchIndex) -> Found:
@@ -86,7 +94,7 @@ def _find_words(wanted: Wanted, limit: int, index: BranchIndex) -> Found:
         # The index knows only whole words. This finds part of one, a symbol or an emoji.
         messages = [message for message in index.newest_first() if _has_fragment(message, wanted.phrase)]
         messages, total = messages[:limit], len(messages)
-    return [_hit(message, _best_match(message.content, wanted)) for message in messages], total
+    return [_hit(message, _best_match(message.content, wanted, index.language)) for message in messages], total
 
 
 def _has_fragment(message: Message, fragment: str) -> bool:
@@ -94,7 +102,7 @@ def _has_fragment(message: Message, fragment: str) -> bool:
     return fragment in (text.lower() if text.isascii() else fold(text))
 
 
-def _best_match(content: str, wanted: Wanted) -> Span:
+def _best_match(content: str, wanted: Wanted, language: str) -> Span:
     """The phrase, or else the stretch that has the most different terms."""
     if len(content) <= EXCERPT_CHARS:
         return 0, 0
@@ -102,7 +110,7 @@ def _best_match(content: str, wanted: Wanted) -> Span:
     if len(wanted.words) > 1 and (phrase := next(text.find(wanted.phrase), None)):
         return phrase
     stems = set(wanted.stems)
-    matches = [(span, stem) for span, stem in located_stems(text.folded) if stem in stems]
+    matches = [(span, stem) for span, stem in located_stems(text.folded, language) if stem in stems]
     if not matches:
         return next(text.find(wanted.phrase), (0, 0))
     best, most, first = matches[0][0], 0, 0
