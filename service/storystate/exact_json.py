@@ -15,6 +15,11 @@ _decode = msgspec.json.Decoder(float_hook=Decimal).decode
 LARGEST_INDENTED = 2 * 1024 * 1024
 
 _HALF_CHARACTER = re.compile(rb"(?i)\\ud(?:[89ab]\w\w(?!\\ud[c-f])|(?<!\\ud[89ab]\w\w\\ud)[c-f]\w\w)")
+_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]|\xed[\xa0-\xbf]")
+# An escaped backslash and a whole pair are matched so that they are passed over.
+_HALF_OR_WHOLE = re.compile(
+    rb"(?i)\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2}|\xed[\xa0-\xbf][\x80-\xbf])"
+)
 _BRACKETS_AS_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _ALL_BUT_BRACKETS = bytes(set(range(256)) - set(b"[{]}"))
 
@@ -37,6 +42,13 @@ def decode(data: bytes, max_depth: int | None = None) -> Any:
         raise BadJson(f"not valid JSON: {_half_character(data) or error}") from None
     except ArithmeticError:
         raise BadJson("not usable JSON: a number's exponent is out of range") from None
+
+
+def with_whole_characters(data: bytes) -> bytes:
+    """Half of a character becomes U+FFFD, for text that is worth more than its exactness."""
+    if not _SURROGATE.search(data):
+        return data
+    return _HALF_OR_WHOLE.sub(lambda found: "\ufffd".encode() if found[1] else found[0], data)
 
 
 def _half_character(data: bytes) -> str | None:

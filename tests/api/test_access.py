@@ -20,6 +20,8 @@ GUARDED = [route for route, roles in ROUTES.items() if roles]
 BODIES = {
     "POST /v1/characters/{}/check": {"path": "agents/a.lua", "source": ""},
     "PUT /v1/conversations/{}": {"from": {"conversation": "chat"}},
+    "PATCH /v1/conversations/{}": {},
+    "POST /v1/conversations/{}/prompt": {"model": "m", "messages": [{"role": "user", "content": "hi"}]},
     "POST /v1/conversations/{}/tool-calls": {"tool_calls": [tool_call("get_stats")]},
     "POST /v1/conversations/{}/commands": {"script": "stats"},
     "POST /v1/conversations/{}/messages": {"messages": []},

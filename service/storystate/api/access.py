@@ -33,10 +33,16 @@ class Principal:
     tenant: Tenant | None = None
     user: str | None = None
     conversation: str | None = None
+    manage: bool = False
 
     @property
     def is_bound(self) -> bool:
         return self.user is not None or self.conversation is not None
+
+    @property
+    def speaks_for_the_site(self) -> bool:
+        """An author's key, or that of a frontend's server which was trusted with more than playing."""
+        return self.role is Role.AUTHOR or (self.manage and not self.is_bound)
 
     @cached_property
     def limits(self) -> Limits:
@@ -82,7 +88,7 @@ class KeyRing:
         tenant = await tenants.find(self._database, key.tenant) if key and key.tenant else None
         if key is None or key.namespace != (tenant.namespace if tenant else None):
             raise Unauthenticated("The key is unknown or was revoked. Ask for a new one.")
-        return Principal(key.role, tenant, key.user, key.conversation)
+        return Principal(key.role, tenant, key.user, key.conversation, key.manage)
 
 
 def _for(*roles: Role) -> dict[str, Any]:

@@ -22,6 +22,8 @@ MAX_IDEMPOTENCY_KEY_LENGTH = 255
 LARGE_BODY = {"body_limit": "large_request_bytes"}
 FILE_BODY = {"body_limit": "file_bytes"}
 CHARACTER_BODY = {"body_limit": "character_bytes"}
+# For a route's `opt`: a frontend resends a message with a cut emoji for ever, so refusing it would end the chat.
+MENDED_BODY = {"mended": True}
 
 
 class ApiRequest(Request[None, Principal, State]):
@@ -70,7 +72,8 @@ class ApiRequest(Request[None, Principal, State]):
 
     async def body(self) -> bytes:
         if not hasattr(self, "_content"):
-            self._content = await self._read_within_limit()
+            content = await self._read_within_limit()
+            self._content = exact_json.with_whole_characters(content) if "mended" in self.route_handler.opt else content
         return self._content
 
     async def json(self) -> Any:

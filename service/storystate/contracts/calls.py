@@ -2,11 +2,12 @@
 
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct, field
+from msgspec import UNSET, Meta, Struct, UnsetType, field
 
 from storystate import exact_json
 from storystate.contracts.conversations import AtTurn
 from storystate.contracts.names import JsonObject
+from storystate.contracts.prompts import Insert
 
 
 class FunctionDefinition(Struct, frozen=True):
@@ -27,6 +28,9 @@ class Toast(Struct):
 
 class Preload(AtTurn):
     budget: Annotated[int, Meta(ge=0, le=2**31, description="The most characters of context.")] | None = None
+    message: Annotated[str | None, Meta(description="The user's new message, if it is not recorded.")] | UnsetType = (
+        UNSET
+    )
 
 
 class ContextBlock(Struct, omit_defaults=True):
@@ -42,6 +46,7 @@ class Preloaded(Struct):
     context: str
     blocks: list[ContextBlock]
     tools: list[ToolDefinition]
+    inserts: Annotated[list[Insert], Meta(description="Notes and lore that belong among the messages.")] = []
 
 
 class FunctionCall(Struct):

@@ -4,6 +4,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+# Who puts the instructions, notes and lore in the prompt.
+CardSource = Literal["service", "client"]
 PromptRole = Literal["system", "user", "assistant"]
 # Ahead of the instructions; with them; after them; just before the user's last message; `depth` messages from the end.
 PromptPlace = Literal["before", "opening", "after", "late", "depth"]

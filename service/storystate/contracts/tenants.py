@@ -65,6 +65,7 @@ class NewKey(Struct, forbid_unknown_fields=True):
     user: Id | None = None
     conversation: Id | None = None
     tenant: Annotated[Id | None, Meta(description="For the operator: whose key to make.")] = None
+    manage: Annotated[bool, Meta(description="For a player key: it may also see what the model is sent.")] = False
 
 
 class IssuedKey(Struct):
@@ -80,6 +81,7 @@ class KeyView(Struct):
     user: str | None
     conversation: str | None
     created: datetime
+    manage: bool = False
 
 
 class KeyPage(Struct):

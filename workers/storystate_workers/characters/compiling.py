@@ -15,6 +15,7 @@ from storystate_workers.engine.character import Character
 from storystate_workers.engine.config import BUILT_IN_PREFIX, AgentEntry, parse_config
 
 TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+MOST_TOOLS = 128
 
 
 async def active_character(files: CharacterFiles, view: CharacterView) -> Character:
@@ -41,6 +42,10 @@ async def compile_character(files: CharacterFiles, max_depth: int | None = None)
     _refuse_if_any(_name_faults(ordered))
     ignored = [*config.chat_faults, *config.language_faults]
     diagnostics += [Diagnostic(CONFIG_FILE, None, "warning", f"{fault} It is ignored.") for fault in ignored]
+    diagnostics += [Diagnostic(CONFIG_FILE, None, "warning", f"{fault} It is ignored.") for fault in config.chat_faults]
+    if (count := sum(len(agent.tools) for agent in ordered)) > MOST_TOOLS:
+        fault = f"The character has {count} tools, and many providers refuse over {MOST_TOOLS}. Remove some agents."
+        diagnostics.append(Diagnostic(CONFIG_FILE, None, "warning", fault))
     store_types = {name: built_in.store_type for name, built_in in built_ins().items()}
     return Character(files, config, ordered, store_types), diagnostics
 

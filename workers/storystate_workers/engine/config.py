@@ -9,6 +9,7 @@ from msgspec import Meta, Struct
 
 from storystate.contracts.characters import CONFIG_FILE, Scope
 from storystate.contracts.names import Id, explained
+from storystate.contracts.prompts import CardSource, Insert
 from storystate.contracts.tracking import TrackingMode
 from storystate.errors import Invalid
 from storystate_workers.engine.texts import Unreadable, read_json
@@ -17,6 +18,7 @@ from storystate_workers.lookup.stemming import DEFAULT_LANGUAGE
 BUILT_IN_PREFIX = "studio."
 ACKNOWLEDGED_KEY = "acknowledgedAgents"
 MAX_AGENTS = 200
+MAX_NOTES = 100
 
 _LANGUAGE_TAG = re.compile(r"[A-Za-z]{2,3}([-_][A-Za-z0-9]{1,8}){0,8}")
 
@@ -62,6 +64,7 @@ class ChatOptions(Struct, frozen=True, rename="camel"):
     # Where a history without any reply begins, when nothing else tells.
     no_reply: Literal["start", "head"] = "start"
     tracking: TrackingMode | None = None
+    card: CardSource = "service"
     tracking_model: Annotated[str, Meta(min_length=1, max_length=500)] | None = None
 
 
@@ -73,6 +76,7 @@ class Config:
     chat: ChatOptions = field(default_factory=ChatOptions)
     # What is wrong in `chat`, and was left out.
     chat_faults: list[str] = field(default_factory=list)
+    notes: list[Insert] = field(default_factory=list)
 
     @property
     def language(self) -> str:
@@ -110,13 +114,22 @@ def parse_config(content: bytes, max_depth: int | None = None) -> Config:
     except msgspec.ValidationError as error:
         raise Invalid(f"{CONFIG_FILE} is wrong: {error}.") from None
     entries = [_entry(*numbered) for numbered in enumerate(known.agents or ())]
-    return Config(document, entries, known.acknowledged, *_chat_options(document.get("chat")))
+    chat, faults = _chat_options(document.get("chat"))
+    return Config(document, entries, known.acknowledged, chat, faults, _notes(document.get("notes"), faults))
+
+
+def _notes(written: Any, faults: list[str]) -> list[Insert]:
+    try:
+        return msgspec.convert(written, Annotated[list[Insert], Meta(max_length=MAX_NOTES)] | None) or []
+    except msgspec.ValidationError as error:
+        faults.append(f"`notes` must be a list of {{text, depth, role}}: {error}.")
+        return []
 
 
 def _chat_options(written: Any) -> tuple[ChatOptions, list[str]]:
     """A stored or imported character may use the key for something else, and must still open."""
     if not isinstance(written, dict):
-        return ChatOptions(), []
+        return ChatOptions(), [] if written is None else ["`chat` must be an object."]
     options, faults = {}, []
     for option in msgspec.structs.fields(ChatOptions):
         try:

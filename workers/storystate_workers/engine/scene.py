@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from difflib import get_close_matches
@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self, TypeVar
 
 from storystate import exact_json
+from storystate.cards import display_name
 from storystate.contracts.activity import CallPath, LogEntry
 from storystate.contracts.calls import ContextBlock, Toast, ToolDefinition
 from storystate.contracts.prompts import PromptPart
@@ -117,10 +118,10 @@ class Scene:
     def macros(self) -> Macros:
         record = self.conversation.record
         return Macros(
-            character=record.character,
+            character=display_name(self.character.config.document, record.character),
             user=record.persona.name if record.persona else "User",
-            persona=record.persona.description if record.persona else "",
-            seed=seed_of(record.id) or record.epoch,
+            persona=(record.persona and record.persona.description) or "",
+            seed=seed_of(record.id) or record.origin or record.epoch,
             chance=self.memory.chance(self.memory.place("", "macros")),
             from_state=self._macro,
         )
@@ -223,7 +224,8 @@ class Scene:
         *,
         ok: bool,
     ) -> None:
-        if not agent.debug:
+        # Nothing else shows that a turn hook was skipped.
+        if not (agent.debug or (kind == "hook" and not ok)):
             return
         if len(encoded := exact_json.encode(args)) > LOGGED_CHARACTERS:
             args = cut(encoded.decode(), LOGGED_CHARACTERS)
@@ -318,7 +320,10 @@ class Preloading(NamedTuple):
         return SEPARATOR.join(filter(None, (self.fixed, self.state)))
 
 
-async def preload(scene: Scene, budget: int | None, only: Sequence[Agent] | None = None) -> Preloading:
+async def preload(
+    scene: Scene, budget: int | None, only: Sequence[Agent] | None = None, given: Mapping[Agent, Block] | None = None
+) -> Preloading:
+    """The blocks that are `given` share the budget with those that the agents load."""
     agents = scene.character.agents if only is None else only
     budget = scene.conversation.caller.limits.preload_budget if budget is None else budget
     fixed = _fit({agent: Block.of_text(agent.fixed_context) for agent in agents if agent.fixed_context}, budget)
@@ -328,7 +333,7 @@ async def preload(scene: Scene, budget: int | None, only: Sequence[Agent] | None
     loaded, errors = {}, {}
     for agent in agents:
         try:
-            if block := await scene.load(agent, budget):
+            if block := (given and given.get(agent)) or await scene.load(agent, budget):
                 loaded[agent] = block
         except AgentError as error:
             errors[agent] = error.message

@@ -1,12 +1,19 @@
-from storystate.contracts.conversations import CreateConversation, DeleteConversation, ForkSource
+from msgspec import UNSET
+
+from storystate.cards import read_greetings
+from storystate.contracts.conversations import ChangeConversation, CreateConversation, DeleteConversation, ForkSource
 from storystate.contracts.jobs import Answer
-from storystate.errors import Conflict, Invalid, StillTracking
+from storystate.errors import Conflict, Invalid, StillTracking, TooLarge
 from storystate.storage.deletion import remove_conversation
+from storystate.storage.state import transcripts
 from storystate.storage.state.branching import fork
 from storystate.storage.state.conversation import Conversation, ConversationRecord
 from storystate.storage.tenancy.characters import current_version
 from storystate_workers.engine.defaults import agents_with_defaults, seed
+from storystate_workers.engine.scene import Scene
 from storystate_workers.work import Work, handles
+
+MAX_GREETINGS = 1000
 
 
 @handles(CreateConversation)
@@ -15,6 +22,14 @@ async def create(work: Work, request: CreateConversation) -> Answer:
         _check_repeat(existing.record, request)
         return Answer.of(existing.record.view())
     conversation = await (_fork(work, request, request.source) if request.source else _begin(work, request))
+    return Answer.of(conversation.record.view())
+
+
+@handles(ChangeConversation)
+async def change(work: Work, request: ChangeConversation) -> Answer:
+    conversation = await work.conversation_at(None)
+    if request.persona is not UNSET:
+        conversation.amend(persona=request.persona)
     return Answer.of(conversation.record.view())
 
 
@@ -31,6 +46,10 @@ def _check_repeat(record: ConversationRecord, request: CreateConversation) -> No
         raise Conflict(
             f"The conversation {record.id!r} exists, with another character, user or source. Choose a new id."
         )
+    if request.greeting not in (UNSET, None, record.greeting):
+        raise Conflict(f"The conversation {record.id!r} exists, with another greeting. Move its head to change it.")
+    if request.persona not in (UNSET, None, record.persona):
+        raise Conflict(f"The conversation {record.id!r} exists, with another persona. PATCH it to change that.")
 
 
 async def _begin(work: Work, request: CreateConversation) -> Conversation:
@@ -39,6 +58,7 @@ async def _begin(work: Work, request: CreateConversation) -> Conversation:
     database, caller = work.services.database, work.caller
     version = await current_version(database, caller, request.character)
     record = ConversationRecord(id=work.subject, character=request.character, user=request.user)
+    record.persona = request.persona or None
     conversation = await Conversation.create(database, caller, record, version)
     scene = await work.scene(conversation)
     for agent_id in agents_with_defaults(scene.character):
@@ -46,7 +66,21 @@ async def _begin(work: Work, request: CreateConversation) -> Conversation:
     for entry in scene.character.config.entries:
         # Opening a user's shared store applies its default, if this is their first conversation.
         await scene.store_of(entry.id)
+    if isinstance(request.greeting, int):
+        await _greet(work, scene, request.greeting)
     return conversation
+
+
+async def _greet(work: Work, scene: Scene, chosen: int) -> None:
+    greetings = await read_greetings(scene.character.files)
+    if chosen >= len(greetings):
+        right = f"Choose from 0 to {len(greetings) - 1}" if greetings else "It has none, so leave `greeting` out"
+        raise Invalid(f"The character has no greeting {chosen}. {right}.")
+    if len(greetings) > MAX_GREETINGS:
+        raise TooLarge(f"The character has more than {MAX_GREETINGS:,} greetings. Remove some from its config.")
+    scene.conversation.record.greeting = chosen
+    texts = [await scene.macros.expand(greeting) for greeting in greetings]
+    await transcripts.add_greetings(scene.conversation, texts, chosen, work.transaction)
 
 
 async def _fork(work: Work, request: CreateConversation, origin: ForkSource) -> Conversation:
@@ -55,12 +89,16 @@ async def _fork(work: Work, request: CreateConversation, origin: ForkSource) -> 
     character, user = source.record.character, source.record.user
     if request.character not in (None, character) or request.user not in (None, user):
         raise Invalid(f"A fork keeps the character and user of {origin.conversation!r}. Leave both out.")
+    if isinstance(request.greeting, int):
+        raise Invalid(f"A fork goes on with the story of {origin.conversation!r}. Leave `greeting` out.")
     await source.visit(origin.turn)
     if source.turn.status == "pending":
         raise Conflict(f"The reply at {origin.turn!r} is still being written. Fork once it is complete.")
     if source.turn.tracking == "pending":
         raise StillTracking(origin.conversation, source.turn_id)
     record = ConversationRecord(id=work.subject, character=character, user=user, source=origin)
+    record.persona = source.record.persona if request.persona is UNSET else request.persona
+    record.origin = source.record.origin or source.record.epoch
     copy = await Conversation.create(database, caller, record, source.character_version)
     await fork(source, copy, work.transaction, history=origin.messages)
     await copy.save(work.transaction)

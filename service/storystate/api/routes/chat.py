@@ -17,7 +17,7 @@ from storystate.api.answers import event_stream
 from storystate.api.chat_errors import chat_error, chat_error_response
 from storystate.api.parameters import CONVERSATION
 from storystate.api.problems import as_problem
-from storystate.api.request import LARGE_BODY, ApiRequest
+from storystate.api.request import LARGE_BODY, MENDED_BODY, ApiRequest
 from storystate.chat.attempt import Ask, Attempt
 from storystate.contracts.chat import ChatAnswer, ChatErrorAnswer, ChatRequest, ModelList, Place
 from storystate.contracts.names import check_id
@@ -78,7 +78,7 @@ class Chat(Controller):
 
     @post(
         "/chat/completions",
-        opt=PLAYER | LARGE_BODY,
+        opt=PLAYER | LARGE_BODY | MENDED_BODY,
         status_code=200,
         responses=_ERRORS,
         operation_class=_OpenAiOperation,

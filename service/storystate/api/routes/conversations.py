@@ -1,4 +1,6 @@
-from litestar import Controller, Response, delete, get, put
+from secrets import token_hex
+
+from litestar import Controller, Response, delete, get, patch, post, put
 from litestar.params import FromPath, FromQuery, JSONBody
 
 from storystate.api.access import AUTHOR, PLAYER, check_binding
@@ -6,6 +8,7 @@ from storystate.api.answers import answer
 from storystate.api.parameters import PAGE_SIZE, Cursor, Limit, after_of, cursor_of
 from storystate.api.request import ApiRequest
 from storystate.contracts.conversations import (
+    ChangeConversation,
     ConversationPage,
     ConversationView,
     CreateConversation,
@@ -13,6 +16,7 @@ from storystate.contracts.conversations import (
 )
 from storystate.contracts.names import check_id
 from storystate.errors import Forbidden
+from storystate.storage.keys import digest
 from storystate.storage.redis.transaction import until_fresh
 from storystate.storage.state.listing import list_conversations
 
@@ -41,15 +45,25 @@ class Conversations(Controller):
         self, request: ApiRequest, conversation_id: FromPath[str], data: JSONBody[CreateConversation]
     ) -> Response[ConversationView]:
         """Begin a conversation, or fork one with `from`. Repeating the request changes nothing."""
-        key = request.auth
-        if key.is_bound:
-            # Naming another user would open that user's shared stores.
-            if data.user not in (None, key.user):
-                raise Forbidden(f"This key cannot act for the user {data.user!r}. Leave `user` out.")
-            data.user = key.user
-        if data.source is not None:
-            await check_binding(request, data.source.conversation)
-        return await request.submit(check_id("conversation", conversation_id), data)
+        return await _create(request, check_id("conversation", conversation_id), data)
+
+    @post(opt=PLAYER, status_code=200)
+    async def begin_conversation(
+        self, request: ApiRequest, data: JSONBody[CreateConversation]
+    ) -> Response[ConversationView]:
+        """As PUT, under an id that the service makes."""
+        key, idempotency_key = request.auth, request.idempotency_key
+        if key.conversation is not None:
+            raise Forbidden(f"This key is bound to the conversation {key.conversation!r}. PUT that one.")
+        # A retry must come to the same conversation, where its answer is kept.
+        made = digest(key.user or data.user or "", idempotency_key)[:24] if idempotency_key else token_hex(12)
+        return await _create(request, made, data)
+
+    @patch(ONE, opt=PLAYER)
+    async def change_conversation(
+        self, request: ApiRequest, conversation_id: FromPath[str], data: JSONBody[ChangeConversation]
+    ) -> Response[ConversationView]:
+        return await request.submit(conversation_id, data)
 
     @get(ONE, opt=PLAYER)
     @until_fresh
@@ -61,6 +75,18 @@ class Conversations(Controller):
     async def delete_conversation(self, request: ApiRequest, conversation_id: FromPath[str]) -> Response[None]:
         """Stores with the scope `user` stay."""
         return await request.submit(conversation_id, DeleteConversation())
+
+
+async def _create(request: ApiRequest, conversation_id: str, data: CreateConversation) -> Response[ConversationView]:
+    key = request.auth
+    if key.is_bound:
+        # Naming another user would open that user's shared stores.
+        if data.user not in (None, key.user):
+            raise Forbidden(f"This key cannot act for the user {data.user!r}. Leave `user` out.")
+        data.user = key.user
+    if data.source is not None:
+        await check_binding(request, data.source.conversation)
+    return await request.submit(conversation_id, data)
 
 
 ROUTES = [Conversations]

@@ -24,10 +24,14 @@ class Keys(Controller):
             raise Forbidden(f"An {request.auth.role} key cannot make a key with the role {data.role}.")
         if (data.user or data.conversation) and data.role is not Role.PLAYER:
             raise Invalid("Only a player key can be bound to a `user` or a `conversation`.")
+        if data.manage and data.role is not Role.PLAYER:
+            raise Invalid("Only a player key takes `manage`.")
         tenant = await _owner(request, data.tenant)
         if (tenant is None) != (data.role is Role.MONITOR):
             raise Invalid("Author and player keys need a `tenant`, and a monitor key takes none.")
-        return await api_keys.create(request.database, tenant, data.role, data.user, data.conversation)
+        return await api_keys.create(
+            request.database, tenant, data.role, data.user, data.conversation, manage=data.manage
+        )
 
     @get()
     async def list_keys(

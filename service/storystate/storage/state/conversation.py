@@ -42,6 +42,9 @@ class ConversationRecord(Struct, kw_only=True):
     user: str | None
     source: ForkSource | None = None
     persona: Persona | None = None
+    greeting: int | None = None
+    # The epoch of the conversation that this one descends from by forks.
+    origin: str | None = None
     created: datetime = msgspec.field(default_factory=lambda: datetime.now(UTC))
     # Tells this conversation from an earlier one that had the same id.
     epoch: str = msgspec.field(default_factory=lambda: secrets.token_hex(6))
@@ -64,7 +67,9 @@ class ConversationRecord(Struct, kw_only=True):
         return f"{self.epoch}:{self.shelved}".encode()
 
     def view(self) -> ConversationView:
-        return ConversationView(self.id, self.character, self.user, self.head, self.created)
+        return ConversationView(
+            self.id, self.character, self.user, self.head, self.created, self.persona, self.greeting
+        )
 
 
 decode_record = msgspec.json.Decoder(ConversationRecord).decode
@@ -103,6 +108,7 @@ class Conversation:
         self.records = Cells(database, self.keys.records, record.last_record_position, lens, known)
         self.turns = Turns(self.records)
         self._head_before = record.head
+        self._is_amended = False
         self._is_at_head = False
         self._events: list[tuple[str, Any]] = []
         self._dropped_commits: dict[int, int] = {}
@@ -181,6 +187,12 @@ class Conversation:
         if self.turn.status != "pending":
             self.record.head = self.turn_id
 
+    def amend(self, **fields: Any) -> None:
+        """Change what the record says about the conversation as a whole."""
+        for name, value in fields.items():
+            setattr(self.record, name, value)
+        self._is_amended = True
+
     async def head_etag(self) -> str:
         head = await self._head()
         return etag_of(f"{self.record.epoch}:{head.commit}:{self.record.head}".encode())
@@ -197,7 +209,7 @@ class Conversation:
         if record.head != self._head_before:
             self.announce("head", {"turn": record.head})
         changes, noted = self.state.changes(), self.records.changes()
-        if changes or noted or self._events:
+        if changes or noted or self._events or self._is_amended:
             await self._write(transaction, changes, noted)
         if not self._is_new:
             # While Redis commits, rather than ahead of that.

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 import msgspec
 
+from storystate.contracts.conversations import GREETING, START
 from storystate.contracts.importing import ChatLine
 from storystate.contracts.messages import Message
 from storystate.errors import Conflict
@@ -56,16 +57,42 @@ async def add(conversation: Conversation, lines: list[ChatLine], transaction: Tr
         recent.append((parent, placing))
     await _add_records(conversation, unsaved)
 
-    transaction.add_many("HSET", conversation.keys.journal, [part for commit in commits.items() for part in commit])
-    transaction.touch(conversation.keys.root, "journal", commits)
     # The new commits are not in Redis yet, so `save` could not follow them. The shelf is moved here.
     size = shelves.write(transaction, conversation.keys.state, shelves.compose(to_head, {BRANCH: branch}))
-    size += sum(map(len, commits.values()))
-    transaction.charge(conversation.namespace, size, conversation.caller.limits)
-    record.bytes += size
+    _add_commits(conversation, commits, transaction, size)
     record.shelved = base
     await conversation.visit(parent)
     conversation.move_head()
+
+
+async def add_greetings(conversation: Conversation, texts: list[str], chosen: int, transaction: Transaction) -> None:
+    """For a conversation that is being made. Each is a swipe at `start`, and the chosen one becomes the head."""
+    record, now = conversation.record, datetime.now(UTC).replace(microsecond=0)
+    names = [f"{GREETING}{index}" for index in range(len(texts))]
+    placings = [Placing(name, mark_of("assistant", text)) for name, text in zip(names, texts, strict=True)]
+    # The first state is written as it stands, with no commit, so the head's message must be in it.
+    await conversation.state.put(BRANCH, names[chosen], msgspec.json.encode(placings[chosen]))
+    commits, additions = {}, []
+    for commit, (name, placing, text) in enumerate(zip(names, placings, texts, strict=True), 1):
+        added = Change(None, Cell(conversation.state.last_position, msgspec.json.encode(placing)))
+        commits[commit] = encode_commit(0, {BRANCH: {name: added}})
+        turn = Turn(START, 0, commit, trail=trail_of({name: placing}, 1, name))
+        additions.append((turn, Message(name, "assistant", None, text, name, now)))
+    await _add_records(conversation, additions)
+    _add_commits(conversation, commits, transaction)
+    record.last_commit = len(commits)
+    conversation.turn_id, conversation.turn = names[chosen], additions[chosen][0]
+    conversation.move_head()
+
+
+def _add_commits(
+    conversation: Conversation, commits: dict[int, bytes], transaction: Transaction, more: int = 0
+) -> None:
+    transaction.add_many("HSET", conversation.keys.journal, [part for commit in commits.items() for part in commit])
+    transaction.touch(conversation.keys.root, "journal", commits)
+    size = more + sum(map(len, commits.values()))
+    transaction.charge(conversation.namespace, size, conversation.caller.limits)
+    conversation.record.bytes += size
 
 
 async def _add_records(conversation: Conversation, additions: list[tuple[Turn, Message]]) -> None:

@@ -27,6 +27,7 @@ class ApiKey(Struct, kw_only=True):
     namespace: str | None
     user: str | None = None
     conversation: str | None = None
+    manage: bool = False
     created: datetime = msgspec.field(default_factory=lambda: datetime.now(UTC))
 
     @property
@@ -34,7 +35,7 @@ class ApiKey(Struct, kw_only=True):
         return self.hash[:ID_LENGTH]
 
     def view(self) -> KeyView:
-        return KeyView(self.id, self.role, self.user, self.conversation, self.created)
+        return KeyView(self.id, self.role, self.user, self.conversation, self.created, self.manage)
 
 
 decode_key = msgspec.json.Decoder(ApiKey).decode
@@ -50,6 +51,8 @@ def issue(
     role: Role,
     user: str | None = None,
     conversation: str | None = None,
+    *,
+    manage: bool = False,
 ) -> IssuedKey:
     secret = f"ss_{secrets.token_urlsafe(32)}"
     key = ApiKey(
@@ -59,6 +62,7 @@ def issue(
         namespace=tenant.namespace if tenant else None,
         user=user,
         conversation=conversation,
+        manage=manage,
     )
     add(transaction, key)
     return IssuedKey(key.id, secret)
@@ -72,12 +76,18 @@ def add(transaction: Transaction, key: ApiKey) -> None:
 
 
 async def create(
-    database: Database, tenant: Tenant | None, role: Role, user: str | None, conversation: str | None
+    database: Database,
+    tenant: Tenant | None,
+    role: Role,
+    user: str | None,
+    conversation: str | None,
+    *,
+    manage: bool = False,
 ) -> IssuedKey:
     transaction = Transaction()
     if tenant is not None:
         transaction.require(keys.tenant(tenant.id), "namespace", tenant.namespace, NotFound.named("tenant", tenant.id))
-    issued = issue(transaction, tenant, role, user, conversation)
+    issued = issue(transaction, tenant, role, user, conversation, manage=manage)
     await transaction.commit(database)
     return issued
 
