@@ -33,6 +33,14 @@ class Spoken(Struct, frozen=True):
     content: str
 
 
+class Early(Struct, frozen=True):
+    """One of a chat's first messages."""
+
+    message: Spoken
+    # None until it is recorded.
+    turn: str | None = None
+
+
 class Insert(Struct, forbid_unknown_fields=True):
     text: str
     depth: Annotated[int, Meta(ge=0, le=10_000, description="Messages from the end. 0 is after the last.")] = 0

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 import msgspec
 from msgspec import Struct
 
+from storystate.cards import read_greetings
 from storystate.contracts.characters import CONFIG_FILE, Diagnostic
 from storystate.contracts.jobs import Caller
 from storystate.contracts.prompts import PromptPart
@@ -12,6 +13,7 @@ from storystate_workers.agents.lorebook.activation import Activation
 from storystate_workers.agents.lorebook.book import Book, parse_book
 from storystate_workers.agents.lorebook.checking import warnings_for
 from storystate_workers.agents.lorebook.entries import Entry, Options
+from storystate_workers.agents.lorebook.greetings import OPENING_MESSAGES, Greetings
 from storystate_workers.agents.lorebook.patterns import BookPatterns
 from storystate_workers.agents.lorebook.placing import placed, source_of
 from storystate_workers.agents.lorebook.rules import Situation
@@ -53,6 +55,7 @@ class Lorebook(BuiltIn):
     def __init__(self, entry: AgentEntry, files: CharacterFiles) -> None:
         super().__init__(entry, files)
         self._file = ContextFile(entry, files, parse_book)
+        self._greetings: Greetings | None = None
 
     async def check(self, services: Services, caller: Caller) -> list[Diagnostic]:
         try:
@@ -77,6 +80,7 @@ class Lorebook(BuiltIn):
             options,
             messages=now,
             replies=await _replies(context, now) if book.counts_replies else 0,
+            greeting=await self._greeting(context) if book.asks_greeting else 0,
             timers=advanced(timers, book.timed, now),
         )
         scanner = Scanner(book, options, context.macros, BookPatterns(context).match)
@@ -91,6 +95,11 @@ class Lorebook(BuiltIn):
             shown = {each.entry for each in active if each.text}
             parts += await asyncio.to_thread(self._left_out, book, shown, activation)
         return parts
+
+    async def _greeting(self, context: Context[LoreStore]) -> int:
+        if self._greetings is None:
+            self._greetings = await asyncio.to_thread(Greetings, await read_greetings(self.files))
+        return self._greetings.index_in(await context.messages.first(OPENING_MESSAGES))
 
     def _options(self, book: Book) -> Options:
         return msgspec.convert(book.options | self.entry.config, Options)

@@ -14,8 +14,8 @@ class Situation:
     messages: int = 0
     # How many of the messages are the character's.
     replies: int = 0
-    # None if it is not known which greeting the chat began with.
-    greeting: int | None = None
+    # The one that the chat began with.
+    greeting: int = 0
     timers: Timers = field(default_factory=dict)
 
     def is_sticky(self, entry: Entry) -> bool:
@@ -71,7 +71,7 @@ def _barred(entry: Entry, situation: Situation) -> str:
         return f"It is delayed until message {entry.delay}."
     if entry.forced:
         return ""
-    if entry.greeting is not None and situation.greeting not in (None, entry.greeting):
+    if entry.greeting not in (None, situation.greeting):
         return f"It is for greeting {entry.greeting}, and the chat began with greeting {situation.greeting}."
     if situation.is_sticky(entry):
         return ""

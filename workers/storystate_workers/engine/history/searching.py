@@ -7,7 +7,7 @@ from functools import partial
 from typing import NamedTuple, TypeVar
 
 from storystate.contracts.messages import Message
-from storystate.contracts.prompts import Spoken
+from storystate.contracts.prompts import Early, Spoken
 from storystate.contracts.search import SearchHit, SearchResults
 from storystate.storage.state.conversation import Conversation
 from storystate.storage.state.messages import BRANCH, Messages
@@ -64,6 +64,14 @@ class BranchMessages:
         found, _ = await Messages(self._conversation).page(None, count - len(last) + len(dropped), reverse=True)
         recorded = [Spoken(each.role, each.name, each.content) for each in reversed(found) if each.id not in dropped]
         return [*recorded, *last][-count:]
+
+    async def first(self, count: int) -> list[Early]:
+        last, added, dropped = self._unrecorded
+        found, _ = await Messages(self._conversation).page(None, count)
+        kept = [
+            Early(Spoken(each.role, each.name, each.content), each.turn) for each in found if each.id not in dropped
+        ]
+        return [*kept, *map(Early, last if added == len(last) else ())][:count]
 
     async def count(self) -> int:
         return await self._conversation.state.count(BRANCH) + self._unrecorded.added - len(self._unrecorded.dropped)
