@@ -185,6 +185,7 @@ ALIASES: dict[str, str] = {
     "storystate_workers.engine.typed_store": "storystate_workers.engine.store",
     "storystate_workers.engine.work": "storystate_workers.work",
     "storystate_workers.files.calls:FileCalls": "storystate_workers.released:FileCalls",
+    "storystate_workers.importing.macros:expand": "storystate.card_macros:as_plain_text",
     "storystate_workers.lookup.context_file": "storystate_workers.engine.context_file",
     "storystate_workers.lookup.patterns": "storystate_workers.engine.patterns",
     "storystate_workers.lookup.patterns:filter_jmespath": "storystate_workers.released:filter_jmespath",

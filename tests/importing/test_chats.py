@@ -97,7 +97,7 @@ def test_a_chat_is_imported_once(chat):
     [
         (jsonl(HEADER, *LINES)[:-9], "Line 5 of the chat is not valid JSON"),
         (jsonl(HEADER, LINES[0], {"role": "user", "content": "Hi"}), "Line 3"),
-        (jsonl({"mes": "Hi", "send_date": "03/04/2024"}), "`send_date` '03/04/2024'"),
+        (json.dumps([LINES[0], 5]).encode(), "Item 2"),
         (jsonl(HEADER), "no messages"),
         (jsonl(*LINES).decode().encode("utf-16"), "UTF-16"),
     ],
@@ -129,3 +129,31 @@ def test_a_date_may_be_in_seconds_or_lost(chat):
     assert [ok(chat.get("/messages", turn=turn))["messages"][0]["time"] for turn in ("m0.0", "m0.1")] == [
         "2024-05-02T15:10:00Z"
     ] * 2
+
+
+def as_chub_writes(line):
+    swipes = [{"message": text} for text in line.get("swipes", ())]
+    return line | {"mes": {"message": line["mes"], "id": 7}, "swipes": swipes}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        pytest.param(json.dumps([HEADER, *LINES], indent=2).encode(), id="array"),
+        pytest.param(jsonl(HEADER, *map(as_chub_writes, LINES)), id="chub"),
+        pytest.param(jsonl(*LINES[:2], LINES[2] | {"swipe_id": 1.0, "send_date": 1.7e12}, LINES[3]), id="decimals"),
+    ],
+)
+def test_a_chat_as_other_programs_write_it(chat, content):
+    assert ok(chat.post("/import", content=content)) == {"turn": "m3.0", "turns": 6, "messages": 4}
+    assert chat.texts() == TEXTS
+
+
+def test_what_a_chat_loses_is_named(chat):
+    header = HEADER | {"chat_metadata": {"note_prompt": "Be brief."}}
+    line = {"mes": "Hi \ud83d, 😀 \\ud83d", "send_date": "03/04/2024", "extra": {"image": "a.png"}}
+    half, date, rest = ok(chat.post("/import", content=f"{json.dumps(header)}\n{json.dumps(line)}".encode()))["notes"]
+    assert chat.texts() == ["Hi \ufffd, 😀 \\ud83d"]
+    assert "U+FFFD" in half
+    assert "line 2 ('03/04/2024')" in date
+    assert "author's note, pictures" in rest

@@ -5,6 +5,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
+from storystate.contracts.characters import CharacterView
 from storystate.contracts.jobs import Operation
 from storystate.contracts.messages import MessageRole
 
@@ -28,6 +29,12 @@ class ImportCharacter(Operation):
     content: bytes
     lorebook_name: str
     create_only: bool = False
+    keep: bool = False
+
+
+class CharacterImported(CharacterView):
+    # What was skipped, or has no effect.
+    notes: list[str]
 
 
 class ImportChat(Operation):
@@ -50,7 +57,8 @@ class ChatLine(Struct, array_like=True):
     chosen: int
 
 
-class ChatImported(Struct):
+class ChatImported(Struct, omit_defaults=True):
     turn: str
     turns: int
     messages: int
+    notes: list[str] = []

@@ -2,18 +2,23 @@
 
 from typing import Any
 
-import msgspec
 from msgspec import Struct
 
 from storystate import exact_json
+from storystate.card_macros import as_plain_text, with_name
+from storystate.cards import CARD_FILE, text_in
 from storystate.contracts.characters import CONFIG_FILE, INSTRUCTIONS_FILE
 from storystate.errors import Invalid
-from storystate_workers.importing import lorebooks
-from storystate_workers.importing.lorebooks import Entry, Lorebook
-from storystate_workers.importing.macros import expand
+from storystate_workers.importing import instructions, lorebooks
+from storystate_workers.importing.documents import Json, checked, object_in, whole_number
+from storystate_workers.importing.lorebooks import Lorebook
 
-CARD_FILE = "card.json"
 LORE_TOOL = "lore"
+USUAL_DEPTH = 4
+# SillyTavern writes a role as its name or as its place here.
+ROLES = ("system", "user", "assistant")
+# Marks the lore entries that an export makes of notes for which a card has no field.
+NOTE_MARK = "storystate_note"
 
 _FLAT_CARD_KEYS = {"first_mes", "personality", "mes_example"}
 
@@ -42,51 +47,72 @@ def is_card(document: Any) -> bool:
     return isinstance(document, dict) and (_has_spec(document) or not _FLAT_CARD_KEYS.isdisjoint(document))
 
 
+def data_of(document: Any) -> Json:
+    """The part of the document that has the fields."""
+    if _has_spec(document) and isinstance(document.get("data"), dict):
+        document = document["data"]
+    elif _has_spec(document) or not isinstance(document, dict):
+        checked("The card", document, Card)
+    return object_in(document)
+
+
 def files_of(document: Any) -> dict[str, bytes]:
     """The card is kept too, with its credits and whatever else has no use here."""
-    card = _fields(document)
-    if not (name := " ".join((card.name or "").split())):
+    card = checked("The card", document, Card).data if _has_spec(document) else checked("The card", document, Fields)
+    data = data_of(document)
+    name, called = names_of(data)
+    if not name:
         raise Invalid("The card's `name` is empty. Give the character a name, and import it again.")
-    called = (card.nickname or "").strip() or name
-    entries = card.character_book.in_use() if card.character_book else []
-    lore = lorebooks.searchable(entries, LORE_TOOL, called) if entries else None
-    greetings = [expand(text or "", called) for text in (card.first_mes, *(card.alternate_greetings or ()))]
-    config = {"name": name, "greetings": list(filter(None, greetings)), "agents": [lore.entry] if lore else []}
+    lore = _lore(data["character_book"], called) if card.character_book else []
+    config: Json = {"name": name} | ({"nickname": called} if called != name else {})
+    config["greetings"] = greetings_of(data, called)
+    if notes := notes_of(data, called):
+        config["notes"] = notes
+    config["agents"] = [entry for entry, _ in lore]
     return {
         CONFIG_FILE: exact_json.as_file(config),
-        INSTRUCTIONS_FILE: _instructions(card, name, called, entries).encode(),
+        INSTRUCTIONS_FILE: instructions.compose(texts_of(data), name, called).encode(),
         CARD_FILE: exact_json.as_file(document),
-    } | ({lore.path: lore.text} if lore else {})
+    } | {entry["contextFile"]: content for entry, content in lore}
+
+
+def names_of(data: Json) -> tuple[str, str]:
+    """The character's name, and what `{{char}}` stands for."""
+    name = " ".join(text_in(data.get("name")).split())
+    return name, text_in(data.get("nickname")) or name
+
+
+def texts_of(data: Json) -> dict[str, str]:
+    return {field: text for field, text in data.items() if isinstance(text, str)}
+
+
+def greetings_of(data: Json, called: str) -> list[str]:
+    others = data.get("alternate_greetings")
+    written = [data.get("first_mes"), *(others if isinstance(others, list) else ())]
+    return list(filter(None, (as_plain_text(text_in(text), called) for text in written)))
+
+
+def notes_of(data: Json, called: str) -> list[Json]:
+    """For the config's `notes`."""
+    deep = object_in(object_in(data.get("extensions")).get("depth_prompt"))
+    depth, role = max(whole_number(deep.get("depth"), USUAL_DEPTH), 0), deep.get("role")
+    if role not in ROLES:
+        role = dict(enumerate(ROLES)).get(whole_number(role, 0), "system")
+    written = [(deep.get("prompt"), depth, role), (data.get("post_history_instructions"), 0, "system")]
+    return [
+        {"text": with_name(text_in(text), called), "depth": depth, "role": role}
+        for text, depth, role in written
+        if as_plain_text(text_in(text), called)
+    ]
+
+
+def _lore(book: Json, called: str) -> list[tuple[Json, bytes]]:
+    if isinstance(entries := book.get("entries"), list):
+        book = book | {"entries": [entry for entry in entries if NOTE_MARK not in object_in(entry.get("extensions"))]}
+    if not checked("The card's lorebook", book, Lorebook).in_use():
+        return []
+    return lorebooks.parts(lorebooks.standalone(book, LORE_TOOL, called), LORE_TOOL)
 
 
 def _has_spec(document: Any) -> bool:
     return isinstance(document, dict) and str(document.get("spec")).startswith("chara_card")
-
-
-def _fields(document: Any) -> Fields:
-    try:
-        if _has_spec(document):
-            return msgspec.convert(document, Card, strict=False).data
-        return msgspec.convert(document, Fields, strict=False)
-    except msgspec.ValidationError as error:
-        raise Invalid(f"The card is wrong: {error}.") from None
-
-
-def _instructions(card: Fields, name: str, called: str, entries: list[Entry]) -> str:
-    lore = [entry.text for entry in entries if entry.constant]
-    if entries:
-        lore.append(f"Look people, places and history up with the {LORE_TOOL} tool before you describe them.")
-    sections = {
-        "Description": card.description,
-        "Personality": card.personality,
-        "Scenario": card.scenario,
-        "Lore": "\n\n".join(lore),
-        "A typical opening": card.first_mes,
-        "Example dialogue": card.mes_example,
-        "Above all": card.post_history_instructions,
-    }
-    usual = f"You are {name}. Stay in character, and write only your own part of the story."
-    own = (card.system_prompt or "").replace("{{original}}", usual)
-    parts = [expand(own, called) or usual]
-    parts += [f"## {title}\n\n{body}" for title, text in sections.items() if (body := expand(text or "", called))]
-    return "\n\n".join(parts) + "\n"

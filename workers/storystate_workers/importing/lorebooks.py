@@ -3,13 +3,16 @@
 import re
 from typing import Any
 
-import msgspec
-from msgspec import Struct
+from msgspec import Struct, structs
 
+from storystate import exact_json
+from storystate.card_macros import as_plain_text
 from storystate.errors import Invalid
-from storystate_workers.importing.macros import expand
+from storystate_workers.importing.documents import Json, checked
 from storystate_workers.importing.messages import Lore
 
+BOOK_AGENT = "studio.lorebook"
+BOOK_PREFIX = "book."
 MOST_TOPIC_CHARACTERS = 600
 EXCERPT_MARGIN = 100
 WIDEST_EXCERPT = 4000
@@ -39,6 +42,15 @@ class Entry(Struct):
         return _DECORATORS.sub("", self.content or "").strip()
 
     @property
+    def decorators(self) -> list[str]:
+        found = _DECORATORS.match(self.content or "")
+        return re.findall(r"^\s*@@(\w+)", found[0], re.MULTILINE) if found else []
+
+    @property
+    def is_barred(self) -> bool:
+        return "dont_activate" in self.decorators and "activate" not in self.decorators
+
+    @property
     def keywords(self) -> list[str]:
         groups = filter(None, (self.keys, self.key, self.secondary_keys, self.keysecondary))
         words = (word for group in groups for word in (group.split(",") if isinstance(group, str) else group))
@@ -61,20 +73,33 @@ def is_lorebook(document: Any) -> bool:
     return isinstance(document, dict) and ("entries" in document or document.get("spec") == "lorebook_v3")
 
 
+def book_in(document: Json) -> Any:
+    """Without the wrapping of a `lorebook_v3`."""
+    return document if "entries" in document else document.get("data")
+
+
 def standalone(document: dict[str, Any], name: str, character: str) -> Lore:
-    try:
-        book = document if "entries" in document else document.get("data")
-        entries = msgspec.convert(book, Lorebook, strict=False).in_use()
-    except msgspec.ValidationError as error:
-        raise Invalid(f"The lorebook is wrong: {error}.") from None
+    entries = checked("The lorebook", book_in(document), Lorebook).in_use()
     if not entries:
         raise Invalid("The lorebook has no entry that is enabled and has `content`, so there is nothing to import.")
-    return searchable(entries, name, character)
+    return structs.replace(searchable(entries, name, character), book=exact_json.as_file(document))
+
+
+def places(name: str) -> dict[str, str]:
+    """The agents of the book with this name, each with its file: one to search it, and one to put it into prompts."""
+    return {f"char.{name}": f".{name}.txt", BOOK_PREFIX + name: f".{name}.book.json"}
+
+
+def parts(lore: Lore, name: str) -> list[tuple[Json, bytes]]:
+    """The config's entries for a book, each with its file's content."""
+    search, book = ({"id": agent, "contextFile": path} for agent, path in places(name).items())
+    return [(lore.entry | search, lore.text), ({"id": book["id"], "implementation": BOOK_AGENT} | book, lore.book)]
 
 
 def searchable(entries: list[Entry], name: str, character: str) -> Lore:
-    sections = [expand(_section(entry), character) for entry in entries]
-    topics = expand(", ".join(dict.fromkeys(entry.title for entry in entries if entry.title)), character)
+    entries = [entry for entry in entries if not entry.is_barred]
+    sections = [as_plain_text(_section(entry), character) for entry in entries]
+    topics = as_plain_text(", ".join(dict.fromkeys(entry.title for entry in entries if entry.title)), character)
     if len(topics) > MOST_TOPIC_CHARACTERS:
         topics = topics[:MOST_TOPIC_CHARACTERS].rpartition(", ")[0] + ", and more"
     description = "Search the lore of this story's world by a name or keyword, before you state a fact about it."
@@ -83,7 +108,7 @@ def searchable(entries: list[Entry], name: str, character: str) -> Lore:
         "implementation": "studio.context-access",
         "contextFile": f".{name}.txt",
         # An excerpt is centred on its hit, so this shows a whole entry from its keywords on.
-        "excerptChars": min(2 * max(map(len, sections)) + EXCERPT_MARGIN, WIDEST_EXCERPT),
+        "excerptChars": min(2 * max(map(len, sections), default=0) + EXCERPT_MARGIN, WIDEST_EXCERPT),
         "description": f"{description} It covers: {topics}." if topics else description,
     }
     return Lore(("\n\n".join(sections) + "\n").encode(), entry)

@@ -36,6 +36,8 @@ class Lore(Struct, tag=True):
 
     text: bytes
     entry: dict[str, str | int]
+    # The whole book, from which entries are put into prompts.
+    book: bytes = b""
 
     @property
     def path(self) -> str:
@@ -45,3 +47,4 @@ class Lore(Struct, tag=True):
 class Parsed(Struct, Generic[T]):
     value: T | None = None
     problem: ProblemDocument | None = None
+    notes: list[str] = []

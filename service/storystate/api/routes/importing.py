@@ -8,8 +8,13 @@ from storystate.api.answers import zip_attachment
 from storystate.api.openapi import RAW_BODY
 from storystate.api.parameters import CONVERSATION, IfNoneMatch
 from storystate.api.request import CHARACTER_BODY, LARGE_BODY, ApiRequest
-from storystate.contracts.characters import CharacterView
-from storystate.contracts.importing import ChatImported, ImportCharacter, ImportChat, is_shared
+from storystate.contracts.importing import (
+    CharacterImported,
+    ChatImported,
+    ImportCharacter,
+    ImportChat,
+    is_shared,
+)
 from storystate.contracts.names import check_id
 from storystate.errors import Conflict
 from storystate.storage.redis.transaction import until_fresh
@@ -21,6 +26,7 @@ LorebookName = Annotated[
     str,
     QueryParameter(pattern=r"^[A-Za-z0-9_-]{1,64}$(?!\n)", description="For a lorebook: names its file and its tool."),
 ]
+Keep = Annotated[bool, QueryParameter(description="Keep the agents and files that the author added.")]
 Append = Annotated[bool, QueryParameter(description="Go on from the head, as for the next part of a long chat.")]
 
 
@@ -33,10 +39,14 @@ async def export_character(request: ApiRequest, character_id: FromPath[str]) -> 
 
 @post(CHARACTER + "/import", tags=["Characters"], opt=AUTHOR | CHARACTER_BODY | RAW_BODY, status_code=200)
 async def import_character(
-    request: ApiRequest, character_id: FromPath[str], name: LorebookName = "lorebook", if_none_match: IfNoneMatch = None
-) -> Response[CharacterView]:
-    """A zip or a Character Card (JSON, PNG, CHARX) creates or replaces the character. A lorebook is added to it."""
-    operation = ImportCharacter(await request.body(), name, bool(if_none_match))
+    request: ApiRequest,
+    character_id: FromPath[str],
+    name: LorebookName = "lorebook",
+    keep: Keep = False,
+    if_none_match: IfNoneMatch = None,
+) -> Response[CharacterImported]:
+    """A zip or a card (JSON, PNG, CHARX, BYAF) creates or replaces the character. A lorebook is added to it."""
+    operation = ImportCharacter(await request.body(), name, bool(if_none_match), keep)
     return await request.submit_to_character(check_id("character", character_id), operation)
 
 
@@ -44,17 +54,22 @@ async def import_character(
 async def import_chat(
     request: ApiRequest, conversation_id: FromPath[str], append: Append = False
 ) -> Response[ChatImported]:
-    """Fill a new conversation from a SillyTavern chat in JSONL. Each swipe becomes a turn."""
+    """Fill a new conversation from a SillyTavern chat, as JSONL or a JSON array. Each swipe becomes a turn."""
     return await request.submit(conversation_id, ImportChat(await request.body(), append))
 
 
-@until_fresh
-async def _shared_files(request: ApiRequest, character_id: str) -> dict[str, bytes]:
+async def _open_for_export(request: ApiRequest, character_id: str) -> CharacterFiles:
     files = await CharacterFiles.open(request.database, request.caller, character_id)
     for diagnostic in files.record.view.diagnostics:
         if diagnostic.severity == "error":
             place = diagnostic.path + (f", line {diagnostic.line}" if diagnostic.line else "")
             raise Conflict(f"A character with errors cannot be exported. Fix {place}: {diagnostic.message}")
+    return files
+
+
+@until_fresh
+async def _shared_files(request: ApiRequest, character_id: str) -> dict[str, bytes]:
+    files = await _open_for_export(request, character_id)
     return {path: await files.read(path) for path in sorted(files.index) if is_shared(path)}
 
 
