@@ -98,6 +98,7 @@ def test_a_character_imports(author, content):
     instructions = text_of(author, "instructions.md")
     assert all(text in instructions for text in ("Keeps an inn.", "A wet night.", "Five gold."))
     assert "Not for the model" not in instructions
+    assert ok(author.get("/characters/odile/export", format="json"))["data"]["scenario"] == "A wet night."
 
 
 def test_a_backyard_archive_brings_its_lore_its_picture_and_every_first_message(author):

@@ -2,12 +2,15 @@
 
 import re
 from datetime import datetime
+from typing import Literal
 
 from msgspec import Struct
 
 from storystate.contracts.characters import CharacterView
 from storystate.contracts.jobs import Operation
 from storystate.contracts.messages import MessageRole
+
+CardFormat = Literal["charx", "png", "json"]
 
 # What editors, version control and file managers leave in a folder.
 _CLUTTER = frozenset(
@@ -35,6 +38,12 @@ class ImportCharacter(Operation):
 class CharacterImported(CharacterView):
     # What was skipped, or has no effect.
     notes: list[str]
+
+
+class ExportCard(Operation):
+    read_only = True
+
+    format: CardFormat
 
 
 class ImportChat(Operation):

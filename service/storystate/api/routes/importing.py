@@ -1,16 +1,17 @@
-from typing import Annotated
+from typing import Annotated, Literal
 
 from litestar import Response, get, post
 from litestar.params import FromPath, QueryParameter
 
 from storystate.api.access import AUTHOR
-from storystate.api.answers import zip_attachment
+from storystate.api.answers import attachment, zip_attachment
 from storystate.api.openapi import RAW_BODY
 from storystate.api.parameters import CONVERSATION, IfNoneMatch
 from storystate.api.request import CHARACTER_BODY, LARGE_BODY, ApiRequest
 from storystate.contracts.importing import (
     CharacterImported,
     ChatImported,
+    ExportCard,
     ImportCharacter,
     ImportChat,
     is_shared,
@@ -27,14 +28,20 @@ LorebookName = Annotated[
     QueryParameter(pattern=r"^[A-Za-z0-9_-]{1,64}$(?!\n)", description="For a lorebook: names its file and its tool."),
 ]
 Keep = Annotated[bool, QueryParameter(description="Keep the agents and files that the author added.")]
+Format = Annotated[
+    Literal["zip", "charx", "png", "json"], QueryParameter(name="format", description="All but `zip` are V3 cards.")
+]
 Append = Annotated[bool, QueryParameter(description="Go on from the head, as for the next part of a long chat.")]
 
 
 @get(CHARACTER + "/export", tags=["Characters"], opt=AUTHOR, media_type="application/octet-stream")
-async def export_character(request: ApiRequest, character_id: FromPath[str]) -> Response[bytes]:
-    """A zip of the character's files, without conversations or logs. Refused while any diagnostic is an error."""
-    files = await _shared_files(request, character_id)
-    return await zip_attachment(character_id, files.items())
+async def export_character(request: ApiRequest, character_id: FromPath[str], kind: Format = "zip") -> Response[bytes]:
+    """The character's files, without conversations or logs, as a zip or a card. Refused while any has an error."""
+    if kind == "zip":
+        return await zip_attachment(character_id, (await _shared_files(request, character_id)).items())
+    await _open_for_export(request, character_id)
+    answer = await request.services.dispatcher.to_character(request.caller, character_id, ExportCard(kind))
+    return attachment(f"{character_id}.{kind}", answer.checked().body)
 
 
 @post(CHARACTER + "/import", tags=["Characters"], opt=AUTHOR | CHARACTER_BODY | RAW_BODY, status_code=200)
