@@ -180,14 +180,16 @@ class Attempt:
                 handovers=msgspec.json.encode(handovers) if handovers else None,
                 kept=None if key is None else (key, msgspec.json.encode(_Kept(briefing.place, answer))),
                 track=None if handovers else self._pass_order(),
+                after_handover=bool(self._prompt and self._prompt.handovers),
             )
         )
         return answer
 
     async def _converse(self, briefing: Briefing) -> tuple[Json, list[Handover]]:
         """The tool loop. It ends when the model calls nothing, or calls a tool of the client's."""
-        transcript, rounds, has_called = self._transcript, list[Json](), False
+        transcript, rounds = self._transcript, list[Json]()
         prompt = self._prompt = Prompt(self._ask.request, self._ask.body, briefing)
+        has_called = self._ask.records and bool(prompt.handovers)
         await self._choose_tracking(briefing, prompt)
         for number in range(1, self._settings.chat_rounds + 2):
             with_tools = number <= self._settings.chat_rounds

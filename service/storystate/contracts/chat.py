@@ -191,6 +191,8 @@ class CompleteDraft(OnDraft):
     # The Idempotency-Key, and the answer to keep under it.
     kept: tuple[str, bytes] | None
     track: PassOrder | None = None
+    # The request has brought the results of the client's tools, and so goes on with an earlier one's reply.
+    after_handover: bool = False
 
 
 class DiscardDraft(OnDraft):

@@ -82,6 +82,9 @@ class Stats(TypedStore):
         keys = [self.stats.key_of(item.value.name) for item in history]
         added_to = set(keys) - {key for key, item in zip(keys, history, strict=True) if item.key.endswith(SET)}
         for key in [*added_to]:
+            if wins and key in changed and await self.stats.find(key) is None and not await self.stats.is_full():
+                # The other state's value is no part of the change.
+                await self.stats.put(history[keys.index(key)].value.name, Stat(Decimal(0)))
             if await self.stats.find(key) is None:
                 added_to.remove(key)
             else:

@@ -79,7 +79,9 @@ class Location(BuiltIn):
         store, name = context.store, trimmed(location, "location")
         known = await store.places.find(name)
         name = known.key if known else name
-        await store.places.put(name, amended(known.value if known else Place(), description=description, notes=notes))
+        if not known or description is not None or notes is not None:
+            place = amended(known.value if known else Place(), description=description, notes=notes)
+            await store.places.put(name, place)
         if name.casefold() != (await store.current.get() or "").casefold():
             await store.history.append(name)
         await store.current.set(name)

@@ -16,6 +16,7 @@ from storystate.storage.state.cells import Cells, Row
 from storystate.storage.state.shelves import Changes
 from storystate_workers.engine.budget import MOST_LISTED, Block, listing
 from storystate_workers.engine.failures import InvalidStore, StoreFull
+from storystate_workers.engine.json_edits import GONE, edited_alike
 
 T = TypeVar("T")
 
@@ -72,11 +73,29 @@ class Part(ABC, Generic[T]):
     async def restore(self, written: Raw | None) -> None:
         """Become what a store's JSON has for this property, or empty."""
 
+    def edited_alike(self, present: bytes | None, before: bytes, after: bytes) -> bytes | None:
+        """The cell that the same edit makes of another one. None if that is no valid item."""
+        value = edited_alike(GONE if present is None else self._plain(present), self._plain(before), self._plain(after))
+        try:
+            return exact_json.encode(self._like(after, self._decode(exact_json.encode(value))))
+        except msgspec.ValidationError:
+            return None
+
+    def _plain(self, cell: bytes) -> Any:
+        return exact_json.decode(cell)
+
+    def _like(self, cell: bytes, value: T) -> Any:
+        """What a cell holds, were this its value."""
+        return value
+
     def _parse(self, written: Raw, kind: Any, where: str) -> Any:
         try:
             return self._decode(written) if kind is self.kind else msgspec.json.decode(written, type=kind)
         except msgspec.ValidationError as error:
             raise InvalidStore(f"The store's {self.name}{where} is wrong: {error}.") from None
+
+    async def is_full(self) -> bool:
+        return self.counted and await self.count() >= self._max_items
 
     async def _check_room(self, items: int) -> None:
         if self.counted and items > self._max_items and items > await self.count():
@@ -105,7 +124,9 @@ class Value(Part[T]):
         return await self.get()
 
     async def restore(self, written: Raw | None) -> None:
-        await self.set(self._decode(self._default) if written is None else self._parse(written, self.kind, ""))
+        value = self._decode(self._default) if written is None else self._parse(written, self.kind, "")
+        if exact_json.encode(value) != exact_json.encode(await self.get()):
+            await self.set(value)
 
 
 class Items(Part[T]):
@@ -203,6 +224,12 @@ class Table(Items[T]):
 
     def key_of(self, name: str) -> str:
         return unicodedata.normalize("NFC", name).casefold() if self._ignore_case else name
+
+    def _plain(self, cell: bytes) -> Any:
+        return exact_json.decode(cell)[1] if self._ignore_case else exact_json.decode(cell)
+
+    def _like(self, cell: bytes, value: T) -> Any:
+        return (_decode_named(cell)[0], value) if self._ignore_case else value
 
     def _encode(self, name: str, value: T) -> bytes:
         return exact_json.encode((name, value) if self._ignore_case else value)

@@ -13,10 +13,9 @@ from storystate.storage.state.cells import Cells
 from storystate.storage.state.shelves import Change
 from storystate.storage.state.shelves import Changes as Changes
 from storystate_workers.engine.failures import InvalidStore, StoreFull
+from storystate_workers.engine.json_edits import GONE, edited_alike, is_same
 from storystate_workers.engine.parts import Part, Series, Table
 from storystate_workers.engine.schemas import object_schema
-
-_GONE = object()
 
 
 def collection_of(agent_id: str, part: str) -> str:
@@ -52,7 +51,9 @@ class Store(ABC):
 
     async def merge(self, changes: Changes, *, wins: bool) -> list[str]:
         """Make changes that were worked out on another state of this store, and name the items that are left as they
-        are because they differ here. With `wins`, none is.
+        are because they differ here or have no room.
+
+        With `wins`, an item that differs gets what the change did to it, and nothing else of the other state.
         """
         edits = [(collection, *entry) for collection, by_key in changes.items() for entry in by_key.items()]
         return [edit[1] for edit in edits if not await self.cells.merge([edit], wins=wins)]
@@ -92,8 +93,12 @@ class JsonStore(Store):
         merged = exact_json.decode(await self.dump())
         changed = [key for key in before | after if not _agree_on(key, before, after)]
         lost = [key for key in changed if not (wins or _agree_on(key, before, merged))]
-        merged |= {key: after.get(key, _GONE) for key in changed if key not in lost}
-        document = exact_json.encode({key: value for key, value in merged.items() if value is not _GONE})
+        merged |= {
+            key: edited_alike(*(each.get(key, GONE) for each in (merged, before, after)))
+            for key in changed
+            if key not in lost
+        }
+        document = exact_json.encode({key: value for key, value in merged.items() if value is not GONE})
         if not wins and len(document) > max(self.limits.custom_store_bytes, len(await self.dump())):
             return changed
         await self.cells.put(collection, "", document)
@@ -159,13 +164,35 @@ class TypedStore(Store):
                     items[part.name, key] = {part.collection: change}
         lost = []
         for (name, key), by_collection in sorted(items.items(), key=lambda item: _last_position(item[1])):
+            fits = await (self._adapt if wins else self._has_room)(parts, key, by_collection)
             edits = [(collection, key, change) for collection, change in by_collection.items()]
-            if not await self.cells.merge(edits, wins=wins):
+            if not (fits and await self.cells.merge(edits, wins=wins)):
                 lost.append(name or key)
         for series, added in appended:
             for item in added:
                 series.append_again(item)
+            if added and series.counted:
+                await series.trim(self.limits.store_items)
         return lost
+
+    async def _has_room(self, parts: list[Part[Any]], key: str, item: dict[str, Change]) -> bool:
+        for part in parts:
+            before, after = item.get(part.collection, (None, None))
+            if after and not before and await part.is_full():
+                return False
+        return True
+
+    async def _adapt(self, parts: list[Part[Any]], key: str, item: dict[str, Change]) -> bool:
+        """Fit an item's change to the value that it has here. False if the change makes no sense without the other."""
+        was = next((before.value for before, _ in item.values() if before), None)
+        present = next(filter(None, [await self.cells.get(collection, key) for collection in item]), None)
+        for part in parts:
+            before, after = item.get(part.collection, (None, None))
+            if was and after and was not in (present, after.value):
+                if (value := part.edited_alike(present, was, after.value)) is None:
+                    return False
+                item[part.collection] = Change(before, after._replace(value=value))
+        return True
 
 
 def _last_position(changes: dict[str, Change]) -> int:
@@ -173,13 +200,4 @@ def _last_position(changes: dict[str, Change]) -> int:
 
 
 def _agree_on(key: str, first: dict[str, Any], second: dict[str, Any]) -> bool:
-    return _is_same(first.get(key, _GONE), second.get(key, _GONE))
-
-
-def _is_same(first: Any, second: Any) -> bool:
-    """Languages order keys and spell numbers in their own ways. Python's `==` allows that, but takes true for 1."""
-    if isinstance(first, dict) and isinstance(second, dict):
-        return all(_agree_on(key, first, second) for key in first | second)
-    if isinstance(first, list) and isinstance(second, list):
-        return len(first) == len(second) and all(map(_is_same, first, second))
-    return first == second and isinstance(first, bool) == isinstance(second, bool)
+    return is_same(first.get(key, GONE), second.get(key, GONE))

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
+from itertools import dropwhile
 
 import msgspec
 
@@ -28,7 +29,7 @@ from storystate.storage.queue.kept_answers import KeptAnswer
 from storystate.storage.state import drafts
 from storystate.storage.state.branching import discard_turn
 from storystate.storage.state.conversation import Conversation
-from storystate.storage.state.messages import Messages
+from storystate.storage.state.messages import Messages, added_by
 from storystate.storage.state.turns import Lease
 from storystate_workers.engine.agent import Outcome
 from storystate_workers.engine.budget import cut
@@ -83,16 +84,18 @@ async def complete_draft(work: Work, request: CompleteDraft) -> Answer:
     conversation = await work.conversation()
     # The background does this too, but it does not know of the drafts that a restore has brought back.
     await drafts.discard_expired(conversation)
-    await drafts.resume(conversation, request.draft, request.attempt)
-    rebase = await drafts.rebase(conversation)
+    lease = await drafts.resume(conversation, request.draft, request.attempt)
+    origin = await drafts.origin_of(conversation, after_handover=request.after_handover)
+    rebase = await drafts.rebase(conversation, request.turn, lease, origin)
     await drafts.complete(conversation, request.turn, interrupted=request.interrupted)
     if rebase is not None:
-        await merging.land(await work.scene(conversation), rebase)
-    await _record(Messages(conversation), request, has_moved=rebase is not None)
+        await merging.land(await work.scene(conversation), rebase, hands_over=request.handovers is not None)
+    await _record(Messages(conversation), request, lease, rebase)
     if request.handovers is None:
         await conversation.state.delete(*HANDOVERS)
     else:
         await conversation.state.put(*HANDOVERS, request.handovers)
+        await drafts.hand_over(conversation, origin)
     if request.kept is not None:
         key, answer = request.kept
         KeptAnswer(conversation.database, conversation.keys, key, request.attempt).keep(work.transaction, answer)
@@ -131,7 +134,7 @@ async def begin_draft(work: Work, conversation: Conversation, request: OpenDraft
         else:
             base, source = await alignment.find_parent(lambda: _no_reply(work, conversation))
             place, draft = Place(request.turn, base, source), request.turn
-    lease = Lease(request.attempt, time.time() + request.seconds, conversation.record.last_commit)
+    lease = Lease(request.attempt, time.time() + request.seconds)
     await drafts.begin(conversation, work.transaction, draft, base, lease)
     return place, alignment
 
@@ -176,15 +179,20 @@ def _withholding(scene: Scene) -> AbstractAsyncContextManager[None]:
     return merging.withholding(scene) if scene.has_shared_state else nullcontext()
 
 
-async def _record(messages: Messages, request: CompleteDraft, *, has_moved: bool) -> None:
+async def _record(messages: Messages, request: CompleteDraft, lease: Lease, rebase: drafts.Rebase | None) -> None:
+    """Where the history would replace a message that was edited by its id meanwhile, that edit wins."""
     news, said = request.news, request.said
     heard = [each if isinstance(each, Said) else said[each] for each in news.heard]
-    if has_moved and heard and (await messages.trail()).marks[-1:] == [heard[0].mark]:
-        # The frontend has recorded it meanwhile.
-        del heard[0]
-    if news.reworded:
-        await messages.reword({message_id: said[place] for message_id, place in news.reworded.items()})
-    await messages.add_exchange(news.dropped, heard, request.reply, _shortened(request.calls), news.compared)
+    kept = await messages.edited_since(lease.position, [*news.dropped, *news.reworded]) if lease.position else set()
+    if kept and kept.intersection(news.dropped, replies := (await messages.trail()).replies):
+        kept.update(replies)
+        heard = list(dropwhile(lambda each: each.role == "assistant", heard))
+    if reworded := {each: said[place] for each, place in news.reworded.items() if each not in kept}:
+        await messages.reword(reworded)
+    dropped, posted = [each for each in news.dropped if each not in kept], added_by(rebase.inherited if rebase else ())
+    await messages.add_exchange(dropped, heard, request.reply, _shortened(request.calls), news.compared, posted)
+    if rebase and rebase.messages:
+        await messages.bring(rebase.messages, exchange=max(1, len(heard)) + 1)
 
 
 def _shortened(calls: Sequence[KeptCall]) -> Sequence[KeptCall]:

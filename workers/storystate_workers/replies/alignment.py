@@ -305,7 +305,9 @@ def _exact(history: HistoryEnd, replied: int, turn_id: str, trail: Trail) -> Ite
     """A match takes in the last reply. It may go on, where the user's messages were recorded ahead of the request."""
     comparer, asked = Comparer(history.marks), len(list(takewhile(_is_users, history.marks[replied:])))
     ends = [(end, 0) for end in range(replied, replied + asked + 1)]
-    ends += [(replied, dropped) for dropped in range(1, trail.own)]
+    posted = min(trail.posted or 0, trail.own)
+    ends += [(end, dropped) for end, _ in ends for dropped in range(1, posted + 1)]
+    ends += [(replied, dropped) for dropped in range(posted + 1, trail.own)]
     if trail.marks[-1:] == [EMPTY_REPLY]:
         # Most clients leave an empty reply out, and the user writes on.
         ends += [(end, 1) for end in range(replied + 1, replied + asked)]
@@ -315,8 +317,10 @@ def _exact(history: HistoryEnd, replied: int, turn_id: str, trail: Trail) -> Ite
             is_whole = trail.depth - dropped - len(moved) == history.omitted + end
             if is_whole and length == min(end, len(trail.marks) - dropped - len(moved)):
                 length = history.omitted + end
-            meeting = Meeting(end, dropped, replaces=True)
-            yield _Match((length, 0), turn_id, trail, is_whole, meeting, stops_inside=dropped > 0 and end == replied)
+            # A history need not have the messages that were posted after a reply.
+            cuts_off = dropped > posted
+            meeting = Meeting(end, dropped, replaces=cuts_off)
+            yield _Match((length, 0), turn_id, trail, is_whole, meeting, stops_inside=cuts_off and end == replied)
 
 
 def _is_users(mark: str) -> bool:

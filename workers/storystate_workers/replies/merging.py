@@ -3,46 +3,58 @@
 Writes are merged as changed cells, so no model is asked and no die is rolled again. Each store says how its own merge.
 """
 
+import asyncio
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
 
 import msgspec
 
 from storystate.contracts.activity import LogEntry
-from storystate.storage.state import debug_log
+from storystate.storage.state import debug_log, drafts
 from storystate.storage.state.agent_files import AgentFiles, owner_of_files
-from storystate.storage.state.cells import Cells
+from storystate.storage.state.cells import Cells, Row
 from storystate.storage.state.conversation import Conversation
 from storystate.storage.state.drafts import WITHHELD, Rebase
 from storystate.storage.state.journal import Step, decode_changes, encode_changes
 from storystate.storage.state.messages import BRANCH
 from storystate.storage.state.shelves import Changes
 from storystate_workers.custom.agent import STARTED
+from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.scene import Scene
 from storystate_workers.engine.store import agent_of
 
 MOST_NAMED = 20
+GAVE_WAY = (
+    "The reply's change to {} was left out: an acknowledged write changed the same meanwhile, or filled the store, "
+    "and wins."
+)
+STAYED = "The acknowledged change to {} stays on the turn where it was made: this reply's branch has no such item."
 
-# By agent, the items in which a reply's write gave way.
+# By agent, the items in which a write was left out.
 Lost = dict[str, list[str]]
 
 
-async def land(scene: Scene, rebase: Rebase) -> None:
+async def land(scene: Scene, rebase: Rebase, *, hands_over: bool) -> None:
     """Make a draft's writes again, in the scene of the turn that it has become."""
     conversation, lost = scene.conversation, Lost()
-    for step in rebase.stranded:
-        changes, left = await _changes_in(conversation, step)
-        # A message belongs after the reply that it followed.
-        changes.pop(BRANCH, None)
-        await _merge(scene, conversation.state, changes, Lost(), winner=left)
+    for turn_id, steps in rebase.lacking.items():
+        with scene.at(state := conversation.state_at((await conversation.turns.get(turn_id)).commit)):
+            await _carry(scene, steps)
+        await conversation.write_beside(turn_id, state, [step.number for step in steps])
+    await _log(conversation, await _carry(scene, rebase.stranded), STAYED)
+    await _hold(conversation, rebase.base, [*rebase.inherited, *rebase.stranded])
     for step in rebase.own:
-        changes, _ = await _changes_in(conversation, step)
+        changes = await conversation.journal.changes_in(step, conversation.state_at(step.number))
         changes.pop(WITHHELD, None)
         await _merge(scene, conversation.state, changes, lost)
-    if shared := await _shared_cells(scene):
-        await _restore(scene, shared, rebase.withheld, lost)
-    await _log(conversation, lost)
+    if hands_over:
+        await drafts.hand_on(conversation, rebase.withheld)
+    else:
+        if shared := await _shared_cells(scene):
+            await _restore(scene, shared, rebase.withheld, lost)
+        await drafts.settle(conversation, rebase.withheld)
+    await _log(conversation, lost, GAVE_WAY)
 
 
 @asynccontextmanager
@@ -54,8 +66,9 @@ async def beneath(scene: Scene, commit: int) -> AsyncIterator[None]:
         return
     with scene.at(earlier := conversation.state_at(commit)):
         yield
+    await _hold(conversation, commit, await conversation.journal.steps(commit, conversation.turn.commit))
     await _merge(scene, conversation.state, earlier.changes(), lost)
-    await _log(conversation, lost)
+    await _log(conversation, lost, GAVE_WAY)
 
 
 @asynccontextmanager
@@ -64,7 +77,7 @@ async def withholding(scene: Scene) -> AsyncIterator[None]:
     state, records, shared = scene.conversation.state, scene.conversation.records, await _shared_cells(scene)
     assert shared is not None
     unchanged = shared.writes
-    await _restore(scene, shared, [row.value for row in await state.scan(WITHHELD)], Lost())
+    await _restore(scene, shared, await state.scan(WITHHELD), Lost())
     restored, started = shared.writes, set(records.changes().get(STARTED, ()))
     yield
     changes = shared.take_back(restored)
@@ -84,21 +97,49 @@ async def _shared_cells(scene: Scene) -> Cells | None:
     return next((store.cells for store in stores if store.cells is not scene.conversation.state), None)
 
 
-async def _restore(scene: Scene, shared: Cells, withheld: Sequence[bytes], lost: Lost) -> None:
-    for changes in map(decode_changes, withheld):
+async def _restore(scene: Scene, shared: Cells, withheld: Sequence[Row], lost: Lost) -> None:
+    for changes in map(decode_changes, await drafts.still_owed(scene.conversation, withheld)):
         started = changes.pop(STARTED, {})
         await _merge(scene, shared, changes, Lost() if started else lost)
         for agent_id in started:
             await scene.conversation.records.put(STARTED, agent_id, b"1")
 
 
-async def _changes_in(conversation: Conversation, step: Step) -> tuple[Changes, Cells]:
-    left = conversation.state_at(step.number)
-    return await conversation.journal.changes_in(step, left), left
+async def _carry(scene: Scene, steps: Sequence[Step]) -> Lost:
+    """Make acknowledged writes of other turns in the scene's state too, all but their messages."""
+    conversation, lost = scene.conversation, Lost()
+    for step in steps:
+        before, after = conversation.state_at(step.commit.parent), conversation.state_at(step.number)
+        changes = await conversation.journal.changes_in(step, after)
+        changes.pop(BRANCH, None)
+        written = {agent_of(collection) or owner_of_files(collection) for collection in changes}
+        for agent in scene.character.agents:
+            if agent.id in written and await before.get(STARTED, agent.id):
+                # The write built on what its load hook's first run had set up, which may be yet to come here.
+                with suppress(AgentError):
+                    await scene.hook(agent, "load", "onLoad", lambda _: asyncio.sleep(0))
+        await _merge(scene, conversation.state, changes, lost, winner=(before, after))
+    return lost
 
 
-async def _merge(scene: Scene, cells: Cells, changes: Changes, lost: Lost, winner: Cells | None = None) -> None:
-    """Where an item differs from what the changes were made on, it stays, unless they come from the state `winner`."""
+async def _hold(conversation: Conversation, base: int, acknowledged: Sequence[Step]) -> None:
+    """An item that was set to the value that it had at `base` looks untouched, and must win all the same."""
+    state, earlier, written = conversation.state, conversation.state_at(base), dict[str, set[str]]()
+    for step in acknowledged:
+        replaced, spliced = step.commit.replaced, step.commit.spliced
+        for collection in filter(agent_of, {*replaced, *spliced}):
+            written.setdefault(collection, set()).update(replaced.get(collection, ()), spliced.get(collection, ()))
+    for collection, names in written.items():
+        keys = [*names]
+        were, are = await asyncio.gather(earlier.get_many(collection, keys), state.get_many(collection, keys))
+        values = zip(keys, were, are, strict=True)
+        state.held.update((collection, key) for key, was, now in values if was and was == now)
+
+
+async def _merge(
+    scene: Scene, cells: Cells, changes: Changes, lost: Lost, winner: tuple[Cells, Cells] | None = None
+) -> None:
+    """An item that differs here stays, unless the changes come with their states before and after, as `winner`."""
     limits, wins = scene.conversation.caller.limits, winner is not None
     stores, files = dict[str, Changes](), dict[str, Changes]()
     for collection, by_key in changes.items():
@@ -116,18 +157,18 @@ async def _merge(scene: Scene, cells: Cells, changes: Changes, lost: Lost, winne
         if agent_id not in changes.get(STARTED, ()):
             lost.setdefault(agent_id, []).extend(items)
     for agent_id, changed in files.items():
-        source = None if winner is None else AgentFiles(winner, agent_id, limits)
+        source = winner and (AgentFiles(winner[0], agent_id, limits), AgentFiles(winner[1], agent_id, limits))
         lost.setdefault(agent_id, []).extend(await AgentFiles(cells, agent_id, limits).merge(changed, source))
 
 
-async def _log(conversation: Conversation, lost: Lost) -> None:
+async def _log(conversation: Conversation, lost: Lost, wording: str) -> None:
     """Whether or not the agent has debug on: nothing else shows that a write was left out."""
-    if entries := [_conflict(agent_id, items, conversation.turn_id) for agent_id, items in lost.items() if items]:
+    turn = conversation.turn_id
+    if entries := [_conflict(agent_id, items, turn, wording) for agent_id, items in lost.items() if items]:
         await debug_log.write(conversation.records, entries)
 
 
-def _conflict(agent_id: str, items: list[str], turn: str) -> LogEntry:
+def _conflict(agent_id: str, items: list[str], turn: str, wording: str) -> LogEntry:
     named = [item[:200] for item in sorted(set(items))[:MOST_NAMED]]
-    listed = ", ".join(msgspec.json.encode(item).decode() for item in named)
-    result = f"The reply's change to {listed} was left out: an acknowledged write changed the same meanwhile, and wins."
+    result = wording.format(", ".join(msgspec.json.encode(item).decode() for item in named))
     return LogEntry(datetime.now(UTC), agent_id, "model", "conflict", "merge", {"items": named}, result, 0, False, turn)

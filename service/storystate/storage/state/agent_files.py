@@ -124,10 +124,10 @@ class AgentFiles:
             await self._cells.delete(self._files, path)
             await self._note(0, path, None)
 
-    async def merge(self, changes: Changes, winner: "AgentFiles | None" = None) -> list[str]:
+    async def merge(self, changes: Changes, winner: "tuple[AgentFiles, AgentFiles] | None" = None) -> list[str]:
         """Make changes that were worked out on other files, and give the paths that stay because they differ here.
 
-        None stays if the changes come with the files that they left, as `winner`.
+        None stays if the changes come with the files that they were made on and those that they left, as `winner`.
         """
         by_path: dict[str, list[tuple[str, str, Change]]] = {}
         for collection, by_key in changes.items():
@@ -141,12 +141,20 @@ class AgentFiles:
                 await self._note((await self._find(path) or _File()).size - before.size, edits)
             elif winner is None:
                 stayed.append(path)
-            elif await winner.exists(path):
-                # It was within the limit where it was acknowledged.
-                await AgentFiles(self._cells, self._agent_id, _NO_LIMIT).write(path, await winner.read(path))
             else:
-                await self.delete(path)
+                # It was within the limit where it was acknowledged.
+                await AgentFiles(self._cells, self._agent_id, _NO_LIMIT)._edit_alike(path, *winner)
         return stayed
+
+    async def _edit_alike(self, path: str, before: "AgentFiles", after: "AgentFiles") -> None:
+        if not await after.exists(path):
+            await self.delete(path)
+            return
+        old, new = await before.read(path) if await before.exists(path) else b"", await after.read(path)
+        if old and new != old and new.startswith(old):
+            await self.append(path, new[len(old) :])
+        else:
+            await self.write(path, new)
 
     async def _totals(self) -> _Totals:
         return msgspec.json.decode(await self._cells.get(TOTALS, self._agent_id) or b"[]", type=_Totals)

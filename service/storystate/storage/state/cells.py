@@ -70,6 +70,8 @@ class Cells:
         self._steps = itertools.count(1)
         self._undo: list[tuple[str, str, Cell | None]] = []
         self._changes: Changes | None = {}
+        # By collection and key, the cells that a merge takes to differ whatever their value.
+        self.held: set[tuple[str, str]] = set()
 
     async def get(self, collection: str, key: str) -> bytes | None:
         cell = await self._cell(collection, key)
@@ -142,7 +144,8 @@ class Cells:
         """
         edits = list(edits)
         for collection, key, (before, _) in edits:
-            if not wins and await self.get(collection, key) != (before and before.value):
+            was = before and before.value
+            if not wins and ((collection, key) in self.held or await self.get(collection, key) != was):
                 return False
         for collection, key, (before, after) in edits:
             if after is None:
@@ -201,6 +204,14 @@ class Cells:
                 if changed := {key: Change(known[key], cell) for key, cell in staged.items() if cell != known[key]}:
                     self._changes[collection] = changed
         return self._changes
+
+    def rewritten(self) -> Changes:
+        """The cells that were given the value that they had."""
+        same: Changes = {}
+        for collection, key, _ in self._undo:
+            if (cell := self._current(collection, key)) and cell == self._known[collection][key]:
+                same.setdefault(collection, {})[key] = Change(cell, cell)
+        return same
 
     def take_back(self, writes: int) -> Changes:
         """Roll back as `roll_back` does, and give what those writes had changed."""

@@ -26,7 +26,7 @@ from storystate.storage.state import debug_log, shelves
 from storystate.storage.state.cells import Cells, Known, Memo, keep_memo, recall_memo
 from storystate.storage.state.journal import Journal, encode_commit
 from storystate.storage.state.shelves import Changes, Stamp
-from storystate.storage.state.turns import Turn, Turns
+from storystate.storage.state.turns import INDEX, PENDING, Turn, Turns
 from storystate.storage.tenancy import tenants
 
 _READ_ROOT = Script("root", "read_root")
@@ -110,6 +110,10 @@ class Conversation:
         self._head_before = record.head
         self._is_amended = False
         self._is_at_head = False
+        self._is_others_draft = False
+        # The commits of other turns whose writes this work makes again.
+        self.carried: Sequence[int] = ()
+        self._new_commits: dict[int, bytes] = {}
         self._events: list[tuple[str, Any]] = []
         self._dropped_commits: dict[int, int] = {}
 
@@ -181,6 +185,14 @@ class Conversation:
                 "Give each attempt at a reply a new turn id."
             )
         await self.visit(turn_id)
+        self._is_others_draft = self.turn.status == "pending" and not pending
+
+    async def write_beside(self, turn_id: str, state: Cells, carried: Sequence[int]) -> None:
+        """Commit what was written to the `state_at` of another turn. This work cannot then choose that turn."""
+        if changes := shelves.compose(state.rewritten(), state.changes()):
+            turn = await self.turns.get(turn_id)
+            await self._commit(turn_id, turn, encode_commit(turn.commit, changes, carried=carried))
+            self.state.last_position = max(self.state.last_position, state.last_position)
 
     def move_head(self) -> None:
         """Make the chosen turn the head."""
@@ -208,12 +220,25 @@ class Conversation:
         record = self.record
         if record.head != self._head_before:
             self.announce("head", {"turn": record.head})
-        changes, noted = self.state.changes(), self.records.changes()
+        changes, noted = await self._state_changes(), self.records.changes()
+        if changes and self._is_others_draft:
+            raise Conflict(
+                f"The reply at {self.turn_id!r} is still being written, and would take this write with it if it "
+                "failed. Name no turn, or wait until it is complete."
+            )
         if changes or noted or self._events or self._is_amended:
             await self._write(transaction, changes, noted)
         if not self._is_new:
             # While Redis commits, rather than ahead of that.
             asyncio.get_running_loop().call_soon(self._keep_memo)
+
+    async def _state_changes(self) -> Changes:
+        """Setting the value that an item has is no change, but a reply or a pass in flight must give way to it."""
+        changes, same = self.state.changes(), self.state.rewritten()
+        if not same or (self.turn.status == "pending" and not self._is_others_draft):
+            return changes
+        is_racing = self.turn.tracking == "pending" or await self.records.count(INDEX + PENDING)
+        return shelves.compose(same, changes) if is_racing else changes
 
     def _keep_memo(self) -> None:
         memo = Memo(self.record.version, self.records.once_committed(), self.turn.commit, self.state.once_committed())
@@ -278,19 +303,24 @@ class Conversation:
         path = await self.journal.changes(record.stamp, turn.commit)
         growth = shelves.write(transaction, self.keys.state, shelves.compose(path, changes))
         if changes:
-            commit = encode_commit(turn.commit, changes, at_head=self._is_at_head)
-            turn.commit = record.last_commit = record.last_commit + 1
+            commit = encode_commit(turn.commit, changes, at_head=self._is_at_head, carried=self.carried)
+            await self._commit(self.turn_id, turn, commit)
             if self._is_at_head:
                 record.last_head_commit = turn.commit
-            transaction.add("HSET", self.keys.journal, turn.commit, commit)
-            transaction.touch(self.keys.root, "journal", [turn.commit])
-            await self.turns.put(self.turn_id, turn)
+        for number, commit in self._new_commits.items():
+            transaction.add("HSET", self.keys.journal, number, commit)
+            transaction.touch(self.keys.root, "journal", [number])
             growth += len(commit)
         record.shelved = turn.commit
         if self._dropped_commits:
             transaction.add_many("HDEL", self.keys.journal, list(self._dropped_commits))
             transaction.touch(self.keys.root, "journal", self._dropped_commits)
         return growth - sum(self._dropped_commits.values())
+
+    async def _commit(self, turn_id: str, turn: Turn, commit: bytes) -> None:
+        turn.commit = self.record.last_commit = self.record.last_commit + 1
+        self._new_commits[turn.commit] = commit
+        await self.turns.put(turn_id, turn)
 
     def _register(self, transaction: Transaction) -> None:
         record = self.record

@@ -5,7 +5,7 @@ the path between the two, so reading it, or moving there, costs what changed.
 """
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 import msgspec
@@ -37,6 +37,8 @@ class Commit(Struct, array_like=True, omit_defaults=True):
     spliced: dict[str, dict[str, list[Splice]]] = {}
     # Its request named no turn, and so meant the story as it stood.
     at_head: bool = False
+    # The commits of other turns whose writes it makes again.
+    carried: Sequence[int] = ()
 
 
 class Step(NamedTuple):
@@ -49,8 +51,8 @@ class Step(NamedTuple):
 decode_commit = msgspec.json.Decoder(Commit).decode
 
 
-def encode_commit(parent: int, changes: Changes, *, at_head: bool = False) -> bytes:
-    commit = Commit(parent, {}, at_head=at_head)
+def encode_commit(parent: int, changes: Changes, *, at_head: bool = False, carried: Sequence[int] = ()) -> bytes:
+    commit = Commit(parent, {}, at_head=at_head, carried=carried)
     for collection, by_key in changes.items():
         for key, (before, after) in by_key.items():
             if before and after and before.position == after.position and len(before.value) >= SPLICE_FROM_BYTES:

@@ -77,7 +77,7 @@ class Messages:
         """A message whose id is on the branch already is not added again."""
         ids = [message.id or secrets.token_hex(8) for message in messages]
         await self._fetch(ids)
-        added = False
+        added, trail = list[str | None](), self._conversation.turn.trail
         for message_id, new in zip(ids, messages, strict=True):
             if await self._conversation.state.get(BRANCH, message_id) is not None:
                 continue
@@ -88,11 +88,12 @@ class Messages:
                     "Give each swipe's message its own id, or PATCH the message to edit it everywhere."
                 )
             text, turn = text_of(new.content), self._conversation.turn_id
-            await self._place(message_id, mark_of(new.role, text))
+            added.append(mark_of(new.role, text))
+            await self._place(message_id, added[-1])
             await self._use(Message(message_id, new.role, new.name, text, turn, new.time or _now()), even_if_blank=True)
-            added = True
         if added:
-            await self._note_trail()
+            posted = trail.posted if trail else None
+            await self._note_trail(posted=None if posted is None else posted + sum(map(bool, added)))
         return ids
 
     async def add_exchange(
@@ -102,21 +103,41 @@ class Messages:
         reply: Said,
         calls: Sequence[KeptCall],
         compared: str = "",
+        posted: Sequence[str] = (),
     ) -> None:
-        """Record a chat request's new messages and their reply, and drop those that were edited or were notes."""
+        """Record a chat request's new messages and their reply, and drop those that were edited or were notes.
+
+        The branch has got the messages `posted` since the request came. One that the request has too is only moved.
+        """
         state = self._conversation.state
         for message_id in superseded:
             await state.delete(BRANCH, message_id)
         # An id follows from the place and the text, so the swipes of a reply share the messages that they answer.
         ids = [row.key for row in await state.scan(BRANCH, 1, reverse=True)] or [""]
+        rows = [row for message_id in posted if (row := await state.row(BRANCH, message_id))]
+        spare = {_decode_placing(row.value).mark: row for row in rows}
         for said in heard:
-            ids.append(digest(ids[-1], said.mark)[:16])
+            ids.append(spare.pop(said.mark).key if said.mark in spare else digest(ids[-1], said.mark)[:16])
         ids = [*ids[1:], secrets.token_hex(8)]
         await self._fetch(ids)
         for message_id, said in zip(ids, [*heard, reply], strict=True):
-            await self._place(message_id, said.mark)
-            await self._use(self._message(message_id, said, calls if said is reply else ()))
-        await self._note_trail(compared)
+            if message_id in posted and (placing := await state.get(BRANCH, message_id)):
+                await state.put(BRANCH, message_id, placing, move_to_end=True)
+            else:
+                await self._place(message_id, said.mark)
+                await self._use(self._message(message_id, said, calls if said is reply else ()))
+        await self._note_trail(compared, posted=0)
+
+    async def bring(self, ids: Sequence[str], exchange: int) -> None:
+        """Add messages of another branch, but for those that say what one of the last `exchange` here says."""
+        said = (await self.trail()).marks[-exchange:]
+        others = (each for each in await self.get_many(ids) if mark_of(each.role, each.content) not in said)
+        await self.add([NewMessage(each.role, each.content, each.id, each.name, each.time) for each in others])
+
+    async def edited_since(self, position: int, ids: Sequence[str]) -> set[str]:
+        """Those that were edited or deleted by their ids since the records had this last position."""
+        await self._records.fetch(TEXTS, ids)
+        return {each for each in ids if (row := await self._records.row(TEXTS, each)) and row.position > position}
 
     async def reword(self, edits: dict[str, Said]) -> None:
         """Give messages another text on this branch alone. Each keeps its place and its time, and gets a new id."""
@@ -213,10 +234,10 @@ class Messages:
             stored.uses += 1
             await self._records.put(TEXTS, message.id, msgspec.json.encode(stored))
 
-    async def _note_trail(self, compared: str = "") -> None:
+    async def _note_trail(self, compared: str = "", *, posted: int | None) -> None:
         conversation = self._conversation
         conversation.turn.trail = await self.trail()
-        conversation.turn.trail.compared = compared
+        conversation.turn.trail.compared, conversation.turn.trail.posted = compared, posted
         await conversation.turns.put(conversation.turn_id, conversation.turn)
 
     def _message(self, message_id: str, said: Said, calls: Sequence[KeptCall] = ()) -> Message:

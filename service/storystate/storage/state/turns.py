@@ -41,6 +41,8 @@ class Trail(Struct, array_like=True, omit_defaults=True):
     replies: list[str] = []
     # Sums up the older part of the history that the turn answered, so that the next need not be compared again.
     compared: str = ""
+    # For a turn that the chat endpoint wrote: how many of the marks were posted after its reply.
+    posted: int | None = None
 
     def index_keys(self) -> set[str]:
         """A history finds the turn by a message of its own, by what it answered, or by its length."""
@@ -79,8 +81,19 @@ class Lease(Struct, array_like=True, omit_defaults=True):
 
     attempt: str
     expires: float
-    # The conversation's last commit when the attempt began.
+    # The conversation's last commit, its head and its records' last position when the attempt began.
     since: int | None = None
+    head: str | None = None
+    position: int | None = None
+
+
+class Origin(Struct, array_like=True):
+    """Of a reply that waits for the client's tools: the turn that it began from, as a regeneration will."""
+
+    turn: str
+    # The commits of that turn and of the waiting one at the handover. Later ones are acknowledged writes.
+    commit: int
+    handed_over: int
 
 
 class Turn(Struct, array_like=True, omit_defaults=True):
@@ -94,6 +107,7 @@ class Turn(Struct, array_like=True, omit_defaults=True):
     trail: Trail | None = None
     lease: Lease | None = None
     tracking: TrackingStatus | None = None
+    origin: Origin | None = None
 
     def index_keys(self) -> set[str]:
         if self.status == "pending":

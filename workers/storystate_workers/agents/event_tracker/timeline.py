@@ -11,7 +11,7 @@ from storystate_workers.agents.event_tracker import dates, durations
 from storystate_workers.agents.event_tracker.events import Event, FiredEvent
 from storystate_workers.agents.event_tracker.ledger import Clock, Instant, Keyframe, Record, later, replay
 from storystate_workers.engine.failures import InvalidStore
-from storystate_workers.engine.parts import Name, Series, Table, Value
+from storystate_workers.engine.parts import Item, Name, Series, Table, Value
 from storystate_workers.engine.store import Changes, TypedStore
 
 
@@ -68,6 +68,7 @@ class Timeline(TypedStore):
             del changes[self.start.collection]
         has_moved = was is not None and was != await self.cells.get(self.end.collection, "")
         records, fired = self.log.take_appended(changes), self.fired.take_appended(changes)
+        fired = await self._fired_here_too(changes, fired, wins=wins)
         lost = await super().merge(changes, wins=wins)
         for record in records:
             if isinstance(record.value, Keyframe) and has_moved and not wins:
@@ -148,6 +149,20 @@ class Timeline(TypedStore):
                 "events": {item.key: item.value.relative(clock.now) for item in await self.events.items()},
             }
         )
+
+    async def _fired_here_too(
+        self, changes: Changes, fired: list[Item[FiredEvent]], *, wins: bool
+    ) -> list[Item[FiredEvent]]:
+        """An event that differs here, or that fired by another branch's clock, is left for this clock to fire."""
+        changed = changes.get(self.events.collection, {})
+        for key, (before, after) in list(changed.items()) if fired else ():
+            if before and (wins or before.value != await self.cells.get(self.events.collection, key)):
+                description = exact_json.decode(before.value)["description"]
+                others = [item for item in fired if item.value.description != description]
+                if len(others) < len(fired) and after is None:
+                    del changed[key]
+                fired = others
+        return fired
 
     async def _passage_to(self, clock: Clock) -> Passage:
         passage = Passage(clock, [], [])
