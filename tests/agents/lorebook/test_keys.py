@@ -133,3 +133,9 @@ def test_no_match_lacks_a_clue(pattern, flags):
         return
     if needed := clues(pattern, flags):
         assert [text for text in TEXTS if regex.find(text) and not any(c.lower() in text.lower() for c in needed)] == []
+
+
+def test_keys_with_macros_are_bounded_and_the_rest_named():
+    story = Story(*(entry(f"{n}", f"{{{{user}}}} {n:03} {'x' * 187}") for n in range(101)))
+    assert [story.texts(f"Tam {n:03} {'x' * 187}") for n in (99, 100)] == [["99"], []]
+    assert list(story.book.ignored.values()) == [["100"]]

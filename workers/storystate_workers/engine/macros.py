@@ -151,15 +151,15 @@ def _dice(formula: str) -> _Dice | None:
 def _chosen(argument: Sequence[Node], number: int) -> list[Node]:
     """Only what is written divides the choices, so a comma in a name does not."""
     by_colons = any(isinstance(node, str) and "::" in node for node in argument)
-    choices: list[list[Node]] = [[]]
-    for node in argument:
-        if isinstance(node, Macro):
-            choices[-1].append(node)
-        else:
-            first, *others = node.split("::", MOST_MACROS) if by_colons else _COMMA.split(node, MOST_MACROS)
-            choices[-1].append(first)
-            choices += ([each] for each in others)
-    chosen = [each.replace("\\,", ",") if isinstance(each, str) else each for each in choices[number % len(choices)]]
+    split = partial(str.split, sep="::") if by_colons else _COMMA.split
+    pieces: list[Sequence[Node]] = [split(node) if isinstance(node, str) else [node] for node in argument]
+    number %= 1 + sum(len(each) - 1 for each in pieces)
+    chosen: list[Node] = []
+    for each in pieces:
+        if 0 <= number < len(each):
+            chosen.append(piece.replace("\\,", ",") if isinstance(piece := each[number], str) else piece)
+        # A node's last piece and the next node's first are of one choice.
+        number -= len(each) - 1
     if chosen and isinstance(chosen[0], str):
         chosen[0] = chosen[0].lstrip()
     if chosen and isinstance(chosen[-1], str):

@@ -1,6 +1,7 @@
 """A book, compiled once for each version of its file."""
 
 from collections import defaultdict
+from itertools import accumulate
 
 from storystate.contracts.limits import Limits
 from storystate_workers.agents.lorebook.entries import Entry, Key
@@ -9,8 +10,8 @@ from storystate_workers.agents.lorebook.reading import Contents, NotABook, read_
 from storystate_workers.engine.macro_syntax import has_macros
 from storystate_workers.engine.texts import Unreadable, read_json
 
-# They are expanded and compiled for each request.
-MOST_KEYS_WITH_MACROS = 500
+# Of the keys that have macros, since those are expanded and compiled for each request.
+MOST_CHARACTERS_WITH_MACROS = 20_000
 
 
 class Book:
@@ -36,10 +37,11 @@ class Book:
         self.by_key = dict(by_key)
         self.keys = {key: entry for entry in live for key in entry.all_keys}
         with_macros = [key for key in self.keys if has_macros(key.text)]
-        self.keys_with_macros = with_macros[:MOST_KEYS_WITH_MACROS]
-        if beyond := with_macros[MOST_KEYS_WITH_MACROS:]:
-            feature = f"A key with macros after the book's first {MOST_KEYS_WITH_MACROS}"
-            self.ignored[feature] = [self.keys[key].id for key in beyond]
+        sizes = accumulate(len(key.text) for key in with_macros)
+        self.keys_with_macros = with_macros[: sum(size <= MOST_CHARACTERS_WITH_MACROS for size in sizes)]
+        if beyond := with_macros[len(self.keys_with_macros) :]:
+            feature = f"A key with macros, past {MOST_CHARACTERS_WITH_MACROS:,} characters of such keys,"
+            self.ignored[feature] = list(dict.fromkeys(self.keys[key].id for key in beyond))
         self.index = KeyIndex({key: key.text for key in self.keys if not has_macros(key.text)})
         self.memory = sum(2 * len(each.content) + 600 for each in self.entries)
         self.memory += sum(30 * len(key.text) + 500 for key in self.keys) + 1024

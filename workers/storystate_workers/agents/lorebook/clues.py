@@ -1,7 +1,8 @@
 """The text without which a pattern cannot match. Most turns have none of it, and so need no sandbox."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
+from functools import lru_cache
 
 DEEPEST_GROUP = 20
 LONGEST_CLUE = 32
@@ -21,7 +22,9 @@ class _TooDeep(Exception):
     pass
 
 
-def clues(pattern: str, flags: str) -> set[str]:
+# Patterns with macros come here in every request.
+@lru_cache(1024)
+def clues(pattern: str, flags: str) -> Set[str]:
     """Every match contains one of these, apart from case. Empty if nothing is certain."""
     if "v" in flags:
         return set()

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import islice
 
 from storystate.contracts.prompts import Spoken
-from storystate_workers.agents.lorebook.book import Book
+from storystate_workers.agents.lorebook.book import MOST_CHARACTERS_WITH_MACROS, Book
 from storystate_workers.agents.lorebook.entries import Found, Key, Options, Pattern
 from storystate_workers.agents.lorebook.keys import KeyIndex
 from storystate_workers.agents.lorebook.reading import LONGEST_PATTERN, LONGEST_PHRASE
@@ -40,7 +40,7 @@ class Scanner:
 
     async def scan_messages(self, messages: Sequence[Spoken]) -> None:
         if self._book.keys_with_macros:
-            self._indexes.append(KeyIndex({key: await self._expanded(key) for key in self._book.keys_with_macros}))
+            self._indexes.append(KeyIndex(await self._expanded_keys()))
         self._suspects = {key: index.texts[key] for index in self._indexes for key in index.clueless}
         room = MOST_CHARACTERS
         for distance, message in enumerate(reversed(messages), 1):
@@ -57,6 +57,14 @@ class Scanner:
             self._lore.append(text)
             self._search(text, 0)
             await self._try_patterns()
+
+    async def _expanded_keys(self) -> dict[Key, str]:
+        texts, room = {}, 2 * MOST_CHARACTERS_WITH_MACROS
+        for key in self._book.keys_with_macros:
+            texts[key] = await self._expanded(key)
+            if (room := room - len(texts[key])) < 0:
+                break
+        return texts
 
     async def _expanded(self, key: Key) -> str:
         macros, longest = self._macros, LONGEST_PHRASE
