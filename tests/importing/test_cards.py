@@ -180,6 +180,20 @@ def test_the_search_gives_a_names_own_entry_first_and_nothing_that_is_barred(aut
     assert "draft" not in text_of(author, ".lore.txt")
 
 
+def test_lore_stays_with_its_greeting_when_a_blank_one_is_left_out(author):
+    entries = [{"constant": True, "content": f"@@is_greeting {place}\n{place}"} for place in range(3)]
+    document = card(3, first_mes="", alternate_greetings=["Sit.", "Out."], character_book={"entries": entries})
+    imported = ok(send(author, document))
+    assert imported["config"]["greetings"] == ["Sit.", "Out."]
+    assert "blank greeting" in imported["notes"][0]
+    exported = ok(author.get("/characters/odile/export", format="json"))["data"]
+    assert (exported["first_mes"], exported["alternate_greetings"]) == ("Sit.", ["Out."])
+    for book in (json.loads(text_of(author, ".lore.book.json")), exported["character_book"]):
+        assert [each["content"] for each in book["entries"]] == [
+            *("@@is_greeting 3\n0", "@@is_greeting 0\n1", "@@is_greeting 1\n2")
+        ]
+
+
 def test_half_of_a_character_is_replaced(author):
     imported = ok(send(author, card(first_mes="Hi \ud83d and 😀")))
     assert imported["config"]["greetings"] == ["Hi \ufffd and 😀"]

@@ -5,7 +5,7 @@ from typing import Any
 from storystate import avatars
 from storystate.cards import CARD_FILE, asset_path, embedded_path, text_in
 from storystate.contracts.limits import Limits
-from storystate_workers.importing import assets, cards, carried, foreign_books, foreign_cards, unplayed
+from storystate_workers.importing import assets, blank_greetings, cards, carried, foreign_books, foreign_cards, unplayed
 from storystate_workers.importing.assets import Blob
 from storystate_workers.importing.documents import Json, listed, object_in, objects_in
 from storystate_workers.importing.messages import Project
@@ -21,6 +21,8 @@ def project_of(
         data["character_book"] = foreign_books.as_book(data["character_book"], notes)
     blobs = blobs | assets.take_out_data_urls(data)
     own = carried.take_from(data, notes)
+    if not own:
+        blank_greetings.close_gaps(data, notes)
     files = carried.unpack(own, data, blobs, limits, notes) if own else {}
     from_card = cards.files_of(document)
     if own:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from storystate.cards import text_in, texts_in
-from storystate_workers.importing.documents import Json, listed, object_in, objects_in
+from storystate_workers.importing.documents import Json, listed, object_in
 
 _KEPT = "They stay in card.json and in exports."
 # By the extension, and the path to the value in it.
@@ -37,20 +37,12 @@ def in_card(document: Json, data: Json) -> Iterator[str]:
         yield f"The card names the lorebook {world[:200]!r} but does not hold it. Import that file too."
     if texts_in(data.get("group_only_greetings")):
         yield f"`group_only_greetings` are not offered. {_KEPT}"
-    if _renumbers_greetings(data):
-        yield "A blank greeting was left out, so the later ones have lower numbers than `@@is_greeting` expects."
 
 
 def in_book(book: Json) -> Iterator[str]:
     """The lorebook's agent warns of what its entries have."""
     if book.get("token_budget"):
         yield "The book's `token_budget` has no effect. Its agent's `budget` in config.json counts characters instead."
-
-
-def _renumbers_greetings(data: Json) -> bool:
-    is_blank = [not text_in(text) for text in (data.get("first_mes"), *(data.get("alternate_greetings") or ()))]
-    entries = objects_in(object_in(data.get("character_book")).get("entries"))
-    return is_blank != sorted(is_blank) and any("@@is_greeting" in text_in(entry.get("content")) for entry in entries)
 
 
 def _holds_anything(value: Any) -> bool:
