@@ -54,6 +54,12 @@ class Story:
         if self.shown is self.head and self.head.parent:
             self._reply(self.shown, [*self.shown.history, user(self._words())], window=1)
 
+    def flatten(self):
+        if self.shown is self.head and self.head.parent:
+            history = [*self.shown.history, self._line()]
+            chat = "\n".join(f"{each['role']}: {each['content']}" for each in history)
+            self._reply(self.shown, history, sent=[user(chat)])
+
     def command(self):
         amount = self.chance.randint(100, 200)
         self.chat.command(f"stats delta HP {amount}")
@@ -65,10 +71,10 @@ class Story:
         assert (self.chat.stat("HP"), self.chat.texts()) == (self.head.hp, history)
         assert self.chat.memories().keys() == self.keys
 
-    def _reply(self, parent, history, window=None):
+    def _reply(self, parent, history, window=None, sent=None):
         if window is None and parent.history == history[:-1]:
             window = self.chance.choice([2, 3, 6, 1000])
-        sent, text, damage = history[-(window or 1000) :], self._words(), self.chance.randint(1, 9)
+        sent, text, damage = sent or history[-(window or 1000) :], self._words(), self.chance.randint(1, 9)
         calls = calling(tool_call("delta_stat", name="HP", delta=-damage), tool_call("set_memory", key=text, value="."))
         end = self.chance.choice([self._finish] * 4 + [self._stop, self._fail])
         go_on, asked, meanwhile = Event(), len(self.provider.requests), 0
@@ -82,8 +88,9 @@ class Story:
             finally:
                 go_on.set()
         if ending.result():
-            hp = parent.hp - damage + (0 if parent is self.head else meanwhile)
-            self.head = self.shown = Node([*history, assistant(text)], hp, parent)
+            # A command at a head that the reply leaves behind reaches the parent too, for the next swipe.
+            parent.hp += 0 if parent is self.head else meanwhile
+            self.head = self.shown = Node([*history, assistant(text)], parent.hp - damage, parent)
             self.nodes.append(self.head)
             self.keys.add(text)
 
@@ -117,6 +124,7 @@ def test_state_and_messages_are_what_the_model_says(author, provider, seed):
     chat = author.chat(STATS, {"id": MEMORY, "scope": "user"}, files=files, user="tam")
     story = Story(chat, provider, random.Random(seed))
     moves = [*[story.send] * 4, *[story.swipe] * 2, story.go_back, story.edit, story.trim_to_the_message, story.command]
+    moves.append(story.flatten)
     for _ in range(40):
         story.chance.choice(moves)()
         story.check()

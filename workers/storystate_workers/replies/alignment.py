@@ -7,7 +7,7 @@ The match that picks a turn also says where the history meets that turn's branch
 import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Sequence, Set
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from typing import NamedTuple, Self
 
 import msgspec
@@ -30,7 +30,7 @@ from storystate_workers.replies.differences import (
     meet_at_replies,
     places_of_notes,
 )
-from storystate_workers.replies.flattened import last_messages
+from storystate_workers.replies.flattened import Exchange, last_messages, said
 
 CANDIDATES_PER_KEY = 32
 # Where only its text suggests that a message is an edit of a reply, it must be this close.
@@ -41,6 +41,8 @@ COMPARED_CHARACTERS = 10_000
 # In the records: the marks of the messages that the client has been seen to move, as it does with notes.
 NOTES = ("/chat", "notes")
 KEPT_NOTES = 16
+# Sums up a history that has no words, but only images or system messages.
+WORDLESS = "0:"
 
 
 class Inferred(NamedTuple):
@@ -91,9 +93,17 @@ class Alignment:
     async def find_parent(self, no_reply: Callable[[], Awaitable[str]]) -> Inferred:
         """`no_reply` gives the character's choice for a history without a reply."""
         inferred = await self._by_last_reply()
-        if inferred is None and await self._unflatten():
+        if (inferred is None or inferred.source != "match") and await self._unflatten():
             inferred = await self._by_last_reply()
-        return inferred or await self._without_reply(await no_reply())
+        if inferred and (self._meeting or inferred.source == "head"):
+            return inferred
+        choice, as_sent = await no_reply(), (self._history, self._sent)
+        if await self._unpin(choice) or inferred is None:
+            inferred = await self._without_reply(choice)
+        if inferred.parent == START:
+            # A first turn records what is pinned, by which the later ones know it.
+            self._history, self._sent = as_sent
+        return inferred
 
     async def find_subject(self) -> Inferred:
         """The turn that a request outside the story is about. One for a title is often a single message."""
@@ -118,11 +128,12 @@ class Alignment:
             await self._conversation.records.put(*NOTES, msgspec.json.encode(notes[-KEPT_NOTES:]))
         reworded = {message_id: self._sent[start + place] for message_id, place in found.reworded.items()}
         heard = without_prefill(history, meeting, [start + place for place in found.heard])
+        compared = _summed_up(marks, len(marks) - TRAIL_LENGTH) if meeting.is_sure else ""
         return News(
             dropped=dropped + found.dropped,
             reworded={message_id: place for message_id, place in reworded.items() if isinstance(place, int)},
             heard=[self._sent[place] for place in heard],
-            compared=_summed_up(marks, len(marks) - TRAIL_LENGTH) if meeting.is_sure else "",
+            compared=compared if marks else WORDLESS,
         )
 
     async def _by_last_reply(self) -> Inferred | None:
@@ -155,47 +166,93 @@ class Alignment:
         return best, head if following is None else await self._parent_of(following)
 
     async def _unflatten(self) -> bool:
-        """If the user's message is a whole chat, go on with the last messages in it."""
+        """If one message is a whole chat, go on with the last messages in it."""
         history, conversation = self._history, self._conversation
-        at = next(
-            (place for place, mark in enumerate(history.marks) if _is_users(mark) and mark in history.texts), None
-        )
-        if at is None:
+        marks = history.marks
+        at = next((place for place, mark in enumerate(marks) if _is_users(mark) and mark in history.texts), 0)
+        is_alone = marks and marks[at] in history.texts and not any(map(is_reply, before_replies(marks)[at + 1 :]))
+        if not is_alone or conversation.record.last_commit == 0:
             return False
-        await conversation.visit()
+        whole = Said("assistant" if is_reply(marks[at]) else "user", None, history.texts[marks[at]], marks[at])
+        if not (found := last_messages(whole, *await self._last_exchanges(whole))):
+            return False
+        self._sent, self._meeting = [*found, *self._sent[at + 1 :]], None
+        is_open = history.is_open if at + 1 < len(marks) else is_reply(found[-1].mark)
+        texts = history.texts | {each.mark: each.text for each in found}
+        self._history = HistoryEnd([*(each.mark for each in found), *marks[at + 1 :]], 1, texts, is_open)
+        return True
+
+    async def _last_exchanges(self, sent: Said) -> tuple[list[Exchange], Said | None]:
+        """Those of the head's branch and of the newest turns, and the head's last reply."""
+        await self._conversation.visit()
         (branch, _), turns = await asyncio.gather(
-            self._messages.last(TRAIL_LENGTH), conversation.turns.newest(CANDIDATES_PER_KEY)
+            self._messages.last(TRAIL_LENGTH), self._conversation.turns.newest(CANDIDATES_PER_KEY)
         )
-        on_head = [message.id for message in branch if is_reply(message.mark)]
-        swipes = [reply for turn in turns if turn.trail for reply in turn.trail.replies[-1:]]
-        replies = {reply.id: reply.content for reply in await self._messages.get_many([*on_head, *swipes])}
-        latest = replies.get(on_head[-1]) if on_head else None
-        if not (said := last_messages(history.texts[history.marks[at]], list(replies.values()), latest)):
+        before = ["", *(message.mark for message in branch)]
+        on_head = [(mark, each.id) for mark, each in zip(before, branch, strict=False) if is_reply(each.mark)]
+        trails = [turn.trail for turn in turns if turn.trail and turn.trail.replies]
+        pairs = {*on_head, *(("".join(trail.marks[-2:-1]), trail.replies[-1]) for trail in trails)}
+        stored = await self._messages.get_many([*(each.id for each in branch), *(reply for _, reply in pairs)])
+        by_id = {message.id: said(message.role, message.content) for message in stored}
+        by_mark = {each.mark: by_id[each.id] for each in branch if each.id in by_id} | {sent.mark: sent}
+        exchanges = [Exchange(by_mark.get(mark), by_id[reply]) for mark, reply in sorted(pairs) if reply in by_id]
+        return exchanges, by_id.get(on_head[-1][1]) if on_head else None
+
+    async def _unpin(self, no_reply: str) -> bool:
+        """If the history has lost the greeting and has no reply but examples and notes, go on without those."""
+        history, marks = self._history, self._history.marks
+        if self._conversation.record.head == START:
             return False
-        self._sent = [*said, *self._sent[at + 1 :]]
-        marks = [*(each.mark for each in said), *history.marks[at + 1 :]]
-        texts = history.texts | {each.mark: each.text for each in said}
-        self._history = HistoryEnd(marks, 1, texts, history.is_open or is_reply(marks[-1]))
+        await self._conversation.visit()
+        (last, _), first = await asyncio.gather(self._messages.last(TRAIL_LENGTH), self._messages.first(TRAIL_LENGTH))
+        greeting = _greeting(first)
+        # Without a greeting, the answer in an example looks like one.
+        if greeting is None or (greeting.mark in marks and (no_reply == "start" or _opens(greeting, first))):
+            return False
+        notes = (each for earlier, each in pairwise(last) if is_reply(earlier.mark) and is_reply(each.mark))
+        opening = (each for each in first if each.turn == first[0].turn)
+        pinned = {each.mark for each in (*opening, *notes) if not each.ends_turn}
+        if any(is_reply(mark) for mark in {*(before_replies(marks) if history.is_open else marks)} - pinned):
+            return False
+        start = len(list(takewhile(pinned.__contains__, marks)))
+        if start and _is_users(marks[start - 1]) and all(map(is_reply, marks[start:])):
+            # The user says the same again.
+            start -= 1
+        kept = [place for place in range(start, len(marks)) if _is_users(marks[place]) or marks[place] not in pinned]
+        self._sent = [self._sent[place] for place in kept]
+        is_open = history.is_open and len(marks) - 1 in kept
+        self._history = replace(history, marks=[marks[place] for place in kept], is_open=is_open)
         return True
 
     async def _without_reply(self, no_reply: str) -> Inferred:
-        """A new story, or one that the client has trimmed to the user's last words."""
-        conversation, asked = self._conversation, before_replies(self._history.marks)
+        """A new story, or one that the client has trimmed to the user's last words, or to none."""
+        conversation, marks = self._conversation, self._history.marks
+        asked = before_replies(marks)
+        if conversation.record.head == START or (marks and not asked):
+            return Inferred(START, "start")
         await conversation.visit()
         (last, _), first = await asyncio.gather(self._messages.last(TRAIL_LENGTH), self._messages.first(TRAIL_LENGTH))
         opening = list(takewhile(_is_users, (message.mark for message in first)))
         # A new story would have its greeting.
-        goes_on = no_reply == "head" or (_has_greeting(first) and opening != asked)
-        if not (asked and goes_on) or conversation.record.head == START:
+        if no_reply != "head" and (
+            _greeting(first) is None or (opening == asked if asked else await self._had_no_words(first[0]))
+        ):
             return Inferred(START, "start")
         prompt = before_replies([message.mark for message in last])
         answered = prompt[after_last_reply(prompt) :]
         shared = min(len(asked), len(answered))
+        # If the last reply answered these very words, this is a swipe of it.
         if len(prompt) < len(last) and shared and answered[-shared:] == asked[-shared:]:
-            # The last reply answered these very words, so this is a swipe of it.
             parent = await self._parent_of(last[len(prompt)].turn)
-            return Inferred(parent, "start" if parent == START else "match")
-        return Inferred(conversation.record.head, "head")
+        elif last and not asked and await self._had_no_words(last[-1]):
+            parent = await self._parent_of(last[-1].turn)
+        else:
+            return Inferred(conversation.record.head, "head")
+        return Inferred(parent, "start" if parent == START else "match")
+
+    async def _had_no_words(self, reply: Placed) -> bool:
+        turn = await self._conversation.turns.find(reply.turn)
+        return bool(turn and turn.trail and turn.trail.compared == WORDLESS)
 
     async def _meet(self, branch: Sequence[Placed], may_repeat: bool) -> Meeting:
         trail = await self._messages.trail()
@@ -237,10 +294,20 @@ async def find_edit(messages: Messages, history: HistoryEnd, trail: Trail) -> st
     return mark if closeness >= LIKELY_EDIT else None
 
 
-def _has_greeting(first: Sequence[Placed]) -> bool:
-    """A greeting is a first reply that came with the first request, rather than as its answer or an edit of that."""
-    reply = next((message for message in first if is_reply(message.mark)), None)
-    return reply is not None and (reply is first[0] or (reply.turn == first[0].turn and not reply.ends_turn))
+def _greeting(first: Sequence[Placed]) -> Placed | None:
+    """A first reply that came with the first request, rather than as its answer or an edit of that."""
+    sent = [
+        each
+        for each in first
+        if is_reply(each.mark) and (each is first[0] or (each.turn == first[0].turn and not each.ends_turn))
+    ]
+    return next((each for each in sent if _opens(each, first)), sent[-1] if sent else None)
+
+
+def _opens(reply: Placed, first: Sequence[Placed]) -> bool:
+    """Unlike the reply in an example, it answers nobody."""
+    place = first.index(reply)
+    return place == 0 or is_reply(first[place - 1].mark)
 
 
 def _summed_up(marks: Sequence[str], count: int) -> str:
