@@ -96,3 +96,11 @@ def test_a_language_that_is_no_tag_is_ignored_with_a_warning(author, language):
     chat = author.conversation(name)
     chat.say("She sold it.")
     assert ok(chat.get("/search", q="sell"))["total"] == 1
+
+
+def test_story_time_is_read_in_the_language(author):
+    save(author, name := unique("character"), "de")
+    chat = author.conversation(name)
+    assert chat.call("set_date", date="3.5.1888") == "It is now Thursday, May 3, 1888, 9:00 AM."
+    assert "in 1 hour 30 minutes" in chat.command("event Neues Jahr in anderthalb Stunden")
+    assert "9:20 AM" in chat.command("add-offset zwanzig Minuten")

@@ -95,7 +95,7 @@ class EventTracker(BuiltIn):
         current one. Without a time it is 9:00 AM. A date in an invented calendar is only shown and passes no time,
         so call advance_time for the time that went by."""
         try:
-            moment = dates.read(date := trimmed(date, "date"))
+            moment = await asyncio.to_thread(dates.read, date := trimmed(date, "date"), context.language)
         except AgentError as error:
             raise AgentError(f"{error.message} {_now(await context.store.clock())}") from None
         if moment:
@@ -114,7 +114,7 @@ class EventTracker(BuiltIn):
         """Schedule something that will happen after some story time: an arrival, a deadline, a potion wearing off.
         You are told when it fires. The same description again resets its timer."""
         description, clock = trimmed(description, "description"), await context.store.clock()
-        if not (minutes := durations.parse(duration)):
+        if not (minutes := await asyncio.to_thread(durations.parse, duration, context.language)):
             raise AgentError(f"An event needs a duration above zero. {durations.EXAMPLES}")
         event_id, event = ids.id_from(description), Event(description, minutes=minutes).anchored(clock.now)
         verb = "Rescheduled" if await context.store.events.delete(event_id) else "Scheduled"
@@ -156,7 +156,7 @@ class EventTracker(BuiltIn):
 
     @command("event", "event DESCRIPTION DURATION")
     async def event(self, context: Context[Timeline], text: str) -> str:
-        if not (parts := durations.split_off(text)):
+        if not (parts := await asyncio.to_thread(durations.split_off, text, context.language)):
             raise AgentError(f"Usage: event DESCRIPTION DURATION. The duration comes last. {durations.EXAMPLES}")
         if len(parts[0]) > MAX_TITLE_LENGTH:
             raise AgentError(f"An event's description may have {MAX_TITLE_LENGTH:,} characters.")
@@ -186,7 +186,8 @@ class EventTracker(BuiltIn):
     async def add_offset(self, context: Context[Timeline], text: str) -> str:
         if not text:
             raise AgentError(f"Usage: add-offset DURATION. {durations.EXAMPLES}")
-        return await _pass_time(context, Advance(durations.parse(text)))
+        minutes = await asyncio.to_thread(durations.parse, text, context.language)
+        return await _pass_time(context, Advance(minutes))
 
 
 async def _pass_time(context: Context[Timeline], record: Record) -> str:

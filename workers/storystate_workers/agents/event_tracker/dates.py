@@ -1,4 +1,4 @@
-"""Story dates. They have no time zone, and are read and written in English whatever the server's locale.
+"""Story dates. They have no time zone, and are written in English whatever the server's locale.
 
 General date parsers guess, and would find a year in `14th of Harvest Moon, Year 1247`. Here a text is a date only
 if all of it is one.
@@ -6,14 +6,15 @@ if all of it is one.
 
 import re
 import unicodedata
+from collections.abc import Iterator
 from datetime import date, datetime, time
 
+from storystate_workers.agents.event_tracker import languages
+from storystate_workers.agents.event_tracker.languages import MONTHS
+from storystate_workers.agents.event_tracker.translating import in_english
 from storystate_workers.engine.failures import AgentError
+from storystate_workers.lookup.stemming import DEFAULT_LANGUAGE, primary
 
-MONTHS = (
-    *("January", "February", "March", "April", "May", "June"),
-    *("July", "August", "September", "October", "November", "December"),
-)
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 MORNING = time(9)
 STORED = re.compile(r"^[0-9]{4}-[0-9]{2}-[0-9]{2}(T[0-9]{2}:[0-9]{2}(:[0-9]{2}(\.[0-9]{1,6})?)?)?$")
@@ -24,13 +25,13 @@ _MONTH_NUMBERS = {"sept": 9} | {
 _WEEKDAY_WORDS = {"tues", "thur", "thurs"} | {spelling.lower() for name in WEEKDAYS for spelling in (name, name[:3])}
 
 _MONTH = rf"(?P<month>{'|'.join(_MONTH_NUMBERS)})\.?"
-_DAY = r"(?:the )?(?P<day>[0-9]{1,2})(?:st|nd|rd|th)?"
+_DAY = r"(?:the )?(?P<day>[0-9]{1,2})(?:st|nd|rd|th|\.)?"
 # `05` could be any century's, so a short year has no leading zero.
 _YEAR = r"(?:(?:(?:in |of )?the )?year )?(?:ad )?(?P<year>[0-9]{4,}|[1-9][0-9]{0,2})(?: ad| ce)?"
 _DATES = (
-    r"(?P<year>[0-9]{3,})[-/.](?P<month>[0-9]{1,2})[-/.](?P<day>[0-9]{1,2})",
-    r"(?P<first>[0-9]{1,2})[-/.](?P<second>[0-9]{1,2})[-/.](?P<year>[0-9]{3,})",
-    r"(?P<year>[0-9]+)年 ?(?P<month>[0-9]{1,2})月 ?(?P<day>[0-9]{1,2})日",
+    r"(?P<year>[0-9]{3,})(?:[-/]|\. ?)(?P<month>[0-9]{1,2})(?:[-/]|\. ?)(?P<day>[0-9]{1,2})",
+    r"(?P<first>[0-9]{1,2})(?:[-/]|\. ?)(?P<second>[0-9]{1,2})(?:[-/]|\. ?)(?P<year>[0-9]{3,})",
+    r"(?P<year>[0-9]+)[年년] ?(?P<month>[0-9]{1,2})[月월] ?(?P<day>[0-9]{1,2})[日号號일]",
     rf"{_MONTH} {_DAY} {_YEAR}",
     rf"{_DAY}(?: of |[ -]){_MONTH}[ -]{_YEAR}",
 )
@@ -67,24 +68,43 @@ _FILLER_WORDS = re.compile(
 _COUNTED = re.compile(rf"(?:day|night|week|year) (?:[0-9]+|{_NUMBER_WORDS})\b(?!:| ?[ap]\.?m\b)")
 
 
-def read(text: str) -> datetime | None:
-    """None for a date in a calendar of the story's own. Refuses an ordinary date that is unclear or impossible."""
-    plain = " ".join(re.sub("[,()]", " ", unicodedata.normalize("NFKC", text).casefold()).split())
-    for form in _FORMS:
-        if found := form.fullmatch(plain):
+def read(text: str, language: str = DEFAULT_LANGUAGE) -> datetime | None:
+    """None for a date in a calendar of the story's own. Refuses an ordinary date that is unclear or impossible.
+
+    It may block while it loads a language.
+    """
+    plain = " ".join(re.sub("[,()]", " ", unicodedata.normalize("NFKC", text).lower()).split())
+    is_attempt = False
+    for english in _readings(plain, language):
+        if found := next(filter(None, (form.fullmatch(english) for form in _FORMS)), None):
             try:
-                return datetime.combine(_date(text, found.groupdict()), _time(found.groupdict()))
+                return datetime.combine(_date(text, found.groupdict(), language), _time(found.groupdict()))
             except (ValueError, OverflowError):
                 raise AgentError(f"{text!r} is not in the calendar of the years 1 to 9999. Check each part.") from None
-    if _COUNTED.match(plain):
-        return None
-    words = set(re.findall(r"[^\W\d_]+", plain))
-    if not words or (words & _POINTING_WORDS and all(map(_FILLER_WORDS.fullmatch, words - _POINTING_WORDS))):
+        if _COUNTED.match(english):
+            return None
+        is_attempt |= _is_attempt(english)
+    if is_attempt:
         raise AgentError(
             f"{text!r} is incomplete or ambiguous. Give the year, month and day, and any time by the clock, "
             "as in 1905-12-04 7:30 AM."
         )
     return None
+
+
+def _readings(plain: str, language: str) -> Iterator[str]:
+    """The text as it is, then translated from the story's language, then from any whose month it names."""
+    yield plain
+    if primary(language) != "en" and (english := in_english(plain, language)):
+        yield english
+    if not _is_attempt(plain) and re.search(r"\d", plain):
+        yield from filter(None, (in_english(plain, other) for other in languages.naming_a_month(plain)))
+
+
+def _is_attempt(english: str) -> bool:
+    words = set(re.findall(r"[^\W\d_]+", english))
+    others = words - _POINTING_WORDS
+    return not words or (others != words and all(map(_FILLER_WORDS.fullmatch, others)))
 
 
 def written(moment: datetime) -> str:
@@ -104,12 +124,15 @@ def from_stored(text: str) -> datetime:
     return datetime.fromisoformat(text) if "T" in text else datetime.combine(date.fromisoformat(text), MORNING)
 
 
-def _date(text: str, parts: dict[str, str]) -> date:
+def _date(text: str, parts: dict[str, str], language: str) -> date:
     year = int(parts["year"])
     if "first" not in parts:
         return date(year, _MONTH_NUMBERS.get(parts["month"]) or int(parts["month"]), int(parts["day"]))
     first, second = int(parts["first"]), int(parts["second"])
     if first != second and {first, second} <= set(range(1, 13)):
+        order = languages.date_order(language)
+        if order in ("DMY", "MDY"):
+            return date(year, second, first) if order == "DMY" else date(year, first, second)
         raise AgentError(
             f"{text!r} is ambiguous: it could be {MONTHS[first - 1]} {second} or {MONTHS[second - 1]} {first}. "
             "Name the month, or write year-month-day."

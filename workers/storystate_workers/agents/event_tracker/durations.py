@@ -3,9 +3,14 @@
 import re
 from datetime import datetime, timedelta
 from decimal import Decimal
+from fractions import Fraction
 
+import isodate
+
+from storystate_workers.agents.event_tracker import spans
+from storystate_workers.agents.event_tracker.spans import SECONDS, Span
 from storystate_workers.engine.failures import AgentError
-from storystate_workers.lookup.folding import fold
+from storystate_workers.lookup.stemming import DEFAULT_LANGUAGE
 
 EXAMPLES = "Write it like 35m, 1h, 2 days or 5 hours 30 minutes."
 LONGEST_SPELLING = 100
@@ -13,47 +18,58 @@ LONGEST_SPELLING = 100
 MOST_MINUTES = (datetime.max - datetime.min) // timedelta(minutes=1)  # noqa: DTZ901
 
 _MICROSECONDS_A_MINUTE = 60_000_000
-_SECONDS = {"w": 604_800, "d": 86_400, "h": 3600, "m": 60, "s": 1}
-_NUMBER = r"[0-9]+(?:\.[0-9]+)?|\.[0-9]+"
-_COUNTING = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve")
-_WORDS = {"half a": "0.5", "half an": "0.5", "a": "1", "an": "1"} | {
-    word: str(number) for number, word in enumerate(_COUNTING, 1)
-}
-_AMOUNT = rf"{_NUMBER}|(?:{'|'.join(_WORDS)})\ "
-_UNIT = r"(?:w(?:eeks?|ks?)?|d(?:ays?)?|h(?:ours?|rs?)?|m(?:inutes?|ins?)?|s(?:econds?|ecs?)?)(?![^\W\d])"
-_PART = re.compile(rf"({_AMOUNT})\s*({_UNIT})", re.IGNORECASE)
-_DURATION = rf"(?:{_AMOUNT})\s*{_UNIT}(?:[\s,]*(?:and\s+)?(?:{_AMOUNT})\s*{_UNIT})*"
-_AT_THE_END = re.compile(rf"\s(in\s+)?({_DURATION})$", re.IGNORECASE)
+_BARE_NUMBER = re.compile(r"\d+(?:[.,]\d+)?|\.\d+")
+_IN = re.compile(r"^in\s+", re.IGNORECASE)
+_ISO = re.compile(r"P(?=T?[0-9])[0-9.,WDTHMSY]+", re.IGNORECASE)
+# `1:30` alone could be hours or minutes.
+_CLOCK = re.compile(r"(\d+):([0-5]\d)(?::([0-5]\d)| ?(?:h|hrs?|hours?))", re.IGNORECASE)
+_WORD_START = re.compile(r"(?<=\s)\S")
 # What precedes `two hours` or `an hour` in a duration that has been read only in part.
-_UNFINISHED = re.compile(
-    r"\b(?:(?:twen|thir|for|fif|six|seven|eigh|nine)ty|(?:quarters?|thirds?)\ of"
-    rf"|(?:{_AMOUNT})\s*(?:hundred|thousand|fortnights?|months?|mos?|years?|yrs?|y),?(?:\s+and)?)\s*$",
-    re.IGNORECASE,
-)
+_UNFINISHED = re.compile(r"\b(?:(?:quarter|third|fifth|tenth)s? of|thousand,?(?:\s+and)?)$", re.IGNORECASE)
 
 
-def parse(text: str) -> Decimal:
-    """In minutes, which is also what a bare number means."""
-    text = re.sub(r"(?i)^in\s+", "", text.strip())
-    if re.fullmatch(_NUMBER, text):
-        text += "m"
-    if len(text) > LONGEST_SPELLING or not re.fullmatch(_DURATION, text, re.IGNORECASE):
-        raise AgentError(f"{text[:LONGEST_SPELLING]!r} is not a duration. {EXAMPLES}")
-    seconds = sum(_amount(amount) * _SECONDS[unit.casefold()[0]] for amount, unit in _PART.findall(text))
-    if seconds > MOST_MINUTES * 60:
+def parse(text: str, language: str = DEFAULT_LANGUAGE) -> Decimal:
+    """In minutes, which is also what a bare number means. It may block while it loads a language."""
+    text = _IN.sub("", text.strip())
+    span = _span(f"{text}m" if _BARE_NUMBER.fullmatch(text) else text, language)
+    if span is None or span.is_unfixed:
+        reason = " Months and years have no fixed length." if span else ""
+        raise AgentError(f"{text[:LONGEST_SPELLING]!r} is not a duration.{reason} {EXAMPLES}")
+    if span.seconds > MOST_MINUTES * 60:
         raise AgentError(f"{text!r} is longer than the calendar, which ends with the year 9999.")
-    return minutes_of(span_of(Decimal(seconds) / 60))
+    return minutes_of(timedelta(microseconds=round(span.seconds * 1_000_000)))
 
 
-def split_off(text: str) -> tuple[str, str] | None:
+def split_off(text: str, language: str = DEFAULT_LANGUAGE) -> tuple[str, str] | None:
     """`Pizza delivery 1h 5m` gives `Pizza delivery` and `1h 5m`."""
-    found = _AT_THE_END.search(text, max(0, len(text) - LONGEST_SPELLING))
-    if not found:
+    for word in _WORD_START.finditer(text, max(0, len(text) - LONGEST_SPELLING)):
+        description, duration = text[: word.start()].strip(), text[word.start() :]
+        if span := _span(_IN.sub("", duration), language):
+            is_cut = not _IN.match(duration) and _is_unfinished(description[-LONGEST_SPELLING:], language)
+            return None if span.is_unfixed or is_cut else (description, _IN.sub("", duration))
+    return None
+
+
+def _is_unfinished(description: str, language: str) -> bool:
+    return bool(_UNFINISHED.search(description)) or spans.is_large_number(description.rpartition(" ")[2], language)
+
+
+def _span(text: str, language: str) -> Span | None:
+    if len(text) > LONGEST_SPELLING:
         return None
-    description, is_set_apart = text[: found.start()].strip(), found[1] is not None
-    if not is_set_apart and _UNFINISHED.search(description[-LONGEST_SPELLING:]):
+    if clock := _CLOCK.fullmatch(text):
+        return Span(Fraction(int(clock[1]) * 3600 + int(clock[2]) * 60 + int(clock[3] or 0)))
+    return _iso_span(text) if _ISO.fullmatch(text) else spans.read(text, language)
+
+
+def _iso_span(text: str) -> Span | None:
+    try:
+        length = isodate.parse_duration(text.upper())
+    except (ValueError, OverflowError):
         return None
-    return description, found[2]
+    if isinstance(length, timedelta):
+        return Span(Fraction(length // timedelta.resolution, 1_000_000))
+    return Span(Fraction(0), is_unfixed=True)
 
 
 def span_of(minutes: Decimal) -> timedelta:
@@ -81,12 +97,8 @@ def spoken(span: timedelta) -> str:
 def roughly(span: timedelta) -> str:
     """Rounded to its largest unit, such as `about 3 hours`."""
     seconds = abs(span).total_seconds()
-    unit = next((unit for unit in ("day", "hour", "minute") if seconds >= _SECONDS[unit[0]]), "second")
-    return f"about {_counted(int(seconds / _SECONDS[unit[0]] + 0.5), unit)}"
-
-
-def _amount(text: str) -> Decimal:
-    return Decimal(_WORDS.get(fold(text).strip(), text))
+    unit = next((unit for unit in ("day", "hour", "minute") if seconds >= SECONDS[unit]), "second")
+    return f"about {_counted(int(seconds / SECONDS[unit] + 0.5), unit)}"
 
 
 def _counted(amount: int, unit: str) -> str:
