@@ -1,17 +1,18 @@
-"""A client's messages: summed up for the workers, and laid out with the character's parts for the provider."""
+"""A client's request: its messages summed up for the workers, and with a briefing, the requests for the provider."""
 
 from collections.abc import Iterable, Sequence
 from itertools import groupby, islice
-from typing import NamedTuple
 
 import msgspec
 from msgspec import Raw
 
 from storystate.contracts.chat import Briefing, ChatMessage, ChatRequest, Handover, HistoryEnd, Said
 from storystate.contracts.messages import text_of
-from storystate.contracts.prompts import PromptPart
+from storystate.contracts.prompts import Piece, Spoken, Window
+from storystate.layout import NO_ROOM, Layout, Sent, lay_out, size_of
 from storystate.models.completion import Json, without
-from storystate.models.traits import SEPARATOR, SYSTEM_ROLES, with_one_system_message
+from storystate.models.failures import ModelProblem
+from storystate.models.traits import SYSTEM_ROLES, with_one_system_message
 from storystate.storage.state.turns import TRAIL_LENGTH, mark_of
 
 # Of a history that is longer, only the end is recorded.
@@ -20,28 +21,33 @@ MAX_RECORDED = 10_000
 REPLY_RUNS = 3
 # How much of the end of a user's message is searched for replies that it quotes.
 QUOTING_CHARACTERS = 256 * 1024
+# How much of a history's end the agents can read before it is recorded, beside the user's last message.
+READABLE_MESSAGES, READABLE_CHARACTERS = 100, 64 * 1024
+# What a picture or a file takes of the window, about 1,000 tokens, however long its data is.
+ATTACHMENT_BYTES = 4000
+CUT_RESULT = "… (cut off, to fit the context window)"
 
 _TOOL_FIELDS = ("tools", "tool_choice", "parallel_tool_calls")
+_LENGTH_FIELDS = ("max_completion_tokens", "max_tokens")
 
 _split_object = msgspec.json.Decoder(dict[str, Raw]).decode
 _split_array = msgspec.json.Decoder(list[Raw] | None).decode
-
-
-class Sent(NamedTuple):
-    """A message of the client's, which stays the bytes that it sent."""
-
-    role: str
-    encoded: Raw
+_decode_message = msgspec.json.Decoder(ChatMessage).decode
 
 
 class History:
     """What the user and the assistant have said, as the client tells it."""
 
     def __init__(self, messages: Sequence[ChatMessage]) -> None:
-        dialogue = [message for message in messages if message.role in ("user", "assistant", "tool")]
-        self._is_open = bool(dialogue) and dialogue[-1].role == "assistant"
-        self._said = [said for message in dialogue[-MAX_RECORDED:] if (said := _said(message))]
-        self._omitted = sum(message.role != "tool" for message in dialogue[:-MAX_RECORDED])
+        dialogue = [at for at, message in enumerate(messages) if message.role in ("user", "assistant", "tool")]
+        self._last_role = messages[dialogue[-1]].role if dialogue else None
+        self._omitted = sum(messages[at].role != "tool" for at in dialogue[:-MAX_RECORDED])
+        self.texts = [each.content if isinstance(each.content, str) else text_of(each.content) for each in messages]
+        self.sizes = list(map(_size, messages, self.texts))
+        found = {at: said for at in dialogue[-MAX_RECORDED:] if (said := _said(messages[at], self.texts[at]))}
+        # Where each of those that are marked stands among all the messages.
+        self.places, self._said = list(found), list(found.values())
+        self.opening = next((at for at, each in enumerate(messages) if each.role not in SYSTEM_ROLES), len(messages))
 
     def end(self) -> HistoryEnd:
         last = self._said[-TRAIL_LENGTH:]
@@ -50,20 +56,46 @@ class History:
         if all(each.role == "user" for each in last[:-1]):
             longest = max((each for each in last if each.role == "user"), key=lambda each: len(each.text), default=None)
             texts |= {longest.mark: longest.text[-QUOTING_CHARACTERS:]} if longest else {}
-        return HistoryEnd([each.mark for each in self._said], self._omitted, texts, self._is_open)
+        ends = [*self.places[1:], len(self.sizes)]
+        sizes = [sum(self.sizes[start:end]) for start, end in zip(self.places, ends, strict=False)]
+        return HistoryEnd(
+            marks=[each.mark for each in self._said],
+            omitted=self._omitted,
+            texts=texts,
+            is_open=self._last_role == "assistant",
+            brings_results=self._last_role == "tool",
+            sizes=sizes,
+            other_size=sum(self.sizes[: self.opening] if self.places else self.sizes),
+            last=self._readable(),
+        )
 
     def said(self, places: Iterable[int]) -> dict[int, Said]:
         """The messages at these places among the marks."""
         return {place: self._said[place] for place in places}
+
+    def _readable(self) -> list[Spoken]:
+        last, room = list[Spoken](), READABLE_CHARACTERS
+        for said in reversed(self._said[-READABLE_MESSAGES:]):
+            if (room := room - len(said.text)) < 0 and any(each.role == "user" for each in last):
+                break
+            last.append(Spoken(said.role, said.name, said.text[-QUOTING_CHARACTERS:]))
+        return last[::-1]
 
 
 class Prompt:
     """The provider's requests for one reply."""
 
     def __init__(
-        self, request: ChatRequest, body: bytes, context: Briefing, *, one_system_message: bool = False
+        self,
+        request: ChatRequest,
+        body: bytes,
+        context: Briefing,
+        *,
+        history: History | None = None,
+        one_system_message: bool = False,
     ) -> None:
-        self._request = request
+        self._request, self._briefing, self._one_system_message = request, context, one_system_message
+        self.window = context.window
         self._fields: Json = _split_object(body)
         self.client_tools = {tool.function.name for tool in request.tools or () if tool.function}
         self._tools = _split_array(self._fields.get("tools", b"null")) or []
@@ -73,18 +105,30 @@ class Prompt:
             self._fields["tool_choice"] = Raw(b'"none"')
         # The earlier handovers of this reply, which the next request will need again.
         self.handovers: list[Handover] = []
-        self._messages = lay_out(context.parts, self._sent(context.handovers))
-        if one_system_message:
-            self._messages = with_one_system_message(self._messages)
+        history = history or History(request.messages)
+        encoded = _split_array(self._fields["messages"]) or []
+        sent = list(map(Sent, (each.role for each in request.messages), encoded, history.texts, history.sizes))
+        sent = self._resumed(sent) if context.is_stored else self._restored(sent)
+        # A request of nothing but system messages says what is to come after the stored chat.
+        at = 0 if history.opening == len(encoded) and context.is_stored else history.opening
+        self._chat = [*sent[:at], *map(_recorded, context.earlier), *sent[at:]]
+        self._omitted = history.places[context.omitted] - history.opening if context.omitted else 0
+        # Of the last request, and the least that it could have been, in bytes.
+        self.size = self.least_size = 0
 
     def request(self, model: str, rounds: list[Json], *, with_tools: bool) -> Json:
         """`rounds` has the messages that the tool loop has added so far."""
-        tools = [*(self.agent_tools.values() if self.offers_agent_tools else ()), *self._tools]
-        request: Json = self._fields | {"model": model, "messages": [*self._messages, *rounds], "tools": tools}
+        tools = self._offered_tools()
+        request: Json = self._fields | {"model": model, "messages": self._fit(rounds).messages, "tools": tools}
+        if self._one_system_message:
+            request["messages"] = with_one_system_message(request["messages"])
         if self._request.stream:
             # The only field that is added: without it a stream reports no usage.
             options = _split_object(request["stream_options"]) if self._request.stream_options else {}
             request["stream_options"] = options | {"include_usage": True}
+        if self.window.tokens and (self.window.answer_tokens or 0) > (left := self.window.left_after(self.size)):
+            # Many providers count the longest answer against the window.
+            request |= {name: left for name in _LENGTH_FIELDS if name in request}
         if not tools:
             return without(request, *_TOOL_FIELDS)
         if not with_tools:
@@ -95,37 +139,73 @@ class Prompt:
             return without(request, "tool_choice")
         return request
 
-    def _sent(self, handovers: list[Handover]) -> list[Sent]:
+    def pieces(self) -> list[Piece]:
+        """What the first request is made of, and what was left out of it."""
+        layout, tokens = self._fit([]), self.window.tokens_in
+        pieces = [
+            Piece(part.source, part.text, tokens(size_of(part.text)), part.why, part.role, part.place is None)
+            for part in layout.parts
+        ]
+        for at, sent in enumerate(self._chat):
+            why = "The client sent it." if isinstance(sent.message, Raw) else "It is recorded on this branch."
+            left_out = at in layout.dropped
+            pieces.append(
+                Piece("history", sent.text, tokens(sent.size), NO_ROOM if left_out else why, sent.role, left_out)
+            )
+        if tools := self._offered_tools():
+            text, why = msgspec.json.encode(tools).decode(), "The model may call them."
+            pieces.append(Piece("tools", text, tokens(sum(map(len, tools))), why, None, False))
+        return pieces
+
+    def _offered_tools(self) -> list[Raw]:
+        return [*(self.agent_tools.values() if self.offers_agent_tools else ()), *self._tools]
+
+    def _fit(self, rounds: list[Json]) -> Layout:
+        tools, added = sum(map(len, self._offered_tools())), list(map(_made, rounds))
+        room = None if self.window.room is None else self.window.room - tools
+        layout = lay_out(self._briefing.parts, [*self._chat, *added], room, self._omitted)
+        if room is not None and layout.size > room and added:
+            added = _with_shorter_results(added, layout.size - room)
+            layout = lay_out(self._briefing.parts, [*self._chat, *added], room, self._omitted)
+        self.size, self.least_size = layout.size + tools, layout.least_size + tools
+        if self.window.is_too_small_for(self.least_size):
+            raise too_long(self.window, self.least_size)
+        return layout
+
+    def _restored(self, sent: list[Sent]) -> list[Sent]:
         """The client saw only the calls to its own tools. The model gets back all that it said and learnt."""
-        messages, waiting = self._request.messages, list(handovers)
-        encoded = _split_array(self._fields["messages"]) or []
-        sent = [Sent(message.role, raw) for message, raw in zip(messages, encoded, strict=True)]
-        start = _last_of("user", sent) or 0
+        messages, waiting = self._request.messages, list(self._briefing.handovers)
+        if not waiting:
+            return sent
+        start = max((at for at, each in enumerate(sent) if each.role == "user"), default=0)
         restored = sent[:start]
         for message, own in zip(messages[start:], sent[start:], strict=True):
             call_ids = [call.get("id") for call in message.tool_calls or ()]
             if handover := next((each for each in waiting if each.call_ids == call_ids), None):
                 waiting.remove(handover)
                 self.handovers.append(handover)
-                restored += (Sent("assistant", raw) for raw in handover.messages)
+                restored += map(_kept, handover.messages)
             else:
                 restored.append(own)
         return restored
 
+    def _resumed(self, sent: list[Sent]) -> list[Sent]:
+        """With stored history the client sends only its last results, so the handovers keep the earlier ones."""
+        results = [each.message for each in sent if each.role == "tool" and isinstance(each.message, Raw)]
+        if not (results and self._briefing.handovers):
+            return sent
+        *earlier, last = self._briefing.handovers
+        self.handovers = [*earlier, Handover(last.call_ids, [*last.messages, *results], last.notes)]
+        kept = [_kept(message) for handover in self.handovers for message in handover.messages]
+        return [*(each for each in sent if each.role in SYSTEM_ROLES), *kept]
 
-def lay_out(parts: Sequence[PromptPart], sent: Sequence[Sent]) -> list[Raw | Json]:
-    """The provider's messages. In each place the parts go by priority, and neighbours of one role share a message.
 
-    Late parts stand just before the user's last message, so that a change in them leaves the cached prefix whole.
-    """
-    messages: list[Raw | Json] = [message.encoded for message in sent]
-    ordered = sorted(parts, key=lambda part: -part.priority)
-    opening, late = ([part for part in ordered if part.place == place] for place in ("opening", "late"))
-    own_opening = next((place for place, message in enumerate(sent) if message.role not in SYSTEM_ROLES), len(sent))
-    last_user = _last_of("user", sent)
-    at = own_opening if last_user is None else last_user
-    messages[at:at] = _messages_of(late)
-    return [*_messages_of(opening), *messages]
+def too_long(window: Window, size: int) -> ModelProblem:
+    detail = (
+        f"The instructions, the tools and the user's last message take about {window.tokens_in(size):,} tokens, "
+        f"and the model's window of {window.tokens:,} must also hold the answer. Shorten them, or lower `max_tokens`."
+    )
+    return ModelProblem(400, "context_length_exceeded", detail)
 
 
 def reply_said(text: str, calls: Sequence[Json], name: str | None = None) -> Said:
@@ -135,18 +215,41 @@ def reply_said(text: str, calls: Sequence[Json], name: str | None = None) -> Sai
     return Said("assistant", name, text, mark)
 
 
-def _said(message: ChatMessage) -> Said | None:
-    text = message.content if isinstance(message.content, str) else text_of(message.content)
+def _said(message: ChatMessage, text: str) -> Said | None:
     if message.role == "assistant":
         return reply_said(text, message.tool_calls or (), message.name)
     mark = mark_of(message.role, text)
     return Said("user", message.name, text, mark) if mark else None
 
 
-def _last_of(role: str, sent: Sequence[Sent]) -> int | None:
-    return next((place for place in reversed(range(len(sent))) if sent[place].role == role), None)
+def _size(message: ChatMessage, text: str) -> int:
+    size = size_of(text)
+    if isinstance(message.content, list):
+        size += ATTACHMENT_BYTES * sum("text" not in part for part in message.content)
+    return size + len(msgspec.json.encode(message.tool_calls)) if message.tool_calls else size
 
 
-def _messages_of(parts: Sequence[PromptPart]) -> list[Json]:
-    runs = groupby(parts, lambda part: part.role)
-    return [{"role": role, "content": SEPARATOR.join(part.text for part in run)} for role, run in runs]
+def _recorded(spoken: Spoken) -> Sent:
+    return Sent(spoken.role, {"role": spoken.role, "content": spoken.content}, spoken.content, size_of(spoken.content))
+
+
+def _kept(encoded: Raw) -> Sent:
+    message = _decode_message(encoded)
+    text = text_of(message.content)
+    return Sent(message.role, encoded, text, _size(message, text))
+
+
+def _made(message: Json) -> Sent:
+    """One of this reply's. Reasoning goes back with it, and takes room too."""
+    return Sent(message["role"], message, text_of(message.get("content")), len(msgspec.json.encode(message)))
+
+
+def _with_shorter_results(added: list[Sent], excess: int) -> list[Sent]:
+    """The longest results lose their ends first."""
+    shortened = list(added)
+    for at, sent in sorted(enumerate(added), key=lambda numbered: -numbered[1].size):
+        if excess > 0 and sent.role == "tool" and isinstance(sent.message, dict) and len(sent.text) > len(CUT_RESULT):
+            kept = sent.text[: max(0, len(sent.text) - excess - size_of(CUT_RESULT))]
+            shortened[at] = _made(sent.message | {"content": kept + CUT_RESULT})
+            excess -= sent.size - shortened[at].size
+    return shortened

@@ -1,39 +1,41 @@
-"""One attempt at a reply: open a draft, loop over the model and its tools, then complete the draft or discard it."""
+"""One attempt at a reply: open a draft, play the rounds, then complete the draft or discard it."""
 
 import asyncio
 import secrets
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from hashlib import blake2b
 from typing import Any, Self
 
 import msgspec
 from msgspec import Raw, Struct
+from msgspec.structs import replace
 
+from storystate.chat.rounds import Outgrown, Rounds
 from storystate.chat.transcript import Transcript, closing_chunks, opening_chunks
 from storystate.contracts.chat import (
     Briefing,
-    CallOnDraft,
     ChatRequest,
     CompleteDraft,
     DiscardDraft,
-    DraftCall,
     Handover,
+    HearReply,
     OpenDraft,
     Place,
+    PreviewDraft,
     ReadBriefing,
-    ReplyToolsCalled,
+    ReplyOptions,
 )
 from storystate.contracts.jobs import Answer, Caller, Operation
-from storystate.contracts.messages import KeptCall
-from storystate.contracts.tracking import MadeCall, PassOrder, TrackingMode
+from storystate.contracts.prompts import PromptView
+from storystate.contracts.tracking import TrackingMode
 from storystate.dispatch.dispatcher import Dispatcher
-from storystate.errors import Problem, Unavailable
+from storystate.errors import Invalid, Problem, Unavailable
 from storystate.models.client import Models, TenantModels
-from storystate.models.completion import Completion, Json, arguments_of, name_of
-from storystate.models.failures import ModelProblem, Refusal
+from storystate.models.completion import Json
+from storystate.models.failures import ModelProblem
 from storystate.prompts import History, Prompt, reply_said
 from storystate.storage.keys import Namespace
 from storystate.storage.queue.kept_answers import HOLD_MS, KeptAnswer
@@ -43,7 +45,6 @@ from storystate.storage.tenancy.tenants import Tenant
 POLL_SECONDS = 0.1
 # A draft outlives the time that its reply may take by this factor, which leaves room for the last job.
 LEASE_FACTOR = 1.5
-NO_TEXT = "The model called tools and then wrote nothing, twice. Nothing changed. Retry, or raise `max_tokens`."
 # How long an ending process waits for its stopped replies to be recorded.
 CLOSING_SECONDS = 5
 
@@ -59,16 +60,26 @@ class Ask:
     parent: str | None
     idempotency_key: str | None
     show_activity: bool
-    tracking: TrackingMode | None = None
+    options: ReplyOptions = field(default_factory=ReplyOptions)
 
     @property
     def records(self) -> bool:
         return self.request.tool_choice != "none"
 
     @property
+    def tools_size(self) -> int:
+        return len(msgspec.json.decode(self.body, type=_Tools).tools) if self.request.tools else 0
+
+    @property
     def fingerprint(self) -> str:
-        headers = msgspec.json.encode(["chat", self.turn, self.parent, self.show_activity])
+        # Without options it is as earlier releases made it, so that a retry outlasts an upgrade.
+        chosen = [] if self.options == ReplyOptions() else [self.options]
+        headers = msgspec.json.encode(["chat", self.turn, self.parent, self.show_activity, *chosen])
         return blake2b(headers + self.body, digest_size=16).hexdigest()
+
+
+class _Tools(Struct):
+    tools: Raw
 
 
 class _Kept(Struct):
@@ -95,10 +106,6 @@ class Attempt:
         self._history = History(ask.request.messages)
         send = self.chunks.put_nowait if ask.request.stream else None
         self._transcript = Transcript(f"chatcmpl-{self._id}", self._model, send, show_activity=ask.show_activity)
-        self._calls: list[KeptCall] = []
-        self._applied: list[str] = []
-        self._prompt: Prompt | None = None
-        self._tracking: TrackingMode = "tools"
         self._stopped = False
         self._deadline = time.monotonic() + self._settings.chat_timeout
         self._waiting: asyncio.Timeout | None = None
@@ -110,6 +117,13 @@ class Attempt:
             return await self._reply_once(self._ask.idempotency_key)
         finally:
             self.chunks.put_nowait(None)
+
+    async def preview(self) -> PromptView:
+        """What `run` would ask the model first."""
+        rounds = await self._rounds(await self._open(replace(await self._options(), explain=True)))
+        prompt, traits = rounds.prompt, await self._models.traits(self._model)
+        request = self._models.as_sent(prompt.request(self._model, [], with_tools=True), traits)
+        return PromptView(request, prompt.pieces(), prompt.window.tokens, rounds.briefing.reply)
 
     def stop(self) -> None:
         """Only waiting for the model is cut short. A job always runs to its end, so what it did is known."""
@@ -137,35 +151,94 @@ class Attempt:
             renewing.cancel()
 
     async def _reply(self) -> Json:
-        ask, history, seconds = self._ask, self._history.end(), self._settings.chat_timeout
-        self._deadline = time.monotonic() + seconds
-        # Both in one round trip.
-        await asyncio.gather(self._models.check_quota(), self._models.traits(self._model))
-        if not ask.records:
-            return (await self._converse(await self._open(ReadBriefing(ask.turn, ask.parent, history))))[0]
-        opening = OpenDraft(self._id, ask.turn or self._id, ask.parent, history, seconds * LEASE_FACTOR)
-        briefing = await self._open(opening)
+        self._deadline = time.monotonic() + self._settings.chat_timeout
+        async with self._stoppable():
+            # Both in one round trip.
+            _, options = await asyncio.gather(self._models.check_quota(), self._options())
+        while True:
+            try:
+                return await self._reply_with(options)
+            except Outgrown as outgrown:
+                # What is summed up and recalled depends on what fits, so the reply begins again.
+                options = replace(options, window=outgrown.window, most_tokens=outgrown.window.tokens)
+
+    async def _options(self) -> ReplyOptions:
+        window = await self._models.window(self._model, self._ask.request.answer_tokens)
+        has_tools = "tools" not in (await self._models.traits(self._model)).refuses
+        usual = self._models.provider.tracking if has_tools else "after"
+        return replace(self._ask.options, usual_tracking=usual, window=window, tools_size=self._ask.tools_size)
+
+    async def _reply_with(self, options: ReplyOptions) -> Json:
+        briefing = await self._open(options)
         try:
-            return await self._write(briefing)
+            rounds = await self._rounds(briefing)
+            if self._ask.records:
+                return await self._write(rounds)
+            await rounds.play(self._settings.chat_rounds)
+            return self._transcript.answer([])
         except Exception:
             # If this fails too, the draft's lease runs out.
             with suppress(Problem):
-                await self._submit(DiscardDraft(briefing.draft, self._id))
+                if self._ask.records:
+                    await self._submit(DiscardDraft(briefing.draft, self._id))
             raise
 
-    async def _open(self, operation: Operation) -> Briefing:
+    async def _open(self, options: ReplyOptions) -> Briefing:
+        ask, history, seconds = self._ask, self._history.end(), self._settings.chat_timeout * LEASE_FACTOR
+        operation: Operation = ReadBriefing(ask.turn, ask.parent, history, options)
+        if ask.records:
+            kind = PreviewDraft if options.explain else OpenDraft
+            operation = kind(self._id, ask.turn or self._id, ask.parent, history, seconds, options)
         briefing = (await self._submit(operation)).decode(Briefing)
         self.place = briefing.place
         return briefing
 
-    async def _write(self, briefing: Briefing) -> Json:
+    async def _rounds(self, briefing: Briefing) -> Rounds:
+        ask, tracking = self._ask, None
+        if not (ask.request.messages or briefing.earlier):
+            raise Invalid("`messages` is empty. Send the user's message.")
+        prompt = Prompt(ask.request, ask.body, briefing, history=self._history)
+        if ask.records:
+            tracking = await self._tracking(briefing)
+            prompt.offers_agent_tools = tracking != "after"
+        return Rounds(
+            attempt=self._id,
+            models=self._models,
+            model=self._model,
+            briefing=briefing,
+            prompt=prompt,
+            transcript=self._transcript,
+            tracking=tracking,
+            submit=self._submit,
+            stoppable=self._stoppable,
+        )
+
+    async def _tracking(self, briefing: Briefing) -> TrackingMode:
+        if not briefing.tools:
+            return "tools"
+        mode = self._ask.options.tracking or briefing.tracking or self._models.provider.tracking or "auto"
+        if mode in ("auto", "both"):
+            async with self._stoppable():
+                if "tools" in (await self._models.listed_traits(self._model)).refuses:
+                    return "after"
+        return mode
+
+    async def _write(self, rounds: Rounds) -> Json:
+        briefing, transcript, key = rounds.briefing, self._transcript, self._ask.idempotency_key
+        theirs, handovers, interrupted = list[Json](), list[Handover](), False
+        transcript.is_held = briefing.rewrites
         try:
-            (answer, handovers), interrupted = await self._converse(briefing), False
+            if briefing.reply is None:
+                theirs, handovers = await rounds.play(self._settings.chat_rounds)
+            else:
+                transcript.forward({"choices": [{"delta": {"content": briefing.reply}}]})
         except Stopped:
-            if not (self._ask.request.stream and self._transcript.text.strip()):
+            if not (transcript.has_output and transcript.text.strip()):
                 raise
-            answer, handovers, interrupted = self._transcript.answer([], is_cut_short=True), [], True
-        key, news = self._ask.idempotency_key, briefing.news
+            interrupted = True
+        if briefing.hears_reply and transcript.text.strip():
+            await self._hear(rounds)
+        answer, news = transcript.answer(theirs, is_cut_short=interrupted), briefing.news
         await self._submit(
             CompleteDraft(
                 draft=briefing.draft,
@@ -174,98 +247,24 @@ class Attempt:
                 interrupted=interrupted,
                 news=news,
                 said=self._history.said(each for each in (*news.heard, *news.reworded.values()) if type(each) is int),
-                reply=reply_said(self._transcript.text, answer["choices"][0]["message"].get("tool_calls", ())),
+                reply=reply_said(_continued(briefing.begun, transcript.text), theirs),
                 # A reply that was stopped may not have come to tell what its calls did.
-                calls=self._calls if self._ask.show_activity or interrupted else [],
+                calls=rounds.calls if self._ask.show_activity or interrupted else [],
                 handovers=msgspec.json.encode(handovers) if handovers else None,
                 kept=None if key is None else (key, msgspec.json.encode(_Kept(briefing.place, answer))),
-                track=None if handovers else self._pass_order(),
-                after_handover=bool(self._prompt and self._prompt.handovers),
+                track=None if handovers else rounds.pass_order(),
+                after_handover=bool(rounds.prompt.handovers),
             )
         )
         return answer
 
-    async def _converse(self, briefing: Briefing) -> tuple[Json, list[Handover]]:
-        """The tool loop. It ends when the model calls nothing, or calls a tool of the client's."""
-        transcript, rounds = self._transcript, list[Json]()
-        prompt = self._prompt = Prompt(self._ask.request, self._ask.body, briefing)
-        has_called = self._ask.records and bool(prompt.handovers)
-        await self._choose_tracking(briefing, prompt)
-        for number in range(1, self._settings.chat_rounds + 2):
-            with_tools = number <= self._settings.chat_rounds
-            completion = await self._round(prompt, rounds, with_tools=with_tools)
-            if not (completion.tool_calls and with_tools and self._ask.records) or completion.is_cut_off:
-                break
-            has_called, theirs = True, [call for call in completion.tool_calls if _is_clients(call, prompt)]
-            if not prompt.offers_agent_tools:
-                # The pass finds what changed, and must not find it done.
-                completion.message["tool_calls"] = theirs
-                if not theirs:
-                    break
-            ours = [call for call in completion.tool_calls if not _is_clients(call, prompt)]
-            rounds += [completion.message_to_send_back, *await self._call_tools(briefing, ours, number)]
-            if theirs:
-                handover = Handover([call["id"] for call in theirs], [Raw(msgspec.json.encode(m)) for m in rounds])
-                return transcript.answer(theirs), [*prompt.handovers, handover]
-            await self._models.check_quota()
-        if has_called and not transcript.text.strip():
-            await self._models.check_quota()
-            await self._round(prompt, rounds, with_tools=False)
-            if not transcript.text.strip():
-                raise ModelProblem(502, "empty_reply", NO_TEXT)
-        return transcript.answer([]), []
-
-    async def _choose_tracking(self, briefing: Briefing, prompt: Prompt) -> None:
-        if not (self._ask.records and briefing.tools):
-            return
-        mode = self._tracking = self._ask.tracking or briefing.tracking or self._models.provider.tracking or "auto"
-        if mode in ("auto", "both"):
-            async with self._stoppable():
-                if "tools" in (await self._models.listed_traits(self._model)).refuses:
-                    self._tracking = "after"
-        prompt.offers_agent_tools = self._tracking != "after"
-
-    async def _round(self, prompt: Prompt, rounds: list[Json], *, with_tools: bool) -> Completion:
-        transcript, request = self._transcript, prompt.request(self._model, rounds, with_tools=with_tools)
-        text_calls = prompt.agent_tools.keys() if self._ask.records else frozenset()
-        try:
-            async with self._stoppable():
-                completion = await self._models.complete(
-                    request, transcript.forward, retry=not transcript.has_output, text_calls=text_calls
-                )
-        except Refusal as refusal:
-            if "tools" not in refusal.causes or rounds or transcript.text or not prompt.offers_agent_tools:
-                raise
-            if self._tracking == "tools":
-                refusal.detail += " For a model without tools, use the tracking mode `auto` or `after`."
-                raise
-            self._tracking, prompt.offers_agent_tools = "after", False
-            return await self._round(prompt, rounds, with_tools=with_tools)
-        transcript.end_round(completion)
-        return completion
-
-    async def _call_tools(self, briefing: Briefing, calls: list[Json], round_number: int) -> list[Json]:
-        if not calls:
-            return []
-        batch = [DraftCall(call["id"], name_of(call), arguments_of(call)) for call in calls]
-        self._transcript.note("tool_calls", round_number, calls=batch)
-        answer = await self._submit(CallOnDraft(briefing.draft, self._id, batch, self._applied))
-        called = answer.decode(ReplyToolsCalled)
-        self._transcript.note("tool_results", round_number, results=called.results, toasts=called.toasts)
-        self._applied, offset = called.applied, len(self._transcript.text)
-        self._calls += [
-            KeptCall(offset, call.name, call.arguments, result.ok, result.ms, result.content)
-            for call, result in zip(batch, called.results, strict=True)
-        ]
-        return [{"role": "tool", "tool_call_id": result.id, "content": result.content} for result in called.results]
-
-    def _pass_order(self) -> PassOrder | None:
-        if self._tracking not in ("after", "both") or self._prompt is None:
-            return None
-        earlier = [msgspec.json.decode(message) for each in self._prompt.handovers for message in each.messages]
-        made = [MadeCall(name_of(call), arguments_of(call)) for each in earlier for call in each.get("tool_calls", ())]
-        made += [MadeCall(call.name, call.arguments) for call in self._calls if call.ok]
-        return PassOrder(self._model, made, is_resumed=bool(earlier))
+    async def _hear(self, rounds: Rounds) -> None:
+        briefing, text = rounds.briefing, self._transcript.text
+        heard = (await self._submit(HearReply(briefing.draft, self._id, text, briefing.unrecorded))).decode(str)
+        if heard != text:
+            self._transcript.rewrite(heard)
+            for call in rounds.calls:
+                call.offset = 0
 
     def _close(self, answer: Json, *, is_repeat: bool = False) -> Json:
         request = self._ask.request
@@ -295,8 +294,10 @@ class Attempt:
             self._waiting = None
 
 
-def _is_clients(call: Json, prompt: Prompt) -> bool:
-    return bool(call["type"] != "function" or name_of(call) in prompt.client_tools)
+def _continued(begun: str, text: str) -> str:
+    """A model that cannot go on inside its own message begins the next sentence without a space."""
+    needs_space = begun.endswith((".", "!", "?", "*", '"', "”")) and text[:1].isalpha()
+    return f"{begun} {text}" if needs_space else begun + text
 
 
 async def _renew(kept: KeptAnswer) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from storystate.models.completion import Completion, Json, add_usage, text_in, without
 
 ROUND_SEPARATOR = "\n\n"
+NO_USAGE = {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
 
 
 class Transcript:
@@ -20,6 +21,8 @@ class Transcript:
         self._activity: list[Json] | None = [] if show_activity else None
         # Whether anything that the model wrote has gone to the client.
         self.has_output = False
+        # A hook may replace the text, so none goes out before the end.
+        self.is_held = False
 
     @property
     def text(self) -> str:
@@ -36,11 +39,14 @@ class Transcript:
                     text = ROUND_SEPARATOR + text
                 delta["content"], self._in_round = text, True
                 self._texts.append(text)
-            if delta and self._send:
+            if delta and self._send and not self.is_held:
                 delta = delta if self.has_output else {"role": "assistant"} | delta
                 self.has_output = True
                 forwarded = without(choice, "message") | {"index": 0, "delta": delta, "finish_reason": None}
                 self._send(_chunk(without(chunk, "usage") | self._identity, [forwarded]))
+
+    def rewrite(self, text: str) -> None:
+        self._texts = [text] if text else []
 
     def end_round(self, completion: Completion) -> None:
         self._in_round, self._last = False, completion
@@ -63,7 +69,11 @@ class Transcript:
             message["tool_calls"], finish_reason = client_calls, "tool_calls"
         choice = last.choice | {"index": 0, "message": message, "finish_reason": finish_reason}
         answer = last.envelope | self._identity | {"object": "chat.completion", "choices": [choice]}
-        return answer | {"usage": self._usage} | ({} if self._activity is None else {"storystate": self._activity})
+        return (
+            answer
+            | {"usage": self._usage or NO_USAGE}
+            | ({} if self._activity is None else {"storystate": self._activity})
+        )
 
 
 def opening_chunks(answer: Json) -> Iterator[Json]:
@@ -77,7 +87,7 @@ def opening_chunks(answer: Json) -> Iterator[Json]:
 def closing_chunks(answer: Json, *, has_role: bool, with_usage: bool) -> Iterator[Json]:
     """These wait for the commit, so that a client which acts on them finds the turn complete."""
     envelope, choice = without(answer, "usage", "storystate"), answer["choices"][0]
-    deltas: list[Json] = [] if has_role else [{"role": "assistant", "content": choice["message"]["content"]}]
+    deltas: list[Json] = [] if has_role else [without(choice["message"], "tool_calls")]
     calls = choice["message"].get("tool_calls", ())
     deltas += [{"tool_calls": [call | {"index": index}]} for index, call in enumerate(calls)]
     yield from (_chunk(envelope, [{"index": 0, "delta": delta, "finish_reason": None}]) for delta in deltas)

@@ -7,7 +7,7 @@ from msgspec import Meta, Raw, Struct
 from storystate.contracts.calls import Toast
 from storystate.contracts.jobs import Operation
 from storystate.contracts.messages import KeptCall
-from storystate.contracts.prompts import PromptPart
+from storystate.contracts.prompts import CardSource, HistorySource, PromptPart, Spoken, Unrecorded, Window
 from storystate.contracts.tracking import PassOrder, TrackingMode
 
 ParentSource = Literal["header", "match", "edited", "start", "head"]
@@ -35,13 +35,22 @@ class StreamOptions(Struct):
 class ChatRequest(Struct):
     """Every other field goes to the provider as it is."""
 
-    messages: Annotated[list[ChatMessage], Meta(min_length=1)]
+    messages: Annotated[list[ChatMessage], Meta(description="With stored history, only what is new.")]
     model: Annotated[str | None, Meta(description="Default: the one that the operator chose.")] = None
     stream: bool | None = None
     stream_options: StreamOptions | None = None
     tools: list[ClientTool] | None = None
     tool_choice: str | dict[str, Any] | None = None
     n: Annotated[Annotated[int, Meta(ge=1, le=1)] | None, Meta(description="A turn has one reply.")] = None
+    # The provider judges these. They are read only to leave the answer its room.
+    max_tokens: Any = None
+    max_completion_tokens: Any = None
+
+    @property
+    def answer_tokens(self) -> int | None:
+        return next(
+            (each for each in (self.max_completion_tokens, self.max_tokens) if type(each) is int and each > 0), None
+        )
 
 
 class ChatAnswer(Struct):
@@ -89,6 +98,30 @@ class HistoryEnd(Struct):
     texts: dict[str, str]
     # The last message is the assistant's: a reply to be continued, or else a prefill.
     is_open: bool
+    # The last message is the result of a client's tool.
+    brings_results: bool = False
+    # In bytes: each marked message with the unmarked ones after it, and those before the first.
+    sizes: list[int] = []
+    other_size: int = 0
+    # The last of the marked messages, for agents to read.
+    last: list[Spoken] = []
+
+
+class ReplyOptions(Struct, frozen=True):
+    """What a request's headers choose, with None for what the character may, and what the API knows of the model."""
+
+    tracking: TrackingMode | None = None
+    card: CardSource | None = None
+    history: HistorySource | None = None
+    context_tokens: int | None = None
+    usual_tracking: TrackingMode | None = None
+    window: Window = Window()
+    # The window that a refusal of this very reply has shown, which no choice overrides.
+    most_tokens: int | None = None
+    # Of the client's own tools.
+    tools_size: int = 0
+    # Give the reason for each part, and those that are left out.
+    explain: bool = False
 
 
 class Handover(Struct):
@@ -96,6 +129,8 @@ class Handover(Struct):
 
     call_ids: list[str]
     messages: list[Raw]
+    # What the hooks had to say about the user's message.
+    notes: list[PromptPart] = []
 
 
 class Place(Struct):
@@ -128,6 +163,21 @@ class Briefing(Struct):
     news: News
     # The character's choice.
     tracking: TrackingMode | None = None
+    window: Window = Window()
+    is_stored: bool = False
+    # Recorded messages that go ahead of the request's, and how many of the request's first marked ones are left out.
+    earlier: list[Spoken] = []
+    omitted: int = 0
+    # With stored history, the text that the reply goes on with.
+    begun: str = ""
+    # From the hooks: their notes, which are among the parts too, or the reply itself.
+    notes: list[PromptPart] = []
+    reply: str | None = None
+    # Whether a hook is to get the reply's text, and whether one may replace it.
+    hears_reply: bool = False
+    rewrites: bool = False
+    # For the reply's later jobs, if the character has code that may read the chat.
+    unrecorded: Unrecorded = Unrecorded()
 
 
 class ReadBriefing(Operation):
@@ -136,6 +186,7 @@ class ReadBriefing(Operation):
     turn: str | None
     parent: str | None
     history: HistoryEnd
+    options: ReplyOptions = ReplyOptions()
 
 
 class OpenDraft(Operation):
@@ -144,6 +195,11 @@ class OpenDraft(Operation):
     parent: str | None
     history: HistoryEnd
     seconds: float
+    options: ReplyOptions = ReplyOptions()
+
+
+class PreviewDraft(OpenDraft):
+    read_only = True
 
 
 class OnDraft(Operation):
@@ -161,6 +217,12 @@ class CallOnDraft(OnDraft):
     calls: list[DraftCall]
     # As the round before has left it.
     applied: list[str] = []
+    unrecorded: Unrecorded = Unrecorded()
+
+
+class HearReply(OnDraft):
+    text: str
+    unrecorded: Unrecorded
 
 
 class ReplyToolResult(Struct):

@@ -25,6 +25,8 @@ class PassOrder(Struct):
     made: list[MadeCall] = []
     # The reply is the last part of one that stopped for the client's tools.
     is_resumed: bool = False
+    # How many of the reply's first characters were an earlier reply, which this one has gone on with.
+    tracked: int = 0
 
 
 class TrackRequest(Struct, forbid_unknown_fields=True):

@@ -64,6 +64,8 @@ class Dispatcher:
                 return answer
             tracked, turn_id = answer.awaits
             if (await self.tracked_turn(caller, tracked, turn_id, deadline)).tracking == "pending":
+                if operation.read_only:
+                    raise Unavailable(f"The turn {turn_id!r} is still being tracked. Retry.")
                 (await self.to_conversation(caller, tracked, EndPass(turn_id, None, failure=OVERTAKEN))).checked()
 
     @until_fresh

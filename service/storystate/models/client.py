@@ -13,7 +13,9 @@ import aiohttp
 from opentelemetry import metrics, trace
 
 from storystate import exact_json
+from storystate.contracts.prompts import USUAL_BYTES_PER_TOKEN, Window
 from storystate.errors import Unavailable
+from storystate.models import windows
 from storystate.models.completion import Completion, Json
 from storystate.models.dialects import FAILED_ENDINGS
 from storystate.models.failures import ModelProblem, Refusal, provider_failed
@@ -136,6 +138,30 @@ class TenantModels:
             await self._remember(model, listed)
         return traits
 
+    async def window(self, model: str, answer_tokens: int | None) -> Window:
+        """As far as the provider's options, its list of models, or its refusals tell."""
+        traits = await (self.traits if self.provider.context_tokens else self.listed_traits)(model)
+        return Window(traits.window, answer_tokens, traits.bytes_per_token or USUAL_BYTES_PER_TOKEN)
+
+    def narrow(self, window: Window, refusal: Refusal, size: int) -> Window:
+        """The window to try next, when a prompt of `size` bytes was too long. Others learn it once it has worked."""
+        narrower = windows.narrowed(window, refusal.window, size)
+        self._lessons.add(Traits(window=refusal.window or narrower.tokens))
+        return narrower
+
+    async def calibrate(self, model: str, size: int, completion: Completion) -> None:
+        """Corrects the estimate of tokens by what the provider counted in a prompt of `size` bytes."""
+        traits, counted = await self.traits(model), None if completion.is_usage_estimated else completion.usage
+        known = traits.bytes_per_token or USUAL_BYTES_PER_TOKEN
+        if counted and (ratio := windows.corrected(known, size, counted["prompt_tokens"])):
+            traits.add(lesson := Traits(bytes_per_token=ratio))
+            await self._remember(model, lesson)
+
+    def as_sent(self, request: Json, traits: Traits, *more: str, is_own: bool = False) -> Json:
+        """The request without what its model refuses, and without `more`."""
+        refused = {*traits.refuses, *more, *(["later_system_message"] if self._one_system_message else [])}
+        return adapted(request, refused if is_own else refused - ANSWER_FEATURES)
+
     async def complete(
         self,
         request: Json,
@@ -160,8 +186,7 @@ class TenantModels:
         traits, request = await self.traits(model), request | {"model": model}
 
         def body_without(*more: str) -> bytes:
-            refused = {*traits.refuses, *more, *(["later_system_message"] if self._one_system_message else [])}
-            return exact_json.encode(adapted(request, refused if is_own else refused - ANSWER_FEATURES))
+            return exact_json.encode(self.as_sent(request, traits, *more, is_own=is_own))
 
         while True:
             body, completion = body_without(), Completion()
@@ -241,6 +266,7 @@ class TenantModels:
         for kind, size in sizes.items():
             if usage.get(f"{kind}_tokens") is None:
                 usage[f"{kind}_tokens"] = size // BYTES_PER_TOKEN
+                completion.is_usage_estimated = True
             _tokens.add(max(0, usage[f"{kind}_tokens"]), {"kind": kind})
         usage["total_tokens"] = usage.get("total_tokens") or usage["prompt_tokens"] + usage["completion_tokens"]
         try:

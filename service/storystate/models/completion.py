@@ -61,6 +61,7 @@ class Completion:
     # The rest of the answer and of its choice, such as `model` and `logprobs`.
     envelope: Json = field(default_factory=dict)
     choice: Json = field(default_factory=dict)
+    is_usage_estimated: bool = False
     # The calls that have had each index, since some providers give all of them the same.
     _call_at: dict[int | None, list[Json]] = field(default_factory=dict)
 

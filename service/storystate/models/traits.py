@@ -28,11 +28,14 @@ class Traits:
     window: int | None = None
     # The time until which the provider's list of models need not be read again.
     listed_until: float = 0
+    # As the provider's usage has shown.
+    bytes_per_token: float | None = None
 
     @classmethod
     def of(cls, stored: dict[str, str]) -> "Traits":
         refuses = {name.removeprefix(_REFUSES) for name in stored if name.startswith(_REFUSES)}
-        return cls(refuses, int(stored.get("window", 0)) or None, float(stored.get("listed_until", 0)))
+        window, ratio = int(stored.get("window", 0)) or None, float(stored.get("bytes_per_token", 0)) or None
+        return cls(refuses, window, float(stored.get("listed_until", 0)), ratio)
 
     @classmethod
     def listed_in(cls, entry: Json, until: float) -> "Traits":
@@ -42,14 +45,14 @@ class Traits:
 
     def stored(self) -> dict[str, str]:
         """Each fact is a field of its own, so that processes which learn at once do not undo each other."""
-        facts = {"window": self.window, "listed_until": self.listed_until} | {
-            _REFUSES + name: 1 for name in self.refuses
-        }
+        facts = {"window": self.window, "listed_until": self.listed_until, "bytes_per_token": self.bytes_per_token}
+        facts |= {_REFUSES + name: 1 for name in self.refuses}
         return {name: str(value) for name, value in facts.items() if value}
 
     def add(self, other: "Traits") -> None:
         self.refuses |= other.refuses
         self.window = other.window or self.window
+        self.bytes_per_token = other.bytes_per_token or self.bytes_per_token
         self.listed_until = max(self.listed_until, other.listed_until)
 
 

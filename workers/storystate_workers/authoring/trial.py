@@ -11,7 +11,7 @@ from storystate import exact_json
 from storystate.contracts.characters import CONFIG_FILE, CharacterView, Diagnostic
 from storystate.contracts.jobs import Caller
 from storystate.contracts.limits import Limits
-from storystate.contracts.prompts import Spoken
+from storystate.contracts.prompts import Spoken, Unrecorded
 from storystate.errors import Invalid
 from storystate.projects import project_files
 from storystate.settings import Settings
@@ -28,7 +28,6 @@ from storystate_workers.custom.manifest import parse_manifest
 from storystate_workers.engine.config import parse_config
 from storystate_workers.engine.defaults import seed
 from storystate_workers.engine.failures import AgentError
-from storystate_workers.engine.history.searching import Unrecorded
 from storystate_workers.engine.scene import Scene, preload
 from storystate_workers.engine.services import Services
 from storystate_workers.engine.texts import Unreadable, read_json, read_text
@@ -66,7 +65,7 @@ async def attempt(
     async with _opened(path, model_reply) as (services, files):
         view = await examine(services, AUTHOR, files)
         scene = await _new_scene(services, files, view)
-        scene.unrecorded = Unrecorded(messages, len(messages))
+        scene.unrecorded = Unrecorded([*messages], len(messages))
         if stores_file:
             await _restore(scene, stores_file)
         before = await _stores(scene)

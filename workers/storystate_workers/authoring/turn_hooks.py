@@ -2,9 +2,8 @@
 
 from functools import partial
 
-from storystate.contracts.prompts import Spoken
+from storystate.contracts.prompts import Spoken, Unrecorded
 from storystate_workers.engine.failures import AgentError
-from storystate_workers.engine.history.searching import Unrecorded
 from storystate_workers.engine.scene import Scene
 
 

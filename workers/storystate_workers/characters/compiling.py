@@ -40,9 +40,8 @@ async def compile_character(files: CharacterFiles, max_depth: int | None = None)
             agents[entry.id] = built_ins()[entry.implemented_by](entry, files)
     ordered = [agents[entry.id] for entry in config.entries if entry.id in agents]
     _refuse_if_any(_name_faults(ordered))
-    ignored = [*config.chat_faults, *config.language_faults]
+    ignored = [*config.chat_faults, *config.key_faults, *config.language_faults]
     diagnostics += [Diagnostic(CONFIG_FILE, None, "warning", f"{fault} It is ignored.") for fault in ignored]
-    diagnostics += [Diagnostic(CONFIG_FILE, None, "warning", f"{fault} It is ignored.") for fault in config.chat_faults]
     if (count := sum(len(agent.tools) for agent in ordered)) > MOST_TOOLS:
         fault = f"The character has {count} tools, and many providers refuse over {MOST_TOOLS}. Remove some agents."
         diagnostics.append(Diagnostic(CONFIG_FILE, None, "warning", fault))

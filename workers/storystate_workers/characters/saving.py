@@ -1,14 +1,25 @@
 """Checking a character's files, and saving them with what was found."""
 
+import asyncio
+from contextlib import suppress
 from dataclasses import replace
 
 from msgspec import Raw
 
 from storystate import exact_json
-from storystate.contracts.characters import AgentView, CharacterView, CommandView, Diagnostic, FileView
+from storystate.cards import texts_in
+from storystate.contracts.characters import (
+    CONFIG_FILE,
+    INSTRUCTIONS_FILE,
+    AgentView,
+    CharacterView,
+    CommandView,
+    Diagnostic,
+    FileView,
+)
 from storystate.contracts.jobs import Caller
 from storystate.contracts.names import check_path
-from storystate.errors import Invalid
+from storystate.errors import Conflict, Invalid
 from storystate.storage.keys import Shelf
 from storystate.storage.redis.transaction import Transaction
 from storystate.storage.state.cells import Cells
@@ -19,6 +30,7 @@ from storystate_workers.custom.loading import check_unlisted
 from storystate_workers.engine.agent import Agent
 from storystate_workers.engine.character import Character
 from storystate_workers.engine.defaults import seed
+from storystate_workers.engine.macros import unknown_macros
 from storystate_workers.engine.services import Services
 
 
@@ -40,6 +52,7 @@ async def examine(services: Services, caller: Caller, files: CharacterFiles) -> 
         diagnostics += found
         if all(diagnostic.severity != "error" for diagnostic in found):
             active.append(agent)
+    diagnostics += await _check_macros(character)
     diagnostics += await check_unlisted(services, caller, files, character.config.custom_code)
     return _view(replace(character, agents=active), list(dict.fromkeys(diagnostics)))
 
@@ -58,6 +71,20 @@ async def _check_agent(services: Services, caller: Caller, character: Character,
     broken_default = await seed(character, agent.id, scratch, caller.limits)
     found = [*await agent.check(services, caller), *agent.check_grants(character.tools.keys())]
     return [*found, *filter(None, [broken_default])]
+
+
+async def _check_macros(character: Character) -> list[Diagnostic]:
+    config = character.config
+    in_config = [*(note.text for note in config.notes), *texts_in(config.document.get("greetings"))]
+    texts = {CONFIG_FILE: "\n".join(in_config)}
+    # Instructions that cannot be read are refused when they are played.
+    with suppress(Conflict):
+        texts[INSTRUCTIONS_FILE] = await character.instructions()
+    return [
+        Diagnostic(path, None, "warning", f"These are not macros here, and stay as text: {', '.join(unknown[:20])}.")
+        for path, text in texts.items()
+        if (unknown := await asyncio.to_thread(unknown_macros, text))
+    ]
 
 
 def _view(character: Character, diagnostics: list[Diagnostic]) -> CharacterView:

@@ -26,7 +26,7 @@ from storystate_workers.engine.budget import Block
 from storystate_workers.engine.cache import Cache
 from storystate_workers.engine.config import AgentEntry
 from storystate_workers.engine.failures import AgentError
-from storystate_workers.engine.history.searching import BranchMessages, Unrecorded
+from storystate_workers.engine.history.searching import BranchMessages, Sight
 from storystate_workers.engine.job_memory import JobMemory, Place
 from storystate_workers.engine.macros import Macros
 from storystate_workers.engine.model import Model
@@ -110,7 +110,10 @@ class Stage(Protocol):
     conversation: Conversation
     memory: JobMemory
     toasts: list[Toast]
-    unrecorded: Unrecorded
+    sight: Sight
+
+    @property
+    def messages(self) -> BranchMessages: ...
 
     @property
     def language(self) -> str: ...
@@ -194,9 +197,13 @@ class Context(Generic[S_co]):
         """The story's, as a BCP 47 tag in lower case."""
         return self.scene.language
 
-    @cached_property
+    @property
     def messages(self) -> BranchMessages:
-        return BranchMessages(self.services, self.scene.conversation, self.scene.unrecorded, self.language)
+        return self.scene.messages
+
+    @property
+    def sight(self) -> Sight:
+        return self.scene.sight
 
     @property
     def macros(self) -> Macros:
@@ -266,6 +273,8 @@ class Agent:
     examples: Sequence[Example] = ()
     # The names of the macros that it gives a value, in lower case.
     macros: Set[str] = frozenset()
+    # The most characters that its parts take, if they tell of the messages that are out of the context's `sight`.
+    looks_back: int = 0
     # Whether it has `parts`, `on_message` and `on_reply`, and whether the last may replace the reply.
     gives_parts: bool = False
     hears_messages: bool = False

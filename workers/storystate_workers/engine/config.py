@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 
 from storystate.contracts.characters import CONFIG_FILE, Scope
 from storystate.contracts.names import Id, explained
-from storystate.contracts.prompts import CardSource, Insert
+from storystate.contracts.prompts import CardSource, ContextTokens, HistorySource, Insert
 from storystate.contracts.tracking import TrackingMode
 from storystate.errors import Invalid
 from storystate_workers.engine.texts import Unreadable, read_json
@@ -65,6 +65,8 @@ class ChatOptions(Struct, frozen=True, rename="camel"):
     no_reply: Literal["start", "head"] = "start"
     tracking: TrackingMode | None = None
     card: CardSource = "service"
+    history: HistorySource = "client"
+    context_tokens: ContextTokens | None = None
     tracking_model: Annotated[str, Meta(min_length=1, max_length=500)] | None = None
 
 
@@ -76,6 +78,8 @@ class Config:
     chat: ChatOptions = field(default_factory=ChatOptions)
     # What is wrong in `chat`, and was left out.
     chat_faults: list[str] = field(default_factory=list)
+    # The keys that hold something else than they should, as they may for an author who had another use for them.
+    key_faults: list[str] = field(default_factory=list)
     notes: list[Insert] = field(default_factory=list)
 
     @property
@@ -114,8 +118,9 @@ def parse_config(content: bytes, max_depth: int | None = None) -> Config:
     except msgspec.ValidationError as error:
         raise Invalid(f"{CONFIG_FILE} is wrong: {error}.") from None
     entries = [_entry(*numbered) for numbered in enumerate(known.agents or ())]
-    chat, faults = _chat_options(document.get("chat"))
-    return Config(document, entries, known.acknowledged, chat, faults, _notes(document.get("notes"), faults))
+    key_faults: list[str] = []
+    chat, notes = _chat_options(document.get("chat"), key_faults), _notes(document.get("notes"), key_faults)
+    return Config(document, entries, known.acknowledged, *chat, key_faults, notes)
 
 
 def _notes(written: Any, faults: list[str]) -> list[Insert]:
@@ -126,16 +131,20 @@ def _notes(written: Any, faults: list[str]) -> list[Insert]:
         return []
 
 
-def _chat_options(written: Any) -> tuple[ChatOptions, list[str]]:
+def _chat_options(written: Any, key_faults: list[str]) -> tuple[ChatOptions, list[str]]:
     """A stored or imported character may use the key for something else, and must still open."""
     if not isinstance(written, dict):
-        return ChatOptions(), [] if written is None else ["`chat` must be an object."]
-    options, faults = {}, []
+        key_faults += [] if written is None else ["`chat` must be an object."]
+        return ChatOptions(), []
+    options, faults = {}, list[str]()
     for option in msgspec.structs.fields(ChatOptions):
+        value, is_number = written.get(option.encode_name, option.default), option.name == "context_tokens"
         try:
-            options[option.name] = msgspec.convert(written.get(option.encode_name, option.default), option.type)
+            options[option.name] = msgspec.convert(value, option.type)
         except msgspec.ValidationError:
-            faults.append(f"`chat.{option.encode_name}` must be {_choices(option.type) or 'a name'}.")
+            right = _choices(option.type) or ("a positive number of tokens" if is_number else "a name")
+            is_meant = type(value) is (int if is_number else str)
+            (faults if is_meant else key_faults).append(f"`chat.{option.encode_name}` must be {right}.")
     return ChatOptions(**options), faults
 
 

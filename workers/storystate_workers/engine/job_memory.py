@@ -38,6 +38,8 @@ class JobMemory:
     reservation: Reservation | None = None
     # How long the answers that this attempt got from memory had taken to come.
     seconds_spared: float = 0
+    # The job only shows what would happen, and must cost nothing.
+    is_preview: bool = False
     _secret: bytes = field(default_factory=partial(os.urandom, 32))
     _requests: dict[tuple[Place, int], _Request] = field(default_factory=dict)
     _unclaimed: set[tuple[Place, int]] = field(default_factory=set)
@@ -67,6 +69,8 @@ class JobMemory:
 
     async def answer(self, place: Place, number: int, ask: Callable[[], Coroutine[Any, Any, Completion]]) -> Completion:
         """Asks only the first time. A refusal is remembered like an answer."""
+        if self.is_preview:
+            raise AgentError("No model is asked while a prompt is only shown.")
         if (request := self._requests.get((place, number))) is not None:
             self._unclaimed.discard((place, number))
             self.seconds_spared += request.seconds

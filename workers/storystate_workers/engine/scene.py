@@ -14,7 +14,7 @@ from storystate import exact_json
 from storystate.cards import display_name
 from storystate.contracts.activity import CallPath, LogEntry
 from storystate.contracts.calls import ContextBlock, Toast, ToolDefinition
-from storystate.contracts.prompts import PromptPart
+from storystate.contracts.prompts import PromptPart, Unrecorded
 from storystate.errors import NotFound, Problem
 from storystate.storage.redis.transaction import Stale, Transaction
 from storystate.storage.state import debug_log
@@ -28,7 +28,7 @@ from storystate_workers.engine.character import Character
 from storystate_workers.engine.config import AgentEntry
 from storystate_workers.engine.defaults import seed
 from storystate_workers.engine.failures import AgentError
-from storystate_workers.engine.history.searching import Unrecorded
+from storystate_workers.engine.history.searching import BranchMessages, Sight
 from storystate_workers.engine.job_memory import JobMemory
 from storystate_workers.engine.macros import Macros
 from storystate_workers.engine.rounds import Rounds
@@ -86,6 +86,7 @@ class Scene:
         self.memory = memory or JobMemory()
         self.toasts: list[Toast] = []
         self.unrecorded = Unrecorded()
+        self.sight = Sight()
         self._shared = shared
         self._all_cells = [conversation.state, *([shared.cells] if shared else [])]
         self._stores: dict[str, Store] = {}
@@ -113,6 +114,10 @@ class Scene:
     @property
     def has_shared_state(self) -> bool:
         return self._shared is not None
+
+    @property
+    def messages(self) -> BranchMessages:
+        return BranchMessages(self.services, self.conversation, self.unrecorded, self.character.config.language)
 
     @cached_property
     def macros(self) -> Macros:

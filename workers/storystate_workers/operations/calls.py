@@ -12,9 +12,12 @@ from storystate.contracts.calls import (
     ToolsCalled,
 )
 from storystate.contracts.jobs import Answer
+from storystate.contracts.prompts import Spoken, Unrecorded
 from storystate.errors import TooLarge
 from storystate_workers.engine.agent import Outcome
 from storystate_workers.engine.scene import preload
+from storystate_workers.replies.briefing import parts_for_preload
+from storystate_workers.replies.window import assumed_sight
 from storystate_workers.work import Work, handles
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
@@ -23,10 +26,13 @@ _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 @handles(Preload)
 async def give_context(work: Work, request: Preload) -> Answer:
     scene = await work.enter(request.turn, request.parent)
-    loaded = await preload(scene, request.budget)
-    return Answer.of(
-        Preloaded(scene.conversation.turn_id, loaded.context, loaded.blocks, scene.character.tool_definitions)
-    )
+    last = await scene.messages.recent(1) if request.message else []
+    if request.message and [(each.role, each.content) for each in last] != [("user", request.message)]:
+        scene.unrecorded = Unrecorded([Spoken("user", None, request.message)], added=1)
+    scene.sight = await assumed_sight(scene)
+    blocks, inserts = await parts_for_preload(scene)
+    loaded, tools = await preload(scene, request.budget, given=blocks), scene.character.tool_definitions
+    return Answer.of(Preloaded(scene.conversation.turn_id, loaded.context, loaded.blocks, tools, inserts))
 
 
 @handles(CallTools)

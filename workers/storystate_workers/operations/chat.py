@@ -6,17 +6,15 @@ from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from itertools import dropwhile
 
-import msgspec
-
 from storystate.contracts.chat import (
-    Briefing,
     CallOnDraft,
     CompleteDraft,
     DiscardDraft,
-    Handover,
+    HearReply,
     News,
     OpenDraft,
     Place,
+    PreviewDraft,
     ReadBriefing,
     ReplyToolResult,
     ReplyToolsCalled,
@@ -24,8 +22,8 @@ from storystate.contracts.chat import (
 )
 from storystate.contracts.jobs import Answer
 from storystate.contracts.messages import KeptCall
-from storystate.contracts.prompts import PromptPart
 from storystate.storage.queue.kept_answers import KeptAnswer
+from storystate.storage.redis.transaction import Transaction
 from storystate.storage.state import drafts
 from storystate.storage.state.branching import discard_turn
 from storystate.storage.state.conversation import Conversation
@@ -33,14 +31,13 @@ from storystate.storage.state.messages import Messages, added_by
 from storystate.storage.state.turns import Lease
 from storystate_workers.engine.agent import Outcome
 from storystate_workers.engine.budget import cut
-from storystate_workers.engine.scene import Scene, preload
-from storystate_workers.replies import merging
+from storystate_workers.engine.scene import Scene
+from storystate_workers.replies import appending, merging
 from storystate_workers.replies.alignment import Alignment
+from storystate_workers.replies.briefing import HANDOVERS, brief, hear_reply
 from storystate_workers.tracking import starting
 from storystate_workers.work import Work, handles
 
-# In the state: the handovers of the reply that waits for the client's tools.
-HANDOVERS = ("/chat", "handovers")
 # What a reply's message keeps of its tool calls.
 KEPT_CALLS, KEPT_CHARACTERS = 50, 2000
 
@@ -49,15 +46,22 @@ KEPT_CALLS, KEPT_CHARACTERS = 50, 2000
 async def read_briefing(work: Work, request: ReadBriefing) -> Answer:
     """For a request that is no part of the story, such as for a title or a summary."""
     conversation = await work.conversation()
+    is_stored = await _is_stored(work, conversation, request)
     if request.turn is not None and await conversation.turns.find(request.turn):
         place = Place(request.turn, request.turn, "header")
     elif request.parent is not None:
         place = Place(request.parent, request.parent, "header")
+    elif is_stored:
+        place = Place(conversation.record.head, conversation.record.head, "head")
     else:
         parent, source = await (await Alignment.of(conversation, request.history)).find_subject()
         place = Place(parent, parent, source)
     await conversation.visit(place.turn)
-    return Answer.of(await brief(await work.scene(conversation), place, News()))
+    news = await appending.news_in(request.history, Messages(conversation)) if is_stored else News()
+    work.memory.is_preview = request.options.explain
+    return Answer.of(
+        await brief(await work.scene(conversation), place, request.history, news, request.options, is_reply=False)
+    )
 
 
 @handles(OpenDraft)
@@ -66,17 +70,32 @@ async def open_draft(work: Work, request: OpenDraft) -> Answer:
     place, alignment = await begin_draft(work, conversation, request)
     scene = await work.scene(conversation)
     async with _withholding(scene):
-        briefing = await brief(scene, place, await alignment.news(may_repeat=conversation.turn_id != place.turn))
-    return Answer.of(briefing)
+        if alignment is None:
+            news = await appending.news_in(request.history, Messages(conversation))
+        else:
+            news = await alignment.news(may_repeat=conversation.turn_id != place.turn)
+        return Answer.of(await brief(scene, place, request.history, news, request.options, is_reply=True))
+
+
+@handles(PreviewDraft)
+async def preview_draft(work: Work, request: PreviewDraft) -> Answer:
+    """The very same work, of which nothing is kept."""
+    work.transaction, work.memory.is_preview = Transaction(), True
+    return await open_draft(work, request)
 
 
 @handles(CallOnDraft)
 async def call_on_draft(work: Work, request: CallOnDraft) -> Answer:
-    conversation = await work.conversation()
-    await drafts.resume(conversation, request.draft, request.attempt)
-    scene = await work.scene(conversation)
+    scene = await _resume(work, request)
     async with _withholding(scene):
         return Answer.of(await run_calls(scene, request))
+
+
+@handles(HearReply)
+async def run_reply_hooks(work: Work, request: HearReply) -> Answer:
+    scene = await _resume(work, request)
+    async with _withholding(scene):
+        return Answer.of(await hear_reply(scene, request.text))
 
 
 @handles(CompleteDraft)
@@ -116,11 +135,12 @@ async def discard_draft(work: Work, request: DiscardDraft) -> Answer:
     return Answer(204)
 
 
-async def begin_draft(work: Work, conversation: Conversation, request: OpenDraft) -> tuple[Place, Alignment]:
-    """Leaves the conversation at the draft."""
-    known, alignment = await asyncio.gather(
+async def begin_draft(work: Work, conversation: Conversation, request: OpenDraft) -> tuple[Place, Alignment | None]:
+    """Leaves the conversation at the draft. A stored history has no alignment."""
+    known, aligning = await asyncio.gather(
         conversation.turns.find_for_draft(request.turn), Alignment.of(conversation, request.history)
     )
+    alignment = None if await _is_stored(work, conversation, request) else aligning
     if known is not None and known.status != "pending":
         # Entering checks the parent.
         await conversation.enter(request.turn, request.parent)
@@ -131,33 +151,15 @@ async def begin_draft(work: Work, conversation: Conversation, request: OpenDraft
             await discard_turn(conversation, request.turn)
         if request.parent is not None:
             place, draft, base = Place(request.turn, request.parent, "header"), request.turn, request.parent
+        elif alignment is None:
+            base = conversation.record.head
+            place, draft = Place(request.turn, base, "head"), request.turn
         else:
             base, source = await alignment.find_parent(lambda: _no_reply(work, conversation))
             place, draft = Place(request.turn, base, source), request.turn
     lease = Lease(request.attempt, time.time() + request.seconds)
     await drafts.begin(conversation, work.transaction, draft, base, lease)
     return place, alignment
-
-
-async def brief(scene: Scene, place: Place, news: News) -> Briefing:
-    conversation, character = scene.conversation, scene.character
-    instructions, handovers, loaded = await asyncio.gather(
-        character.instructions(), conversation.state.get(*HANDOVERS), preload(scene, None)
-    )
-    parts = [
-        PromptPart("instructions", instructions, "system", "opening", priority=2),
-        PromptPart("fixed context", loaded.fixed, "system", "opening", priority=1),
-        PromptPart("state", loaded.state, "system", "late", priority=1),
-    ]
-    return Briefing(
-        place=place,
-        draft=conversation.turn_id,
-        parts=[part for part in parts if part.text],
-        tools=character.encoded_tools,
-        handovers=msgspec.json.decode(handovers or b"[]", type=list[Handover]),
-        news=news,
-        tracking=character.config.chat.tracking,
-    )
 
 
 async def run_calls(scene: Scene, request: CallOnDraft) -> ReplyToolsCalled:
@@ -169,6 +171,18 @@ async def run_calls(scene: Scene, request: CallOnDraft) -> ReplyToolsCalled:
         called.results.append(ReplyToolResult(call.id, outcome.agent, outcome.ok, outcome.ms, outcome.text))
     called.applied = rounds.end_round()
     return called
+
+
+async def _resume(work: Work, request: CallOnDraft | HearReply) -> Scene:
+    conversation = await work.conversation()
+    await drafts.resume(conversation, request.draft, request.attempt)
+    scene = await work.scene(conversation)
+    scene.unrecorded = request.unrecorded
+    return scene
+
+
+async def _is_stored(work: Work, conversation: Conversation, request: OpenDraft | ReadBriefing) -> bool:
+    return (request.options.history or (await work.character(conversation)).config.chat.history) == "stored"
 
 
 async def _no_reply(work: Work, conversation: Conversation) -> str:

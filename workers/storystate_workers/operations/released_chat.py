@@ -5,16 +5,17 @@ withheld writes, so these drafts write to the user's stores at once.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from msgspec import Raw, Struct
+from msgspec.structs import replace
 
 from storystate.contracts import chat as current
 from storystate.contracts.calls import ToolCall
 from storystate.contracts.chat import Briefing, Handover, HistoryEnd, OnDraft, Place, Said
 from storystate.contracts.jobs import Answer, Operation
 from storystate.contracts.messages import KeptCall
-from storystate.contracts.prompts import PromptPart
+from storystate.contracts.prompts import PromptPart, Spoken, Window
 from storystate.prompts import History
 from storystate.storage.state import drafts
 from storystate.storage.state.conversation import Conversation
@@ -23,8 +24,11 @@ from storystate.storage.state.turns import Trail
 from storystate_workers.engine.budget import SEPARATOR
 from storystate_workers.operations import chat
 from storystate_workers.replies.alignment import Alignment, Inferred, find_edit, without_prefill
+from storystate_workers.replies.briefing import brief
 from storystate_workers.replies.differences import meet
 from storystate_workers.work import Work, handles
+
+OPTIONS = current.ReplyOptions(history="client")
 
 
 class ReadChatContext(Operation):
@@ -69,6 +73,11 @@ class ChatContext(Struct):
     depth: int
     ids: list[str]
     edit: str | None
+    # So that a `Prompt` can be made from it, as from a briefing.
+    window: ClassVar[Window] = Window()
+    is_stored: ClassVar[bool] = False
+    earlier: ClassVar[Sequence[Spoken]] = ()
+    omitted: ClassVar[int] = 0
 
     @property
     def parts(self) -> list[PromptPart]:
@@ -83,15 +92,18 @@ class News(NamedTuple):
 
 @handles(ReadChatContext)
 async def read_context(work: Work, request: ReadChatContext) -> Answer:
-    answer = await chat.read_briefing(work, current.ReadBriefing(request.turn, request.parent, request.history))
+    answer = await chat.read_briefing(
+        work, current.ReadBriefing(request.turn, request.parent, request.history, OPTIONS)
+    )
     return Answer.of(_context(answer.decode(Briefing), Trail(), [], None))
 
 
 @handles(BeginReply)
 async def begin(work: Work, request: BeginReply) -> Answer:
     conversation = await work.conversation()
-    place, _ = await chat.begin_draft(work, conversation, request)
-    briefing, messages = await chat.brief(await work.scene(conversation), place, current.News()), Messages(conversation)
+    place, _ = await chat.begin_draft(work, conversation, replace(request, options=OPTIONS))
+    scene, messages = await work.scene(conversation), Messages(conversation)
+    briefing = await brief(scene, place, request.history, current.News(), OPTIONS, is_reply=False)
     trail, ids = await messages.trail_with_ids()
     return Answer.of(_context(briefing, trail, ids, await find_edit(messages, request.history, trail)))
 
@@ -139,7 +151,8 @@ def news_for(self: History, branch: ChatContext) -> News:
 
 def _context(briefing: Briefing, trail: Trail, ids: list[str], edit: str | None) -> ChatContext:
     fixed, state = (
-        SEPARATOR.join(part.text for part in briefing.parts if part.place == place) for place in ("opening", "late")
+        SEPARATOR.join(part.text for part in briefing.parts if part.place in places)
+        for places in (("before", "opening", "after"), ("late", "depth"))
     )
     sent = briefing.tools, briefing.handovers
     return ChatContext(briefing.place, briefing.draft, fixed, state, *sent, trail.marks, trail.depth, ids, edit)

@@ -36,6 +36,7 @@ async def ask(services: Services, conversation: Conversation, pending: Pass) -> 
     model = models.choose(pending.model)
     traits = await models.traits(model)
     messages = await Messages(conversation).get_many(pending.messages)
+    messages[-1:] = [replace(last, content=last.content[pending.tracked :]) for last in messages[-1:]]
     agents = character.tracked_agents
     try:
         tools = [tool for agent in agents for tool in await scene.callable_in_pass(agent)]

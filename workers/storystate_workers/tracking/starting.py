@@ -24,7 +24,9 @@ async def after_reply(work: Work, conversation: Conversation, order: PassOrder, 
         replies = len(_trailing(last, of_user=False)) if is_asked else 1
         made = [call for call in order.made if len(call.arguments) <= MADE_CHARACTERS][:MOST_MADE_CALLS]
         model = character.config.chat.tracking_model or order.model
-        await passes.begin(conversation, work.transaction, Pass(model=model, messages=_ids(last, replies), made=made))
+        ids = [last[-1].id] if order.tracked else _ids(last, replies)
+        wanted = Pass(model=model, messages=ids, made=made, tracked=order.tracked)
+        await passes.begin(conversation, work.transaction, wanted)
 
 
 async def on_request(work: Work, conversation: Conversation, model: str | None) -> None:
@@ -35,7 +37,7 @@ async def on_request(work: Work, conversation: Conversation, model: str | None) 
     if not character.tracked_agents:
         raise Conflict("The character has no agent whose state can be tracked.")
     if failed := await passes.find(conversation, turn_id):
-        wanted = Pass(model=failed.model, messages=failed.messages, made=failed.made)
+        wanted = Pass(model=failed.model, messages=failed.messages, made=failed.made, tracked=failed.tracked)
     else:
         last, _ = await Messages(conversation).last(MOST_MESSAGES)
         if not last or last[-1].turn != turn_id:

@@ -16,13 +16,14 @@ from storystate.api.access import PLAYER
 from storystate.api.answers import event_stream
 from storystate.api.chat_errors import chat_error, chat_error_response
 from storystate.api.parameters import CONVERSATION
-from storystate.api.problems import as_problem
+from storystate.api.problems import as_problem, problem_response
 from storystate.api.request import LARGE_BODY, MENDED_BODY, ApiRequest
 from storystate.chat.attempt import Ask, Attempt
-from storystate.contracts.chat import ChatAnswer, ChatErrorAnswer, ChatRequest, ModelList, Place
+from storystate.contracts.chat import ChatAnswer, ChatErrorAnswer, ChatRequest, ModelList, Place, ReplyOptions
 from storystate.contracts.names import check_id
+from storystate.contracts.prompts import CardSource, HistorySource, PromptView
 from storystate.contracts.tracking import TrackingMode
-from storystate.errors import Invalid
+from storystate.errors import Forbidden, Invalid
 from storystate.models.client import TenantModels
 from storystate.models.completion import Json
 from storystate.models.failures import ModelProblem
@@ -47,6 +48,19 @@ KindHeader = Annotated[
 TrackingHeader = Annotated[
     str | None,
     HeaderParameter(name="StoryState-Tracking", description="How state changes: `auto`, `tools`, `after` or `both`."),
+]
+HistoryHeader = Annotated[
+    str | None,
+    HeaderParameter(
+        name="StoryState-History", description="`client`, or `stored` if the request has only what is new."
+    ),
+]
+CardHeader = Annotated[
+    str | None,
+    HeaderParameter(name="StoryState-Card", description="`service`, or `client` if the request has the card's text."),
+]
+WindowHeader = Annotated[
+    int | None, HeaderParameter(name="StoryState-Context-Tokens", ge=1, le=10**9, description="The model's window.")
 ]
 OUTSIDE_THE_STORY = ("quiet", "impersonate")
 
@@ -93,34 +107,90 @@ class Chat(Controller):
         activity: ActivityHeader = False,
         kind: KindHeader = None,
         tracking: TrackingHeader = None,
+        history: HistoryHeader = None,
+        card: CardHeader = None,
+        window: WindowHeader = None,
     ) -> Response[ChatAnswer]:
         """OpenAI's chat completion, with the character's context added and its agents' tools run."""
-        assert request.auth.tenant is not None
-        if kind and kind.lower() in OUTSIDE_THE_STORY:
-            data.tool_choice = "none"
-        ask = Ask(
-            tenant=request.auth.tenant,
-            caller=request.caller,
-            conversation=conversation_id,
-            request=data,
-            body=await request.body(),
-            turn=_turn_id(turn),
-            parent=_turn_id(parent),
-            idempotency_key=request.idempotency_key,
-            show_activity=activity,
-            tracking=_tracking_mode(tracking),
-        )
-        attempts = request.services.attempts
-        try:
-            attempt = Attempt(ask, attempts.models, request.services.dispatcher)
-        except ModelProblem:
-            # A wrong conversation is the first thing to fix.
-            await request.conversation(conversation_id)
-            raise
+        options = _options(tracking, history, card, window)
+        ask = await _ask(request, conversation_id, data, (turn, parent), kind, options, show_activity=activity)
+        attempt = await _attempt(request, ask)
         # Whoever waits for a whole answer under an Idempotency-Key will come back for it.
         goes_on_alone = ask.idempotency_key is not None and ask.records and not data.stream
-        running = attempts.start(attempt, None if goes_on_alone else partial(_disconnection, request))
+        running = request.services.attempts.start(attempt, None if goes_on_alone else partial(_disconnection, request))
         return await (_streamed if data.stream else _whole)(request, attempt, running)
+
+    @post(
+        "/prompt",
+        opt=PLAYER | LARGE_BODY | MENDED_BODY,
+        status_code=200,
+        exception_handlers={Exception: problem_response},
+    )
+    async def show_prompt(
+        self,
+        request: ApiRequest,
+        conversation_id: FromPath[str],
+        data: JSONBody[ChatRequest],
+        turn: TurnHeader = None,
+        parent: ParentHeader = None,
+        kind: KindHeader = None,
+        tracking: TrackingHeader = None,
+        history: HistoryHeader = None,
+        card: CardHeader = None,
+        window: WindowHeader = None,
+    ) -> Response[PromptView]:
+        """What the model would get for this chat request, piece by piece. It asks no model and changes nothing.
+
+        A player key needs `manage`, and no binding.
+        """
+        if not request.auth.speaks_for_the_site:
+            await request.conversation(conversation_id)
+            raise Forbidden(
+                "A prompt shows the character's definition. Use an author key, or an unbound one with `manage`."
+            )
+        ask = await _ask(
+            request, conversation_id, data, (turn, parent), kind, _options(tracking, history, card, window)
+        )
+        attempt = await _attempt(request, ask)
+        view: Any = msgspec.json.encode(await attempt.preview())
+        return Response(view, media_type=MediaType.JSON, headers=_headers(attempt.place))
+
+
+async def _ask(
+    request: ApiRequest,
+    conversation_id: str,
+    data: ChatRequest,
+    turn_and_parent: tuple[str | None, str | None],
+    kind: str | None,
+    options: ReplyOptions,
+    *,
+    show_activity: bool = False,
+) -> Ask:
+    assert request.auth.tenant is not None
+    if kind and kind.lower() in OUTSIDE_THE_STORY:
+        data.tool_choice = "none"
+    turn, parent = map(_turn_id, turn_and_parent)
+    return Ask(
+        tenant=request.auth.tenant,
+        caller=request.caller,
+        conversation=conversation_id,
+        request=data,
+        body=await request.body(),
+        turn=turn,
+        parent=parent,
+        idempotency_key=request.idempotency_key,
+        show_activity=show_activity,
+        options=options,
+    )
+
+
+async def _attempt(request: ApiRequest, ask: Ask) -> Attempt:
+    try:
+        return Attempt(ask, request.services.attempts.models, request.services.dispatcher)
+    except ModelProblem:
+        # A wrong conversation is the first thing to fix.
+        await request.conversation(ask.conversation)
+        raise
 
 
 def _turn_id(header: str | None) -> str | None:
@@ -132,14 +202,19 @@ def _turn_id(header: str | None) -> str | None:
         raise Invalid("A turn's id in a header must be UTF-8, percent-encoded.") from None
 
 
-def _tracking_mode(header: str | None) -> TrackingMode | None:
-    modes: tuple[TrackingMode, ...] = get_args(TrackingMode)
-    if not header:
-        return None
-    for mode in modes:
-        if header.lower() == mode:
-            return mode
-    raise Invalid(f"StoryState-Tracking is {header[:50]!r}, but must be one of: {', '.join(modes)}.")
+def _options(tracking: str | None, history: str | None, card: str | None, window: int | None) -> ReplyOptions:
+    return ReplyOptions(
+        tracking=_choice("StoryState-Tracking", tracking, TrackingMode),
+        history=_choice("StoryState-History", history, HistorySource),
+        card=_choice("StoryState-Card", card, CardSource),
+        context_tokens=window,
+    )
+
+
+def _choice(name: str, header: str | None, kind: Any) -> Any:
+    if header and header.lower() not in get_args(kind):
+        raise Invalid(f"{name} is {header[:50]!r}, but must be one of: {', '.join(get_args(kind))}.")
+    return header.lower() if header else None
 
 
 async def _disconnection(request: ApiRequest) -> None:

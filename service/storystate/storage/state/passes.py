@@ -23,6 +23,8 @@ class Pass(Struct, kw_only=True):
     made: list[MadeCall] = []
     # The conversation's last commit when the pass was asked for. Later writes to the turn were made meanwhile.
     since: int = 0
+    # How many of the last message's first characters an earlier turn has accounted for.
+    tracked: int = 0
 
 
 async def begin(conversation: Conversation, transaction: Transaction, wanted: Pass) -> None:

@@ -2,12 +2,12 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple, TypeVar
 
 from storystate.contracts.messages import Message
-from storystate.contracts.prompts import Early, Spoken
+from storystate.contracts.prompts import Early, Spoken, Unrecorded
 from storystate.contracts.search import SearchHit, SearchResults
 from storystate.storage.state.conversation import Conversation
 from storystate.storage.state.messages import BRANCH, Messages
@@ -32,13 +32,15 @@ T = TypeVar("T")
 Found = tuple[list[SearchHit], int]
 
 
-class Unrecorded(NamedTuple):
-    """How the chat will differ from the recorded one, once the reply that is being written is complete."""
+class Sight(NamedTuple):
+    """How much of the branch the model sees in the prompt that is being made."""
 
-    # The last of the `added` messages, as far as their texts are at hand.
-    last: Sequence[Spoken] = ()
-    added: int = 0
-    dropped: Sequence[str] = ()
+    # The position of the first message that it sees. With 0 that is the branch's first, and with infinity it sees none.
+    first: float = 0
+    # A message of the user's that may quote others, as one does that holds a whole chat.
+    quoted: str = ""
+    # The bytes that one agent may use to tell of the rest. None if the window is not known.
+    room: int | None = None
 
 
 class BranchMessages:
@@ -58,20 +60,24 @@ class BranchMessages:
 
     async def recent(self, count: int) -> list[Spoken]:
         """The oldest first. During a reply they end with the message that it answers."""
-        last, added, dropped = self._unrecorded
-        if count <= len(last) or added > len(last):
-            return list(last[max(0, len(last) - count) :])
-        found, _ = await Messages(self._conversation).page(None, count - len(last) + len(dropped), reverse=True)
-        recorded = [Spoken(each.role, each.name, each.content) for each in reversed(found) if each.id not in dropped]
-        return [*recorded, *last][-count:]
+        new = self._unrecorded
+        if count <= len(new.last) or new.added > len(new.last):
+            return new.last[max(0, len(new.last) - count) :]
+        found, _ = await Messages(self._conversation).page(None, count - len(new.last) + len(new.dropped), reverse=True)
+        recorded = [
+            Spoken(each.role, each.name, new.reworded.get(each.id) or each.content)
+            for each in reversed(found)
+            if each.id not in new.dropped
+        ]
+        return [*recorded, *new.last][-count:]
 
     async def first(self, count: int) -> list[Early]:
-        last, added, dropped = self._unrecorded
+        new = self._unrecorded
         found, _ = await Messages(self._conversation).page(None, count)
         kept = [
-            Early(Spoken(each.role, each.name, each.content), each.turn) for each in found if each.id not in dropped
+            Early(Spoken(each.role, each.name, each.content), each.turn) for each in found if each.id not in new.dropped
         ]
-        return [*kept, *map(Early, last if added == len(last) else ())][:count]
+        return [*kept, *map(Early, new.last if new.added == len(new.last) else ())][:count]
 
     async def count(self) -> int:
         return await self._conversation.state.count(BRANCH) + self._unrecorded.added - len(self._unrecorded.dropped)

@@ -1,0 +1,26 @@
+"""With stored history a request holds only what is new, so there is nothing to align."""
+
+from collections.abc import Sequence
+
+from storystate.contracts.chat import HistoryEnd, News
+from storystate.storage.state.messages import Messages
+from storystate.storage.state.turns import EMPTY_REPLY
+
+
+async def news_in(history: HistoryEnd, messages: Messages) -> News:
+    """A request with no message, or with the last reply alone, goes on with that reply, whose text it then replaces."""
+    if history.brings_results:
+        return News()
+    trail = await messages.trail()
+    heard = list(range(overlap(history.marks, trail.marks), len(history.marks)))
+    goes_on = not heard and (history.is_open or not (history.marks or history.other_size))
+    if goes_on and trail.replies and trail.marks[-1] != EMPTY_REPLY:
+        return News(dropped=trail.replies[-1:])
+    # The assistant's last words are the beginning of the reply to come.
+    return News(heard=[*heard[:-1]] if history.is_open else [*heard])
+
+
+def overlap(sent: Sequence[str], recorded: Sequence[str]) -> int:
+    """How many of the first marks that were sent are the last that are recorded, as a greeting may be."""
+    longest = min(len(sent), len(recorded))
+    return next((count for count in range(longest, 0, -1) if sent[:count] == recorded[-count:]), 0)

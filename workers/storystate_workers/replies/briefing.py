@@ -1,0 +1,153 @@
+"""What a character adds to a reply: its hooks' notes, its card, its state, and what the model no longer sees."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+
+import msgspec
+from msgspec.structs import replace
+
+from storystate.contracts.chat import Briefing, Handover, HistoryEnd, News, Place, ReplyOptions
+from storystate.contracts.prompts import Insert, Priority, PromptPart
+from storystate.layout import giving_way, size_of_parts
+from storystate_workers.engine.agent import Agent
+from storystate_workers.engine.budget import Block
+from storystate_workers.engine.failures import AgentError
+from storystate_workers.engine.scene import Scene, preload
+from storystate_workers.replies.window import ChatInView
+
+# In the state: the handovers of the reply that waits for the client's tools.
+HANDOVERS = ("/chat", "handovers")
+SENT_BY_CLIENT = "The client sends the card itself."
+
+
+async def brief(
+    scene: Scene, place: Place, history: HistoryEnd, news: News, options: ReplyOptions, *, is_reply: bool
+) -> Briefing:
+    """Only for a request that `is_reply` do the hooks run."""
+    conversation, character = scene.conversation, scene.character
+    stored = await conversation.state.get(*HANDOVERS)
+    handovers = msgspec.json.decode(stored, type=list[Handover]) if stored else []
+    chat = await ChatInView.of(scene, history, news, options, is_reply=is_reply)
+    briefing = Briefing(place, conversation.turn_id, [], character.encoded_tools, handovers, news)
+    briefing.tracking, briefing.window, briefing.is_stored = character.config.chat.tracking, chat.window, chat.is_stored
+    if is_reply:
+        briefing.hears_reply = any(agent.hears_replies for agent in character.agents)
+        briefing.rewrites = any(agent.rewrites for agent in character.agents)
+        if any(agent.entry.is_custom for agent in character.agents):
+            briefing.unrecorded = scene.unrecorded
+        if history.brings_results:
+            briefing.notes = handovers[-1].notes if handovers else []
+        else:
+            briefing.notes, briefing.reply = await _hear_message(scene)
+    if briefing.reply is not None:
+        return briefing
+
+    card = await _card(scene, explain=options.explain) if chat.sends_card or options.explain else []
+    if not chat.sends_card:
+        card = [replace(part, place=None, why=SENT_BY_CLIENT) for part in card]
+    room = chat.room_beside(card)
+    parts = [*card, *await _persona(scene), *await _state(scene, room), *briefing.notes]
+    looking_back = [agent for agent in character.agents if agent.looks_back]
+    if room is not None:
+        parts = giving_way(parts, chat.room, await chat.size_within(chat.room))
+    shares = await chat.choose(size_of_parts(parts), [agent.looks_back for agent in looking_back])
+    for agent, share in zip(looking_back, shares, strict=True):
+        scene.sight = scene.sight._replace(room=share)
+        parts += await _parts_of(scene, agent, explain=options.explain)
+    briefing.parts = [part for part in parts if part.text and (part.place or options.explain)]
+    briefing.earlier, briefing.omitted, briefing.begun = chat.earlier, chat.omitted, chat.begun
+    return briefing
+
+
+async def hear_reply(scene: Scene, text: str) -> str:
+    """The reply as the hooks leave it. Each gets it as the one before has."""
+    before = scene.unrecorded
+    for agent in scene.character.agents:
+        if agent.hears_replies:
+            scene.unrecorded = before.with_reply(text)
+            with suppress(AgentError):
+                rewritten = await scene.hook(agent, "hook", "onReply", partial(agent.on_reply, text=text))
+                text = text if rewritten is None else rewritten
+    return text
+
+
+async def parts_for_preload(scene: Scene) -> tuple[dict[Agent, Block], list[Insert]]:
+    """For a frontend that lays the prompt out itself: what goes in the context, and what among the messages."""
+    blocks, deep = {}, list[PromptPart]()
+    for agent in scene.character.agents:
+        parts = await _parts_of(scene, agent) if agent.gives_parts else ()
+        deep += (part for part in parts if part.place == "depth")
+        if texts := [part.text for part in parts if part.place not in (None, "depth")]:
+            blocks[agent] = Block("", texts)
+    return blocks, [Insert(part.text, part.depth, part.role) for part in (*deep, *await _notes(scene)) if part.text]
+
+
+async def _notes(scene: Scene) -> list[PromptPart]:
+    return [
+        PromptPart(
+            f"note {number}",
+            await scene.macros.expand(note.text),
+            note.role,
+            "depth",
+            Priority.NOTE,
+            note.depth,
+            f"The config has it at depth {note.depth}.",
+        )
+        for number, note in enumerate(scene.character.config.notes, 1)
+    ]
+
+
+async def _parts_of(scene: Scene, agent: Agent, *, explain: bool = False) -> Sequence[PromptPart]:
+    """One agent's failure does not fail the reply."""
+    try:
+        return await scene.parts(agent, explain=explain)
+    except AgentError as error:
+        return [PromptPart(agent.id, error.detail, "system", None, why="The agent failed.")]
+
+
+async def _hear_message(scene: Scene) -> tuple[list[PromptPart], str | None]:
+    """The hooks' notes, and the reply if one has given it. A request to go on with a reply has no message to hear."""
+    agents, notes = [agent for agent in scene.character.agents if agent.hears_messages], list[PromptPart]()
+    last = await scene.messages.recent(1) if agents else []
+    for agent in agents if last and last[0].role == "user" else ():
+        with suppress(AgentError):
+            reaction = await scene.hook(agent, "hook", "onMessage", partial(agent.on_message, text=last[0].content))
+            if reaction and reaction.is_reply:
+                return [], reaction.text
+            if reaction:
+                why = "Its onMessage hook returned it."
+                notes.append(PromptPart(agent.id, reaction.text, "system", "late", Priority.NOTE, why=why))
+    return notes, None
+
+
+async def _card(scene: Scene, *, explain: bool) -> list[PromptPart]:
+    instructions = await scene.macros.expand(await scene.character.instructions())
+    parts = [
+        PromptPart("instructions", instructions, "system", "opening", Priority.INSTRUCTIONS, why="It is always sent.")
+    ]
+    for agent in scene.character.agents:
+        if agent.gives_parts and not agent.looks_back:
+            parts += await _parts_of(scene, agent, explain=explain)
+    return [*parts, *await _notes(scene)]
+
+
+async def _persona(scene: Scene) -> list[PromptPart]:
+    """Unless the author has given the description a place."""
+    persona = scene.conversation.record.persona
+    if not (persona and persona.description) or "{{persona}}" in (await scene.character.instructions()).lower():
+        return []
+    text = f"## The user plays {persona.name}\n{persona.description}"
+    return [PromptPart("persona", text, "system", "after", Priority.NOTE, why="The conversation has a persona.")]
+
+
+async def _state(scene: Scene, room: int | None) -> list[PromptPart]:
+    """In a small window the agents shorten their blocks, which is better than losing them all."""
+    budget = scene.conversation.caller.limits.preload_budget
+    loaded = await preload(scene, budget if room is None else max(0, min(budget, room // 2)))
+    return [
+        PromptPart("fixed context", loaded.fixed, "system", "opening", Priority.FIXED, why="Agents always give it."),
+        PromptPart(
+            "state", loaded.state, "system", "late", Priority.STATE, why="It is the agents' state at this turn."
+        ),
+    ]
