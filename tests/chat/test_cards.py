@@ -25,7 +25,9 @@ def mara(author, *agents, config=None, **conversation):
         f"{STATS}.agent.json": json.dumps({"stats": {"gold": {"value": 100}}}),
         ".lore.json": json.dumps(BOOK),
     }
-    config = {"name": "Mara", "greetings": ["Hello, {{user}}.", "Go away."], "agents": [STATS, *agents]} | (config or {})
+    config = {"name": "Mara", "greetings": ["Hello, {{user}}.", "Go away."], "agents": [STATS, *agents]} | (
+        config or {}
+    )
     saved = ok(author.put(f"/characters/{unique('mara')}", {"config": config, "files": files}))
     assert saved["diagnostics"] == []
     return author.conversation(saved["id"], **conversation)

@@ -10,6 +10,7 @@ both_ways = pytest.mark.parametrize("stream", [False, True], ids=["whole", "stre
 CANDLE = """/**
  * @agent inn.candle
  * @api studio.tools
+ * @api studio.callModel
  */
 export async function onMessage(text, store, studio) {
   if (text === "/count") return { reply: `${store.messages} so far.` };
@@ -22,9 +23,11 @@ export async function onMessage(text, store, studio) {
 export async function onReply(text, store, studio) {
   store.seen = (await studio.messages.recent(3)).map((each) => `${each.role}: ${each.content}`);
 }
-""".replace("@api studio.tools", "@api studio.tools\n * @api studio.callModel")
-CENSOR = """--- @agent inn.censor
---- @rewrites true
+"""
+CENSOR = """--[[
+@agent inn.censor
+@rewrites true
+]]
 function on_reply(text) return (text:gsub("secret", "…")) end
 """
 SHOUTER = '''"""

@@ -25,7 +25,9 @@ def story(count):
 
 def tokens(request, bytes_per_token=4):
     texts = [each.get("content") or "" for each in request["messages"]]
-    return (sum(len(text.encode()) + 16 for text in texts) + len(json.dumps(request.get("tools", "")))) // bytes_per_token
+    return (
+        sum(len(text.encode()) + 16 for text in texts) + len(json.dumps(request.get("tools", "")))
+    ) // bytes_per_token
 
 
 def strict(provider, bytes_per_token=4, refusal=TOO_LONG):
@@ -166,10 +168,14 @@ parts = st.lists(
 
 @given(exchanges, parts, st.integers(0, 6000))
 def test_any_layout_fits_and_keeps_calls_with_their_results(exchanges, parts, room):
-    roles = [(role, size) for size, calls in exchanges for role in ("user", *["assistant", "tool"] * calls, "assistant")]
+    roles = [
+        (role, size) for size, calls in exchanges for role in ("user", *["assistant", "tool"] * calls, "assistant")
+    ]
     chat = [sent("system", 50), *(sent(*each) for each in roles), sent("user", 7)]
     layout = lay_out(parts, chat, room)
-    assert sum(size_of(message["content"]) for message in layout.messages) <= layout.size <= max(room, layout.least_size)
+    assert (
+        sum(size_of(message["content"]) for message in layout.messages) <= layout.size <= max(room, layout.least_size)
+    )
     kept = [message["role"] for message in layout.messages]
     assert all(kept[at - 1] == "assistant" for at, role in enumerate(kept) if role == "tool")
     assert chat[0].message in layout.messages
