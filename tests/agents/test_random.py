@@ -24,6 +24,13 @@ from tests.harness.clients import RANDOM, tool_call
         ("3D8 + 2", 3, 5, 26),
         ("2d6-d4-1", 3, -3, 10),
         ("d%<3", 1, 1, 3),
+        ("4dF", 4, -4, 4),
+        ("2W6", 2, 2, 12),
+        ("2к6", 2, 2, 12),
+        ("２ｄ６＋１", 2, 3, 13),
+        ("d4 − 1", 1, 0, 3),
+        ("2d20kh1+5", 2, 6, 25),
+        ("d4-2d4kl", 3, -3, 3),
     ],
 )
 def test_a_query_covers_exactly_its_range(query, count, lowest, highest):
@@ -33,6 +40,52 @@ def test_a_query_covers_exactly_its_range(query, count, lowest, highest):
     assert {total for _, total in results} == set(range(lowest, highest + 1))
 
 
+@pytest.mark.parametrize(
+    ("query", "total"),
+    [
+        ("2d20kh1", max),
+        ("2d20kl1", min),
+        ("4d6dl1", lambda faces: sum(faces) - min(faces)),
+        ("4d6 dh1", lambda faces: sum(faces) - max(faces)),
+        ("4d6k3", lambda faces: sum(faces) - min(faces)),
+        ("4d6d1", lambda faces: sum(faces) - min(faces)),
+        ("d8+2d20kh+1", lambda faces: faces[0] + max(faces[1:]) + 1),
+        ("2d6!kh1", max),
+        ("3d6 × 10", lambda faces: 10 * sum(faces)),
+    ],
+)
+def test_the_total_has_only_the_dice_that_are_kept(query, total):
+    throw, source = dice.parse(query), Random(1)
+    for faces, found in (throw.roll(source) for _ in range(200)):
+        assert found == total(faces)
+
+
+def test_each_highest_face_explodes_into_another_die():
+    throw, source = dice.parse("3d6!"), Random(1)
+    results = [throw.roll(source) for _ in range(500)]
+    assert all(len(faces) == 3 + faces.count(6) and total == sum(faces) for faces, total in results)
+    assert max(len(faces) for faces, _ in results) > 5
+
+
+@pytest.mark.parametrize(
+    ("query", "roll"),
+    [("1d20+9>8", "1d20+9"), ("d20 - 1 < 8", "d20-1"), ("1d20>=8", "1d20"), ("2d20kh1>8", "2d20kh1")],
+)
+def test_a_check_against_a_target_is_refused_with_the_right_form(query, roll):
+    with pytest.raises(AgentError) as refusal:
+        dice.parse(query)
+    assert f"Roll {roll}, and compare the result with 8" in refusal.value.message
+
+
+def test_the_result_tells_of_dropped_dice_and_of_faces_that_could_not_come(author):
+    chat = author.chat(RANDOM)
+    assert chat.call("roll_dice", query="3d1dl1") == '{"rolls":[1,1,1],"total":2,"dropped":[1]}'
+    bounded = json.loads(chat.call("roll_dice", query="1d20>15"))
+    assert bounded["total"] >= 15
+    assert "no face under 15 could come" in bounded["note"]
+    assert "no face under 5 or over 30" in chat.command("roll 100>5<30")
+
+
 def test_bounds_do_not_pile_results_up_at_the_edges():
     throw, source = dice.parse("100>5<8"), Random(1)
     counts = Counter(throw.roll(source)[1] for _ in range(8000))
@@ -40,7 +93,29 @@ def test_bounds_do_not_pile_results_up_at_the_edges():
 
 
 @pytest.mark.parametrize(
-    "query", ["6>9", "", "6|", "0", "0d6", "d", "2d6+", "101d6", "60d6|60d6", "6 6", "-3", "٣", "1.5"]
+    "query",
+    [
+        "6>9",
+        "",
+        "6|",
+        "0",
+        "0d6",
+        "d",
+        "2d6+",
+        "101d6",
+        "60d6|60d6",
+        "6 6",
+        "-3",
+        "٣",
+        "1.5",
+        "d1!",
+        "2d6kh3",
+        "2d6dl2",
+        "2d6kh0",
+        "f",
+        "6!",
+        "3d6 d2",
+    ],
 )
 def test_a_wrong_query_is_refused(query):
     with pytest.raises(AgentError, match="`query`"):
@@ -52,7 +127,8 @@ def test_any_text_rolls_within_bounds_or_is_refused(query):
     with suppress(AgentError):
         throw = dice.parse(query)
         faces, _ = throw.roll(Random(0))
-        assert all(1 <= die.low <= face <= die.high for die, face in zip(throw.dice, faces, strict=True))
+        if not any(die.explodes or die.low < 0 for die in throw.dice):
+            assert all(1 <= die.low <= face <= die.high for die, face in zip(throw.dice, faces, strict=True))
 
 
 def test_rolls_differ_and_the_latest_are_kept(author):

@@ -13,6 +13,7 @@ from storystate_workers.engine.store import TypedStore
 
 KEPT_ROLLS = 100
 MAX_QUERY_LENGTH = 1000
+BOUNDS_ARE_NO_TARGET = "< and > limit the faces. For a check against a target, roll without them."
 
 Bound = Annotated[int, Meta(ge=-dice.MAX_SIDES, le=dice.MAX_SIDES)]
 
@@ -49,15 +50,24 @@ class RandomAgent(BuiltIn):
         context: Context[Rolls],
         query: Annotated[
             str,
-            Meta(description="Such as d20, 2d6+3, 6|6 (two d6), or 100>5<30 (a d100 kept within 5 to 30)."),
+            Meta(
+                description="Such as d20, 2d6+3, 2d20kh1 (keep the highest), 4d6dl1 (drop the lowest), 3d6! "
+                "(exploding), 4dF, 6|6 (two d6), or 100>5<30 (a d100 kept within 5 to 30). Leave the target out."
+            ),
         ],
     ) -> str:
         """Roll real dice. Use this whenever chance decides, because numbers that you pick are not random."""
         if len(query) > MAX_QUERY_LENGTH:
             raise AgentError(f"`query` may have {MAX_QUERY_LENGTH:,} characters. {dice.EXAMPLES}")
-        rolls, total = dice.parse(query).roll(context.chance)
+        throw = dice.parse(query)
+        rolls, dropped, total = throw.result(context.chance)
         await context.store.record(query, rolls, total)
-        return exact_json.encode({"rolls": rolls, "total": total}).decode()
+        answer: dict[str, object] = {"rolls": rolls, "total": total}
+        if dropped:
+            answer["dropped"] = dropped
+        if throw.ruled_out:
+            answer["note"] = f"{' '.join(throw.ruled_out)} {BOUNDS_ARE_NO_TARGET}"
+        return exact_json.encode(answer).decode()
 
     @tool
     async def random_percent(
