@@ -1,4 +1,5 @@
 import asyncio
+from decimal import Decimal
 from typing import Annotated, Any
 
 from msgspec import Meta
@@ -10,7 +11,8 @@ from storystate_workers.agents.agent_db import answers
 from storystate_workers.agents.agent_db.filters import parse_filter
 from storystate_workers.agents.agent_db.jmespath_fields import checked_condition
 from storystate_workers.agents.agent_db.selection import select
-from storystate_workers.agents.agent_db.table import MAX_PATH_LENGTH, Table
+from storystate_workers.agents.agent_db.table import MAX_PATH_LENGTH, Column, Table
+from storystate_workers.agents.agent_db.uncompared import Uncompared
 from storystate_workers.engine.agent import Context
 from storystate_workers.engine.builtin import BuiltIn, tool
 from storystate_workers.engine.config import AgentEntry
@@ -37,7 +39,7 @@ Name = Annotated[str, Meta(max_length=MAX_PATH_LENGTH)]
 
 
 class AgentDb(BuiltIn):
-    """Lets the model filter the records of a JSON file by their fields."""
+    """Lets the model filter the records of a JSON or CSV file by their fields."""
 
     name = "studio.agent-db"
     composable = True
@@ -84,19 +86,25 @@ class AgentDb(BuiltIn):
         if distinct:
             return await asyncio.to_thread(answers.distinct, table, table.column(distinct), max_results, limit)
         columns = [table.column(name) for name in fields or () if name != "*"]
+        uncompared = Uncompared()
         if jmes_path:
-            kept = await _kept_by_jmespath(context.patterns, table, jmes_path)
+            kept = await _kept_by_jmespath(context.patterns, table, jmes_path, uncompared)
         else:
             # A large file takes long through no fault of the query.
             cpu_seconds = context.limits.cpu_seconds * (1 + len(table.records) / 25_000)
-            kept = await asyncio.to_thread(lambda: select(table, parse_filter(query or "*"), cpu_seconds))
+            kept = await asyncio.to_thread(lambda: select(table, parse_filter(query or "*"), cpu_seconds, uncompared))
         most = min(max_results or DEFAULT_RECORDS, MOST_RECORDS)
-        return await asyncio.to_thread(answers.records, table, kept, columns, most, limit)
+        return await asyncio.to_thread(answers.records, table, kept, columns, most, limit, uncompared.note)
 
 
-async def _kept_by_jmespath(patterns: SandboxedPatterns, table: Table, written: str) -> list[int]:
+async def _kept_by_jmespath(
+    patterns: SandboxedPatterns, table: Table, written: str, uncompared: Uncompared
+) -> list[int]:
     """A sandbox lasts for one call, so it is sent only the fields that the condition reads, and no value twice."""
-    condition, keys = checked_condition(written, table)
+    condition, keys, ordered = checked_condition(written, table)
+    for field in ordered:
+        values = (value for found in map(Column([field]).values, table.records) for value in found)
+        await asyncio.to_thread(uncompared.add, field.path, values, lambda value: type(value) in (int, Decimal))
     alike = await asyncio.to_thread(table.grouped_by, keys)
     passed = await patterns.filter(condition, b"[%b]" % b",".join(alike))
     groups = list(alike.values())

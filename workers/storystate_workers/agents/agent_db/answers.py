@@ -12,13 +12,16 @@ from storystate_workers.lookup.folding import fold
 T = TypeVar("T")
 
 
-def records(table: Table, kept: list[int], columns: list[Column], most: int, limit: int) -> str:
+def records(table: Table, kept: list[int], columns: list[Column], most: int, limit: int, caveat: str = "") -> str:
     wanted = [table.records[index] for index in kept[:most]]
     if columns:
         wanted = [{column.path: column.value(record) for column in columns} for record in wanted]
-    shown = _fitting(wanted, limit)
+    shown = _fitting(wanted, limit - len(_text(caveat)) if caveat else limit)
     advice = "Ask for fewer `fields`, or narrow the filter."
-    return _text({"total": len(kept), "records": shown} | _note(len(shown), len(wanted), "records", advice))
+    note = _note(len(shown), len(wanted), "records", advice)
+    if caveat:
+        note["note"] = f"{caveat} {note.get('note', '')}".strip()
+    return _text({"total": len(kept), "records": shown} | note)
 
 
 def schema(table: Table, limit: int) -> str:

@@ -3,6 +3,7 @@
 The condition is only parsed here. It is evaluated in a sandbox.
 """
 
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -24,6 +25,8 @@ class Checked(NamedTuple):
     condition: str
     # The keys of a record that it reads, or None if it uses the record as a whole.
     keys: set[str] | None
+    # The fields that it puts in order with a number.
+    ordered: Sequence[Field] = ()
 
 
 def checked_condition(written: str, table: Table) -> Checked:
@@ -41,7 +44,7 @@ def checked_condition(written: str, table: Table) -> Checked:
         ) from None
     except RecursionError:
         raise AgentError("The JMESPath filter is nested too deeply. Use a simpler one.") from None
-    return Checked(checker.corrected(condition), None if checker.uses_whole_record else checker.keys)
+    return Checked(checker.corrected(condition), None if checker.uses_whole_record else checker.keys, checker.ordered)
 
 
 class _Checker:
@@ -49,6 +52,7 @@ class _Checker:
         self._table = table
         self._spellings: dict[str, set[str]] = {}
         self.keys: set[str] = set()
+        self.ordered: list[Field] = []
         self.uses_whole_record = False
 
     def use(self, node: Any, current: Field | None) -> Field | None:
@@ -73,7 +77,10 @@ class _Checker:
             self.use(children[2], elements)
             return self.result_of(children[1], elements)
         if kind == "comparator":
-            _require_alike([self.use(child, current) for child in children], children)
+            fields = [self.use(child, current) for child in children]
+            _require_alike(fields, children)
+            if node["value"] not in ("eq", "ne") and any(map(_is_number, children)):
+                self.ordered += [field for field in fields if field and field not in self.ordered]
         elif kind != "expref":
             for child in children[:1] if kind == "value_projection" else children:
                 self.use(child, current)
@@ -101,6 +108,10 @@ class _Checker:
         self._spellings.setdefault(name, set()).add(found[0].keys[-1])
         self.keys.add(found[0].keys[0])
         return found[0]
+
+
+def _is_number(node: Any) -> bool:
+    return bool(node["type"] == "literal" and isinstance(node["value"], int | float))
 
 
 def _require_alike(fields: list[Field | None], nodes: list[Any]) -> None:

@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Raw
 
 from storystate import exact_json
+from storystate_workers.agents.agent_db.sheets import is_sheet, read_sheet
 from storystate_workers.engine.texts import Unreadable, read_json, read_text
 
 ROWS_AT_ONCE = 200
@@ -18,9 +19,11 @@ _outermost = msgspec.json.Decoder(list[Raw] | dict[str, Raw]).decode
 
 
 def read_rows(path: str, content: bytes, max_depth: int) -> list[Any]:
-    """The file's array, or the first one in its object."""
+    """A CSV file's rows, a JSON file's array, or the first array in its object."""
+    if is_sheet(path, text := read_text(path, content)):
+        return read_sheet(path, text)
     with suppress(msgspec.DecodeError, exact_json.BadJson, RecursionError):
-        rows, depth = _outermost(read_text(path, content)), max_depth
+        rows, depth = _outermost(text), max_depth
         if isinstance(rows, dict):
             arrays = (_outermost(raw) for raw in rows.values() if memoryview(raw)[0] == ord("["))
             rows, depth = next(arrays, {}), depth - 1

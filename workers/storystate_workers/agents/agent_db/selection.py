@@ -10,6 +10,7 @@ from storystate import exact_json
 from storystate_workers.agents.agent_db.filters import Condition, Group
 from storystate_workers.agents.agent_db.operators import Compares, Equals, HasText, LiteralOr, Not, OneOf, Present, Test
 from storystate_workers.agents.agent_db.table import Column, Table
+from storystate_workers.agents.agent_db.uncompared import Uncompared, counted
 from storystate_workers.engine.failures import AgentError
 
 MOST_ALTERNATIVES = 10
@@ -19,16 +20,17 @@ _YEAR = re.compile("[0-9]{4}")
 _SECOND_CONDITION = re.compile(r"(?:,| and| or) ([\w.]+): ")
 
 
-def select(table: Table, query: Group, cpu_seconds: float) -> list[int]:
+def select(table: Table, query: Group, cpu_seconds: float, uncompared: Uncompared | None = None) -> list[int]:
     """The indexes of the records that pass, in the order of the file."""
-    return sorted(_Selection(table, cpu_seconds).kept_by(query))
+    return sorted(_Selection(table, cpu_seconds, Uncompared() if uncompared is None else uncompared).kept_by(query))
 
 
 class _Selection:
     """Every condition is tried on every record, so that a mistake in one is reported whatever the others keep."""
 
-    def __init__(self, table: Table, cpu_seconds: float) -> None:
+    def __init__(self, table: Table, cpu_seconds: float, uncompared: Uncompared) -> None:
         self._table = table
+        self._uncompared = uncompared
         self._all = set(range(len(table.records)))
         self._deadline = time.thread_time() + cpu_seconds
 
@@ -58,6 +60,8 @@ class _Selection:
         if test not in (Present(), Equals("null")):
             column.require_plain_values()
         kept = _indexes(test, values)
+        if isinstance(test, Compares):
+            self._uncompared.add(column.path, (value for found in values for value in found), test.applies_to)
         if not kept and isinstance(test, Compares):
             _require_comparable(test, column, values)
         if not kept and isinstance(test, Equals):
@@ -97,6 +101,7 @@ def _require_comparable(test: Compares, column: Column, values: list[list[Any]])
     if present and not any(map(test.applies_to, present)):
         example = exact_json.encode(present[0]).decode()[:100]
         raise AgentError(
-            f"`{column.path}` has values such as {example}, which cannot be compared with {test.bounds[0][1]}. "
+            f"`{column.path}` has values such as {example}, which cannot be compared with {test.bounds[0][1]}: "
+            f"{counted(len(present))} could not be compared, and it has no others. "
             "Compare numbers with numbers and dates with dates, or match text with ~ or `...`."
         )

@@ -24,6 +24,9 @@ MOST_NAMED = 100
 # What Python's objects take, measured on typical tables, for each byte of JSON.
 MEMORY_PER_BYTE = 8
 MEMORY_PER_FIELD = 1200
+# CSV has no keys to count, so its bytes say too little.
+MEMORY_PER_RECORD = 150
+MEMORY_PER_VALUE = 70
 
 _KINDS = {str: "string", int: "number", Decimal: "number", bool: "boolean", type(None): "null", dict: "object"}
 
@@ -115,7 +118,8 @@ class Table:
         for field in self.root.descendants():
             self._by_caseless_path.setdefault(caseless(field.path), []).append(field)
         self._case_matters = any(field.case_matters for field in (self.root, *self.root.descendants()))
-        self.memory = MEMORY_PER_BYTE * len(content) + MEMORY_PER_FIELD * next(fields)
+        values = MEMORY_PER_VALUE * sum(map(len, self.records)) + MEMORY_PER_RECORD * len(self.records)
+        self.memory = max(MEMORY_PER_BYTE * len(content), values) + MEMORY_PER_FIELD * next(fields)
 
     def grouped_by(self, keys: set[str] | None) -> dict[bytes, list[int]]:
         """The indexes of the records, by their JSON with only these keys, or with all."""

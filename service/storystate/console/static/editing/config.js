@@ -87,7 +87,7 @@ function newLookup(project, add) {
       "Letters, digits, - and _.",
     ),
     choice("implementation", "studio.context-access", "Text lookup", "Finds passages by keyword.", { checked: true }),
-    choice("implementation", "studio.agent-db", "Database lookup", "Filters the records of a JSON array."),
+    choice("implementation", "studio.agent-db", "Database lookup", "Filters the records of a JSON or CSV file."),
   ];
   return ask("Add a lookup", fields, "Add", ({ name, implementation, contextFile }) =>
     add({ id: `char.${slug(name)}`, implementation, contextFile }),
