@@ -9,6 +9,7 @@ from typing import Literal
 
 import msgspec
 
+from storystate_workers.engine.texts import unseen_in
 from storystate_workers.sandboxes.languages import Language
 
 MODEL_API = "studio.model"
@@ -25,6 +26,8 @@ _TAG = re.compile(r"@([A-Za-z][\w-]{0,40})(?:\s+|$)")
 _AGENT_TAG = re.compile(r"@agent(?![\w-])")
 AGENT_ID = re.compile(r"[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)+")
 _FUNCTION = re.compile(r"(?!\d)[\w$]+")
+# Code that is copied from a page often has no-break spaces, which JavaScript allows and JSON does not.
+_STRING_OR_SPACE = re.compile(r'("(?:[^"\\]|\\.)*+"?)|[^\S\n]')
 _LIBRARY = re.compile(r"[\w-][\w.-]*")
 
 
@@ -115,7 +118,9 @@ def parse_manifest(source: str, language: Language) -> Manifest:
                 break
         manifest.lines.setdefault(tag.name, tag.line)
     if "agent" not in manifest.lines:
-        manifest.mistakes.append(Mistake(first_line, "@agent must begin a line of the manifest."))
+        manifest.mistakes.append(
+            Mistake(first_line, f"@agent must begin a line of the manifest.{unseen_in(comment['text'])}")
+        )
     if manifest.libraries and not language.loads_libraries:
         message = "@lib is ignored: only JavaScript and TypeScript agents can load libraries."
         manifest.mistakes += [Mistake(line, message, "warning") for line in manifest.libraries.values()]
@@ -174,14 +179,17 @@ def _tool_params(manifest: Manifest, tag: _Tag) -> None:
     if tool.parameters_line is not None:
         raise _Wrong(f"The tool {tool.name} already has @tool-params, on line {tool.parameters_line}.")
     tool.parameters_line = tag.line
-    text = "\n".join(tag.lines)
+    text = _STRING_OR_SPACE.sub(lambda found: found[1] or " ", "\n".join(tag.lines))
     start = len(text) - len(text.lstrip())
     try:
         _, end = json.JSONDecoder().raw_decode(text, start)
         schema = msgspec.json.decode(text[start:end])
     except json.JSONDecodeError as error:
         lines_down = min(error.lineno - 1, text.rstrip().count("\n"))
-        raise _Wrong(f"@tool-params is not valid JSON: {error.msg}.", lines_down=lines_down) from None
+        raise _Wrong(
+            f"@tool-params is not valid JSON: {error.msg}.{unseen_in(text[error.pos : error.pos + 1])}",
+            lines_down=lines_down,
+        ) from None
     except (ValueError, RecursionError) as error:
         raise _Wrong(f"@tool-params is not valid JSON: {error}.") from None
     if text[end:].partition("\n")[0].strip():

@@ -12,6 +12,7 @@ from storystate_workers.custom.manifest import MAX_MISTAKES, Manifest
 from storystate_workers.custom.turn_hooks import find_turn_hooks
 from storystate_workers.engine.sandboxing import TenantSandbox
 from storystate_workers.engine.services import Services
+from storystate_workers.engine.texts import unseen_in
 from storystate_workers.sandboxes.hooks import Compiled, Fault, Invocation, Outcome, Script
 from storystate_workers.sandboxes.languages import Language
 from storystate_workers.sandboxes.limits import Killed, Limits, NoSeccomp
@@ -85,7 +86,7 @@ class Program:
                 found = self._missing_functions(functions) + self._find_turn_hooks(functions)
                 found += await self._bad_schemas(sandbox)
             except Faulted as failure:
-                found = [Diagnostic(failure.fault.path, failure.fault.line, "error", failure.fault.message)]
+                found = [self._diagnostic(failure.fault)]
             except (BadPattern, NoSeccomp) as error:
                 found = [self._error(None, str(error))]
             self._diagnostics = found
@@ -151,6 +152,11 @@ class Program:
             for tool, problem in zip(tools, problems, strict=True)
             if problem
         ]
+
+    def _diagnostic(self, fault: Fault) -> Diagnostic:
+        source = next((each.source for each in (self.script, *self.libraries) if each.path == fault.path), "")
+        line = "".join(source.split("\n")[fault.line - 1 : fault.line]) if fault.line else ""
+        return Diagnostic(fault.path, fault.line, "error", fault.message + unseen_in(line))
 
     def _error(self, line: int | None, message: str) -> Diagnostic:
         return Diagnostic(self.script.path, line, "error", message)

@@ -1,16 +1,26 @@
 """Reading a character's files as text and as JSON."""
 
 import re
+import unicodedata
 from typing import Any
 
 from storystate import exact_json
 from storystate.contracts.characters import Diagnostic
+
+_UNSEEN = re.compile("[\u00a0\u00ad\u2000-\u200f\u2028-\u202f\u205f\u2060\u3000\ufeff]")
 
 
 class Unreadable(Exception):
     def __init__(self, path: str, line: int | None, cause: str) -> None:
         super().__init__(f"{path}{f', line {line},' if line else ''} is {cause}")
         self.diagnostic = Diagnostic(path, line, "error", f"The file is {cause}")
+
+
+def unseen_in(text: str) -> str:
+    """A sentence to add to a syntax error, if the text has a character that looks like a space or like nothing."""
+    if (found := _UNSEEN.search(text)) is None:
+        return ""
+    return f" There is an invisible U+{ord(found[0]):04X} ({unicodedata.name(found[0]).lower()}); retype it."
 
 
 def read_text(path: str, content: bytes) -> str:
@@ -35,4 +45,5 @@ def read_json(path: str, content: bytes, max_depth: int | None) -> Any:
             raise Unreadable(path, None, f"{error}." if data.strip() else "empty, which is not valid JSON.") from None
         at = int(offset[1])
         there = data[at : at + 30].decode(errors="ignore").partition("\n")[0].strip()
-        raise Unreadable(path, data.count(b"\n", 0, at) + 1, f"{error}, at {there!r}.") from None
+        unseen = unseen_in(data[at : at + 4].decode(errors="ignore")[:1])
+        raise Unreadable(path, data.count(b"\n", 0, at) + 1, f"{error}, at {there!r}.{unseen}") from None
