@@ -72,6 +72,7 @@ def test_dates_as_people_write_them(text, meant):
         "3 Mirtul 1492",
         "3 Nisan 5784",
         "3 Set 1200",
+        "Mars 3, 7:30",
         "3rd of Mars, Year 88",
         "25. März 3019 des Dritten Zeitalters",
         "15. März 44 v. Chr.",
@@ -100,7 +101,6 @@ def test_an_invented_calendar_is_never_half_parsed(text):
         "12月3日": "incomplete",
         "1905-12-03 at 7": "time by the clock",
         "2 hours": "incomplete",
-        "3. Mai": "incomplete",
         "3. Mai 1888, abends": "time by the clock",
         "30 février 1888": "not in the calendar",
         "February 29, 1900": "not in the calendar",
@@ -139,7 +139,7 @@ def test_dates_in_the_storys_language(language, text, meant):
 
 def test_labels_and_refusals_in_the_storys_language():
     assert [dates.read(text, "de") for text in ("Tag 3, morgens", "3. Frostmond 812")] == [None, None]
-    for text in ("morgen", "am nächsten Abend", "Mai 1888"):
+    for text in ("morgen", "am nächsten Abend", "Mai 1888", "3. Mai"):
         with pytest.raises(AgentError, match="incomplete"):
             dates.read(text, "de")
 

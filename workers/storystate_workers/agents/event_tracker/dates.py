@@ -97,7 +97,8 @@ def _readings(plain: str, language: str) -> Iterator[str]:
     yield plain
     if primary(language) != "en" and (english := in_english(plain, language)):
         yield english
-    if not _is_attempt(plain) and re.search(r"\d", plain):
+    # Only with a day and a year: `Mars 3` may well be a label.
+    if not _is_attempt(plain) and len(re.findall(r"(?<![\d:])\d++(?!:)", plain)) > 1:
         yield from filter(None, (in_english(plain, other) for other in languages.naming_a_month(plain)))
 
 
