@@ -180,3 +180,33 @@ def test_the_real_providers_refusal_is_shown_without_its_key(character, real):
 def test_only_the_scratch_service_reaches_the_real_provider(stand_in):
     stand_in.begin_step(None)
     assert httpx.get(f"{stand_in.as_provider['url']}/models", trust_env=False).status_code == 401
+
+
+def test_the_seed_decides_macros_and_lore(character, tmp_path):
+    entries = [{"content": f"lore {n}", "constant": True, "probability": 50, "useProbability": True} for n in range(40)]
+    (tmp_path / ".book.json").write_text(json.dumps({"entries": dict(enumerate(entries))}))
+    choices = ",".join(map(str, range(500)))
+    instructions = "|{{user}}|{{roll:d1000000}}|{{random:N}}|{{pick:N}}|".replace("N", choices)
+    book = {"id": "my.book", "implementation": "studio.lorebook", "contextFile": ".book.json"}
+    play = character(book, instructions=instructions)
+
+    def drawn(seed):
+        (played,) = play({"user": "Hello", "model": "Evening"}, seed=seed, persona={"name": "Tam"})
+        return "".join(message.text for message in played.came.prompt).split("|")[:5]
+
+    first = drawn(7)
+    assert ("lore" in first[0], first[1], drawn(7)) == (True, "Tam", first)
+    assert [one == other for one, other in zip(first, drawn(8), strict=True)] == [False, True, False, False, False]
+
+
+def test_a_hook_that_fails_is_a_warning_and_one_that_replies_leaves_no_prompt(character):
+    code = """/** @agent my.a */ export function onMessage(text) {
+        return text === "/help" ? { reply: "Ask me." } : text.nothing.here;
+    }"""
+    played = character("my.a", code=code)(
+        {"user": "Hello", "model": "Evening"},
+        {"user": "/help", "model": [], "expect": {"reply": "Ask me.", "prompt": "inn"}},
+    )
+    assert [len(step.misses) for step in played] == [0, 1]
+    assert "agents/a.js:2: TypeError" in report(played[:1])
+    assert "no model was asked" in report(played[1:])
