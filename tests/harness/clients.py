@@ -109,6 +109,10 @@ class Author(Api):
         """A new conversation with a new character."""
         return self.conversation(self.character(*agents, files=files), **body)
 
+    def token(self, user="ann", **binding):
+        """Requests with a new token."""
+        return Api(self.url, ok(self.post("/tokens", {"user": user, **binding}))["token"])
+
     def new_key(self, role, **binding):
         return ok(self.post("/keys", {"role": role, **binding}))["key"]
 

@@ -1,9 +1,11 @@
-"""Who a key belongs to, and the one check that every route passes.
+"""Who a key or a token belongs to, and the one check that every route passes.
 
 A route names its roles in `opt`, or it cannot be called.
 """
 
 import hmac
+import math
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,7 +21,8 @@ from storystate.errors import Forbidden, Invalid, NotFound, Unauthenticated
 from storystate.storage import keys
 from storystate.storage.redis.database import Database, Subscriber
 from storystate.storage.state.conversation import Conversation
-from storystate.storage.tenancy import api_keys, tenants
+from storystate.storage.tenancy import api_keys, tenants, tokens
+from storystate.storage.tenancy.api_keys import ApiKey
 from storystate.storage.tenancy.tenants import Tenant
 
 # Changes are announced at once. This only bounds how long a missed announcement matters.
@@ -34,6 +37,20 @@ class Principal:
     user: str | None = None
     conversation: str | None = None
     manage: bool = False
+    # Those that a token is bound to. None allows all.
+    characters: frozenset[str] | None = None
+    key_id: str | None = None
+    expires: float = math.inf
+
+    @property
+    def is_token(self) -> bool:
+        return self.role is Role.TOKEN
+
+    def may_use(self, character_id: str) -> bool:
+        return self.caller.may_use(character_id)
+
+    def check_character(self, character_id: str) -> None:
+        self.caller.check_character(character_id)
 
     @property
     def is_bound(self) -> bool:
@@ -51,7 +68,8 @@ class Principal:
     @cached_property
     def caller(self) -> Caller:
         assert self.tenant is not None
-        return self.tenant.caller(self.user)
+        tenant = self.tenant
+        return Caller(tenant.id, tenant.namespace, tenant.limits, self.user, self.is_token, self.characters)
 
 
 class KeyRing:
@@ -60,8 +78,13 @@ class KeyRing:
         self._admin_hash = api_keys.hash_of(admin_key) if admin_key else ""
         self.forget()
 
-    def forget(self, _announcement: bytes | None = None) -> None:
+    def forget(self, announcement: bytes | None = None) -> None:
+        """An announcement names the signer whose tokens have ended. Without one, anything may have changed."""
+        # By a secret's hash.
         self._known: TTLCache[str, Principal] = TTLCache(REMEMBERED_KEYS, REMEMBER_SECONDS)
+        if not announcement:
+            # By a key's id.
+            self._minters: TTLCache[str, Principal] = TTLCache(REMEMBERED_KEYS, REMEMBER_SECONDS)
 
     @contextmanager
     def following(self, subscriber: Subscriber) -> Iterator[None]:
@@ -70,25 +93,59 @@ class KeyRing:
 
     async def identify(self, authorization: str | None) -> Principal:
         scheme, _, secret = (authorization or "").partition(" ")
-        if scheme.lower() != "bearer" or not secret.strip():
+        if scheme.lower() != "bearer" or not (secret := secret.strip()):
             raise Unauthenticated("Send a key in the header `Authorization: Bearer KEY`.")
-        secret_hash = api_keys.hash_of(secret.strip())
+        secret_hash = api_keys.hash_of(secret)
         if hmac.compare_digest(secret_hash, self._admin_hash):
             return Principal(Role.OPERATOR)
         # A lookup that overlaps a revocation lands in the cache that was just thrown away.
         known = self._known
         try:
-            return known[secret_hash]
+            principal = known[secret_hash]
         except KeyError:
-            principal = known[secret_hash] = await self._look_up(secret_hash)
-            return principal
+            is_token = secret.startswith(tokens.PREFIX)
+            principal = known[secret_hash] = await (self._verify(secret) if is_token else self._look_up(secret_hash))
+        if principal.expires <= time.time():
+            raise Unauthenticated(f"The {'token' if principal.is_token else 'key'} has expired. Ask for a new one.")
+        return principal
 
     async def _look_up(self, secret_hash: str) -> Principal:
-        key = await api_keys.find_by_hash(self._database, secret_hash)
+        if principal := await self._holder_of(await api_keys.find_by_hash(self._database, secret_hash)):
+            return principal
+        raise Unauthenticated("The key is unknown or was revoked. Ask for a new one.")
+
+    async def _verify(self, token: str) -> Principal:
+        grant = tokens.claim_of(token)
+        minter = await self._minter(grant.key) if grant else None
+        if not (
+            grant
+            and minter
+            and minter.tenant
+            and await tokens.is_genuine(self._database, keys.Namespace(minter.tenant.namespace), grant.user, token)
+        ):
+            raise Unauthenticated("The token is unknown or has ended. Ask for a new one.")
+        return Principal(
+            Role.TOKEN,
+            minter.tenant,
+            grant.user,
+            grant.conversation,
+            characters=grant.characters,
+            expires=grant.expires,
+        )
+
+    async def _minter(self, key_id: str) -> Principal | None:
+        minters = self._minters
+        minter = minters.get(key_id)
+        if minter is None and (minter := await self._holder_of(await api_keys.find(self._database, key_id))):
+            minters[key_id] = minter
+        return minter
+
+    async def _holder_of(self, key: ApiKey | None) -> Principal | None:
         tenant = await tenants.find(self._database, key.tenant) if key and key.tenant else None
         if key is None or key.namespace != (tenant.namespace if tenant else None):
-            raise Unauthenticated("The key is unknown or was revoked. Ask for a new one.")
-        return Principal(key.role, tenant, key.user, key.conversation, key.manage)
+            return None
+        expires = key.expires.timestamp() if key.expires else math.inf
+        return Principal(key.role, tenant, key.user, key.conversation, key.manage, key_id=key.id, expires=expires)
 
 
 def _for(*roles: Role) -> dict[str, Any]:
@@ -101,6 +158,8 @@ MONITOR = _for(Role.OPERATOR, Role.MONITOR)
 KEY_MAKER = _for(Role.OPERATOR, Role.AUTHOR)
 AUTHOR = _for(Role.AUTHOR)
 PLAYER = _for(Role.AUTHOR, Role.PLAYER)
+# What such a route answers must be fit for an end user.
+END_USER = _for(Role.AUTHOR, Role.PLAYER, Role.TOKEN)
 ANY_KEY = _for(*Role)
 
 
@@ -115,9 +174,13 @@ async def guard(request: Any) -> None:
     if (tenant := principal.tenant) and scope["method"] != "DELETE":
         await services.rate_limiter.admit(tenant.namespace, tenant.limits.requests_per_second)
     if principal.role not in roles:
-        raise Forbidden(f"This needs a key with the role {' or '.join(roles)}, and yours is {principal.role}.")
+        yours = "a token" if principal.is_token else principal.role
+        needed = " or ".join(role for role in roles if role is not Role.TOKEN)
+        raise Forbidden(f"This needs a key with the role {needed}, and yours is {yours}.")
     if b"%2" in scope["raw_path"]:
         _check_slashes(scope["raw_path"], scope["path_template"])
+    if principal.is_token and (character_id := request.path_params.get("character_id")) is not None:
+        principal.check_character(character_id)
     if principal.is_bound and (conversation_id := request.path_params.get("conversation_id")) is not None:
         await check_binding(request, conversation_id)
 
@@ -136,5 +199,5 @@ async def check_binding(request: Any, conversation_id: str) -> None:
         raise NotFound.named("conversation", conversation_id)
     if principal.user is not None:
         conversation = await Conversation.find(request.database, principal.caller, conversation_id)
-        if conversation is not None and conversation.record.user != principal.user:
+        if conversation is not None and not conversation.record.is_open_to(principal.caller):
             raise NotFound.named("conversation", conversation_id)

@@ -99,7 +99,8 @@ class ApiRequest(Request[None, Principal, State]):
         return await Conversation.open(self.database, self.caller, conversation_id)
 
     async def _read_within_limit(self) -> bytes:
-        name = self.route_handler.opt.get("body_limit", "request_bytes")
+        # A token sends one message, and never a history or a file.
+        name = "request_bytes" if self.auth.is_token else self.route_handler.opt.get("body_limit", "request_bytes")
         limit = getattr(self.auth.limits, name)
         chunks, size = [], 0
         announced = int(self.header(b"content-length") or 0)

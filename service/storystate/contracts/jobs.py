@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from storystate import exact_json
 from storystate.contracts.limits import Limits
-from storystate.errors import Problem, ProblemDocument, Relayed, StillTracking
+from storystate.errors import Forbidden, Problem, ProblemDocument, Relayed, StillTracking
 
 T = TypeVar("T")
 
@@ -25,6 +25,16 @@ class Caller(Struct, frozen=True, array_like=True):
     limits: Limits
     # Set when the caller's key is bound to one user.
     user: str | None = None
+    by_token: bool = False
+    # Those that a token is bound to. None allows all.
+    characters: frozenset[str] | None = None
+
+    def may_use(self, character_id: str) -> bool:
+        return self.characters is None or character_id in self.characters
+
+    def check_character(self, character_id: str) -> None:
+        if not self.may_use(character_id):
+            raise Forbidden(f"This token is not for the character {character_id!r}. Ask the site for one that is.")
 
 
 class Job(Struct, array_like=True):

@@ -2,6 +2,7 @@ from datetime import UTC, datetime
 from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from storystate.contracts.conversations import AtTurn
 from storystate.contracts.jobs import Operation
@@ -52,6 +53,9 @@ class Message(Struct, omit_defaults=True):
     turn: str
     time: datetime
     calls: list[KeptCall] = []
+
+    def for_end_user(self) -> "Message":
+        return replace(self, calls=[])
 
 
 class AddMessages(AtTurn):

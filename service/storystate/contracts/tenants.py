@@ -13,6 +13,7 @@ class Role(StrEnum):
     AUTHOR = "author"
     PLAYER = "player"
     MONITOR = "monitor"
+    TOKEN = "token"
 
 
 class Provider(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -65,14 +66,21 @@ class NewKey(Struct, forbid_unknown_fields=True):
     user: Id | None = None
     conversation: Id | None = None
     tenant: Annotated[Id | None, Meta(description="For the operator: whose key to make.")] = None
-    manage: Annotated[bool, Meta(description="For a player key: it may also see what the model is sent.")] = False
+    manage: Annotated[
+        bool, Meta(description="For a player key: it may list and delete, and if unbound, make tokens and see prompts.")
+    ] = False
+    name: Annotated[Annotated[str, Meta(max_length=200)] | None, Meta(description="What the key is for.")] = None
+    expires_in: Annotated[
+        Annotated[int, Meta(ge=1, le=10**9)] | None, Meta(description="In seconds. Default: it never expires.")
+    ] = None
 
 
-class IssuedKey(Struct):
+class IssuedKey(Struct, omit_defaults=True):
     """The only time that the secret is shown."""
 
     id: str
     key: str
+    expires: datetime | None = None
 
 
 class KeyView(Struct):
@@ -82,6 +90,8 @@ class KeyView(Struct):
     conversation: str | None
     created: datetime
     manage: bool = False
+    name: str | None = None
+    expires: datetime | None = None
 
 
 class KeyPage(Struct):

@@ -14,7 +14,7 @@ from storystate.storage.redis.database import Database
 from storystate.storage.redis.transaction import Transaction, until_fresh
 from storystate.storage.state.conversation import ConversationRecord, decode_record, indexes_of
 from storystate.storage.state.shared_state import decode_shared_record
-from storystate.storage.tenancy import api_keys
+from storystate.storage.tenancy import api_keys, tokens
 from storystate.storage.tenancy.characters import decode_character
 from storystate.storage.tenancy.tenants import Tenant
 
@@ -82,11 +82,14 @@ async def delete_character(database: Database, namespace: Namespace, character_i
 async def delete_tenant(database: Database, tenant: Tenant) -> None:
     namespace = Namespace(tenant.namespace)
     await _each(database, namespace.api_keys, partial(_revoke, database))
+    async for users in tokens.users_with_tokens(database, namespace):
+        await asyncio.gather(*(tokens.revoke(database, namespace, user, erasing=True) for user in users))
     await _each(database, namespace.characters, partial(delete_character, database, namespace))
     transaction = Transaction()
     root = keys.tenant(tenant.id)
     transaction.require(root, "namespace", tenant.namespace, NotFound.named("tenant", tenant.id))
     transaction.require_gone(namespace.api_keys)
+    transaction.require_gone(namespace.signers)
     transaction.require_gone(namespace.characters)
     transaction.add("UNLINK", root, namespace.usage)
     transaction.forget(root)
@@ -99,13 +102,14 @@ async def erase_user(database: Database, namespace: Namespace, user: str) -> Non
     """Keys go first, so that the user's own client cannot add to what is being erased."""
     held, revoke = namespace.user(user), partial(_revoke, database)
     await _each(database, held.api_keys, revoke)
+    await tokens.revoke(database, namespace, user, erasing=True)
     async for ids in indexes.pages(database, held.conversations):
         await asyncio.gather(*(_each(database, namespace.conversation(each).api_keys, revoke) for each in ids))
         await _delete_with_jobs(database, namespace, held.conversations, ids, ERASED)
     await _each(database, held.characters, lambda character: delete_shared_state(database, namespace, character, user))
     # A fork or a key that was made meanwhile sends the erasure round again.
     transaction = Transaction()
-    for index in (held.api_keys, held.conversations, held.characters):
+    for index in (held.api_keys, held.conversations, held.characters, namespace.signer(user)):
         transaction.require_gone(index)
     await transaction.commit(database)
 

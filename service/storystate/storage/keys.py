@@ -52,7 +52,7 @@ SCRIPT_CONSTANTS = {
 }
 
 _ROOT = re.compile(r"ss:(?:t:([0-9a-f]+):)?([a-z]+):([0-9a-f]+)")
-_TAGS = {"tenants": "tenant", "keys": "key", "characters": "ch", "shared": "s", "conversations": "c"}
+_TAGS = {"tenants": "tenant", "keys": "key", "characters": "ch", "shared": "s", "conversations": "c", "signers": "sig"}
 _KINDS = {tag: kind for kind, tag in _TAGS.items()}
 
 
@@ -226,6 +226,14 @@ class Namespace:
     @property
     def job_counts(self) -> str:
         return f"{self.root}:jobs"
+
+    @property
+    def signers(self) -> str:
+        """The users who have a secret that signs their tokens, scored by when it is no longer needed."""
+        return f"{self.root}:signers"
+
+    def signer(self, user: str) -> str:
+        return owner_root("signers", self.name, digest(user))
 
     def tokens(self, day: date) -> str:
         return f"{self.root}:tokens:{day}"

@@ -12,7 +12,8 @@ from litestar.openapi import ResponseSpec
 from litestar.openapi.spec import OpenAPIMediaType, OpenAPIType, Operation, Schema
 from litestar.params import FromPath, HeaderParameter, JSONBody
 
-from storystate.api.access import PLAYER
+from storystate.api import token_chats
+from storystate.api.access import END_USER, PLAYER
 from storystate.api.answers import event_stream
 from storystate.api.chat_errors import chat_error, chat_error_response
 from storystate.api.parameters import CONVERSATION
@@ -83,7 +84,7 @@ class Chat(Controller):
     tags = ["Chat"]
     exception_handlers = {Exception: chat_error_response}
 
-    @get("/models", opt=PLAYER, responses=_ERRORS, operation_class=_OpenAiOperation)
+    @get("/models", opt=END_USER, responses=_ERRORS, operation_class=_OpenAiOperation)
     async def list_models(self, request: ApiRequest, conversation_id: FromPath[str]) -> ModelList:
         """The models that the operator allows the tenant, or else those of the provider."""
         await request.conversation(conversation_id)
@@ -92,7 +93,7 @@ class Chat(Controller):
 
     @post(
         "/chat/completions",
-        opt=PLAYER | LARGE_BODY | MENDED_BODY,
+        opt=END_USER | LARGE_BODY | MENDED_BODY,
         status_code=200,
         responses=_ERRORS,
         operation_class=_OpenAiOperation,
@@ -170,7 +171,7 @@ async def _ask(
     if kind and kind.lower() in OUTSIDE_THE_STORY:
         data.tool_choice = "none"
     turn, parent = map(_turn_id, turn_and_parent)
-    return Ask(
+    ask = Ask(
         tenant=request.auth.tenant,
         caller=request.caller,
         conversation=conversation_id,
@@ -182,6 +183,7 @@ async def _ask(
         show_activity=show_activity,
         options=options,
     )
+    return token_chats.restricted(request, ask) if request.auth.is_token else ask
 
 
 async def _attempt(request: ApiRequest, ask: Ask) -> Attempt:

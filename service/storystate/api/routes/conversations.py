@@ -3,7 +3,7 @@ from secrets import token_hex
 from litestar import Controller, Response, delete, get, patch, post, put
 from litestar.params import FromPath, FromQuery, JSONBody
 
-from storystate.api.access import AUTHOR, PLAYER, check_binding
+from storystate.api.access import AUTHOR, END_USER, check_binding
 from storystate.api.answers import answer
 from storystate.api.parameters import PAGE_SIZE, Cursor, Limit, after_of, cursor_of
 from storystate.api.request import ApiRequest
@@ -40,14 +40,14 @@ class Conversations(Controller):
         found, end = await list_conversations(request.database, request.namespace, character, user, after, limit)
         return ConversationPage(found, cursor_of(end))
 
-    @put(ONE, opt=PLAYER)
+    @put(ONE, opt=END_USER)
     async def create_conversation(
         self, request: ApiRequest, conversation_id: FromPath[str], data: JSONBody[CreateConversation]
     ) -> Response[ConversationView]:
         """Begin a conversation, or fork one with `from`. Repeating the request changes nothing."""
         return await _create(request, check_id("conversation", conversation_id), data)
 
-    @post(opt=PLAYER, status_code=200)
+    @post(opt=END_USER, status_code=200)
     async def begin_conversation(
         self, request: ApiRequest, data: JSONBody[CreateConversation]
     ) -> Response[ConversationView]:
@@ -59,13 +59,13 @@ class Conversations(Controller):
         made = digest(key.user or data.user or "", idempotency_key)[:24] if idempotency_key else token_hex(12)
         return await _create(request, made, data)
 
-    @patch(ONE, opt=PLAYER)
+    @patch(ONE, opt=END_USER)
     async def change_conversation(
         self, request: ApiRequest, conversation_id: FromPath[str], data: JSONBody[ChangeConversation]
     ) -> Response[ConversationView]:
         return await request.submit(conversation_id, data)
 
-    @get(ONE, opt=PLAYER)
+    @get(ONE, opt=END_USER)
     @until_fresh
     async def get_conversation(self, request: ApiRequest, conversation_id: FromPath[str]) -> Response[ConversationView]:
         conversation = await request.conversation(conversation_id)
@@ -84,6 +84,8 @@ async def _create(request: ApiRequest, conversation_id: str, data: CreateConvers
         if data.user not in (None, key.user):
             raise Forbidden(f"This key cannot act for the user {data.user!r}. Leave `user` out.")
         data.user = key.user
+    if data.character is not None:
+        key.check_character(data.character)
     if data.source is not None:
         await check_binding(request, data.source.conversation)
     return await request.submit(conversation_id, data)

@@ -20,6 +20,8 @@ class Keys(Controller):
     @post()
     async def create_key(self, request: ApiRequest, data: JSONBody[NewKey]) -> IssuedKey:
         """An author makes author and player keys. The operator makes monitor keys, and any tenant's keys."""
+        if data.role is Role.TOKEN:
+            raise Invalid("A token is no key. POST /v1/tokens makes one.")
         if data.role is Role.OPERATOR or (data.role is Role.MONITOR and request.auth.role is not Role.OPERATOR):
             raise Forbidden(f"An {request.auth.role} key cannot make a key with the role {data.role}.")
         if (data.user or data.conversation) and data.role is not Role.PLAYER:
@@ -30,7 +32,14 @@ class Keys(Controller):
         if (tenant is None) != (data.role is Role.MONITOR):
             raise Invalid("Author and player keys need a `tenant`, and a monitor key takes none.")
         return await api_keys.create(
-            request.database, tenant, data.role, data.user, data.conversation, manage=data.manage
+            request.database,
+            tenant,
+            data.role,
+            data.user,
+            data.conversation,
+            manage=data.manage,
+            name=data.name,
+            expires_in=data.expires_in,
         )
 
     @get()

@@ -1,9 +1,11 @@
 from typing import Annotated, Literal
 
+import msgspec
 from litestar import Controller, Response, delete, get, patch, post
 from litestar.params import FromPath, JSONBody, QueryParameter
 
-from storystate.api.access import PLAYER
+from storystate.api.access import END_USER, PLAYER
+from storystate.api.answers import answer
 from storystate.api.parameters import (
     CONVERSATION,
     PAGE_SIZE,
@@ -31,9 +33,9 @@ from storystate.storage.state.messages import Messages
 class MessageRoutes(Controller):
     path = CONVERSATION + "/messages"
     tags = ["Messages"]
-    opt = PLAYER | LARGE_BODY
+    opt = END_USER | LARGE_BODY
 
-    @post(status_code=200)
+    @post(opt=PLAYER, status_code=200)
     async def add_messages(
         self,
         request: ApiRequest,
@@ -61,6 +63,8 @@ class MessageRoutes(Controller):
         conversation = await request.conversation(conversation_id)
         await conversation.visit(turn)
         messages, end = await Messages(conversation).page(after_of(cursor, int), limit, reverse=order == "newest")
+        if request.auth.is_token:
+            messages = [message.for_end_user() for message in messages]
         return MessagePage(conversation.turn_id, messages, cursor_of(end))
 
     @patch("/{message_id:str}")
@@ -72,7 +76,12 @@ class MessageRoutes(Controller):
         data: JSONBody[MessageEdit],
     ) -> Response[Message]:
         """The edit holds on every branch, and changes no store."""
-        return await request.submit(conversation_id, EditMessage(message_id, data.content))
+        edited = await request.submit(conversation_id, EditMessage(message_id, data.content))
+        return (
+            answer(msgspec.json.decode(edited.content, type=Message).for_end_user())
+            if request.auth.is_token
+            else edited
+        )
 
     @delete("/{message_id:str}")
     async def delete_message(

@@ -7,7 +7,7 @@ from litestar import Response, get
 from litestar.params import FromPath
 
 from storystate import avatars, cards
-from storystate.api.access import PLAYER
+from storystate.api.access import END_USER
 from storystate.api.request import ApiRequest
 from storystate.card_macros import as_plain_text
 from storystate.contracts.characters import Profile
@@ -18,13 +18,13 @@ from storystate.storage.tenancy.characters import CharacterFiles
 CHARACTER = "/v1/characters/{character_id:str}"
 
 
-@get(CHARACTER + "/profile", tags=["Characters"], opt=PLAYER)
+@get(CHARACTER + "/profile", tags=["Characters"], opt=END_USER)
 async def get_profile(request: ApiRequest, character_id: FromPath[str]) -> Profile:
     """What a frontend shows of a character, and nothing of its definition."""
     return await _read_profile(request, character_id)
 
 
-@get(CHARACTER + "/avatar", tags=["Characters"], opt=PLAYER, media_type="application/octet-stream")
+@get(CHARACTER + "/avatar", tags=["Characters"], opt=END_USER, media_type="application/octet-stream")
 async def get_avatar(request: ApiRequest, character_id: FromPath[str]) -> Response[bytes]:
     """The character's picture, without the card that a PNG may hold."""
     return await _read_avatar(request, character_id)

@@ -2,7 +2,7 @@ from litestar import Controller, Response, delete, get, post, put
 from litestar.openapi import ResponseSpec
 from litestar.params import FromPath, JSONBody
 
-from storystate.api.access import PLAYER
+from storystate.api.access import END_USER, PLAYER
 from storystate.api.answers import answer
 from storystate.api.parameters import CONVERSATION, PAGE_SIZE, Cursor, IfMatch, Limit, after_of, cursor_of
 from storystate.api.request import ApiRequest
@@ -18,20 +18,20 @@ class Turns(Controller):
     tags = ["Turns"]
     opt = PLAYER
 
-    @get("/head")
+    @get("/head", opt=END_USER)
     @until_fresh
     async def get_head(self, request: ApiRequest, conversation_id: FromPath[str]) -> Response[Head]:
         conversation = await request.conversation(conversation_id)
         return answer(Head(conversation.record.head), await conversation.head_etag())
 
-    @put("/head")
+    @put("/head", opt=END_USER)
     async def move_head(
         self, request: ApiRequest, conversation_id: FromPath[str], data: JSONBody[Head], if_match: IfMatch = None
     ) -> Response[Head]:
         """Stores, agent files and messages follow. If-Match takes the head's ETag or its turn id."""
         return await request.submit(conversation_id, MoveHead(data.turn, if_match))
 
-    @get("/turns")
+    @get("/turns", opt=END_USER)
     @until_fresh
     async def list_turns(
         self, request: ApiRequest, conversation_id: FromPath[str], cursor: Cursor = None, limit: Limit = PAGE_SIZE

@@ -11,7 +11,7 @@ from storystate.storage.redis.database import Database, Script, pairs
 from storystate.storage.redis.transaction import ALL_CHANGED, Transaction
 from storystate.storage.snapshots.entries import EVENTS, RECORD, Entry, entry_of
 from storystate.storage.snapshots.owners import Owner
-from storystate.storage.tenancy import api_keys, tenants
+from storystate.storage.tenancy import api_keys, tenants, tokens
 
 # Redis serves nobody else while it reads, so a read is kept to about this many fields.
 PAGE_SIZE = 500
@@ -100,6 +100,8 @@ async def _all_roots(database: Database) -> AsyncIterator[list[str]]:
 async def _roots_in(database: Database, namespace: Namespace) -> AsyncIterator[list[str]]:
     async for key_ids in indexes.pages(database, namespace.api_keys):
         yield [keys.api_key(key_id) for key_id in key_ids]
+    async for users in tokens.users_with_tokens(database, namespace):
+        yield list(map(namespace.signer, users))
     async for characters in indexes.pages(database, namespace.characters):
         yield [namespace.character(character).root for character in characters]
         for character in characters:

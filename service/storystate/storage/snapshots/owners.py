@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple, Self, cast
 
 from storystate.storage import keys
 
-Kind = Literal["tenants", "keys", "characters", "shared", "conversations"]
+Kind = Literal["tenants", "keys", "characters", "shared", "conversations", "signers"]
 
 _SECTIONS: dict[Kind, tuple[str, ...]] = {
     "characters": ("blobs",),

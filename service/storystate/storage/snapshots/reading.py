@@ -13,8 +13,9 @@ from storystate.storage.state.shared_state import SharedRecord, decode_shared_re
 from storystate.storage.tenancy.api_keys import ApiKey, decode_key
 from storystate.storage.tenancy.characters import CharacterRecord, decode_character
 from storystate.storage.tenancy.tenants import Tenant, decode_tenant
+from storystate.storage.tenancy.tokens import Signer, decode_signer
 
-Record = Tenant | ApiKey | CharacterRecord | SharedRecord | ConversationRecord
+Record = Tenant | ApiKey | CharacterRecord | SharedRecord | ConversationRecord | Signer
 
 _DECODERS: dict[Kind, Callable[[bytes], Record]] = {
     "tenants": decode_tenant,
@@ -22,6 +23,7 @@ _DECODERS: dict[Kind, Callable[[bytes], Record]] = {
     "characters": decode_character,
     "shared": decode_shared_record,
     "conversations": decode_record,
+    "signers": decode_signer,
 }
 
 

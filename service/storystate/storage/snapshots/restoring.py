@@ -23,7 +23,7 @@ from storystate.storage.snapshots.reading import Snapshot, read_snapshot
 from storystate.storage.snapshots.rebuilding import Rebuilding
 from storystate.storage.state.conversation import ConversationRecord
 from storystate.storage.state.shared_state import SharedRecord
-from storystate.storage.tenancy import api_keys, tenants
+from storystate.storage.tenancy import api_keys, tenants, tokens
 from storystate.storage.tenancy.api_keys import ApiKey
 from storystate.storage.tenancy.characters import CharacterRecord, FileInfo
 from storystate.storage.tenancy.tenants import Tenant
@@ -82,6 +82,8 @@ class _Restoration:
             self._tenants[snapshot.record.namespace] = snapshot.record
         elif isinstance(snapshot.record, ApiKey):
             await self._add_key(snapshot.record)
+        elif isinstance(snapshot.record, tokens.Signer):
+            await self._add_signer(snapshot.owner, snapshot.record)
         else:
             await self._add_story(snapshot, snapshot.record)
 
@@ -108,6 +110,13 @@ class _Restoration:
         self._tenant_ids[key.namespace] = key.tenant
         transaction = Rebuilding()
         api_keys.add(transaction, key)
+        await transaction.commit(self._database)
+
+    async def _add_signer(self, owner: Owner, signer: tokens.Signer) -> None:
+        assert owner.namespace is not None
+        transaction = Rebuilding()
+        tokens.add(transaction, Namespace(owner.namespace), signer)
+        self._bytes[owner.namespace] += signer.size
         await transaction.commit(self._database)
 
     async def _add_story(self, snapshot: Snapshot, record: CharacterRecord | SharedRecord | ConversationRecord) -> None:

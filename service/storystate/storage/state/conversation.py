@@ -66,6 +66,9 @@ class ConversationRecord(Struct, kw_only=True):
         """Stored beside the shelves, where every read finds it. `Journal.commit_at` takes it apart."""
         return f"{self.epoch}:{self.shelved}".encode()
 
+    def is_open_to(self, caller: Caller) -> bool:
+        return caller.user in (None, self.user) and caller.may_use(self.character)
+
     def view(self) -> ConversationView:
         return ConversationView(
             self.id, self.character, self.user, self.head, self.created, self.persona, self.greeting
@@ -133,7 +136,7 @@ class Conversation:
         cls, database: Database, caller: Caller, conversation_id: str, root: list[bytes] | None = None
     ) -> Self:
         conversation = await cls.find(database, caller, conversation_id, root)
-        if conversation is None or caller.user not in (None, conversation.record.user):
+        if conversation is None or not conversation.record.is_open_to(caller):
             raise NotFound.named("conversation", conversation_id)
         return conversation
 

@@ -3,7 +3,7 @@
 import hashlib
 import hmac
 import secrets
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import msgspec
 from msgspec import Struct
@@ -28,6 +28,8 @@ class ApiKey(Struct, kw_only=True):
     user: str | None = None
     conversation: str | None = None
     manage: bool = False
+    name: str | None = None
+    expires: datetime | None = None
     created: datetime = msgspec.field(default_factory=lambda: datetime.now(UTC))
 
     @property
@@ -35,7 +37,9 @@ class ApiKey(Struct, kw_only=True):
         return self.hash[:ID_LENGTH]
 
     def view(self) -> KeyView:
-        return KeyView(self.id, self.role, self.user, self.conversation, self.created, self.manage)
+        return KeyView(
+            self.id, self.role, self.user, self.conversation, self.created, self.manage, self.name, self.expires
+        )
 
 
 decode_key = msgspec.json.Decoder(ApiKey).decode
@@ -53,6 +57,8 @@ def issue(
     conversation: str | None = None,
     *,
     manage: bool = False,
+    name: str | None = None,
+    expires_in: int | None = None,
 ) -> IssuedKey:
     secret = f"ss_{secrets.token_urlsafe(32)}"
     key = ApiKey(
@@ -63,9 +69,11 @@ def issue(
         user=user,
         conversation=conversation,
         manage=manage,
+        name=name,
+        expires=None if expires_in is None else datetime.now(UTC) + timedelta(seconds=expires_in),
     )
     add(transaction, key)
-    return IssuedKey(key.id, secret)
+    return IssuedKey(key.id, secret, key.expires)
 
 
 def add(transaction: Transaction, key: ApiKey) -> None:
@@ -83,11 +91,13 @@ async def create(
     conversation: str | None,
     *,
     manage: bool = False,
+    name: str | None = None,
+    expires_in: int | None = None,
 ) -> IssuedKey:
     transaction = Transaction()
     if tenant is not None:
         transaction.require(keys.tenant(tenant.id), "namespace", tenant.namespace, NotFound.named("tenant", tenant.id))
-    issued = issue(transaction, tenant, role, user, conversation, manage=manage)
+    issued = issue(transaction, tenant, role, user, conversation, manage=manage, name=name, expires_in=expires_in)
     await transaction.commit(database)
     return issued
 
