@@ -1,5 +1,6 @@
 from collections import Counter
 
+from storystate.layout import giving_way, size_of_parts
 from storystate_workers.agents.lorebook.activation import MOST_PASSES
 from tests.agents.lorebook.playing import Story, compiled, entry, world
 
@@ -144,3 +145,9 @@ def test_the_budget_counts_expanded_text_and_passes_over_what_could_never_fit():
 def test_an_entry_that_had_no_room_starts_no_timer():
     story = Story(entry("Sticky", "x", sticky=9), entry("Higher", "y", order=200), budget=6)
     assert story.turns("x y", ".") == [["Higher"], []]
+
+
+def test_in_a_small_window_entries_give_way_as_they_do_to_the_budget():
+    parts = Story(always("Always", order=1), entry("Lowest", "x", order=2), entry("Higher", "x", order=3)).parts("x")
+    kept = giving_way(parts, size_of_parts(parts) - 1, 0)
+    assert [part.text for part in kept if part.place] == ["Always", "Higher"]

@@ -1,11 +1,11 @@
 """Which of the active entries the budget has room for, and where they stand in the prompt."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, get_args
 
 from msgspec import structs
 
-from storystate.contracts.prompts import PromptPart
+from storystate.contracts.prompts import Priority, PromptPart
 from storystate_workers.agents.lorebook.entries import LARGEST_BUDGET, Entry, Place
 from storystate_workers.agents.lorebook.rules import Situation
 
@@ -50,15 +50,18 @@ def within(budget: int, active: Iterable[Active]) -> list[Active]:
     return [each for each in sorted(active, key=lambda each: claim(each.entry)) if room.take(each.entry, each.text)]
 
 
-def placed(agent_id: str, active: Iterable[Active], situation: Situation) -> list[PromptPart]:
+def placed(agent_id: str, active: Sequence[Active], situation: Situation) -> list[PromptPart]:
     """`active` is in the order of activation. Of entries with equal `order`, the one activated last stands first."""
+    # In a small window the entries give way as they do to the budget, within the priorities that lore has.
+    by_claim, steps = sorted((each.entry for each in active), key=claim), Priority.FIXED - Priority.LORE
+    priorities = {entry: Priority.FIXED - 1 - rank * steps // len(active) for rank, entry in enumerate(by_claim)}
     by_spot: dict[tuple[Place, int, str], list[PromptPart]] = {}
     for entry, text, why in sorted(active, key=lambda each: -each.entry.order):
         if not text:
             continue
         depth = max(0, situation.messages - entry.depth) if entry.from_start else entry.depth
         spot = (entry.place, depth, entry.role) if entry.place == "depth" else (entry.place, 0, "")
-        part = PromptPart(source_of(agent_id, entry), text, entry.role, entry.place, depth=spot[1], why=why)
+        part = PromptPart(source_of(agent_id, entry), text, entry.role, entry.place, priorities[entry], spot[1], why)
         by_spot.setdefault(spot, []).append(part)
     spots = sorted(by_spot, key=lambda spot: get_args(Place).index(spot[0]))
     parts = [part for spot in spots for part in reversed(by_spot[spot])]
