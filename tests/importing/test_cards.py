@@ -166,6 +166,11 @@ def test_a_second_book_joins_under_its_own_name_and_otherwise_replaces_the_first
     assert "1871" not in text_of(author, ".lorebook.book.json")
 
 
+def test_a_separate_books_constant_entries_are_in_the_context(author):
+    ok(send(author, BOOK))
+    assert "It always rains." in author.conversation("odile").preload()["context"]
+
+
 def test_the_search_gives_a_names_own_entry_first_and_nothing_that_is_barred(author):
     entries = [
         {"keys": [f"place{n}"], "content": "Old Maren was here. " * (n < 40) + "So on. " * 30} for n in range(250)

@@ -117,8 +117,13 @@ def test_a_backyard_archive_brings_its_lore_its_picture_and_every_first_message(
     [NOVELAI, picture(naidata=NOVELAI), AGNAI_BOOK, {"type": "risu", "ver": 1, "data": RISU_ENTRIES}, AGNAI, RISU],
     ids=["novelai", "novelai png", "agnai", "risuai", "in an agnai card", "in a risuai card"],
 )
-def test_a_lorebook_imports(author, content):
+def test_a_lorebook_plays(author, content):
     imported = ok(send(author, content))
     assert imported["diagnostics"] == []
     book = json.loads(text_of(author, imported["config"]["agents"][1]["contextFile"]))
     assert book["entries"][0]["insertion_order"] == 7
+    chat = author.conversation("odile")
+    assert "It sank." not in json.dumps(chat.preload())
+    chat.say("I heard a ringing.")
+    context = json.dumps(chat.preload())
+    assert ("It sank." in context, "It rains." in context, "There is none." in context) == (True, True, False)
