@@ -199,6 +199,13 @@ def test_lore_stays_with_its_greeting_when_a_blank_one_is_left_out(author):
         ]
 
 
+def test_a_cards_notes_are_played_even_if_one_is_deeper_than_any_history(author):
+    deep = {"depth_prompt": {"prompt": "Tired.", "depth": 99_999}}
+    assert ok(send(author, card(extensions=deep, post_history_instructions="Mind {{user}}.")))["notes"] == []
+    inserts = author.conversation("odile").preload()["inserts"]
+    assert {each["text"]: each.get("depth", 0) for each in inserts} == {"Tired.": 10_000, "Mind User.": 0}
+
+
 def test_half_of_a_character_is_replaced(author):
     imported = ok(send(author, card(first_mes="Hi \ud83d and 😀")))
     assert imported["config"]["greetings"] == ["Hi \ufffd and 😀"]

@@ -7,6 +7,8 @@ from typing import Annotated, Any, Literal, Self
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
+MAX_DEPTH = 10_000
+
 # Who puts the instructions, notes and lore in the prompt; and who the earlier messages.
 CardSource = Literal["service", "client"]
 HistorySource = Literal["client", "stored"]
@@ -110,7 +112,7 @@ class Unrecorded(Struct, frozen=True):
 
 class Insert(Struct, forbid_unknown_fields=True):
     text: str
-    depth: Annotated[int, Meta(ge=0, le=10_000, description="Messages from the end. 0 is after the last.")] = 0
+    depth: Annotated[int, Meta(ge=0, le=MAX_DEPTH, description="Messages from the end. 0 is after the last.")] = 0
     role: PromptRole = "system"
 
 

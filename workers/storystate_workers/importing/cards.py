@@ -8,6 +8,7 @@ from storystate import exact_json
 from storystate.card_macros import as_plain_text, with_name
 from storystate.cards import CARD_FILE, text_in
 from storystate.contracts.characters import CONFIG_FILE, INSTRUCTIONS_FILE
+from storystate.contracts.prompts import MAX_DEPTH
 from storystate.errors import Invalid
 from storystate_workers.importing import instructions, lorebooks
 from storystate_workers.importing.documents import Json, checked, object_in, whole_number
@@ -95,7 +96,7 @@ def greetings_of(data: Json, called: str) -> list[str]:
 def notes_of(data: Json, called: str) -> list[Json]:
     """For the config's `notes`."""
     deep = object_in(object_in(data.get("extensions")).get("depth_prompt"))
-    depth, role = max(whole_number(deep.get("depth"), USUAL_DEPTH), 0), deep.get("role")
+    depth, role = min(max(whole_number(deep.get("depth"), USUAL_DEPTH), 0), MAX_DEPTH), deep.get("role")
     if role not in ROLES:
         role = dict(enumerate(ROLES)).get(whole_number(role, 0), "system")
     written = [(deep.get("prompt"), depth, role), (data.get("post_history_instructions"), 0, "system")]
