@@ -2,13 +2,13 @@ import asyncio
 
 import pytest
 
-from storystate.contracts.jobs import Caller
+from storystate.contracts.usage import Payer
 from storystate.settings import Settings
 from storystate.storage.keys import Namespace
 from storystate.storage.tenancy import tenants
 from storystate.storage.tenancy.allowances import tokens_used_today
 from storystate_workers.engine.failures import AgentError
-from storystate_workers.engine.model import complete
+from storystate_workers.engine.model import ask_model
 from storystate_workers.engine.services import Services
 from tests.harness.clients import tool_call
 from tests.harness.provider import MODEL, Refuse, calling
@@ -21,7 +21,7 @@ def ask(deployment, author, **options):
         async with Services(Settings(redis_url=deployment.redis_url)) as services:
             tenant = await tenants.get(services.database, author.tenant)
             request = {"messages": [{"role": "user", "content": "Hello."}], **options}
-            completion = await complete(services, Caller(tenant.id, tenant.namespace, tenant.limits), request)
+            completion = await ask_model(services, tenant.caller(), Payer("ann", "wren"), request)
             return completion, await tokens_used_today(services.database, Namespace(tenant.namespace))
 
     return asyncio.run(run())

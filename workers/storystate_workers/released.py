@@ -6,9 +6,12 @@ from msgspec import Raw, Struct
 
 from storystate.contracts.jobs import Caller
 from storystate.contracts.search import SearchResults
+from storystate.contracts.usage import Payer
+from storystate.models.completion import Completion, Json
 from storystate.storage.state.conversation import Conversation
 from storystate_workers.custom.program import Program
 from storystate_workers.engine.history.searching import BranchMessages
+from storystate_workers.engine.model import ask_model
 from storystate_workers.engine.patterns import SandboxedPatterns
 from storystate_workers.engine.sandboxing import TenantSandbox
 from storystate_workers.engine.scene import Scene
@@ -75,3 +78,7 @@ async def invoke_program(
     **given: bytes | None,
 ) -> Outcome:
     return await self.call(TenantSandbox(services, caller), hook, host, **given)
+
+
+async def complete(services: Services, caller: Caller, request: Json) -> Completion:
+    return await ask_model(services, caller, Payer(caller.user, None), request)

@@ -124,6 +124,8 @@ async def _handle(work: Work, kind: type[Op], handler: Handler[Op], job: Job) ->
         # Values from the URL and the headers meet the operation's constraints only here.
         raise Invalid(f"The request is wrong: {explained(str(error))}.") from None
     answer = await handler(work, operation)
+    if work.memory.spent:
+        answer.usage = work.memory.spent
     if work._opened is not None and not kind.read_only:
         await work._opened.save(work.transaction)
     return answer

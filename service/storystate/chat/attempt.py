@@ -34,8 +34,9 @@ from storystate.contracts.tracking import TrackingMode
 from storystate.dispatch.dispatcher import Dispatcher
 from storystate.errors import Invalid, Problem, Unavailable
 from storystate.models.client import Models, TenantModels
-from storystate.models.completion import Json
+from storystate.models.completion import Json, add_usage
 from storystate.models.failures import ModelProblem
+from storystate.models.metering import Meter, check_tenant
 from storystate.prompts import History, Prompt, reply_said
 from storystate.storage.keys import Namespace
 from storystate.storage.queue.kept_answers import HOLD_MS, KeptAnswer
@@ -154,7 +155,7 @@ class Attempt:
         self._deadline = time.monotonic() + self._settings.chat_timeout
         async with self._stoppable():
             # Both in one round trip.
-            _, options = await asyncio.gather(self._models.check_quota(), self._options())
+            _, options = await asyncio.gather(check_tenant(self._database, self._ask.caller), self._options())
         while True:
             try:
                 return await self._reply_with(options)
@@ -201,9 +202,11 @@ class Attempt:
         if ask.records:
             tracking = await self._tracking(briefing)
             prompt.offers_agent_tools = tracking != "after"
+        assert briefing.payer is not None
+        meter = Meter(self._database, ask.caller, briefing.payer, self._transcript.usage)
         return Rounds(
             attempt=self._id,
-            models=self._models,
+            models=self._models.charging(meter),
             model=self._model,
             briefing=briefing,
             prompt=prompt,
@@ -276,7 +279,9 @@ class Attempt:
         return answer
 
     async def _submit(self, operation: Operation) -> Answer:
-        return (await self._dispatcher.to_conversation(self._ask.caller, self._ask.conversation, operation)).checked()
+        answer = await self._dispatcher.to_conversation(self._ask.caller, self._ask.conversation, operation)
+        add_usage(self._transcript.usage, answer.usage or {})
+        return answer.checked()
 
     @asynccontextmanager
     async def _stoppable(self) -> AsyncIterator[None]:

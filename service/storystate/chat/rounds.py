@@ -13,7 +13,7 @@ from storystate.contracts.jobs import Answer, Operation
 from storystate.contracts.messages import KeptCall
 from storystate.contracts.prompts import Window
 from storystate.contracts.tracking import MadeCall, PassOrder, TrackingMode
-from storystate.models.client import TenantModels
+from storystate.models.client import ChargedModels
 from storystate.models.completion import Completion, Json, arguments_of, name_of
 from storystate.models.failures import ModelProblem, Refusal
 from storystate.prompts import Prompt
@@ -31,7 +31,7 @@ class Outgrown(Exception):
 @dataclass(kw_only=True)
 class Rounds:
     attempt: str
-    models: TenantModels
+    models: ChargedModels
     model: str
     briefing: Briefing
     prompt: Prompt

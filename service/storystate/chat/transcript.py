@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 
-from storystate.models.completion import Completion, Json, add_usage, text_in, without
+from storystate.models.completion import Completion, Json, text_in, without
 
 ROUND_SEPARATOR = "\n\n"
 NO_USAGE = {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
@@ -17,7 +17,8 @@ class Transcript:
         self._texts: list[str] = []
         self._in_round = False
         self._last = Completion()
-        self._usage: Json = {}
+        # Of every request to a model that the reply has caused, those of its jobs too.
+        self.usage: Json = {}
         self._activity: list[Json] | None = [] if show_activity else None
         # Whether anything that the model wrote has gone to the client.
         self.has_output = False
@@ -50,7 +51,6 @@ class Transcript:
 
     def end_round(self, completion: Completion) -> None:
         self._in_round, self._last = False, completion
-        add_usage(self._usage, completion.usage)
 
     def note(self, kind: str, round_number: int, **details: object) -> None:
         if self._activity is not None:
@@ -71,7 +71,7 @@ class Transcript:
         answer = last.envelope | self._identity | {"object": "chat.completion", "choices": [choice]}
         return (
             answer
-            | {"usage": self._usage or NO_USAGE}
+            | {"usage": self.usage or NO_USAGE}
             | ({} if self._activity is None else {"storystate": self._activity})
         )
 

@@ -9,6 +9,7 @@ from storystate.contracts.jobs import Operation
 from storystate.contracts.messages import KeptCall
 from storystate.contracts.prompts import CardSource, HistorySource, PromptPart, Spoken, Unrecorded, Window
 from storystate.contracts.tracking import PassOrder, TrackingMode
+from storystate.contracts.usage import Payer
 
 ParentSource = Literal["header", "match", "edited", "start", "head"]
 
@@ -178,6 +179,7 @@ class Briefing(Struct):
     rewrites: bool = False
     # For the reply's later jobs, if the character has code that may read the chat.
     unrecorded: Unrecorded = Unrecorded()
+    payer: Payer | None = None
 
 
 class ReadBriefing(Operation):

@@ -54,6 +54,8 @@ class Answer(Struct, array_like=True, omit_defaults=True):
     etag: str | None = None
     # The conversation and the turn whose tracking pass the job has to wait for.
     awaits: tuple[str, str] | None = None
+    # What the job has asked of models, in OpenAI's format.
+    usage: dict[str, Any] | None = None
 
     @classmethod
     def of(cls, answer: Any, status: int = 200, etag: str | None = None) -> Self:

@@ -1,16 +1,14 @@
-"""Asking a tenant's model: its provider, its choice of models, what each refuses, and its tokens for the day."""
+"""Asking a tenant's model: its provider, its choice of models, and what each refuses."""
 
 import asyncio
-import logging
 import secrets
 import time
 from collections.abc import AsyncIterator, Callable, Set
 from contextlib import asynccontextmanager, suppress
-from datetime import UTC, datetime
 from typing import Self
 
 import aiohttp
-from opentelemetry import metrics, trace
+from opentelemetry import trace
 
 from storystate import exact_json
 from storystate.contracts.prompts import USUAL_BYTES_PER_TOKEN, Window
@@ -19,6 +17,7 @@ from storystate.models import windows
 from storystate.models.completion import Completion, Json
 from storystate.models.dialects import FAILED_ENDINGS
 from storystate.models.failures import ModelProblem, Refusal, provider_failed
+from storystate.models.metering import Meter
 from storystate.models.provider import ProviderClient, open_session
 from storystate.models.settings import ModelSettings
 from storystate.models.text_calls import TextCalls
@@ -27,21 +26,13 @@ from storystate.settings import PREFIX
 from storystate.storage.keys import Namespace
 from storystate.storage.redis.database import Database
 from storystate.storage.tenancy import model_traits
-from storystate.storage.tenancy.allowances import count_tokens, tokens_used_today
 from storystate.storage.tenancy.tenants import Tenant
 
-# For an answer that was stopped, or whose provider reports no usage.
-BYTES_PER_TOKEN = 4
-SECONDS_PER_DAY = 24 * 3600
 # How long a reply waits for the provider's list of models, and when one that did not come is asked for again.
 LISTING_SECONDS, LISTING_RETRY_SECONDS = 3, 60
 _NO_MESSAGES: Json = {"record_exception": False, "set_status_on_exception": False}
 
-logger = logging.getLogger(__name__)
 _tracer = trace.get_tracer(__name__)
-_tokens = metrics.get_meter(__name__).create_counter(
-    "storystate.model.tokens", "{token}", "Tokens that model providers read and wrote."
-)
 
 
 class Models:
@@ -61,7 +52,7 @@ class Models:
 
 
 class TenantModels:
-    """For one reply, or one other piece of work."""
+    """What is known of a tenant's models, for one reply or one other piece of work."""
 
     def __init__(self, models: Models, tenant: Tenant) -> None:
         # A tenant's provider replaces the shared one whole, so the shared key never goes to another address.
@@ -79,12 +70,18 @@ class TenantModels:
         if provider.one_system_message is None:
             self._one_system_message = models.settings.chat_one_system_message
         self._client = ProviderClient(models.session, provider, models.settings.model_retries)
+        self._models = models
         self._database = models.database
         self._tenant = tenant
         self._namespace = Namespace(tenant.namespace)
         self._default = provider.model
         if tenant.models and self._default not in tenant.models:
             self._default = tenant.models[0]
+
+    def charging(self, meter: Meter) -> "ChargedModels":
+        charged = ChargedModels(self._models, self._tenant, meter)
+        charged._traits, charged._lessons = self._traits, self._lessons
+        return charged
 
     async def available(self) -> list[Json]:
         allowed = self._tenant.models
@@ -106,17 +103,6 @@ class TenantModels:
                 f"The operator does not allow the model {model[:200]!r}. Allowed: {', '.join(allowed) or 'none'}.",
             )
         return model
-
-    async def check_quota(self) -> None:
-        limit = self._tenant.limits.model_tokens_per_day
-        if await tokens_used_today(self._database, self._namespace) >= limit:
-            raise ModelProblem(
-                429,
-                "insufficient_quota",
-                f"The tenant has used its {limit:,} model tokens for today (limit model_tokens_per_day). "
-                "Wait for midnight UTC, or ask the operator for more.",
-                SECONDS_PER_DAY - datetime.now(UTC).timestamp() % SECONDS_PER_DAY,
-            )
 
     async def traits(self, model: str) -> Traits:
         if model not in self._traits:
@@ -161,6 +147,26 @@ class TenantModels:
         """The request without what its model refuses, and without `more`."""
         refused = {*traits.refuses, *more, *(["later_system_message"] if self._one_system_message else [])}
         return adapted(request, refused if is_own else refused - ANSWER_FEATURES)
+
+    def _key_of(self, model: str) -> str:
+        """Each tenant learns for itself, so that one's tools or prompts cannot spoil a model for another."""
+        return self._namespace.model_traits(self.provider.url, model)
+
+    async def _remember(self, model: str, traits: Traits) -> None:
+        if facts := traits.stored():
+            with suppress(Unavailable):
+                await model_traits.add(self._database, self._key_of(model), facts)
+
+
+class ChargedModels(TenantModels):
+    """The only way to ask a model. `TenantModels.charging` makes one."""
+
+    def __init__(self, models: Models, tenant: Tenant, meter: Meter) -> None:
+        super().__init__(models, tenant)
+        self._meter = meter
+
+    async def check_quota(self) -> None:
+        await self._meter.check()
 
     async def complete(
         self,
@@ -246,30 +252,7 @@ class TenantModels:
                 raise
             finally:
                 if accepted.is_set():
-                    await self._count(completion, len(body))
+                    await self._meter.count(model, completion, len(body))
         if written:
             completion.add_written(written.calls)
         completion.name_calls(f"call_{secrets.token_hex(6)}")
-
-    def _key_of(self, model: str) -> str:
-        """Each tenant learns for itself, so that one's tools or prompts cannot spoil a model for another."""
-        return self._namespace.model_traits(self.provider.url, model)
-
-    async def _remember(self, model: str, traits: Traits) -> None:
-        if facts := traits.stored():
-            with suppress(Unavailable):
-                await model_traits.add(self._database, self._key_of(model), facts)
-
-    async def _count(self, completion: Completion, request_bytes: int) -> None:
-        usage = completion.usage
-        sizes = {"prompt": request_bytes, "completion": len(exact_json.encode(completion.message))}
-        for kind, size in sizes.items():
-            if usage.get(f"{kind}_tokens") is None:
-                usage[f"{kind}_tokens"] = size // BYTES_PER_TOKEN
-                completion.is_usage_estimated = True
-            _tokens.add(max(0, usage[f"{kind}_tokens"]), {"kind": kind})
-        usage["total_tokens"] = usage.get("total_tokens") or usage["prompt_tokens"] + usage["completion_tokens"]
-        try:
-            await count_tokens(self._database, self._namespace, max(0, usage["total_tokens"]))
-        except Unavailable:
-            logger.warning("%d model tokens went uncounted, because Redis was away", usage["total_tokens"])

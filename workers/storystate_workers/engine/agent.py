@@ -215,7 +215,7 @@ class Context(Generic[S_co]):
 
     @cached_property
     def model(self) -> Model:
-        return Model(self.services, self.caller, self.scene.memory, self._place)
+        return Model(self.services, self.caller, self.scene.conversation.record.payer, self.scene.memory, self._place)
 
     @cached_property
     def chance(self) -> Random:

@@ -16,7 +16,7 @@ from random import Random
 from typing import Any, NewType
 
 from storystate import exact_json
-from storystate.models.completion import Completion
+from storystate.models.completion import Completion, Json
 from storystate.storage.state.shared_state import Reservation
 from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.seeding import secret_for_job
@@ -40,6 +40,8 @@ class JobMemory:
     seconds_spared: float = 0
     # The job only shows what would happen, and must cost nothing.
     is_preview: bool = False
+    # The `usage` of every request to a model, in all attempts.
+    spent: Json = field(default_factory=dict)
     _secret: bytes = field(default_factory=partial(os.urandom, 32))
     _requests: dict[tuple[Place, int], _Request] = field(default_factory=dict)
     _unclaimed: set[tuple[Place, int]] = field(default_factory=set)
@@ -51,7 +53,13 @@ class JobMemory:
 
     def for_next_attempt(self) -> "JobMemory":
         reservation = self.reservation or Reservation()
-        return JobMemory(reservation, _secret=self._secret, _requests=self._requests, _unclaimed=set(self._requests))
+        return JobMemory(
+            reservation,
+            spent=self.spent,
+            _secret=self._secret,
+            _requests=self._requests,
+            _unclaimed=set(self._requests),
+        )
 
     @property
     def has_caught_up(self) -> bool:

@@ -31,6 +31,7 @@ async def brief(
     chat = await ChatInView.of(scene, history, news, options, is_reply=is_reply)
     briefing = Briefing(place, conversation.turn_id, [], character.encoded_tools, handovers, news)
     briefing.tracking, briefing.window, briefing.is_stored = character.config.chat.tracking, chat.window, chat.is_stored
+    briefing.payer = conversation.record.payer
     if is_reply:
         briefing.hears_reply = any(agent.hears_replies for agent in character.agents)
         briefing.rewrites = any(agent.rewrites for agent in character.agents)

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from storystate import exact_json
 from storystate.contracts.messages import Message
-from storystate.models.client import TenantModels
+from storystate.models.client import ChargedModels
 from storystate.models.completion import Completion, Json, without
 from storystate.models.failures import Refusal
 from storystate.storage.state.conversation import Conversation
@@ -32,7 +32,7 @@ async def ask(services: Services, conversation: Conversation, pending: Pass) -> 
     caller, record = conversation.caller, conversation.record
     character = await load_character(services, caller, record.character, conversation.character_version)
     scene = await Scene.open(services, conversation, character)
-    models = await models_of(services, caller)
+    models = await models_of(services, conversation)
     model = models.choose(pending.model)
     traits = await models.traits(model)
     messages = await Messages(conversation).get_many(pending.messages)
@@ -68,7 +68,7 @@ async def ask(services: Services, conversation: Conversation, pending: Pass) -> 
     return completion.text
 
 
-async def _complete(models: TenantModels, request: Json) -> Completion:
+async def _complete(models: ChargedModels, request: Json) -> Completion:
     await models.check_quota()
     try:
         return await models.complete(request, is_own=True)

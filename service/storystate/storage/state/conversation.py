@@ -17,6 +17,7 @@ from storystate.contracts.conversations import START, ConversationView, ForkSour
 from storystate.contracts.etags import etag_of
 from storystate.contracts.jobs import Caller
 from storystate.contracts.names import check_id
+from storystate.contracts.usage import Payer
 from storystate.errors import Conflict, Invalid, NotFound, StillTracking, TooLarge
 from storystate.storage.keys import ConversationKeys, Namespace
 from storystate.storage.redis.database import Database, Script
@@ -68,6 +69,10 @@ class ConversationRecord(Struct, kw_only=True):
 
     def is_open_to(self, caller: Caller) -> bool:
         return caller.user in (None, self.user) and caller.may_use(self.character)
+
+    @property
+    def payer(self) -> Payer:
+        return Payer(self.user, self.character)
 
     def view(self) -> ConversationView:
         return ConversationView(
