@@ -93,7 +93,7 @@ def test_another_tenants_resources_do_not_exist(owner, operator):
 
 @pytest.mark.parametrize("binding", [{"user": "bob"}, {"conversation": "other"}])
 def test_a_bound_key_finds_no_other_conversation(owner, author, binding):
-    key = author.new_key("player", **binding)
+    key = author.new_key("player", manage=True, **binding)
     for method, path in GUARDED:
         if "{conversation_id}" in path and "player" in ROUTES[method, path]:
             assert owner(key, method, path).status_code == 404, (method, path)

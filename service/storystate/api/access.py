@@ -62,6 +62,11 @@ class Principal:
         return self.role is Role.AUTHOR or (self.manage and not self.is_bound)
 
     @cached_property
+    def own_conversations(self) -> set[str]:
+        """Those that have passed `check_binding` in the moments for which a principal is remembered."""
+        return set()
+
+    @cached_property
     def limits(self) -> Limits:
         return self.tenant.limits if self.tenant else Limits()
 
@@ -160,6 +165,8 @@ AUTHOR = _for(Role.AUTHOR)
 PLAYER = _for(Role.AUTHOR, Role.PLAYER)
 # What such a route answers must be fit for an end user.
 END_USER = _for(Role.AUTHOR, Role.PLAYER, Role.TOKEN)
+# Of the player keys, only those that were made with `manage`.
+MANAGER = END_USER | {"manage": True}
 ANY_KEY = _for(*Role)
 
 
@@ -177,6 +184,8 @@ async def guard(request: Any) -> None:
         yours = "a token" if principal.is_token else principal.role
         needed = " or ".join(role for role in roles if role is not Role.TOKEN)
         raise Forbidden(f"This needs a key with the role {needed}, and yours is {yours}.")
+    if principal.role is Role.PLAYER and not principal.manage and "manage" in scope["route_handler"].opt:
+        raise Forbidden("This needs an author key, a token, or a player key that was made with `manage`.")
     if b"%2" in scope["raw_path"]:
         _check_slashes(scope["raw_path"], scope["path_template"])
     if principal.is_token and (character_id := request.path_params.get("character_id")) is not None:
@@ -197,7 +206,15 @@ async def check_binding(request: Any, conversation_id: str) -> None:
     principal = request.auth
     if principal.conversation not in (None, conversation_id):
         raise NotFound.named("conversation", conversation_id)
-    if principal.user is not None:
-        conversation = await Conversation.find(request.database, principal.caller, conversation_id)
-        if conversation is not None and not conversation.record.is_open_to(principal.caller):
+    if principal.user is None:
+        return
+    # Opening a conversation checks it again, but a kept answer is given without that.
+    if conversation_id in principal.own_conversations and request.header(b"idempotency-key") is None:
+        return
+    conversation = await Conversation.find(request.database, principal.caller, conversation_id)
+    if conversation is not None:
+        if not conversation.record.is_open_to(principal.caller):
             raise NotFound.named("conversation", conversation_id)
+        principal.own_conversations.add(conversation_id)
+        if request.method == "GET":
+            request.keep(conversation)

@@ -8,7 +8,7 @@ from litestar.params import HeaderParameter, QueryParameter
 
 from storystate.errors import Invalid
 
-T = TypeVar("T", str, int)
+T = TypeVar("T")
 
 CONVERSATION = "/v1/conversations/{conversation_id:str}"
 PAGE_SIZE = 100
@@ -23,7 +23,7 @@ IfNoneMatch = Annotated[
 ]
 
 
-def cursor_of(after: str | int | None) -> str | None:
+def cursor_of(after: str | int | tuple[int, str] | None) -> str | None:
     return None if after is None else urlsafe_b64encode(msgspec.json.encode(after)).decode().rstrip("=")
 
 

@@ -15,6 +15,7 @@ from litestar.exceptions import (
 
 from storystate.contracts.names import explained
 from storystate.errors import Invalid, NotFound, Problem, ProblemDocument, ServerProblem, Unavailable
+from storystate.models.failures import ModelProblem, unquoted
 from storystate.storage.redis.transaction import Stale
 
 MEDIA_TYPE = "application/problem+json"
@@ -50,6 +51,8 @@ def headers_for(problem: Problem) -> dict[str, str]:
 
 def as_problem(request: Request[Any, Any, Any], error: Exception) -> Problem:
     match error:
+        case ModelProblem() if getattr(request.scope.get("auth"), "is_token", False):
+            return unquoted(error)
         case Problem():
             return error
         case Stale():

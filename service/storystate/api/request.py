@@ -27,7 +27,7 @@ MENDED_BODY = {"mended": True}
 
 
 class ApiRequest(Request[None, Principal, State]):
-    __slots__ = ("_content",)
+    __slots__ = ("_content", "_kept")
 
     @property
     def services(self) -> Services:
@@ -96,7 +96,15 @@ class ApiRequest(Request[None, Principal, State]):
 
     async def conversation(self, conversation_id: str) -> Conversation:
         """For reading. Only workers write to conversations."""
+        kept: Conversation | None = getattr(self, "_kept", None)
+        self._kept: Conversation | None = None
+        if kept is not None and kept.record.id == conversation_id:
+            return kept
         return await Conversation.open(self.database, self.caller, conversation_id)
+
+    def keep(self, conversation: Conversation) -> None:
+        """The next `conversation` need not read it again."""
+        self._kept = conversation
 
     async def _read_within_limit(self) -> bytes:
         # A token sends one message, and never a history or a file.

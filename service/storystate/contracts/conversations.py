@@ -1,8 +1,10 @@
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
+import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType, field
 
+from storystate import exact_json
 from storystate.contracts.jobs import Operation
 from storystate.contracts.names import Id
 from storystate.contracts.tracking import TrackingStatus
@@ -11,6 +13,11 @@ START = "start"
 # Followed by an index, it is the id of a greeting's turn and of its message.
 GREETING = "greeting-"
 
+METADATA_BYTES = 4096
+PREVIEW_CHARACTERS = 200
+
+Title = Annotated[str, Meta(max_length=200)]
+Metadata = Annotated[Any, Meta(description="For the frontend: up to 4 KiB of JSON.")]
 GreetingIndex = Annotated[int, Meta(ge=0, le=2**31)]
 TurnStatus = Literal["complete", "pending", "interrupted"]
 
@@ -33,6 +40,20 @@ class Persona(Struct, forbid_unknown_fields=True, omit_defaults=True):
     description: Annotated[str, Meta(max_length=20_000)] | None = None
 
 
+def _checked_metadata(metadata: Any) -> Any:
+    """With floats for the request's decimals, which a job would carry as strings."""
+    if metadata is UNSET:
+        return metadata
+    try:
+        plain = msgspec.json.decode(exact_json.encode(metadata))
+        msgspec.msgpack.encode(plain)
+    except (msgspec.DecodeError, OverflowError):
+        raise ValueError("Expected the numbers in `metadata` to fit 64 bits") from None
+    if len(msgspec.json.encode(plain)) > METADATA_BYTES:
+        raise ValueError(f"Expected `metadata` of at most {METADATA_BYTES:,} bytes")
+    return plain
+
+
 class CreateConversation(Operation, forbid_unknown_fields=True):
     character: Id | None = None
     user: Id | None = None
@@ -42,16 +63,34 @@ class CreateConversation(Operation, forbid_unknown_fields=True):
     greeting: Annotated[GreetingIndex | None, Meta(description="Which greeting the story opens with.")] | UnsetType = (
         UNSET
     )
+    title: Title | UnsetType | None = UNSET
+    metadata: Metadata = UNSET
+
+    def __post_init__(self) -> None:
+        self.metadata = _checked_metadata(self.metadata)
 
 
 class ChangeConversation(Operation, forbid_unknown_fields=True):
     """A field that is left out stays, and null clears one."""
 
     persona: Persona | UnsetType | None = UNSET
+    title: Title | UnsetType | None = UNSET
+    metadata: Metadata = UNSET
+
+    def __post_init__(self) -> None:
+        self.metadata = _checked_metadata(self.metadata)
 
 
 class DeleteConversation(Operation):
     pass
+
+
+class LastMessage(Struct):
+    id: str
+    role: str
+    name: str | None
+    content: Annotated[str, Meta(description=f"Its first {PREVIEW_CHARACTERS} characters.")]
+    time: datetime
 
 
 class ConversationView(Struct):
@@ -62,6 +101,10 @@ class ConversationView(Struct):
     created: datetime
     persona: Persona | None = None
     greeting: int | None = None
+    title: str | None = None
+    metadata: Metadata = None
+    updated: Annotated[datetime | None, Meta(description="When it was last played or changed.")] = None
+    last_message: Annotated[LastMessage | None, Meta(description="The user's or a reply, on the head's branch.")] = None
 
 
 class ConversationPage(Struct):

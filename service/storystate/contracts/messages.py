@@ -2,13 +2,14 @@ from datetime import UTC, datetime
 from typing import Any, Literal
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from storystate.contracts.conversations import AtTurn
 from storystate.contracts.jobs import Operation
 from storystate.contracts.names import Id
 
 MessageRole = Literal["system", "developer", "user", "assistant", "tool"]
+# The other roles hold instructions and the results of tools.
+SPOKEN_ROLES = ("user", "assistant")
 
 
 def text_of(content: str | list[dict[str, Any]] | None) -> str:
@@ -53,9 +54,6 @@ class Message(Struct, omit_defaults=True):
     turn: str
     time: datetime
     calls: list[KeptCall] = []
-
-    def for_end_user(self) -> "Message":
-        return replace(self, calls=[])
 
 
 class AddMessages(AtTurn):

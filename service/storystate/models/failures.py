@@ -14,6 +14,12 @@ MAX_QUOTED_CHARACTERS = 1000
 SEARCHED_CHARACTERS = 20_000
 # The statuses that blame the request, which its sender can correct. They are passed on as they are.
 _REQUEST_FAULTS = (400, 404, 413, 422, 429)
+_IN_OWN_WORDS = {
+    "insufficient_quota": "The site cannot pay for more replies. Tell its operator.",
+    "content_filter": "The model provider's moderation refused the request.",
+    "context_length_exceeded": "The prompt is too long for the model. Shorten the message, or lower `max_tokens`.",
+    "provider_error": "The model provider gave no reply. Check the sampling fields and retry, or tell the site.",
+}
 
 
 class ModelProblem(Problem):
@@ -72,6 +78,14 @@ class Refusal(ModelProblem):
 
 def provider_failed(detail: str) -> ModelProblem:
     return ModelProblem(502, "provider_error", detail)
+
+
+def unquoted(problem: ModelProblem) -> ModelProblem:
+    """For an end user. A provider's words may quote the prompt, or tell of the operator's account."""
+    if not isinstance(problem, Refusal) and problem.code != "provider_error":
+        return problem
+    code = problem.code if problem.code in _IN_OWN_WORDS else "provider_error"
+    return ModelProblem(problem.status, code, _IN_OWN_WORDS[code], problem.retry_after)
 
 
 def redacted(text: str, key: str | None) -> str:

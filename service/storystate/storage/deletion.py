@@ -30,6 +30,7 @@ def remove_conversation(transaction: Transaction, namespace: Namespace, record: 
     transaction.unlink_listed(keys.kept_answers(conversation.root))
     for index in indexes_of(namespace, record):
         transaction.add("ZREM", index, record.id)
+        transaction.add("ZREM", keys.by_recency(index), record.id)
     transaction.charge(namespace, -record.bytes)
     transaction.add("PUBLISH", conversation.events, "")
 
@@ -70,6 +71,7 @@ async def delete_character(database: Database, namespace: Namespace, character_i
         transaction.require(character.root, "version", record.version)
         transaction.require_gone(character.conversations)
         transaction.require_gone(character.users)
+        transaction.add("UNLINK", keys.by_recency(character.conversations))
         transaction.add("UNLINK", character.root, character.blobs)
         transaction.forget(character.root)
         transaction.unlink_listed(keys.kept_answers(character.root))
@@ -91,6 +93,7 @@ async def delete_tenant(database: Database, tenant: Tenant) -> None:
     transaction.require_gone(namespace.api_keys)
     transaction.require_gone(namespace.signers)
     transaction.require_gone(namespace.characters)
+    transaction.add("UNLINK", keys.by_recency(namespace.conversations))
     transaction.add("UNLINK", root, namespace.usage)
     transaction.forget(root)
     transaction.add("ZREM", keys.TENANTS, tenant.id)
@@ -111,6 +114,8 @@ async def erase_user(database: Database, namespace: Namespace, user: str) -> Non
     transaction = Transaction()
     for index in (held.api_keys, held.conversations, held.characters, namespace.signer(user)):
         transaction.require_gone(index)
+    # It may still name conversations that the first release deleted.
+    transaction.add("UNLINK", keys.by_recency(held.conversations))
     await transaction.commit(database)
 
 

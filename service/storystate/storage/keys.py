@@ -99,6 +99,11 @@ def leases(agenda: str) -> str:
     return f"ss:q:leases:{digest(agenda)}"
 
 
+def by_recency(index: str) -> str:
+    """The twin of a list of conversations, scored by when each was last played."""
+    return f"{index}:recent"
+
+
 def lane(owner: str) -> str:
     """The jobs that wait to write to one conversation or character."""
     return f"{owner}:lane"

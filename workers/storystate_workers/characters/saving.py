@@ -70,7 +70,17 @@ async def _check_agent(services: Services, caller: Caller, character: Character,
     scratch = Cells(services.database, Shelf("", ""), 0, lens=None)
     broken_default = await seed(character, agent.id, scratch, caller.limits)
     found = [*await agent.check(services, caller), *agent.check_grants(character.tools.keys())]
-    return [*found, *filter(None, [broken_default])]
+    return [*found, *filter(None, [broken_default, _check_public(agent)])]
+
+
+def _check_public(agent: Agent) -> Diagnostic | None:
+    if not isinstance((agent.entry.config or {}).get("public", False), bool):
+        fault = f"The `public` of {agent.id!r} must be true or false, and is ignored."
+    elif agent.entry.is_public and not agent.is_public:
+        fault = f"The store of {agent.id!r} stays private until its manifest has `@public true` too."
+    else:
+        return None
+    return Diagnostic(CONFIG_FILE, None, "warning", fault)
 
 
 async def _check_macros(character: Character) -> list[Diagnostic]:

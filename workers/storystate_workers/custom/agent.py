@@ -44,6 +44,8 @@ class CustomAgent(Agent):
         self._program = program
         self._manifest = declared = program.manifest
         self.debug = entry.debug or declared.debug
+        # The entry of an older agent may use the key for something else.
+        self.is_public = entry.is_public and declared.public
         self.fixed_context = "\n".join(declared.context)
         self.tools = [self._offered(tool) for tool in declared.tools]
         self.tracked = self.tools

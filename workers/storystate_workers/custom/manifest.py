@@ -72,6 +72,7 @@ class Manifest:
     mistakes: list[Mistake] = field(default_factory=list)
     hooks: bool | None = None
     rewrites: bool = False
+    public: bool = False
 
 
 @dataclass
@@ -230,6 +231,11 @@ def _rewrites(manifest: Manifest, tag: _Tag) -> None:
     manifest.rewrites = _switch(tag, "warning")
 
 
+def _public(manifest: Manifest, tag: _Tag) -> None:
+    # A bare `@public` is JSDoc's, and an older agent that has it never agreed to show its store.
+    manifest.public = _switch(tag, "warning") and bool(tag.word)
+
+
 def _context(manifest: Manifest, tag: _Tag) -> None:
     manifest.context.append(tag.paragraph)
 
@@ -268,4 +274,5 @@ _READERS: dict[str, Callable[[Manifest, _Tag], None]] = {
     "debug": _debug,
     "hooks": _hooks,
     "rewrites": _rewrites,
+    "public": _public,
 }

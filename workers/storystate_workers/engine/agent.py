@@ -286,6 +286,8 @@ class Agent:
         self.entry = entry
         self.files = files
         self.debug = entry.debug
+        # Whether players may read its store.
+        self.is_public = entry.is_public
 
     async def check(self, services: Services, caller: Caller) -> list[Diagnostic]:
         """Runs when the character is saved. An error leaves the agent inactive."""

@@ -49,6 +49,10 @@ class AgentEntry(Struct, rename="camel"):
         return (self.config or {}).get("track") is not False
 
     @property
+    def is_public(self) -> bool:
+        return (self.config or {}).get("public") is True
+
+    @property
     def derived_name(self) -> str:
         return self.id.split(".", 1)[-1].replace(".", "_").replace("-", "_")
 

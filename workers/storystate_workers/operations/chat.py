@@ -32,7 +32,7 @@ from storystate.storage.state.turns import Lease
 from storystate_workers.engine.agent import Outcome
 from storystate_workers.engine.budget import cut
 from storystate_workers.engine.scene import Scene
-from storystate_workers.replies import appending, merging
+from storystate_workers.replies import appending, end_users, merging
 from storystate_workers.replies.alignment import Alignment
 from storystate_workers.replies.briefing import HANDOVERS, brief, hear_reply
 from storystate_workers.tracking import starting
@@ -74,7 +74,10 @@ async def open_draft(work: Work, request: OpenDraft) -> Answer:
             news = await appending.news_in(request.history, Messages(conversation))
         else:
             news = await alignment.news(may_repeat=conversation.turn_id != place.turn)
-        return Answer.of(await brief(scene, place, request.history, news, request.options, is_reply=True))
+        briefing = await brief(scene, place, request.history, news, request.options, is_reply=True)
+    if work.caller.by_token:
+        await end_users.check_draft(conversation, briefing)
+    return Answer.of(briefing)
 
 
 @handles(PreviewDraft)

@@ -1,36 +1,43 @@
+from typing import Any
+
 from msgspec import UNSET
 
 from storystate.cards import read_greetings
 from storystate.contracts.conversations import ChangeConversation, CreateConversation, DeleteConversation, ForkSource
 from storystate.contracts.jobs import Answer
-from storystate.errors import Conflict, Invalid, StillTracking, TooLarge
+from storystate.errors import Conflict, Invalid, NotFound, StillTracking, TooLarge
 from storystate.storage.deletion import remove_conversation
 from storystate.storage.state import transcripts
 from storystate.storage.state.branching import fork
 from storystate.storage.state.conversation import Conversation, ConversationRecord
+from storystate.storage.state.overview import overview
 from storystate.storage.tenancy.characters import current_version
 from storystate_workers.engine.defaults import agents_with_defaults, seed
 from storystate_workers.engine.scene import Scene
 from storystate_workers.work import Work, handles
 
 MAX_GREETINGS = 1000
+LABELS = ("persona", "title", "metadata")
 
 
 @handles(CreateConversation)
 async def create(work: Work, request: CreateConversation) -> Answer:
     if existing := await Conversation.find(work.services.database, work.caller, work.subject):
+        if not existing.record.is_open_to(work.caller):
+            raise NotFound.named("conversation", work.subject)
         _check_repeat(existing.record, request)
-        return Answer.of(existing.record.view())
+        await existing.visit()
+        return Answer.of(await overview(existing))
     conversation = await (_fork(work, request, request.source) if request.source else _begin(work, request))
-    return Answer.of(conversation.record.view())
+    return Answer.of(await overview(conversation))
 
 
 @handles(ChangeConversation)
 async def change(work: Work, request: ChangeConversation) -> Answer:
     conversation = await work.conversation_at(None)
-    if request.persona is not UNSET:
-        conversation.amend(persona=request.persona)
-    return Answer.of(conversation.record.view())
+    if labels := _labels(request):
+        conversation.amend(**labels)
+    return Answer.of(await overview(conversation))
 
 
 @handles(DeleteConversation)
@@ -38,6 +45,10 @@ async def delete(work: Work, _: DeleteConversation) -> Answer:
     conversation = await Conversation.open(work.services.database, work.caller, work.subject)
     remove_conversation(work.transaction, conversation.namespace, conversation.record)
     return Answer(204)
+
+
+def _labels(request: CreateConversation | ChangeConversation) -> dict[str, Any]:
+    return {name: value for name in LABELS if (value := getattr(request, name)) is not UNSET}
 
 
 def _check_repeat(record: ConversationRecord, request: CreateConversation) -> None:
@@ -48,8 +59,9 @@ def _check_repeat(record: ConversationRecord, request: CreateConversation) -> No
         )
     if request.greeting not in (UNSET, None, record.greeting):
         raise Conflict(f"The conversation {record.id!r} exists, with another greeting. Move its head to change it.")
-    if request.persona not in (UNSET, None, record.persona):
-        raise Conflict(f"The conversation {record.id!r} exists, with another persona. PATCH it to change that.")
+    for name, value in _labels(request).items():
+        if value not in (None, getattr(record, name)):
+            raise Conflict(f"The conversation {record.id!r} exists, with another {name}. PATCH it to change that.")
 
 
 async def _begin(work: Work, request: CreateConversation) -> Conversation:
@@ -57,8 +69,7 @@ async def _begin(work: Work, request: CreateConversation) -> Conversation:
         raise Invalid("A conversation needs a `character`, or a `from` to fork.")
     database, caller = work.services.database, work.caller
     version = await current_version(database, caller, request.character)
-    record = ConversationRecord(id=work.subject, character=request.character, user=request.user)
-    record.persona = request.persona or None
+    record = ConversationRecord(id=work.subject, character=request.character, user=request.user, **_labels(request))
     conversation = await Conversation.create(database, caller, record, version)
     scene = await work.scene(conversation)
     for agent_id in agents_with_defaults(scene.character):
@@ -96,8 +107,8 @@ async def _fork(work: Work, request: CreateConversation, origin: ForkSource) -> 
         raise Conflict(f"The reply at {origin.turn!r} is still being written. Fork once it is complete.")
     if source.turn.tracking == "pending":
         raise StillTracking(origin.conversation, source.turn_id)
-    record = ConversationRecord(id=work.subject, character=character, user=user, source=origin)
-    record.persona = source.record.persona if request.persona is UNSET else request.persona
+    labels = {name: getattr(source.record, name) for name in LABELS} | _labels(request)
+    record = ConversationRecord(id=work.subject, character=character, user=user, source=origin, **labels)
     record.origin = source.record.origin or source.record.epoch
     copy = await Conversation.create(database, caller, record, source.character_version)
     await fork(source, copy, work.transaction, history=origin.messages)

@@ -1,7 +1,9 @@
 from storystate.contracts.jobs import Answer
-from storystate.contracts.messages import AddMessages, DeleteMessage, EditMessage, MessagesAdded
-from storystate.errors import TooLarge
+from storystate.contracts.messages import SPOKEN_ROLES, AddMessages, DeleteMessage, EditMessage, MessagesAdded
+from storystate.errors import NotFound, StillTracking, TooLarge
+from storystate.storage.state import passes
 from storystate.storage.state.messages import Messages
+from storystate.storage.state.turns import TRACKING
 from storystate_workers.work import Work, handles
 
 
@@ -18,10 +20,24 @@ async def add(work: Work, request: AddMessages) -> Answer:
 
 @handles(EditMessage)
 async def edit(work: Work, operation: EditMessage) -> Answer:
-    return Answer.of(await Messages(await work.conversation_at(None)).edit(operation.id, operation.content))
+    return Answer.of(await (await _holding(work, operation.id)).edit(operation.id, operation.content))
 
 
 @handles(DeleteMessage)
 async def delete(work: Work, operation: DeleteMessage) -> Answer:
-    await Messages(await work.conversation_at(None)).delete(operation.id)
+    await (await _holding(work, operation.id)).delete(operation.id)
     return Answer(204)
+
+
+async def _holding(work: Work, message_id: str) -> Messages:
+    """The messages among which the caller may change this one."""
+    conversation = await work.conversation_at(None)
+    messages = Messages(conversation)
+    if work.caller.by_token:
+        if any(each.role not in SPOKEN_ROLES for each in await messages.get_many([message_id])):
+            raise NotFound(f"The conversation has no message {message_id!r}. GET its /messages for the ids.")
+        # A pass would turn whatever the player wrote into state.
+        for turn_id in await conversation.turns.indexed([TRACKING]):
+            if (pending := await passes.find(conversation, turn_id)) and message_id in pending.messages:
+                raise StillTracking(conversation.record.id, turn_id)
+    return messages

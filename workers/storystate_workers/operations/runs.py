@@ -34,7 +34,7 @@ async def answer(work: Work, request: AnswerRun) -> Answer:
     scene = await work.visit(None)
     conversation, runs = scene.conversation, Runs(scene.conversation)
     run = await runs.get(request.run)
-    _check_wait(run, request.seq)
+    _check_wait(run, request.seq, by_token=work.caller.by_token)
     if not await runs.is_on_branch(run):
         raise Conflict(
             f"The head {conversation.turn_id!r} has left the run's branch: it does not descend from what the run last "
@@ -43,6 +43,8 @@ async def answer(work: Work, request: AnswerRun) -> Answer:
     try:
         await Execution(scene, run, await runs.program(run), request.text, is_awaited=True).advance()
     except CannotResume as cause:
+        if work.caller.by_token:
+            raise Conflict("The run cannot resume. Nothing changed. Its author can find the cause.") from None
         raise Conflict(f"The run cannot resume, because {cause}. Nothing changed. Cancel it and start again.") from None
     return await _commit(work, conversation, run)
 
@@ -103,10 +105,11 @@ def _granted(scene: Scene, request: StartRun) -> list[str]:
     return granted
 
 
-def _check_wait(run: Run, seq: int | None) -> None:
+def _check_wait(run: Run, seq: int | None, *, by_token: bool) -> None:
     state = run.summary()
     if state.status != "waiting":
-        raise Conflict(f"The run is not waiting for input: its status is {state.status}. {state.error or ''}".strip())
+        cause = "" if by_token else state.error or ""
+        raise Conflict(f"The run is not waiting for input: its status is {state.status}. {cause}".strip())
     if seq not in (None, state.seq):
         raise Conflict(f"The run is waiting at seq {state.seq}, not {seq}. Each wait takes one input.")
 

@@ -60,7 +60,7 @@ async def apply(scene: Scene, pending: Pass, ending: EndPass) -> bool:
         verdict = Outcome(None, True, str(findings.summary), ending.ms)
     except Unusable as cause:
         verdict = Outcome(None, False, str(cause), ending.ms)
-    conversation.record.head = head
+    conversation.put_head_back(head)
     # Nobody waits for a pass, so nothing else would show its faults.
     if log or not verdict.ok or any(agent.debug for agent in scene.character.agents):
         details = {"model": pending.model, "answer": cut(ending.answer, LOGGED_CHARACTERS)}

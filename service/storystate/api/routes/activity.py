@@ -1,23 +1,32 @@
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import suppress
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager, suppress
 from typing import Annotated
 
 from litestar import Controller, Response, get
 from litestar.params import FromPath, HeaderParameter
 from litestar.response import Stream
 
-from storystate.api.access import AUTHOR, PLAYER
+from storystate.api import token_views
+from storystate.api.access import AUTHOR, END_USER
 from storystate.api.answers import answer, event_stream
 from storystate.api.parameters import CONVERSATION
 from storystate.api.request import ApiRequest
 from storystate.contracts.activity import DebugLog
-from storystate.errors import Problem
+from storystate.errors import Problem, Throttled
+from storystate.storage import keys
 from storystate.storage.redis.transaction import until_fresh
 from storystate.storage.state import debug_log
 from storystate.storage.state.conversation import Conversation, read_events
 
 KEEP_ALIVE_SECONDS = 10
+# For one user's tokens, in one process.
+MOST_STREAMS = 32
+
+# By the user's signer.
+_streams = Counter[str]()
 
 
 class Activity(Controller):
@@ -30,7 +39,7 @@ class Activity(Controller):
         """The latest calls to agents that have debug on, newest first, and the context that they gave."""
         return answer(await debug_log.read((await request.conversation(conversation_id)).records))
 
-    @get("/events", opt=PLAYER, media_type="text/event-stream")
+    @get("/events", opt=END_USER, media_type="text/event-stream")
     async def follow_events(
         self,
         request: ApiRequest,
@@ -42,14 +51,24 @@ class Activity(Controller):
     ) -> Stream:
         """Server-sent events: `toast`, `store`, `head` and `run`. `reset` says that some are no longer kept."""
         conversation = await request.conversation(conversation_id)
+        if _streams[_signer_of(request)] >= MOST_STREAMS:
+            raise Throttled(f"A user's tokens may have {MOST_STREAMS} event streams open. Close one.")
         after = conversation.record.last_event if last_id is None else last_id
         return event_stream(_follow(request, conversation, after))
 
 
 async def _follow(request: ApiRequest, conversation: Conversation, after: int) -> AsyncIterator[bytes]:
     services, news = request.services, asyncio.Event()
-    # The stream ends when Redis goes away, the conversation is deleted or the key is revoked.
+    signer = _signer_of(request)
+
+    def hear_of_access(ended: bytes | None) -> None:
+        if not ended or ended == signer.encode():
+            news.set()
+
+    # The stream ends when Redis goes away, the conversation is deleted or the credential ends.
     with (
+        _counted(signer),
+        services.subscriber.listening(keys.ACCESS_CHANNEL, hear_of_access),
         services.subscriber.listening(conversation.keys.events, lambda _: news.set()),
         services.on_stopping(news.set),
         suppress(Problem),
@@ -58,16 +77,34 @@ async def _follow(request: ApiRequest, conversation: Conversation, after: int) -
             after = conversation.record.last_event
             yield _frame(after, "reset", b"{}")
         while not services.stopping and await _may_go_on(request, conversation):
-            frames = []
-            for event in await read_events(request.database, conversation.keys, after):
+            frames, events = [], await read_events(request.database, conversation.keys, after)
+            hidden = await token_views.hidden_events(request, conversation, events) if signer else set()
+            for event in events:
                 if event.id != after + 1:
                     frames.append(_frame(event.id - 1, "reset", b"{}"))
-                frames.append(_frame(event.id, event.type, event.data))
+                if event.id not in hidden:
+                    frames.append(_frame(event.id, event.type, event.data))
                 after = event.id
             yield b"".join(frames) or b": waiting\n\n"
             with suppress(TimeoutError):
-                await asyncio.wait_for(news.wait(), KEEP_ALIVE_SECONDS)
+                await asyncio.wait_for(news.wait(), min(KEEP_ALIVE_SECONDS, request.auth.expires - time.time()))
             news.clear()
+
+
+def _signer_of(request: ApiRequest) -> str:
+    """Empty for a key."""
+    return request.namespace.signer(request.auth.user or "") if request.auth.is_token else ""
+
+
+@contextmanager
+def _counted(signer: str) -> Iterator[None]:
+    _streams[signer] += bool(signer)
+    try:
+        yield
+    finally:
+        _streams[signer] -= bool(signer)
+        if not _streams[signer]:
+            del _streams[signer]
 
 
 async def _may_go_on(request: ApiRequest, conversation: Conversation) -> bool:

@@ -12,7 +12,7 @@ from litestar.openapi import ResponseSpec
 from litestar.openapi.spec import OpenAPIMediaType, OpenAPIType, Operation, Schema
 from litestar.params import FromPath, HeaderParameter, JSONBody
 
-from storystate.api import token_chats
+from storystate.api import token_chats, token_views
 from storystate.api.access import END_USER, PLAYER
 from storystate.api.answers import event_stream
 from storystate.api.chat_errors import chat_error, chat_error_response
@@ -224,16 +224,16 @@ async def _disconnection(request: ApiRequest) -> None:
         pass
 
 
-async def _whole(_: ApiRequest, attempt: Attempt, running: asyncio.Task[Json]) -> Response[Any]:
-    answer = msgspec.json.encode(await asyncio.shield(running))
+async def _whole(request: ApiRequest, attempt: Attempt, running: asyncio.Task[Json]) -> Response[Any]:
+    answer = msgspec.json.encode(_shown(request, await asyncio.shield(running)))
     return Response(answer, media_type=MediaType.JSON, headers=_headers(attempt.place))
 
 
 async def _streamed(request: ApiRequest, attempt: Attempt, running: asyncio.Task[Json]) -> Response[Any]:
     """The headers wait for the first chunk, so that a failure before it has a status of its own."""
-    frame = await _next_frame(attempt)
+    frame = await _next_frame(request, attempt)
     while frame == KEEP_ALIVE and attempt.place is None:
-        frame = await _next_frame(attempt)
+        frame = await _next_frame(request, attempt)
     if frame is None:
         await running
     return event_stream(_frames(request, attempt, running, frame), _headers(attempt.place))
@@ -244,7 +244,7 @@ async def _frames(
 ) -> AsyncIterator[bytes]:
     while frame is not None:
         yield frame
-        frame = await _next_frame(attempt)
+        frame = await _next_frame(request, attempt)
     try:
         running.result()
     except Exception as error:
@@ -253,12 +253,16 @@ async def _frames(
         yield b"data: [DONE]\n\n"
 
 
-async def _next_frame(attempt: Attempt) -> bytes | None:
+async def _next_frame(request: ApiRequest, attempt: Attempt) -> bytes | None:
     with suppress(TimeoutError):
         async with asyncio.timeout(KEEP_ALIVE_SECONDS):
             chunk = await attempt.chunks.get()
-        return None if chunk is None else _frame(chunk)
+        return None if chunk is None else _frame(_shown(request, chunk))
     return KEEP_ALIVE
+
+
+def _shown(request: ApiRequest, completion: Json) -> Json:
+    return token_views.completion(completion) if request.auth.is_token else completion
 
 
 def _frame(value: Any) -> bytes:

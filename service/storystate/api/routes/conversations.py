@@ -1,9 +1,10 @@
 from secrets import token_hex
+from typing import Annotated, Literal
 
 from litestar import Controller, Response, delete, get, patch, post, put
-from litestar.params import FromPath, FromQuery, JSONBody
+from litestar.params import FromPath, FromQuery, JSONBody, QueryParameter
 
-from storystate.api.access import AUTHOR, END_USER, check_binding
+from storystate.api.access import END_USER, MANAGER, check_binding
 from storystate.api.answers import answer
 from storystate.api.parameters import PAGE_SIZE, Cursor, Limit, after_of, cursor_of
 from storystate.api.request import ApiRequest
@@ -18,7 +19,8 @@ from storystate.contracts.names import check_id
 from storystate.errors import Forbidden
 from storystate.storage.keys import digest
 from storystate.storage.redis.transaction import until_fresh
-from storystate.storage.state.listing import list_conversations
+from storystate.storage.state.listing import Listing
+from storystate.storage.state.overview import overview
 
 ONE = "/{conversation_id:str}"
 
@@ -27,17 +29,27 @@ class Conversations(Controller):
     path = "/v1/conversations"
     tags = ["Conversations"]
 
-    @get(opt=AUTHOR)
+    @get(opt=MANAGER)
     async def list_conversations(
         self,
         request: ApiRequest,
         character: FromQuery[str | None] = None,
         user: FromQuery[str | None] = None,
+        order: Annotated[Literal["id", "recent"], QueryParameter(description="`recent` goes by `updated`.")] = "id",
         cursor: Cursor = None,
         limit: Limit = PAGE_SIZE,
     ) -> ConversationPage:
-        after = after_of(cursor, str)
-        found, end = await list_conversations(request.database, request.namespace, character, user, after, limit)
+        """Those within the binding. A player key needs `manage`."""
+        key = request.auth
+        if key.user is not None and user not in (None, key.user):
+            raise Forbidden(f"This key cannot act for the user {user!r}. Leave `user` out.")
+        listing = Listing(request.database, request.caller, character, key.user or user)
+        if key.conversation is not None:
+            return ConversationPage(await listing.named([key.conversation]), None)
+        if order == "recent":
+            found, position = await listing.by_recency(after_of(cursor, tuple[int, str]), limit)
+            return ConversationPage(found, cursor_of(position))
+        found, end = await listing.by_id(after_of(cursor, str), limit)
         return ConversationPage(found, cursor_of(end))
 
     @put(ONE, opt=END_USER)
@@ -69,11 +81,12 @@ class Conversations(Controller):
     @until_fresh
     async def get_conversation(self, request: ApiRequest, conversation_id: FromPath[str]) -> Response[ConversationView]:
         conversation = await request.conversation(conversation_id)
-        return answer(conversation.record.view(), await conversation.head_etag())
+        await conversation.visit()
+        return answer(await overview(conversation), await conversation.head_etag())
 
-    @delete(ONE, opt=AUTHOR)
+    @delete(ONE, opt=MANAGER)
     async def delete_conversation(self, request: ApiRequest, conversation_id: FromPath[str]) -> Response[None]:
-        """Stores with the scope `user` stay."""
+        """Stores with the scope `user` stay. A player key needs `manage`."""
         return await request.submit(conversation_id, DeleteConversation())
 
 

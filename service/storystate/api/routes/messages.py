@@ -4,6 +4,7 @@ import msgspec
 from litestar import Controller, Response, delete, get, patch, post
 from litestar.params import FromPath, JSONBody, QueryParameter
 
+from storystate.api import token_views
 from storystate.api.access import END_USER, PLAYER
 from storystate.api.answers import answer
 from storystate.api.parameters import (
@@ -18,6 +19,7 @@ from storystate.api.parameters import (
 )
 from storystate.api.request import LARGE_BODY, ApiRequest
 from storystate.contracts.messages import (
+    SPOKEN_ROLES,
     AddMessages,
     DeleteMessage,
     EditMessage,
@@ -64,7 +66,7 @@ class MessageRoutes(Controller):
         await conversation.visit(turn)
         messages, end = await Messages(conversation).page(after_of(cursor, int), limit, reverse=order == "newest")
         if request.auth.is_token:
-            messages = [message.for_end_user() for message in messages]
+            messages = [token_views.message(each) for each in messages if each.role in SPOKEN_ROLES]
         return MessagePage(conversation.turn_id, messages, cursor_of(end))
 
     @patch("/{message_id:str}")
@@ -78,7 +80,7 @@ class MessageRoutes(Controller):
         """The edit holds on every branch, and changes no store."""
         edited = await request.submit(conversation_id, EditMessage(message_id, data.content))
         return (
-            answer(msgspec.json.decode(edited.content, type=Message).for_end_user())
+            answer(token_views.message(msgspec.json.decode(edited.content, type=Message)))
             if request.auth.is_token
             else edited
         )

@@ -1,6 +1,6 @@
 import asyncio
 from contextlib import suppress
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 from litestar import Controller, Response, delete, get, post
@@ -8,7 +8,8 @@ from litestar.params import FromPath, JSONBody, QueryParameter
 from msgspec import Meta
 
 from storystate import exact_json
-from storystate.api.access import AUTHOR, PLAYER
+from storystate.api import token_views
+from storystate.api.access import AUTHOR, END_USER
 from storystate.api.answers import answer
 from storystate.api.parameters import CONVERSATION, PAGE_SIZE, Cursor, Limit, after_of, cursor_of
 from storystate.api.request import ApiRequest
@@ -43,7 +44,7 @@ SETTINGS = RunSettings.load()
 class RunRoutes(Controller):
     path = CONVERSATION + "/runs"
     tags = ["Runs"]
-    opt = PLAYER
+    opt = END_USER
 
     @post(opt=AUTHOR, status_code=200)
     async def start_run(
@@ -65,14 +66,15 @@ class RunRoutes(Controller):
     ) -> RunPage:
         """Newest first, on every branch."""
         page, end = await Runs(await request.conversation(conversation_id)).page(after_of(cursor, int), limit)
-        return RunPage(page, cursor_of(end))
+        return RunPage(list(map(token_views.run, page)) if request.auth.is_token else page, cursor_of(end))
 
     @get(ONE)
     async def get_run(
         self, request: ApiRequest, conversation_id: FromPath[str], run_id: FromPath[str]
     ) -> Response[RunView]:
         stored = Runs(await request.conversation(conversation_id))
-        return answer(await stored.view(await stored.get(run_id)))
+        view = await stored.view(await stored.get(run_id))
+        return answer(token_views.run(view) if request.auth.is_token else view)
 
     @delete(ONE, opt=AUTHOR, status_code=200)
     async def cancel_run(
@@ -86,7 +88,10 @@ class RunRoutes(Controller):
         self, request: ApiRequest, conversation_id: FromPath[str], run_id: FromPath[str], data: JSONBody[RunInput]
     ) -> Response[RunView]:
         """Resume a waiting run. After a 409 nothing has changed."""
-        return await _settled(request, conversation_id, AnswerRun(run_id, data.text, data.seq))
+        settled: Response[Any] = await _settled(request, conversation_id, AnswerRun(run_id, data.text, data.seq))
+        if request.auth.is_token:
+            return answer(token_views.run(msgspec.json.decode(settled.content, type=RunView)))
+        return settled
 
     @get(ONE + "/events")
     async def list_run_events(
@@ -103,6 +108,8 @@ class RunRoutes(Controller):
         stored = Runs(await request.conversation(conversation_id))
         run, after = await stored.get(run_id), max(after, after_of(cursor, int) or 0)
         events = list(map(runs.decode_event, await stored.events(run, after, limit)))
+        if request.auth.is_token:
+            events = [event for event in events if event.type in token_views.RUN_EVENTS]
         return answer(RunEventPage(events, cursor_of(after + limit if after + limit < run.events else None)))
 
 

@@ -12,7 +12,7 @@ from storystate.storage.redis.transaction import Transaction
 from storystate.storage.snapshots.entries import EVENTS, SHELVES, Entry
 from storystate.storage.snapshots.owners import Owner
 from storystate.storage.state import runs, shelves
-from storystate.storage.state.conversation import KEPT_EVENTS, ConversationRecord, indexes_of
+from storystate.storage.state.conversation import KEPT_EVENTS, ConversationRecord, indexes_of, list_by_recency
 from storystate.storage.state.shared_state import SharedRecord
 from storystate.storage.state.shelves import Cell, Change, Changes
 from storystate.storage.tenancy.characters import CharacterRecord
@@ -62,6 +62,7 @@ def list_conversation(transaction: Transaction, namespace: Namespace, record: Co
     )
     for index in indexes_of(namespace, record):
         transaction.add("ZADD", index, 0, record.id)
+    list_by_recency(transaction, namespace, record)
 
 
 def list_open_runs(transaction: Transaction, tenant_id: str, owner: Owner, entries: list[Entry]) -> None:

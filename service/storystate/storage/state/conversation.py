@@ -19,7 +19,7 @@ from storystate.contracts.jobs import Caller
 from storystate.contracts.names import check_id
 from storystate.contracts.usage import Payer
 from storystate.errors import Conflict, Invalid, NotFound, StillTracking, TooLarge
-from storystate.storage.keys import ConversationKeys, Namespace
+from storystate.storage.keys import ConversationKeys, Namespace, by_recency
 from storystate.storage.redis.database import Database, Script
 from storystate.storage.redis.format import FORMAT_VERSION
 from storystate.storage.redis.transaction import Stale, Transaction
@@ -44,6 +44,10 @@ class ConversationRecord(Struct, kw_only=True):
     source: ForkSource | None = None
     persona: Persona | None = None
     greeting: int | None = None
+    title: str | None = None
+    metadata: Any = None
+    # None if the first release wrote the record last.
+    updated: datetime | None = None
     # The epoch of the conversation that this one descends from by forks.
     origin: str | None = None
     created: datetime = msgspec.field(default_factory=lambda: datetime.now(UTC))
@@ -75,9 +79,17 @@ class ConversationRecord(Struct, kw_only=True):
         return Payer(self.user, self.character)
 
     def view(self) -> ConversationView:
-        return ConversationView(
+        """Without its last message, which `overview` reads."""
+        view = ConversationView(
             self.id, self.character, self.user, self.head, self.created, self.persona, self.greeting
         )
+        view.title, view.metadata, view.updated = self.title, self.metadata, self.updated or self.created
+        return view
+
+    @property
+    def label_bytes(self) -> int:
+        """What clients have written into the record, which counts as stored."""
+        return sum(len(msgspec.json.encode(each)) for each in (self.persona, self.title, self.metadata) if each)
 
 
 decode_record = msgspec.json.Decoder(ConversationRecord).decode
@@ -117,6 +129,8 @@ class Conversation:
         self.turns = Turns(self.records)
         self._head_before = record.head
         self._is_amended = False
+        self._is_played = False
+        self._label_growth = 0
         self._is_at_head = False
         self._is_others_draft = False
         # The commits of other turns whose writes this work makes again.
@@ -157,6 +171,7 @@ class Conversation:
     async def create(
         cls, database: Database, caller: Caller, record: ConversationRecord, character_version: str
     ) -> Self:
+        record.updated = record.created
         conversation = cls(database, caller, record, character_version)
         await conversation.turns.put(START, Turn(None, 0, 0))
         await conversation.visit()
@@ -206,11 +221,23 @@ class Conversation:
         """Make the chosen turn the head."""
         if self.turn.status != "pending":
             self.record.head = self.turn_id
+            self._is_played = True
+
+    def put_head_back(self, turn_id: str) -> None:
+        """For work in the background, which must not reorder a chat list either."""
+        self.record.head, self._is_played = turn_id, False
+
+    def note_played(self) -> None:
+        """Have it come first among the recent ones, as moving the head does, if the work changes anything."""
+        self._is_played = True
 
     def amend(self, **fields: Any) -> None:
         """Change what the record says about the conversation as a whole."""
+        before = self.record.label_bytes
         for name, value in fields.items():
             setattr(self.record, name, value)
+        self._label_growth += self.record.label_bytes - before
+        self.record.updated = datetime.now(UTC)
         self._is_amended = True
 
     async def head_etag(self) -> str:
@@ -257,9 +284,10 @@ class Conversation:
         # Deleting and rewinding take room too, in the journal and on the shelf, and must work past the quota.
         # The debug log is capped, and notes deletions as well.
         kept = {collection: by_key for collection, by_key in noted.items() if collection not in debug_log.COLLECTIONS}
-        adds = bool(changes or kept) and shelves.size_change(changes, kept) >= 0
+        labels = record.label_bytes if self._is_new else self._label_growth
+        adds = labels > 0 or (bool(changes or kept) and shelves.size_change(changes, kept) >= 0)
         transaction.require(self.keys.root, "version", record.version)
-        growth = await self._save_state(transaction, changes)
+        growth = labels + await self._save_state(transaction, changes)
         growth += shelves.write(transaction, self.keys.records, self.records.changes())
         record.last_event = write_events(transaction, self.keys, record.last_event, self._events)
         record.last_state_position = self.state.last_position
@@ -271,6 +299,11 @@ class Conversation:
                 f"The conversation would hold more than {limit:,} bytes with its history (limit conversation_bytes). "
                 "Fork it with `messages: false`, which keeps the state alone."
             )
+        if self._is_new or self._is_amended:
+            list_by_recency(transaction, self.namespace, record)
+        elif self._is_played or record.head != self._head_before:
+            record.updated = datetime.now(UTC)
+            list_by_recency(transaction, self.namespace, record)
         record.version = f"{getrandbits(64):016x}"
         transaction.add(
             *("HSET", self.keys.root, "record", msgspec.json.encode(record)),
@@ -346,6 +379,18 @@ class Conversation:
 def indexes_of(namespace: Namespace, record: ConversationRecord) -> list[str]:
     by_user = [] if record.user is None else [namespace.user(record.user).conversations]
     return [namespace.conversations, namespace.character(record.character).conversations, *by_user]
+
+
+def list_by_recency(transaction: Transaction, namespace: Namespace, record: ConversationRecord) -> None:
+    """A record without a time is left to `listing`, which works one out."""
+    if record.updated is not None:
+        for index in indexes_of(namespace, record):
+            transaction.add("ZADD", by_recency(index), recency_of(record.updated), record.id)
+
+
+def recency_of(time: datetime) -> int:
+    """In microseconds, which a score still holds exactly."""
+    return round(time.timestamp() * 1_000_000)
 
 
 def write_events(

@@ -1,25 +1,124 @@
+"""Pages of conversations, by id or by recency.
+
+Each list by id has a twin that is scored by time. The first release knows only the former, so what its processes have
+made or deleted is put right in the twin when that is read.
+"""
+
+import asyncio
+from collections.abc import Sequence
+from typing import NamedTuple
+
 from storystate.contracts.conversations import ConversationView
+from storystate.contracts.jobs import Caller
+from storystate.errors import NotFound
+from storystate.storage import keys
 from storystate.storage.keys import Namespace
 from storystate.storage.redis import indexes
-from storystate.storage.redis.database import Database
-from storystate.storage.state.conversation import decode_record
+from storystate.storage.redis.database import Database, Script, pairs
+from storystate.storage.redis.transaction import Stale, until_fresh
+from storystate.storage.state.conversation import Conversation, recency_of
+from storystate.storage.state.overview import overview
+
+# A filtered page looks at about this many conversations before it is given short.
+MOST_LOOKED_AT = 1000
+# Twins up to this size are compared member by member, and larger ones by their sizes.
+COMPARED = 200
+MENDED_AT_ONCE = 200
+
+# A conversation's recency and its id.
+Position = tuple[int, str]
+
+_RECENT_PAGE = Script("recent_page")
 
 
-async def list_conversations(
-    database: Database,
-    namespace: Namespace,
-    character: str | None,
-    user: str | None,
-    after: str | None,
-    limit: int,
-) -> tuple[list[ConversationView], str | None]:
-    """With both filters a page can be short, or empty, and still have a next one."""
-    index = namespace.conversations
-    if user is not None:
-        index = namespace.user(user).conversations
-    elif character is not None:
-        index = namespace.character(character).conversations
-    ids, end = await indexes.page(database, index, after, limit)
-    stored = await indexes.records(database, (namespace.conversation(name).root for name in ids))
-    views = [record.view() for record in map(decode_record, stored)]
-    return [view for view in views if character in (None, view.character) and user in (None, view.user)], end
+class Listing(NamedTuple):
+    """The conversations that the caller may see, of this character and user."""
+
+    database: Database
+    caller: Caller
+    character: str | None
+    user: str | None
+
+    async def by_id(self, after: str | None, limit: int) -> tuple[list[ConversationView], str | None]:
+        """With a filter a page can be short, or empty, and still have a next one."""
+        ids, end = await indexes.page(self.database, self._index, after, limit)
+        return await self.named(ids), end
+
+    async def by_recency(self, after: Position | None, limit: int) -> tuple[list[ConversationView], Position | None]:
+        views: list[ConversationView] = []
+        looked_at = 0
+        while True:
+            # After a stretch that the filters have thinned, the next is longer.
+            count = max(limit, min(looked_at, MOST_LOOKED_AT - looked_at))
+            positions = await self._stretch(after, count + 1)
+            found = {view.id: view for view in await self.named([name for _, name in positions[:count]])}
+            for taken, position in enumerate(positions[:count], 1):
+                after = position
+                views += filter(None, [found.get(position[1])])
+                if len(views) == limit:
+                    return views, after if taken < len(positions) else None
+            if len(positions) <= count:
+                return views, None
+            if (looked_at := looked_at + count) >= MOST_LOOKED_AT:
+                return views, after
+
+    async def named(self, ids: Sequence[str]) -> list[ConversationView]:
+        return list(filter(None, await asyncio.gather(*map(self._view, ids))))
+
+    @property
+    def _index(self) -> str:
+        namespace = Namespace(self.caller.namespace)
+        if self.user is not None:
+            return namespace.user(self.user).conversations
+        return namespace.conversations if self.character is None else namespace.character(self.character).conversations
+
+    @until_fresh
+    async def _view(self, conversation_id: str) -> ConversationView | None:
+        conversation = await Conversation.find(self.database, self.caller, conversation_id)
+        if conversation is None or not (record := conversation.record).is_open_to(self.caller):
+            return None
+        if self.character not in (None, record.character) or self.user not in (None, record.user):
+            return None
+        try:
+            await conversation.visit()
+            return await overview(conversation)
+        except NotFound:
+            # It was deleted while it was being read.
+            return None
+
+    @until_fresh
+    async def _stretch(self, after: Position | None, count: int) -> list[Position]:
+        twins, wanted = (keys.by_recency(self._index), self._index), count + 1
+        while True:
+            flat = await self.database.run(_RECENT_PAGE, twins, "+inf" if after is None else after[0], wanted, COMPARED)
+            if flat is None:
+                await self._mend()
+                raise Stale
+            found = [(int(float(score)), name.decode()) for name, score in pairs(flat)]
+            # Several may share the cursor's time.
+            following = [position for position in found if after is None or position < after]
+            if len(following) >= count or len(found) < wanted:
+                return following[:count]
+            wanted *= 2
+
+    async def _mend(self) -> None:
+        """What a write undoes meanwhile shows as another difference, and is mended next."""
+        database, by_id, recent = self.database, self._index, keys.by_recency(self._index)
+        gone, missing = await asyncio.gather(
+            database.call("ZDIFF", 2, recent, by_id), database.call("ZDIFF", 2, by_id, recent)
+        )
+        for start in range(0, len(gone), MENDED_AT_ONCE):
+            await database.call("ZREM", recent, *gone[start : start + MENDED_AT_ONCE])
+        for start in range(0, len(missing), MENDED_AT_ONCE):
+            ids = [name.decode() for name in missing[start : start + MENDED_AT_ONCE]]
+            scores = await asyncio.gather(*map(self._recency, ids))
+            await database.call(
+                "ZADD", recent, "GT", *(part for pair in zip(scores, ids, strict=True) for part in pair)
+            )
+
+    async def _recency(self, conversation_id: str) -> int:
+        unfiltered = Listing(
+            self.database, Caller(self.caller.tenant, self.caller.namespace, self.caller.limits), None, None
+        )
+        view = await unfiltered._view(conversation_id)
+        return recency_of(view.updated) if view and view.updated else 0

@@ -255,6 +255,7 @@ class Messages:
 
     async def _rewrite(self, message_id: str, stored: StoredMessage) -> None:
         await self._records.put(TEXTS, message_id, msgspec.json.encode(stored), move_to_end=True)
+        self._conversation.note_played()
 
 
 def _placed(rows: Sequence[Row]) -> list[Placed]:
