@@ -47,7 +47,7 @@ def owner(author):
     chat.at("t1").say({"id": "m1", "role": "user", "content": "secret"})
     chat.command("stats set HP 5")
     names = {"character_id": "hero", "conversation_id": "chat", "turn_id": "t1", "message_id": "m1", "user": "ann"}
-    names |= {"agent_id": STATS, "path": "notes", "tenant_id": author.tenant}
+    names |= {"agent_id": STATS, "path": "notes", "version": "1", "tenant_id": author.tenant}
     names["key_id"] = author.all("/keys", "keys")[0]["id"]
 
     def request(key, method, path):

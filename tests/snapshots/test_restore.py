@@ -211,3 +211,16 @@ def test_the_backup_guide_works_as_written(deployment, author, tmp_path):
     run_shell_examples("docs/backups.md", tmp_path, URL=deployment.url, KEY=author.key, **deployment.settings)
     [shown] = code_blocks("docs/backups.md", "json")
     assert shown.strip().encode() in b"".join(files_in(tmp_path / "backup" / "snapshots").values())
+
+
+def test_published_versions_are_restored_with_the_stories_that_play_them(deployment, operator):
+    author = operator.tenant()
+    for text in ("one", "two", "three"):
+        author.character(name="hero", files={"notes": text})
+        ok(author.post("/characters/hero/versions"))
+        save(deployment)
+    chat = author.conversation("hero", version=1)
+    ok(author.delete("/characters/hero/versions/2"))
+    assert_restores_as_it_is(deployment)
+    assert author.get("/characters/hero/versions/1/files/notes").text == "one"
+    assert chat.id in problem(author.delete("/characters/hero/versions/1"), 409)

@@ -15,7 +15,7 @@ from storystate.dispatch.worker import JobFunction
 from storystate.errors import Invalid
 from storystate.storage.redis.transaction import Transaction
 from storystate.storage.state.conversation import Conversation
-from storystate.storage.tenancy.characters import CharacterFiles
+from storystate.storage.tenancy.characters import CharacterFiles, total_size
 from storystate_workers.characters.compiling import active_character
 from storystate_workers.engine.character import Character
 from storystate_workers.engine.job_memory import JobMemory
@@ -33,7 +33,7 @@ _handlers: dict[type[Operation], Handler[Any]] = {}
 _last_attempt: ContextVar[tuple[Job, JobMemory] | None] = ContextVar("last_attempt", default=None)
 _compiled: LRUCache[tuple[str, str], Character] = LRUCache(
     CACHED_BYTES,
-    getsizeof=lambda character: min(CACHED_BYTES, BYTES_BESIDE_FILES + character.files.record.bytes),
+    getsizeof=lambda character: min(CACHED_BYTES, BYTES_BESIDE_FILES + total_size(character.files.index)),
 )
 
 
@@ -63,10 +63,10 @@ class Work:
         character_id, version = conversation.record.character, conversation.character_version
         return await load_character(self.services, self.caller, character_id, version)
 
-    async def scene(self, conversation: Conversation) -> Scene:
+    async def scene(self, conversation: Conversation, *, catches_up: bool = True) -> Scene:
         """The character's agents, at the turn that was chosen in the conversation."""
         character = await self.character(conversation)
-        self._opened = await Scene.open(self.services, conversation, character, self.memory)
+        self._opened = await Scene.open(self.services, conversation, character, self.memory, catches_up=catches_up)
         return self._opened
 
     async def enter(self, turn: str | None, parent: str | None) -> Scene:
@@ -79,10 +79,10 @@ class Work:
 
 
 async def load_character(services: Services, caller: Caller, character_id: str, version: str) -> Character:
-    """The saved character, at this version or a later one."""
+    """The saved character, at this version. A working copy may be at a later one."""
     if character := _compiled.get((caller.namespace, version)):
         return character
-    files = await CharacterFiles.open(services.database, caller, character_id)
+    files = await CharacterFiles.open_at(services.database, caller, character_id, version)
     character = _compiled[caller.namespace, files.record.version] = await active_character(files, files.record.view)
     return character
 

@@ -15,10 +15,13 @@ GREETING = "greeting-"
 
 METADATA_BYTES = 4096
 PREVIEW_CHARACTERS = 200
+LAST_VERSION = 2**31
 
 Title = Annotated[str, Meta(max_length=200)]
 Metadata = Annotated[Any, Meta(description="For the frontend: up to 4 KiB of JSON.")]
 GreetingIndex = Annotated[int, Meta(ge=0, le=2**31)]
+VersionChoice = Annotated[int, Meta(ge=1, le=LAST_VERSION)] | Literal["latest"]
+Cast = Annotated[list[Id], Meta(max_length=32, description="The other characters who may speak.")]
 TurnStatus = Literal["complete", "pending", "interrupted"]
 
 
@@ -65,6 +68,8 @@ class CreateConversation(Operation, forbid_unknown_fields=True):
     )
     title: Title | UnsetType | None = UNSET
     metadata: Metadata = UNSET
+    version: VersionChoice | UnsetType | None = UNSET
+    cast: Cast | UnsetType | None = UNSET
 
     def __post_init__(self) -> None:
         self.metadata = _checked_metadata(self.metadata)
@@ -76,6 +81,8 @@ class ChangeConversation(Operation, forbid_unknown_fields=True):
     persona: Persona | UnsetType | None = UNSET
     title: Title | UnsetType | None = UNSET
     metadata: Metadata = UNSET
+    version: VersionChoice | UnsetType | None = UNSET
+    cast: Cast | UnsetType | None = UNSET
 
     def __post_init__(self) -> None:
         self.metadata = _checked_metadata(self.metadata)
@@ -105,6 +112,8 @@ class ConversationView(Struct):
     metadata: Metadata = None
     updated: Annotated[datetime | None, Meta(description="When it was last played or changed.")] = None
     last_message: Annotated[LastMessage | None, Meta(description="The user's or a reply, on the head's branch.")] = None
+    version: Annotated[int | None, Meta(description="Null if it follows the working copy.")] = None
+    cast: list[str] = []
 
 
 class ConversationPage(Struct):

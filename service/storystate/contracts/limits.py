@@ -16,6 +16,7 @@ class Limits(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
     file_bytes: Count = 16 * MIB
     character_bytes: Count = 64 * MIB
     character_files: Count = 2_000
+    character_versions: Count = 500
     json_depth: Annotated[int, Meta(ge=8, le=200)] = 64
     batch_calls: Count = 128
     batch_messages: Count = 20_000

@@ -12,7 +12,7 @@ from storystate.storage.queue.jobs import JobQueue
 from storystate.storage.redis import indexes
 from storystate.storage.redis.database import Database
 from storystate.storage.redis.transaction import Transaction, until_fresh
-from storystate.storage.state.conversation import ConversationRecord, decode_record, indexes_of
+from storystate.storage.state.conversation import ConversationRecord, decode_record, indexes_of, playing_indexes
 from storystate.storage.state.shared_state import decode_shared_record
 from storystate.storage.tenancy import api_keys, tokens
 from storystate.storage.tenancy.characters import decode_character
@@ -31,6 +31,8 @@ def remove_conversation(transaction: Transaction, namespace: Namespace, record: 
     for index in indexes_of(namespace, record):
         transaction.add("ZREM", index, record.id)
         transaction.add("ZREM", keys.by_recency(index), record.id)
+    for index in playing_indexes(namespace, record):
+        transaction.add("ZREM", index, record.id)
     transaction.charge(namespace, -record.bytes)
     transaction.add("PUBLISH", conversation.events, "")
 

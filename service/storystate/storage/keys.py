@@ -192,6 +192,10 @@ class CharacterKeys:
         self.conversations = f"{root}:conversations"
         self.users = f"{root}:users"
 
+    def playing(self, manifest: str) -> str:
+        """The conversations that play one published version."""
+        return f"{self.root}:playing:{manifest}"
+
 
 class UserKeys:
     def __init__(self, root: str) -> None:

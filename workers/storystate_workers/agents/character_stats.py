@@ -71,6 +71,9 @@ class Stats(TypedStore):
     stats = Table[Stat](Stat, ignore_case=True)
     history = Series[StatChange](StatChange)
 
+    def open_to_defaults(self) -> Table[Stat]:
+        return self.stats
+
     async def audit(self, name: str, before: Stat | None, after: Stat, reason: str, *, adds: bool = False) -> None:
         delta = _ARITHMETIC.subtract(after.value, before.value if before else 0)
         change = StatChange(datetime.now(UTC).replace(microsecond=0), name, delta, after.value, reason)

@@ -26,7 +26,7 @@ from storystate_workers.engine.agent import Agent, Context, Outcome, Tool, ms_si
 from storystate_workers.engine.budget import SEPARATOR, Block, Fitted, cut, fit, join
 from storystate_workers.engine.character import Character
 from storystate_workers.engine.config import AgentEntry
-from storystate_workers.engine.defaults import seed
+from storystate_workers.engine.defaults import GIVEN, agents_with_defaults, give_first, give_new
 from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.history.searching import BranchMessages, Sight
 from storystate_workers.engine.job_memory import JobMemory
@@ -95,13 +95,33 @@ class Scene:
 
     @classmethod
     async def open(
-        cls, services: Services, conversation: Conversation, character: Character, memory: JobMemory | None = None
+        cls,
+        services: Services,
+        conversation: Conversation,
+        character: Character,
+        memory: JobMemory | None = None,
+        *,
+        catches_up: bool = True,
     ) -> Self:
         record, shared = conversation.record, None
         if record.user is not None and any(entry.scope == "user" for entry in character.config.entries):
             caller, reservation = conversation.caller, memory.reservation if memory else None
             shared = await SharedState.open(services.database, caller, record.character, record.user, reservation)
-        return cls(services, conversation, character, shared, memory)
+        scene = cls(services, conversation, character, shared, memory)
+        if catches_up:
+            await scene.catch_up()
+        return scene
+
+    async def catch_up(self) -> None:
+        """Give the defaults of the version that the story was moved to. Each turn gets them when it is next used."""
+        conversation, moves = self.conversation, self.conversation.record.moves
+        if not moves or await conversation.state.get(GIVEN, "") == b"%d" % moves:
+            return
+        for agent_id in agents_with_defaults(self.character):
+            if self.character.entry(agent_id):
+                await self.store_of(agent_id)
+            await give_new(self.character, agent_id, self.cells_of(agent_id), conversation)
+        await conversation.state.put(GIVEN, "", b"%d" % moves)
 
     @property
     def tool_definitions(self) -> list[ToolDefinition]:
@@ -146,7 +166,7 @@ class Scene:
         store = self._stores[agent_id]
         if store.cells is not self.conversation.state and await store.cells.get(SEEDED, agent_id) is None:
             await store.cells.put(SEEDED, agent_id, b"1")
-            await seed(self.character, agent_id, store.cells, store.limits)
+            await give_first(self.character, agent_id, store.cells, store.limits)
         return store
 
     async def load(self, agent: Agent, budget: int) -> Block | None:

@@ -66,6 +66,10 @@ class Store(ABC):
         """What new conversations should start from."""
         return await self.dump()
 
+    def open_to_defaults(self) -> Table[Any] | None:
+        """The table to which a later version's default adds its new items, in a story that has begun."""
+        return None
+
 
 class JsonStore(Store):
     """Any JSON object, in one cell. Its code gets and returns it whole, and the journal keeps the difference."""

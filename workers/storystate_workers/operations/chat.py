@@ -111,7 +111,10 @@ async def complete_draft(work: Work, request: CompleteDraft) -> Answer:
     rebase = await drafts.rebase(conversation, request.turn, lease, origin)
     await drafts.complete(conversation, request.turn, interrupted=request.interrupted)
     if rebase is not None:
-        await merging.land(await work.scene(conversation), rebase, hands_over=request.handovers is not None)
+        # Any defaults that a move has brought are among the draft's writes.
+        await merging.land(
+            await work.scene(conversation, catches_up=False), rebase, hands_over=request.handovers is not None
+        )
     await _record(Messages(conversation), request, lease, rebase)
     if request.handovers is None:
         await conversation.state.delete(*HANDOVERS)

@@ -12,7 +12,8 @@ from storystate.storage.state.branching import fork
 from storystate.storage.state.conversation import Conversation, ConversationRecord
 from storystate.storage.state.overview import overview
 from storystate.storage.tenancy.characters import current_version
-from storystate_workers.engine.defaults import agents_with_defaults, seed
+from storystate_workers.characters import pinning
+from storystate_workers.engine.defaults import agents_with_defaults, give_first
 from storystate_workers.engine.scene import Scene
 from storystate_workers.work import Work, handles
 
@@ -26,6 +27,7 @@ async def create(work: Work, request: CreateConversation) -> Answer:
         if not existing.record.is_open_to(work.caller):
             raise NotFound.named("conversation", work.subject)
         _check_repeat(existing.record, request)
+        pinning.check_repeat(existing.record, request)
         await existing.visit()
         return Answer.of(await overview(existing))
     conversation = await (_fork(work, request, request.source) if request.source else _begin(work, request))
@@ -35,6 +37,12 @@ async def create(work: Work, request: CreateConversation) -> Answer:
 @handles(ChangeConversation)
 async def change(work: Work, request: ChangeConversation) -> Answer:
     conversation = await work.conversation_at(None)
+    moves = conversation.record.moves
+    await pinning.change(conversation, request, work.transaction)
+    if conversation.record.moves != moves:
+        # Which stores there are, and what they show, may differ.
+        for entry in (await work.character(conversation)).config.entries:
+            conversation.announce("store", {"agent": entry.id, "turn": conversation.turn_id})
     if labels := _labels(request):
         conversation.amend(**labels)
     return Answer.of(await overview(conversation))
@@ -71,9 +79,10 @@ async def _begin(work: Work, request: CreateConversation) -> Conversation:
     version = await current_version(database, caller, request.character)
     record = ConversationRecord(id=work.subject, character=request.character, user=request.user, **_labels(request))
     conversation = await Conversation.create(database, caller, record, version)
+    await pinning.at_start(conversation, request, work.transaction)
     scene = await work.scene(conversation)
     for agent_id in agents_with_defaults(scene.character):
-        await seed(scene.character, agent_id, conversation.state, caller.limits)
+        await give_first(scene.character, agent_id, conversation.state, caller.limits)
     for entry in scene.character.config.entries:
         # Opening a user's shared store applies its default, if this is their first conversation.
         await scene.store_of(entry.id)
@@ -110,7 +119,8 @@ async def _fork(work: Work, request: CreateConversation, origin: ForkSource) -> 
     labels = {name: getattr(source.record, name) for name in LABELS} | _labels(request)
     record = ConversationRecord(id=work.subject, character=character, user=user, source=origin, **labels)
     record.origin = source.record.origin or source.record.epoch
-    copy = await Conversation.create(database, caller, record, source.character_version)
+    copy = await Conversation.create(database, caller, record, source.working_version)
+    await pinning.at_fork(copy, source.record, request, work.transaction)
     await fork(source, copy, work.transaction, history=origin.messages)
     await copy.save(work.transaction)
     return copy

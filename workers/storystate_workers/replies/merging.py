@@ -20,6 +20,7 @@ from storystate.storage.state.journal import Step, decode_changes, encode_change
 from storystate.storage.state.messages import BRANCH
 from storystate.storage.state.shelves import Changes
 from storystate_workers.custom.agent import STARTED
+from storystate_workers.engine.defaults import GIVEN
 from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.scene import Scene
 from storystate_workers.engine.store import agent_of
@@ -47,7 +48,8 @@ async def land(scene: Scene, rebase: Rebase, *, hands_over: bool) -> None:
     for step in rebase.own:
         changes = await conversation.journal.changes_in(step, conversation.state_at(step.number))
         changes.pop(WITHHELD, None)
-        await _merge(scene, conversation.state, changes, lost)
+        # Getting a new version's defaults on both sides is no quarrel.
+        await _merge(scene, conversation.state, changes, Lost() if GIVEN in changes else lost)
     if hands_over:
         await drafts.hand_on(conversation, rebase.withheld)
     else:
@@ -108,6 +110,8 @@ async def _restore(scene: Scene, shared: Cells, withheld: Sequence[Row], lost: L
 async def _carry(scene: Scene, steps: Sequence[Step]) -> Lost:
     """Make acknowledged writes of other turns in the scene's state too, all but their messages."""
     conversation, lost = scene.conversation, Lost()
+    if steps:
+        await scene.catch_up()
     for step in steps:
         before, after = conversation.state_at(step.commit.parent), conversation.state_at(step.number)
         changes = await conversation.journal.changes_in(step, after)

@@ -12,7 +12,13 @@ from storystate.storage.redis.transaction import Transaction
 from storystate.storage.snapshots.entries import EVENTS, SHELVES, Entry
 from storystate.storage.snapshots.owners import Owner
 from storystate.storage.state import runs, shelves
-from storystate.storage.state.conversation import KEPT_EVENTS, ConversationRecord, indexes_of, list_by_recency
+from storystate.storage.state.conversation import (
+    KEPT_EVENTS,
+    ConversationRecord,
+    indexes_of,
+    list_by_recency,
+    playing_indexes,
+)
 from storystate.storage.state.shared_state import SharedRecord
 from storystate.storage.state.shelves import Cell, Change, Changes
 from storystate.storage.tenancy.characters import CharacterRecord
@@ -60,7 +66,7 @@ def list_conversation(transaction: Transaction, namespace: Namespace, record: Co
         *("HSET", root, "record", msgspec.json.encode(record), "version", record.version or ""),
         *("mark", record.stamp, "character", namespace.character(record.character).root),
     )
-    for index in indexes_of(namespace, record):
+    for index in (*indexes_of(namespace, record), *playing_indexes(namespace, record)):
         transaction.add("ZADD", index, 0, record.id)
     list_by_recency(transaction, namespace, record)
 

@@ -73,8 +73,8 @@ class AgentFiles:
         database, caller, record = conversation.database, conversation.caller, conversation.record
         cells = conversation.state
         if record.user is not None:
-            agents = (await CharacterFiles.open(database, caller, record.character)).record.view.agents
-            if any(agent.id == agent_id and agent.scope == "user" for agent in agents):
+            files = await CharacterFiles.open_at(database, caller, record.character, conversation.character_version)
+            if any(agent.id == agent_id and agent.scope == "user" for agent in files.record.view.agents):
                 cells = (await SharedState.open(database, caller, record.character, record.user)).cells
         return cls(cells, agent_id, caller.limits)
 

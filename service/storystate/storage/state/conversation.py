@@ -29,6 +29,7 @@ from storystate.storage.state.journal import Journal, encode_commit
 from storystate.storage.state.shelves import Changes, Stamp
 from storystate.storage.state.turns import INDEX, PENDING, Turn, Turns
 from storystate.storage.tenancy import tenants
+from storystate.storage.tenancy.characters import Pin
 
 _READ_ROOT = Script("root", "read_root")
 
@@ -48,6 +49,11 @@ class ConversationRecord(Struct, kw_only=True):
     metadata: Any = None
     # None if the first release wrote the record last.
     updated: datetime | None = None
+    # The published version that it plays, and its cast with theirs. None stands for the working copy.
+    pin: Pin | None = None
+    cast: dict[str, Pin | None] = {}
+    # How often it has been moved to another version.
+    moves: int = 0
     # The epoch of the conversation that this one descends from by forks.
     origin: str | None = None
     created: datetime = msgspec.field(default_factory=lambda: datetime.now(UTC))
@@ -84,6 +90,7 @@ class ConversationRecord(Struct, kw_only=True):
             self.id, self.character, self.user, self.head, self.created, self.persona, self.greeting
         )
         view.title, view.metadata, view.updated = self.title, self.metadata, self.updated or self.created
+        view.version, view.cast = self.pin.number if self.pin else None, list(self.cast)
         return view
 
     @property
@@ -117,7 +124,8 @@ class Conversation:
         self.database = database
         self.caller = caller
         self.record = record
-        self.character_version = character_version
+        # Of the character's working copy, whichever version is played.
+        self.working_version = character_version
         self.namespace = Namespace(caller.namespace)
         self.keys = self.namespace.conversation(record.id)
         self.journal = Journal(database, self.keys, record.epoch)
@@ -138,6 +146,11 @@ class Conversation:
         self._new_commits: dict[int, bytes] = {}
         self._events: list[tuple[str, Any]] = []
         self._dropped_commits: dict[int, int] = {}
+
+    @property
+    def character_version(self) -> str:
+        """The one that it plays."""
+        return self.record.pin.version if self.record.pin else self.working_version
 
     @classmethod
     async def find(
@@ -366,9 +379,9 @@ class Conversation:
     def _register(self, transaction: Transaction) -> None:
         record = self.record
         character = self.namespace.character(record.character)
-        transaction.require(character.root, "version", self.character_version)
+        transaction.require(character.root, "version", self.working_version)
         transaction.add("HSET", self.keys.root, "character", character.root)
-        for index in indexes_of(self.namespace, record):
+        for index in (*indexes_of(self.namespace, record), *playing_indexes(self.namespace, record)):
             transaction.add("ZADD", index, 0, record.id)
 
     async def _unchanged(self, stamp: Stamp | None) -> Changes:
@@ -391,6 +404,12 @@ def list_by_recency(transaction: Transaction, namespace: Namespace, record: Conv
 def recency_of(time: datetime) -> int:
     """In microseconds, which a score still holds exactly."""
     return round(time.timestamp() * 1_000_000)
+
+
+def playing_indexes(namespace: Namespace, record: ConversationRecord) -> list[str]:
+    """They keep a published version from being deleted."""
+    pins = {record.character: record.pin} | record.cast
+    return [namespace.character(name).playing(pin.manifest) for name, pin in pins.items() if pin]
 
 
 def write_events(

@@ -1,21 +1,32 @@
-"""Characters. Files are stored by their digest, so a reader never mixes two versions."""
+"""Characters. Files are stored by their digest, so a reader never mixes two versions.
+
+A published version is one more blob, its manifest, which names the blobs of its files. Versions therefore share what is
+unchanged, and are saved, restored and deleted with the character's other blobs.
+"""
 
 import secrets
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from hashlib import blake2b
 from typing import NamedTuple, Self
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from storystate.contracts.characters import CharacterView
+from storystate.contracts.conversations import VersionChoice
 from storystate.contracts.jobs import Caller
-from storystate.errors import NotFound, TooLarge
+from storystate.contracts.versions import VersionView
+from storystate.errors import Conflict, NotFound, TooLarge
 from storystate.storage import keys
 from storystate.storage.keys import Namespace
 from storystate.storage.redis.database import Database
 from storystate.storage.redis.format import FORMAT_VERSION
 from storystate.storage.redis.transaction import Stale, Transaction
+
+# Begins the `version` of a published record, and is followed by its manifest's digest.
+PUBLISHED = "published:"
 
 
 class FileInfo(NamedTuple):
@@ -31,16 +42,69 @@ class FileInfo(NamedTuple):
         return f'"{self.digest}"'
 
 
+class Pin(Struct, frozen=True, array_like=True):
+    """Names a published version so that no read is needed to find it in a cache."""
+
+    number: int
+    manifest: str
+
+    @property
+    def version(self) -> str:
+        return PUBLISHED + self.manifest
+
+
+class Publication(Struct, array_like=True):
+    pin: Pin
+    note: str | None
+    created: datetime
+
+    def view(self) -> VersionView:
+        return VersionView(self.pin.number, self.note, self.created)
+
+
+class Frozen(NamedTuple):
+    size: int
+    # How many published versions hold the blob.
+    uses: int
+
+
+class Publications(Struct):
+    # Oldest first.
+    listed: list[Publication] = []
+    # The number of a deleted version is not given again.
+    last: int = 0
+    blobs: dict[str, Frozen] = {}
+
+
 class CharacterRecord(Struct, kw_only=True):
     format: int = FORMAT_VERSION
     version: str
     files: dict[str, FileInfo]
     # What the workers made of the files when they were saved.
     view: CharacterView
+    published: Publications = msgspec.field(default_factory=Publications)
 
     @property
     def bytes(self) -> int:
-        return total_size(self.files)
+        working = {info.digest for info in self.files.values()}
+        frozen = sum(blob.size for digest, blob in self.published.blobs.items() if digest not in working)
+        return total_size(self.files) + frozen + sum(len((each.note or "").encode()) for each in self.published.listed)
+
+    @property
+    def digests(self) -> set[str]:
+        return {info.digest for info in self.files.values()}.union(self.published.blobs)
+
+    @property
+    def latest(self) -> Pin | None:
+        return self.published.listed[-1].pin if self.published.listed else None
+
+    def publication(self, choice: VersionChoice) -> Publication:
+        for each in reversed(self.published.listed):
+            if choice in ("latest", each.pin.number):
+                return each
+        if choice == "latest":
+            raise NotFound(f"The character {self.view.id!r} has no published version. POST to its /versions first.")
+        raise NotFound(f"The character {self.view.id!r} has no version {choice}. GET its /versions for the numbers.")
 
 
 decode_character = msgspec.json.Decoder(CharacterRecord).decode
@@ -67,6 +131,7 @@ class CharacterFiles:
         self._namespace = Namespace(caller.namespace)
         self._keys = self._namespace.character(character_id)
         self._unsaved: dict[str, bytes] = {}
+        self._published = saved.published if saved else Publications()
 
     @classmethod
     async def open_or_begin(cls, database: Database, caller: Caller, character_id: str) -> Self:
@@ -79,6 +144,20 @@ class CharacterFiles:
         if files.saved is None:
             raise NotFound.named("character", character_id)
         return files
+
+    @classmethod
+    async def open_at(cls, database: Database, caller: Caller, character_id: str, version: str) -> Self:
+        """Exactly that version if it is a published one, and else the working copy as it is now."""
+        if not version.startswith(PUBLISHED):
+            return await cls.open(database, caller, character_id)
+        blobs = Namespace(caller.namespace).character(character_id).blobs
+        if (manifest := await database.call("HGET", blobs, version.removeprefix(PUBLISHED))) is None:
+            await current_version(database, caller, character_id)
+            raise Conflict(f"That version of {character_id!r} is gone. PATCH the conversation with another `version`.")
+        return cls(database, caller, character_id, replace(decode_character(manifest), version=version))
+
+    async def at(self, caller: Caller, pin: Pin | None) -> Self:
+        return self if pin is None else await self.open_at(self._database, caller, self.id, pin.version)
 
     @property
     def record(self) -> CharacterRecord:
@@ -114,15 +193,41 @@ class CharacterFiles:
             if info.size > limits.file_bytes and info != before.get(path):
                 raise TooLarge(f"{path!r} is larger than {limits.file_bytes:,} bytes (limit file_bytes).")
 
+    def publish(self, caller: Caller, note: str | None) -> Publication:
+        """Freeze the saved files. It takes `save` to keep that."""
+        before, limit = self._published, caller.limits.character_versions
+        if len(before.listed) >= limit:
+            raise TooLarge(
+                f"A character may have {limit:,} published versions (limit character_versions). "
+                "Delete one that no conversation plays."
+            )
+        manifest = msgspec.json.encode(replace(self.record, published=Publications()))
+        info, blobs = FileInfo.of(manifest), dict(before.blobs)
+        self._unsaved[info.digest] = manifest
+        for digest, size in {info, *self.record.files.values()}:
+            blobs[digest] = Frozen(size, blobs[digest].uses + 1 if digest in blobs else 1)
+        new = Publication(Pin(before.last + 1, info.digest), note, datetime.now(UTC))
+        self._published = Publications([*before.listed, new], new.pin.number, blobs)
+        return new
+
+    def withdraw(self, pin: Pin, its_files: Mapping[str, FileInfo]) -> None:
+        """Delete a published version. It takes `save` to keep that."""
+        before, released = self._published, {pin.manifest, *(info.digest for info in its_files.values())}
+        blobs = {
+            digest: Frozen(size, left)
+            for digest, (size, uses) in before.blobs.items()
+            if (left := uses - (digest in released))
+        }
+        self._published = Publications([each for each in before.listed if each.pin != pin], before.last, blobs)
+
     def save(self, transaction: Transaction, caller: Caller, view: CharacterView) -> None:
         before = self.saved
-        record = CharacterRecord(version=secrets.token_hex(8), files=self.index, view=view)
+        record = CharacterRecord(version=secrets.token_hex(8), files=self.index, view=view, published=self._published)
         transaction.require(self._keys.root, "version", before.version if before else None)
         transaction.require(
             keys.tenant(caller.tenant), "namespace", caller.namespace, NotFound.named("tenant", caller.tenant)
         )
-        had = {info.digest for info in before.files.values()} if before else set()
-        has = {info.digest for info in self.index.values()}
+        had, has = before.digests if before else set(), record.digests
         transaction.add_many("HDEL", self._keys.blobs, list(had - has))
         transaction.add_many(
             "HSET",
