@@ -177,20 +177,33 @@ class CharacterStats(BuiltIn):
         Example(
             "I give the ferryman 9 gold.",
             "He pockets it and unties the boat.",
-            "The player paid 9 gold, so gold goes down by 9.",
+            "The player paid 9 gold. Changes: gold down 9.",
             [("delta_stat", {"name": "gold", "delta": -9})],
+            "## Stats\n- gold: 62\n- HP: 18",
         ),
         Example(
             "I climb the wall.",
-            "A stone comes loose and you land badly, for 2 damage.",
-            "The player was hurt for 2 damage, so HP goes down by 2.",
+            "A stone comes loose and you land badly, losing 2 HP.",
+            "The player lost 2 HP. Changes: HP down 2.",
             [("delta_stat", {"name": "HP", "delta": -2})],
         ),
         Example(
-            "I trade two of my rations to the guard.",
-            "She counts eleven gold into your hand.",
-            "The player gave 2 rations and got 11 gold, so rations go down by 2 and gold goes up by 11.",
-            [("delta_stat", {"name": "rations", "delta": -2}), ("delta_stat", {"name": "gold", "delta": 11})],
+            "I offer the jeweller my brooch.",
+            "She weighs it, and gives you eleven silver.",
+            "The player received 11 silver. Changes: silver up 11.",
+            [("delta_stat", {"name": "silver", "delta": 11})],
+        ),
+        Example(
+            "I throw two knives at the target.",
+            "Both thud into the wood.",
+            "The player used 2 knives. Changes: knives down 2.",
+            [("delta_stat", {"name": "knives", "delta": -2})],
+        ),
+        Example(
+            "I get four torches at the stall, for 7 gold.",
+            "The boy wraps them up.",
+            "The player got 4 torches and paid 7 gold. Changes: torches up 4, gold down 7.",
+            [("delta_stat", {"name": "torches", "delta": 4}), ("delta_stat", {"name": "gold", "delta": -7})],
         ),
     )
 

@@ -55,8 +55,15 @@ class Location(BuiltIn):
         Example(
             "I go to the library.",
             "You push through its doors. Shelves rise into the dark.",
-            "The player went to a different place: the library.",
+            "The player went to a different place, the library. Changes: location.",
             [("move_to", {"location": "Library"})],
+            "## Location\n- Current location: Courtyard",
+        ),
+        Example(
+            "I follow her downstairs.",
+            "The steps end in a steamy kitchen.",
+            "The player went to a different place, the kitchen. Changes: location.",
+            [("move_to", {"location": "Kitchen"})],
         ),
     )
 

@@ -48,10 +48,11 @@ class MemoryStore(BuiltIn):
     )
     examples = (
         Example(
-            "I never learned to swim, you know.",
-            '"Then stay off the pier," he says.',
-            "The player told a new fact about themselves: they cannot swim.",
-            [("set_memory", {"key": "swimming", "value": "The player cannot swim."})],
+            "I grew up in Varn with my uncle Osric, you know.",
+            '"A cold town," he says.',
+            "The player told a personal fact. Changes: new memory.",
+            [("set_memory", {"key": "childhood", "value": "Grew up in Varn with uncle Osric."})],
+            "## Memories\n- trade: The player is a weaver.",
         ),
     )
 

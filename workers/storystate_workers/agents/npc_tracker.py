@@ -47,7 +47,7 @@ class NpcTracker(BuiltIn):
         Example(
             "I knock over the fruit stall and run.",
             '"You will regret that!" shouts Pim, the seller.',
-            "The player angered a named person: Pim.",
+            "The player angered Pim. Changes: Pim is angry.",
             [("update_npc", {"name": "Pim", "disposition": "angry"})],
         ),
     )

@@ -83,27 +83,23 @@ class QuestLog(BuiltIn):
     )
     examples = (
         Example(
-            "Yes, I accept. I will fetch the moonflower for you.",
+            "Very well, I will fetch the moonflower for you.",
             'The herbalist beams. "It grows on the cliffs."',
-            "The player accepted a new quest: to fetch the moonflower.",
-            [
-                (
-                    "add_quest",
-                    {"title": "Fetch the moonflower", "description": "The herbalist wants one from the cliffs."},
-                )
-            ],
+            "The player agreed to fetch the moonflower. Changes: new quest.",
+            [("add_quest", {"title": "Fetch the moonflower", "description": "For the herbalist."})],
+            "## Quests\n- [active] Rescue the miller (rescue_the_miller)",
         ),
         Example(
             "I cut the miller's ropes.",
-            "He stumbles out, free at last.",
-            "The player freed the miller, so that quest is completed.",
+            'He stumbles out. "Free at last!"',
+            "The player achieved the quest Rescue the miller. Changes: quest completed.",
             [("complete_quest", {"id": "rescue_the_miller"})],
             "## Quests\n- [active] Rescue the miller (rescue_the_miller)",
         ),
         Example(
             "I look for the wagons.",
-            "Only ashes are left. The raiders burned them all.",
-            "The caravan was destroyed, so that quest has failed.",
+            "Only ashes remain. The raiders burned them all.",
+            "The quest Guard the caravan is now impossible. Changes: quest failed.",
             [("fail_quest", {"id": "guard_the_caravan"})],
             "## Quests\n- [active] Guard the caravan (guard_the_caravan)",
         ),

@@ -80,7 +80,7 @@ class TodoList(BuiltIn):
         Example(
             "Remind me to oil the hinges.",
             "Noted.",
-            "There is a new task: to oil the hinges.",
+            "The player must oil the hinges. Changes: new task.",
             [("add_todo", {"content": "Oil the hinges"})],
         ),
     )

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from storystate import exact_json
@@ -17,18 +18,31 @@ INSTRUCTION = (
 )
 UNEVENTFUL = (
     Example(
-        "What are you asking for that shield?",
+        "What are you asking for that saddle?",
         '"Sixty gold, friend."',
-        "The player only asked a question. Nothing changed.",
+        "The player only asked a question. Changes: none.",
     ),
     Example(
         "One day I want to see the capital.",
         '"I went as a boy. It took us two days," he says.',
-        "They only talked. Nothing changed.",
+        "The player only chatted. Changes: none.",
     ),
     Example(
-        "I lean on the fence and whistle.", "A crow eyes you from the field.", "The player only idled. Nothing changed."
+        "Carry your parcel? Not a chance.",
+        "The clerk sighs and turns away.",
+        "The player only refused an offer. Changes: none.",
     ),
+    Example(
+        "I lean on the fence and whistle.",
+        "A crow eyes you from the field.",
+        "The player only looked around. Changes: none.",
+    ),
+    Example(
+        "Is that bridge safe?",
+        '"Fall off it, and it will cost you 8 HP."',
+        "The player only asked a question, and got a warning. Changes: none.",
+    ),
+    Example("Nice to see you again!", "She laughs and waves back.", "The player only chatted. Changes: none."),
 )
 MOST_CALLS = 12
 MOST_TOKENS = 2000
@@ -46,7 +60,7 @@ def request_for(agents: Sequence[Agent], callable_now: Sequence[Tool], exchange:
     listed = "\n".join(_described(tool, in_full=agent.entry.is_custom) for agent in agents for tool in agent.tracked)
     system = "\n\n".join([INSTRUCTION, f"Tools:\n{listed}", *filter(None, (agent.fixed_context for agent in agents))])
     messages = [{"role": "system", "content": system}]
-    for example in _interleaved([UNEVENTFUL, *(agent.examples for agent in agents)]):
+    for example in _examples(agents):
         calls = [{"name": name, "arguments": arguments} for name, arguments in example.calls]
         messages += [
             {"role": "user", "content": _told(example.state, [("user", example.user), ("assistant", example.reply)])},
@@ -69,6 +83,13 @@ def _described(tool: Tool, *, in_full: bool) -> str:
     if in_full:
         return f"- {tool.name}: {tool.description} Arguments: {exact_json.encode(tool.parameters).decode()}"
     return f"- {tool.name}({', '.join(tool.parameters['properties'])}): {tool.description}"
+
+
+def _examples(agents: Sequence[Agent]) -> list[Example]:
+    """Some uneventful ones get a whole state, or a small model takes the sight of one as a reason to change it."""
+    state = "\n\n".join(agent.examples[0].state for agent in agents if agent.examples and agent.examples[0].state)
+    uneventful = [replace(each, state=state) if place % 2 else each for place, each in enumerate(UNEVENTFUL)]
+    return _interleaved([uneventful, *(agent.examples for agent in agents)])
 
 
 def _interleaved(lists: Sequence[Sequence[Example]]) -> list[Example]:

@@ -38,8 +38,15 @@ class EventTracker(BuiltIn):
         Example(
             "I keep watch for an hour and a half.",
             "Nothing stirs outside the camp.",
-            "Time passed: an hour and a half, which is 90 minutes.",
+            "Time passed, an hour and a half. Changes: time up 90 minutes.",
             [("advance_time", {"minutes": 90})],
+            "## Story time\nIt is now Friday, June 5, 1896, 9:00 PM.",
+        ),
+        Example(
+            "I sit down and read.",
+            "A quarter of an hour later, the bell rings.",
+            "Time passed, a quarter of an hour. Changes: time up 15 minutes.",
+            [("advance_time", {"minutes": 15})],
         ),
     )
 
