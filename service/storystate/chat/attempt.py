@@ -191,7 +191,7 @@ class Attempt:
             kind = PreviewDraft if options.explain else OpenDraft
             operation = kind(self._id, ask.turn or self._id, ask.parent, history, seconds, options)
         briefing = (await self._submit(operation)).decode(Briefing)
-        self.place = briefing.place
+        self.place, self._transcript.name = briefing.place, briefing.name
         return briefing
 
     async def _rounds(self, briefing: Briefing) -> Rounds:
@@ -250,7 +250,7 @@ class Attempt:
                 interrupted=interrupted,
                 news=news,
                 said=self._history.said(each for each in (*news.heard, *news.reworded.values()) if type(each) is int),
-                reply=reply_said(_continued(briefing.begun, transcript.text), theirs),
+                reply=reply_said(_continued(briefing.begun, transcript.text), theirs, briefing.name),
                 # A reply that was stopped may not have come to tell what its calls did.
                 calls=rounds.calls if self._ask.show_activity or interrupted else [],
                 handovers=msgspec.json.encode(handovers) if handovers else None,

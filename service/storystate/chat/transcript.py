@@ -24,10 +24,16 @@ class Transcript:
         self.has_output = False
         # A hook may replace the text, so none goes out before the end.
         self.is_held = False
+        # Of the speaker, in a group chat.
+        self.name: str | None = None
 
     @property
     def text(self) -> str:
         return "".join(self._texts)
+
+    @property
+    def _signature(self) -> Json:
+        return {"name": self.name} if self.name else {}
 
     def forward(self, chunk: Json) -> None:
         """Pass on all of a provider's chunk but its calls, usage and ending, which belong to one round only."""
@@ -41,7 +47,7 @@ class Transcript:
                 delta["content"], self._in_round = text, True
                 self._texts.append(text)
             if delta and self._send and not self.is_held:
-                delta = delta if self.has_output else {"role": "assistant"} | delta
+                delta = delta if self.has_output else {"role": "assistant"} | delta | self._signature
                 self.has_output = True
                 forwarded = without(choice, "message") | {"index": 0, "delta": delta, "finish_reason": None}
                 self._send(_chunk(without(chunk, "usage") | self._identity, [forwarded]))
@@ -61,6 +67,7 @@ class Transcript:
     def answer(self, client_calls: list[Json], *, is_cut_short: bool = False) -> Json:
         last = self._last
         message = without(last.message, "tool_calls") | {"content": self.text or (None if client_calls else "")}
+        message |= self._signature
         finish_reason = last.finish_reason if last.finish_reason not in (None, "tool_calls") else "stop"
         if is_cut_short:
             # The one reason in OpenAI's format that tells a client to go on with the text.

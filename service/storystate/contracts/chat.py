@@ -123,6 +123,8 @@ class ReplyOptions(Struct, frozen=True):
     tools_size: int = 0
     # Give the reason for each part, and those that are left out.
     explain: bool = False
+    # The id of the character who writes the reply.
+    speaker: str | None = None
 
 
 class Handover(Struct):
@@ -180,6 +182,8 @@ class Briefing(Struct):
     # For the reply's later jobs, if the character has code that may read the chat.
     unrecorded: Unrecorded = Unrecorded()
     payer: Payer | None = None
+    # The speaker's, for the reply.
+    name: str | None = None
 
 
 class ReadBriefing(Operation):

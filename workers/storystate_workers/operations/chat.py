@@ -57,7 +57,11 @@ async def read_briefing(work: Work, request: ReadBriefing) -> Answer:
         parent, source = await (await Alignment.of(conversation, request.history)).find_subject()
         place = Place(parent, parent, source)
     await conversation.visit(place.turn)
-    news = await appending.news_in(request.history, Messages(conversation)) if is_stored else News()
+    news = (
+        await appending.news_in(request.history, Messages(conversation), request.options.speaker)
+        if is_stored
+        else News()
+    )
     work.memory.is_preview = request.options.explain
     return Answer.of(
         await brief(await work.scene(conversation), place, request.history, news, request.options, is_reply=False)
@@ -71,7 +75,7 @@ async def open_draft(work: Work, request: OpenDraft) -> Answer:
     scene = await work.scene(conversation)
     async with _withholding(scene):
         if alignment is None:
-            news = await appending.news_in(request.history, Messages(conversation))
+            news = await appending.news_in(request.history, Messages(conversation), request.options.speaker)
         else:
             news = await alignment.news(may_repeat=conversation.turn_id != place.turn)
         briefing = await brief(scene, place, request.history, news, request.options, is_reply=True)

@@ -7,13 +7,16 @@ from storystate.storage.state.messages import Messages
 from storystate.storage.state.turns import EMPTY_REPLY
 
 
-async def news_in(history: HistoryEnd, messages: Messages) -> News:
-    """A request with no message, or with the last reply alone, goes on with that reply, whose text it then replaces."""
+async def news_in(history: HistoryEnd, messages: Messages, speaker: str | None = None) -> News:
+    """A request with no message, or with the last reply alone, goes on with that reply, whose text it then replaces.
+
+    One with no message and a speaker asks for a new reply.
+    """
     if history.brings_results:
         return News()
     trail = await messages.trail()
     heard = list(range(overlap(history.marks, trail.marks), len(history.marks)))
-    goes_on = not heard and (history.is_open or not (history.marks or history.other_size))
+    goes_on = not heard and (history.is_open or not (history.marks or history.other_size or speaker))
     if goes_on and trail.replies and trail.marks[-1] != EMPTY_REPLY:
         return News(dropped=trail.replies[-1:])
     # The assistant's last words are the beginning of the reply to come.

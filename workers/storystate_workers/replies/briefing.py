@@ -14,6 +14,7 @@ from storystate_workers.engine.agent import Agent
 from storystate_workers.engine.budget import Block
 from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.scene import Scene, preload
+from storystate_workers.replies import speakers
 from storystate_workers.replies.window import ChatInView
 
 # In the state: the handovers of the reply that waits for the client's tools.
@@ -28,10 +29,12 @@ async def brief(
     conversation, character = scene.conversation, scene.character
     stored = await conversation.state.get(*HANDOVERS)
     handovers = msgspec.json.decode(stored, type=list[Handover]) if stored else []
-    chat = await ChatInView.of(scene, history, news, options, is_reply=is_reply)
+    chat = await ChatInView.of(scene, history, news, options, is_reply=is_reply, handovers=len(handovers))
     briefing = Briefing(place, conversation.turn_id, [], character.encoded_tools, handovers, news)
     briefing.tracking, briefing.window, briefing.is_stored = character.config.chat.tracking, chat.window, chat.is_stored
     briefing.payer = conversation.record.payer
+    speaker = await speakers.choose(scene, briefing, history, options.speaker)
+    briefing.name = speaker.name
     if is_reply:
         briefing.hears_reply = any(agent.hears_replies for agent in character.agents)
         briefing.rewrites = any(agent.rewrites for agent in character.agents)
@@ -44,11 +47,13 @@ async def brief(
     if briefing.reply is not None:
         return briefing
 
-    card = await _card(scene, explain=options.explain) if chat.sends_card or options.explain else []
+    card = await _card(speaker.scene, explain=options.explain) if chat.sends_card or options.explain else []
     if not chat.sends_card:
         card = [replace(part, place=None, why=SENT_BY_CLIENT) for part in card]
     room = chat.room_beside(card)
-    parts = [*card, *await _persona(scene), *await _state(scene, room), *briefing.notes]
+    parts = [*card, *await _persona(speaker.scene), *await _state(scene, room), *briefing.notes]
+    if is_reply and (chat.sends_card or chat.is_stored):
+        parts += speaker.notes()
     looking_back = [agent for agent in character.agents if agent.looks_back]
     if room is not None:
         parts = giving_way(parts, chat.room, await chat.size_within(chat.room))
@@ -58,6 +63,7 @@ async def brief(
         parts += await _parts_of(scene, agent, explain=options.explain)
     briefing.parts = [part for part in parts if part.text and (part.place or options.explain)]
     briefing.earlier, briefing.omitted, briefing.begun = chat.earlier, chat.omitted, chat.begun
+    briefing.earlier = speaker.sees(briefing, history)
     return briefing
 
 

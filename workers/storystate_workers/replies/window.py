@@ -57,12 +57,14 @@ class ChatInView:
         self.sends_card = (options.card or config.card) == "service"
 
     @classmethod
-    async def of(cls, scene: Scene, history: HistoryEnd, news: News, options: ReplyOptions, *, is_reply: bool) -> Self:
+    async def of(
+        cls, scene: Scene, history: HistoryEnd, news: News, options: ReplyOptions, *, is_reply: bool, handovers: int = 0
+    ) -> Self:
         """Also tells the scene of the messages that are not recorded yet."""
         chat = cls(scene, history, options, is_reply=is_reply)
         scene.unrecorded = _unrecorded(history, news if is_reply or chat.is_stored else _after_replies(history))
         if chat.is_stored:
-            await chat._meet_branch(news)
+            await chat._meet_branch(news, handovers)
         elif chat.sends_card:
             await chat._supply_greeting(news)
         return chat
@@ -106,12 +108,12 @@ class ChatInView:
         """Where the request has the user's last message. From there on, nothing is left out."""
         return max(0, len(before_replies(self._history.marks)) - 1)
 
-    async def _meet_branch(self, news: News) -> None:
+    async def _meet_branch(self, news: News, handovers: int) -> None:
         history, trail = self._history, await self._messages.trail()
         self._repeated = overlap(history.marks, trail.marks)
         if history.brings_results:
-            # The handovers have these replies, with their calls.
-            self._repeated = len(trail.replies)
+            # The handovers have these replies, with their calls. Those before them may be other speakers'.
+            self._repeated = len(trail.replies[-handovers:])
         elif history.is_open and history.last:
             self.begun = history.last[-1].content
         elif news.dropped:
@@ -151,7 +153,9 @@ class ChatInView:
         if not (0 <= kept <= len(older) and TOO_EMPTY * room <= totals[kept] <= room):
             kept = sum(total <= AFTER_A_CUT * room for total in totals[1:])
             by_user = [not is_reply(mark) for mark in reversed(self._history.marks[: self._asked])]
-            by_user += (message.role == "user" for message in self._read)
+            # In a group chat the characters may talk for long among themselves, and each answers the one before.
+            is_group = bool(self._scene.conversation.record.cast)
+            by_user += (is_group or message.role == "user" for message in self._read)
             kept = next((count for count in range(kept, 0, -1) if by_user[count - 1]), 0)
             if not self._history.marks:
                 # The branch's last exchange is what the reply answers, or goes on with.

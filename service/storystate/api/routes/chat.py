@@ -63,6 +63,10 @@ CardHeader = Annotated[
 WindowHeader = Annotated[
     int | None, HeaderParameter(name="StoryState-Context-Tokens", ge=1, le=10**9, description="The model's window.")
 ]
+SpeakerHeader = Annotated[
+    str | None,
+    HeaderParameter(name="StoryState-Speaker", description="The member of the cast who replies, percent-encoded."),
+]
 OUTSIDE_THE_STORY = ("quiet", "impersonate")
 
 _ERRORS = {500: ResponseSpec(ChatErrorAnswer, description="What went wrong, and the fix.", generate_examples=False)}
@@ -111,9 +115,10 @@ class Chat(Controller):
         history: HistoryHeader = None,
         card: CardHeader = None,
         window: WindowHeader = None,
+        speaker: SpeakerHeader = None,
     ) -> Response[ChatAnswer]:
         """OpenAI's chat completion, with the character's context added and its agents' tools run."""
-        options = _options(tracking, history, card, window)
+        options = _options(tracking, history, card, window, speaker)
         ask = await _ask(request, conversation_id, data, (turn, parent), kind, options, show_activity=activity)
         attempt = await _attempt(request, ask)
         # Whoever waits for a whole answer under an Idempotency-Key will come back for it.
@@ -139,6 +144,7 @@ class Chat(Controller):
         history: HistoryHeader = None,
         card: CardHeader = None,
         window: WindowHeader = None,
+        speaker: SpeakerHeader = None,
     ) -> Response[PromptView]:
         """What the model would get for this chat request, piece by piece. It asks no model and changes nothing.
 
@@ -150,7 +156,7 @@ class Chat(Controller):
                 "A prompt shows the character's definition. Use an author key, or an unbound one with `manage`."
             )
         ask = await _ask(
-            request, conversation_id, data, (turn, parent), kind, _options(tracking, history, card, window)
+            request, conversation_id, data, (turn, parent), kind, _options(tracking, history, card, window, speaker)
         )
         attempt = await _attempt(request, ask)
         view: Any = msgspec.json.encode(await attempt.preview())
@@ -170,7 +176,7 @@ async def _ask(
     assert request.auth.tenant is not None
     if kind and kind.lower() in OUTSIDE_THE_STORY:
         data.tool_choice = "none"
-    turn, parent = map(_turn_id, turn_and_parent)
+    turn, parent = map(_id_in, turn_and_parent)
     ask = Ask(
         tenant=request.auth.tenant,
         caller=request.caller,
@@ -195,21 +201,24 @@ async def _attempt(request: ApiRequest, ask: Ask) -> Attempt:
         raise
 
 
-def _turn_id(header: str | None) -> str | None:
+def _id_in(header: str | None, kind: str = "turn") -> str | None:
     if not header:
         return None
     try:
-        return check_id("turn", unquote_to_bytes(header.encode("latin-1")).decode())
+        return check_id(kind, unquote_to_bytes(header.encode("latin-1")).decode())
     except UnicodeError:
-        raise Invalid("A turn's id in a header must be UTF-8, percent-encoded.") from None
+        raise Invalid(f"A {kind}'s id in a header must be UTF-8, percent-encoded.") from None
 
 
-def _options(tracking: str | None, history: str | None, card: str | None, window: int | None) -> ReplyOptions:
+def _options(
+    tracking: str | None, history: str | None, card: str | None, window: int | None, speaker: str | None
+) -> ReplyOptions:
     return ReplyOptions(
         tracking=_choice("StoryState-Tracking", tracking, TrackingMode),
         history=_choice("StoryState-History", history, HistorySource),
         card=_choice("StoryState-Card", card, CardSource),
         context_tokens=window,
+        speaker=_id_in(speaker, "character"),
     )
 
 
