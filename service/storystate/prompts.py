@@ -163,10 +163,11 @@ class Prompt:
     def _fit(self, rounds: list[Json]) -> Layout:
         tools, added = sum(map(len, self._offered_tools())), list(map(_made, rounds))
         room = None if self.window.room is None else self.window.room - tools
-        layout = lay_out(self._briefing.parts, [*self._chat, *added], room, self._omitted)
-        if room is not None and layout.size > room and added:
-            added = _with_shorter_results(added, layout.size - room)
-            layout = lay_out(self._briefing.parts, [*self._chat, *added], room, self._omitted)
+        chat = [*self._chat, *added]
+        layout = lay_out(self._briefing.parts, chat, room, self._omitted)
+        if room is not None and layout.size > room:
+            chat = _with_shorter_results(chat, layout.dropped.stop, layout.size - room)
+            layout = lay_out(self._briefing.parts, chat, room, self._omitted)
         self.size, self.least_size = layout.size + tools, layout.least_size + tools
         if self.window.is_too_small_for(self.least_size):
             raise too_long(self.window, self.least_size)
@@ -244,12 +245,15 @@ def _made(message: Json) -> Sent:
     return Sent(message["role"], message, text_of(message.get("content")), len(msgspec.json.encode(message)))
 
 
-def _with_shorter_results(added: list[Sent], excess: int) -> list[Sent]:
-    """The longest results lose their ends first."""
-    shortened = list(added)
-    for at, sent in sorted(enumerate(added), key=lambda numbered: -numbered[1].size):
-        if excess > 0 and sent.role == "tool" and isinstance(sent.message, dict) and len(sent.text) > len(CUT_RESULT):
-            kept = sent.text[: max(0, len(sent.text) - excess - size_of(CUT_RESULT))]
-            shortened[at] = _made(sent.message | {"content": kept + CUT_RESULT})
-            excess -= sent.size - shortened[at].size
+def _with_shorter_results(chat: list[Sent], start: int, excess: int) -> list[Sent]:
+    """Of the results from `start` on, the longest lose their ends first. That includes those of handovers."""
+    shortened = list(chat)
+    results = [(at, sent) for at, sent in enumerate(chat[start:], start) if sent.role == "tool"]
+    for at, sent in sorted(results, key=lambda numbered: -numbered[1].size):
+        if excess > 0 and len(sent.text) > len(CUT_RESULT):
+            fields = _split_object(sent.message) if isinstance(sent.message, Raw) else sent.message
+            length = max(0, size_of(sent.text) - excess - size_of(CUT_RESULT))
+            text = sent.text.encode()[:length].decode(errors="ignore") + CUT_RESULT
+            size = sent.size - size_of(sent.text) + size_of(text)
+            shortened[at], excess = Sent("tool", fields | {"content": text}, text, size), excess - sent.size + size
     return shortened

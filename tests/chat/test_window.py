@@ -181,3 +181,27 @@ def test_any_layout_fits_and_keeps_calls_with_their_results(exchanges, parts, ro
     assert chat[0].message in layout.messages
     assert chat[-1].message in layout.messages
     assert all(part.place for part in layout.parts if part.priority == Priority.INSTRUCTIONS)
+
+
+def test_a_result_is_cut_by_its_bytes(author, provider):
+    player = Player(author, "client", MEMORY, length=2)
+    player.chat.call("set_memory", key="saga", value="雨の宿屋" * 900)
+    strict(provider)
+    provider.script(calling(tool_call("get_memory", key="saga")))
+    player.says("Tell it.", headers=HEADER)
+    assert len(provider.requests) == 2
+    assert provider.requests[-1]["messages"][-1]["content"].startswith("雨の宿屋" * 200)
+
+
+@modes
+def test_results_are_cut_after_a_handover_too(author, provider, mode):
+    player = Player(author, mode, MEMORY, length=2)
+    player.chat.call("set_memory", key="saga", value="word " * 3000)
+    strict(provider)
+    provider.script(calling(tool_call("get_memory", key="saga")), calling(call := tool_call("weather")))
+    options = {"tools": [{"type": "function", "function": {"name": "weather"}}], "headers": HEADER}
+    player.says("Tell it.", **options)
+    earlier = [] if player.is_stored else [*player.history[:-1], {"role": "assistant", "tool_calls": [call]}]
+    ask(player.chat, *earlier, {"role": "tool", "tool_call_id": call["id"], "content": "Wet."}, **options)
+    saga, weather = (each["content"] for each in provider.requests[-1]["messages"] if each["role"] == "tool")
+    assert (saga[:9], saga[-15:], weather, len(provider.requests)) == ("word word", "context window)", "Wet.", 3)
