@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 
+USER = "{{user}}"
+
 _BRACES = re.compile(r"\{\{(?!\{)|\}\}")
 _HIDDEN = re.compile(r"\{\{\s*(?://|comment:|hidden_key:|original\s*\}\})", re.IGNORECASE)
 _CHARACTER = re.compile(r"\{\{char\}\}|<char>", re.IGNORECASE)
@@ -21,11 +23,11 @@ def with_name(text: str, character: str) -> str:
     )
 
 
-def as_plain_text(text: str, character: str) -> str:
+def as_plain_text(text: str, character: str, user: str = "User") -> str:
     """Names are filled in and comments removed. Other macros stay as they are."""
     hidden = [span for span in _macros(text) if _HIDDEN.match(text, span[0])]
     shown = "".join(piece for piece, is_hidden in _pieces(text, hidden) if not is_hidden)
-    return _NAMES.sub(lambda found: "User" if found[1] else character, shown).replace("\r\n", "\n").strip()
+    return _NAMES.sub(lambda found: user if found[1] else character, shown).replace("\r\n", "\n").strip()
 
 
 def _macros(text: str) -> list[tuple[int, int]]:

@@ -43,7 +43,7 @@ class PromptPart(Struct):
     role: PromptRole
     # None for one that is left out.
     place: PromptPlace | None
-    priority: int = Priority.LORE
+    priority: float = Priority.LORE
     depth: int = 0
     # For the author: what put it in the prompt, or kept it out.
     why: str = ""

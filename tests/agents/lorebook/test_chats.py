@@ -123,3 +123,22 @@ def test_lore_reads_the_state(author, provider):
     chat.command("stats set Gold 2.50\nmemory set Name {{user}}")
     chat.call("set_date", date="Frost 1")
     assert "2.5||{{user}}|Frost 1" in prompt(chat, provider, "Hi")
+
+
+def test_a_short_preload_keeps_constants_and_then_the_highest_order(author):
+    keyed = [entry(f"Otter {number:02}. " + "word " * 20, "otter", order=100 + number) for number in range(30)]
+    chat = lore_chat(author, entry("Always. " + "word " * 20, constant=True, order=1), *keyed)
+    context = chat.preload(message="An otter.", budget=400)["context"]
+    assert [line[:8] for line in context.splitlines()] == ["Always. ", "Otter 28", "Otter 29", "(28 more"]
+
+
+def test_the_search_tool_names_the_persona(author):
+    book = {"entries": [{"keys": ["marsh"], "content": "<USER> fears the marsh, as any Magic User does."}]}
+    card = {"spec": "chara_card_v2", "data": {"name": "Wren", "character_book": {"entries": [{"content": "Old."}]}}}
+    ok(author.post("/characters/wren/import", content=json.dumps(card)))
+    card["data"]["character_book"] = book
+    ok(author.post("/characters/wren/import?keep=true", content=json.dumps(card)))
+    for name, persona in (("Tam", {"persona": {"name": "Tam"}}), ("User", {})):
+        for is_regex in (False, True):
+            found = author.conversation("wren", **persona).call("lore", query="fears", isRegex=is_regex)
+            assert f"{name} fears the marsh, as any Magic User does." in found

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
+from storystate.card_macros import USER
 from storystate.contracts.characters import CONFIG_FILE, Diagnostic
 from storystate.contracts.jobs import Caller
 from storystate.contracts.limits import Limits
@@ -57,6 +58,7 @@ class ContextAccess(BuiltIn):
         super().__init__(entry, files)
         self._file = ContextFile(entry, files, _parse)
         self._width = entry.config.get("excerptChars", DEFAULT_WIDTH)
+        self._names_user = entry.config.get("namesUser") is True
 
     def describe_instance(self, description: str) -> str:
         return f"Search the reference text {self.entry.context_file}. {description}"
@@ -82,14 +84,16 @@ class ContextAccess(BuiltIn):
             raise AgentError("The query is empty. Give a word or a phrase to look for.")
         document = await self._file.read(context.caller)
         most, limit = min(max_results, MOST_EXCERPTS), context.limits.tool_result_chars
+        user = context.macros.user if self._names_user else USER
         if not is_regex:
-            return await asyncio.to_thread(self._find_phrase, document, query, most, limit)
+            return await asyncio.to_thread(self._find_phrase, document, query, most, limit, user)
         found = await context.patterns.find(query, [document.original], MOST_LOCATED)
         if not found:
             return "No matches."
-        return await asyncio.to_thread(self._report, document.original, found[0].total, found[0].spans, most, limit)
+        total, spans = found[0].total, found[0].spans
+        return await asyncio.to_thread(self._report, document.original, total, spans, most, limit, user)
 
-    def _find_phrase(self, document: Document, query: str, most: int, limit: int) -> str:
+    def _find_phrase(self, document: Document, query: str, most: int, limit: int, user: str) -> str:
         phrase = fold(query).strip()
         # Models put a phrase in quotes, as they would for a search engine.
         if phrase not in document.folded and (inner := re.fullmatch(r'" ?([^" ][^"]*)"', phrase)):
@@ -99,7 +103,7 @@ class ContextAccess(BuiltIn):
             first = [(span, max(fold(document.original[slice(*span)]).count(phrase), 1)) for span in entries]
             matches = islice(document.find(phrase), MOST_LOCATED)
             others = (match for match in matches if not any(start <= match[0] < end for start, end in entries))
-            return self._report(document.original, total, others, most, limit, first)
+            return self._report(document.original, total, others, most, limit, user, first)
         words = list(dict.fromkeys(re.findall(r"\w{3,}", phrase)))[:MOST_COUNTED_WORDS]
         counts = [f"{word} ({count:,})" for word in words if (count := document.folded.count(word))]
         hint = f"These of its words occur alone: {', '.join(counts)}." if counts else "Try another or a shorter word."
@@ -112,13 +116,14 @@ class ContextAccess(BuiltIn):
         matches: Iterable[Span],
         most: int,
         limit: int,
+        user: str,
         first: Sequence[tuple[Span, int]] = (),
     ) -> str:
         """`first` are excerpts that go before those of the matches, each with the number of matches in it."""
         excerpts, shown = [], 0
         for span, count in [*first, *merged(text, matches, self._width, most - len(first))]:
             line = text.count("\n", 0, span[0]) + 1
-            written = "\n".join(filter(str.strip, quoted(text, span).split("\n")))
+            written = "\n".join(filter(str.strip, quoted(text, span).replace(USER, user).split("\n")))
             excerpts.append(bullet(f"(line {line}) {written}"))
             shown += count
         heading = f"{total:,} {'match' if total == 1 else 'matches'}"

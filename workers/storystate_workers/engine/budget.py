@@ -62,6 +62,8 @@ class Block:
     fetch: str = ""
     # Free text has no ages: it keeps its beginning, without gaps.
     is_text: bool = False
+    # One for each item, if the lowest are to go first whatever their age.
+    priorities: Sequence[float] = ()
 
     @classmethod
     def of_text(cls, text: str) -> Self:
@@ -78,13 +80,20 @@ class Block:
         if left < 0:
             return Fitted("", total or 1)
         kept = []
-        for item in self.items if self.is_text else reversed(self.items):
-            if len(item) < left:
-                kept.append(item)
-                left -= len(item) + 1
-            elif self.is_text or len(item) < available:
+        for at in self._by_claim():
+            if (size := len(self.items[at])) < left:
+                kept.append(at)
+                left -= size + 1
+            elif self.is_text or size < available:
                 break
-        return self._with(kept if self.is_text else kept[::-1])
+        return self._with([self.items[at] for at in sorted(kept)])
+
+    def _by_claim(self) -> Sequence[int]:
+        """The items' places, beginning with the one that stays longest."""
+        places = range(len(self.items))
+        if self.priorities:
+            return sorted(places, key=lambda at: (self.priorities[at], at), reverse=True)
+        return places if self.is_text else places[::-1]
 
     def _with(self, items: Sequence[str]) -> Fitted:
         omitted = len(self.items) + self.unread - len(items)

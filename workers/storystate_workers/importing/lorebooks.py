@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct, structs
 
 from storystate import exact_json
-from storystate.card_macros import as_plain_text
+from storystate.card_macros import USER, as_plain_text
 from storystate.errors import Invalid
 from storystate_workers.importing.documents import Json, checked
 from storystate_workers.importing.messages import Lore
@@ -98,7 +98,7 @@ def parts(lore: Lore, name: str) -> list[tuple[Json, bytes]]:
 
 def searchable(entries: list[Entry], name: str, character: str) -> Lore:
     entries = [entry for entry in entries if not entry.is_barred]
-    sections = [as_plain_text(_section(entry), character) for entry in entries]
+    sections = [as_plain_text(_section(entry), character, USER) for entry in entries]
     topics = as_plain_text(", ".join(dict.fromkeys(entry.title for entry in entries if entry.title)), character)
     if len(topics) > MOST_TOPIC_CHARACTERS:
         topics = topics[:MOST_TOPIC_CHARACTERS].rpartition(", ")[0] + ", and more"
@@ -111,6 +111,8 @@ def searchable(entries: list[Entry], name: str, character: str) -> Lore:
         "excerptChars": min(2 * max(map(len, sections), default=0) + EXCERPT_MARGIN, WIDEST_EXCERPT),
         "description": f"{description} It covers: {topics}." if topics else description,
     }
+    if any(USER in section for section in sections):
+        entry["namesUser"] = True
     return Lore(("\n\n".join(sections) + "\n").encode(), entry)
 
 

@@ -85,8 +85,8 @@ async def parts_for_preload(scene: Scene) -> tuple[dict[Agent, Block], list[Inse
     for agent in scene.character.agents:
         parts = await _parts_of(scene, agent) if agent.gives_parts else ()
         deep += (part for part in parts if part.place == "depth")
-        if texts := [part.text for part in parts if part.place not in (None, "depth")]:
-            blocks[agent] = Block("", texts)
+        if shown := [part for part in parts if part.place not in (None, "depth")]:
+            blocks[agent] = Block("", [part.text for part in shown], priorities=[part.priority for part in shown])
     return blocks, [Insert(part.text, part.depth, part.role) for part in (*deep, *await _notes(scene)) if part.text]
 
 

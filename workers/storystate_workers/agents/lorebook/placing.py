@@ -53,8 +53,8 @@ def within(budget: int, active: Iterable[Active]) -> list[Active]:
 def placed(agent_id: str, active: Sequence[Active], situation: Situation) -> list[PromptPart]:
     """`active` is in the order of activation. Of entries with equal `order`, the one activated last stands first."""
     # In a small window the entries give way as they do to the budget, within the priorities that lore has.
-    by_claim, steps = sorted((each.entry for each in active), key=claim), Priority.FIXED - Priority.LORE
-    priorities = {entry: Priority.FIXED - 1 - rank * steps // len(active) for rank, entry in enumerate(by_claim)}
+    by_claim = sorted((each.entry for each in active), key=claim)
+    priorities = {entry: _tier(entry) + 1 / (2 + rank) for rank, entry in enumerate(by_claim)}
     by_spot: dict[tuple[Place, int, str], list[PromptPart]] = {}
     for entry, text, why in sorted(active, key=lambda each: -each.entry.order):
         if not text:
@@ -68,6 +68,11 @@ def placed(agent_id: str, active: Sequence[Active], situation: Situation) -> lis
     if situation.options.placement == "late":
         return [structs.replace(part, role="system", place="late", depth=0) for part in parts]
     return parts
+
+
+def _tier(entry: Entry) -> int:
+    """So that one book's constants also outlast another's other entries."""
+    return Priority.LORE + (0 if entry.dropped_first else 1 + entry.constant)
 
 
 def source_of(agent_id: str, entry: Entry) -> str:
