@@ -9,7 +9,94 @@ import pytest
 from storystate.api.openapi import openapi_document
 from tests.harness.clients import MEMORY, STATS, Api, ok, problem, tool_call
 
-ROLES = ("operator", "author", "player", "monitor")
+OPERATORS, AUTHORS = {"operator"}, {"author"}
+MONITORS, KEY_MAKERS = {"operator", "monitor"}, {"operator", "author"}
+# A manager is a player key with `manage`. The bound ones and the token are for the conversation's own user.
+SITES = {"author", "manager"}
+MANAGERS = SITES | {"bound manager", "token"}
+PLAYERS = SITES | {"bound manager", "player", "bound player"}
+END_USERS = PLAYERS | {"token"}
+CREDENTIALS = END_USERS | MONITORS
+ANYONE = CREDENTIALS | {"nobody"}
+
+# Who may call each route. A new route must be added here. `…` stands for a conversation's path.
+MAY_CALL = {
+    "GET /healthz": ANYONE,
+    "GET /metrics": MONITORS,
+    "GET /openapi.json": ANYONE,
+    "GET /readyz": ANYONE,
+    "GET /v1/agents": PLAYERS,
+    "GET /v1/characters": AUTHORS,
+    "GET /v1/characters/{}": AUTHORS,
+    "PUT /v1/characters/{}": AUTHORS,
+    "DELETE /v1/characters/{}": AUTHORS,
+    "POST /v1/characters/{}/acknowledge": AUTHORS,
+    "GET /v1/characters/{}/avatar": END_USERS,
+    "POST /v1/characters/{}/check": AUTHORS,
+    "GET /v1/characters/{}/export": AUTHORS,
+    "GET /v1/characters/{}/files/{}": AUTHORS,
+    "PUT /v1/characters/{}/files/{}": AUTHORS,
+    "DELETE /v1/characters/{}/files/{}": AUTHORS,
+    "POST /v1/characters/{}/import": AUTHORS,
+    "GET /v1/characters/{}/profile": END_USERS,
+    "GET /v1/conversations": MANAGERS,
+    "POST /v1/conversations": END_USERS,
+    "GET …": END_USERS,
+    "PUT …": END_USERS,
+    "DELETE …": MANAGERS,
+    "PATCH …": END_USERS,
+    "POST …/chat/completions": END_USERS,
+    "POST …/commands": AUTHORS,
+    "GET …/events": END_USERS,
+    "GET …/export": AUTHORS,
+    "GET …/files/{}": AUTHORS,
+    "GET …/files/{}/{}": AUTHORS,
+    "PUT …/files/{}/{}": AUTHORS,
+    "DELETE …/files/{}/{}": AUTHORS,
+    "GET …/head": END_USERS,
+    "PUT …/head": END_USERS,
+    "POST …/import": AUTHORS,
+    "GET …/log": AUTHORS,
+    "GET …/messages": END_USERS,
+    "POST …/messages": PLAYERS,
+    "DELETE …/messages/{}": END_USERS,
+    "PATCH …/messages/{}": END_USERS,
+    "GET …/models": END_USERS,
+    "POST …/preload": PLAYERS,
+    "POST …/prompt": SITES,
+    "GET …/runs": END_USERS,
+    "POST …/runs": AUTHORS,
+    "GET …/runs/{}": END_USERS,
+    "DELETE …/runs/{}": AUTHORS,
+    "GET …/runs/{}/events": END_USERS,
+    "POST …/runs/{}/input": END_USERS,
+    "GET …/search": PLAYERS,
+    "GET …/state": END_USERS,
+    "GET …/stores": AUTHORS,
+    "GET …/stores/{}": AUTHORS,
+    "PUT …/stores/{}": AUTHORS,
+    "PATCH …/stores/{}": AUTHORS,
+    "POST …/stores/{}/default": AUTHORS,
+    "POST …/tool-calls": PLAYERS,
+    "GET …/turns": END_USERS,
+    "DELETE …/turns/{}": PLAYERS,
+    "POST …/turns/{}/track": PLAYERS,
+    "GET /v1/keys": KEY_MAKERS,
+    "POST /v1/keys": KEY_MAKERS,
+    "DELETE /v1/keys/{}": KEY_MAKERS,
+    "GET /v1/languages": AUTHORS,
+    "GET /v1/ops/summary": MONITORS,
+    "GET /v1/tenants": OPERATORS,
+    "POST /v1/tenants": OPERATORS,
+    "GET /v1/tenants/{}": OPERATORS,
+    "DELETE /v1/tenants/{}": OPERATORS,
+    "PATCH /v1/tenants/{}": OPERATORS,
+    "POST /v1/tokens": SITES,
+    "GET /v1/users/{}": AUTHORS,
+    "DELETE /v1/users/{}": AUTHORS,
+    "DELETE /v1/users/{}/tokens": SITES,
+    "GET /v1/whoami": CREDENTIALS,
+}
 ROUTES = {
     (method.upper(), path): operation.get("x-roles")
     for path, methods in json.loads(openapi_document())["paths"].items()
@@ -60,8 +147,14 @@ def owner(author):
     assert author.get("/characters/hero/files/notes").text == "secret"
 
 
-def test_only_the_expected_routes_are_public():
-    assert {path for (_, path), roles in ROUTES.items() if not roles} == {"/healthz", "/readyz", "/openapi.json"}
+def row_of(method, path):
+    return f"{method} {shape(path)}".replace("/v1/conversations/{}", "…")
+
+
+def test_the_table_has_every_route_and_says_which_are_public():
+    assert {row_of(*route): not roles for route, roles in ROUTES.items()} == {
+        row: allowed == ANYONE for row, allowed in MAY_CALL.items()
+    }
 
 
 @pytest.mark.parametrize("key", [None, "ss_made-up"])
@@ -71,12 +164,35 @@ def test_every_other_route_refuses_a_missing_or_unknown_key(owner, key):
         assert (response.status_code, response.headers["www-authenticate"]) == (401, "Bearer"), route
 
 
-def test_every_route_refuses_the_roles_that_it_does_not_list(owner, operator, author):
-    monitor = ok(operator.post("/keys", {"role": "monitor"}))["key"]
-    keys = {"operator": operator.key, "author": author.key, "player": author.new_key("player"), "monitor": monitor}
-    for route in GUARDED:
-        for role in set(ROLES) - set(ROUTES[route]):
-            assert owner(keys[role], *route).status_code == 403, (route, role)
+@pytest.mark.parametrize("credential", sorted(CREDENTIALS))
+def test_each_credential_gets_through_exactly_where_the_table_says(owner, operator, author, credential):
+    binding = {"user": "ann"} if credential.startswith("bound") else {}
+    key = {
+        "operator": lambda: operator.key,
+        "monitor": lambda: ok(operator.post("/keys", {"role": "monitor"}))["key"],
+        "author": lambda: author.key,
+        "player": lambda: author.new_key("player", **binding),
+        "manager": lambda: author.new_key("player", manage=True, **binding),
+        "token": lambda: author.token("ann").key,
+    }[credential.removeprefix("bound ")]()
+    for method, path in GUARDED:
+        if credential in MAY_CALL[row_of(method, path)]:
+            # With ids that name nothing, so that nothing is changed.
+            body = BODIES.get(f"{method} {shape(path)}")
+            response = Api(author.url, key, "").request(method, re.sub(r"\{\w+\}", "nothing", path), body)
+            assert response.status_code not in (401, 403, 500), (method, path, response.text)
+        else:
+            assert owner(key, method, path).status_code == 403, (method, path)
+
+
+@pytest.mark.parametrize("binding", [{"user": "bob"}, {"conversation": "other"}, {"characters": ["other"]}])
+def test_a_token_reaches_nothing_outside_its_binding(owner, author, binding):
+    token = author.token(**binding).key
+    for method, path in GUARDED:
+        if "token" in ROUTES[method, path] and "{conversation_id}" in path:
+            assert owner(token, method, path).status_code == 404, (method, path)
+        elif "{character_id}" in path and "characters" in binding:
+            assert owner(token, method, path).status_code == 403, (method, path)
 
 
 def test_another_tenants_resources_do_not_exist(owner, operator):
