@@ -33,6 +33,8 @@ else:
 ALIASES: dict[str, str] = {
     "storystate.api.guard": "storystate.api.access",
     "storystate.api.request:Call": "ApiRequest",
+    "storystate.api.routes.chat:ParentHeader": "storystate.api.chat_headers:ParentHeader",
+    "storystate.api.routes.chat:TurnHeader": "storystate.api.chat_headers:TurnHeader",
     "storystate.chat.attempts": "storystate.chat.attempt",
     "storystate.chat.completion": "storystate.models.completion",
     "storystate.chat.failures": "storystate.models.failures",

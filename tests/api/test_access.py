@@ -111,6 +111,7 @@ BODIES = {
     "PATCH /v1/conversations/{}": {},
     "POST /v1/conversations/{}/prompt": {"model": "m", "messages": [{"role": "user", "content": "hi"}]},
     "POST /v1/conversations/{}/tool-calls": {"tool_calls": [tool_call("get_stats")]},
+    "POST /v1/conversations/{}/mcp": {"jsonrpc": "2.0", "id": 1, "method": "tools/list"},
     "POST /v1/conversations/{}/commands": {"script": "stats"},
     "POST /v1/conversations/{}/messages": {"messages": []},
     "PATCH /v1/conversations/{}/messages/{}": {"content": "changed"},

@@ -17,3 +17,4 @@ def test_browsers_are_let_in_only_from_listed_origins(deployment, tmp_path):
         refused = Api(listing.url, None).request("GET", "/whoami", headers={"Origin": ORIGIN})
         assert (refused.status_code, refused.headers["access-control-allow-origin"]) == (401, ORIGIN)
         assert "etag" in refused.headers["access-control-expose-headers"].lower()
+        assert "storystate-conversation" in refused.headers["access-control-expose-headers"].lower()

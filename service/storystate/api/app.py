@@ -14,6 +14,7 @@ EXPOSED_HEADERS = [
     "ETag",
     "Retry-After",
     "X-Trace-Id",
+    "StoryState-Conversation",
     "StoryState-Turn",
     "StoryState-Parent",
     "StoryState-Parent-Source",

@@ -54,6 +54,13 @@ class ChatRequest(Struct):
         )
 
 
+class CharacterChatRequest(ChatRequest, kw_only=True):
+    """Every other field goes to the provider as it is."""
+
+    model: Annotated[str, Meta(description="`CHARACTER`, or `CHARACTER/PROVIDER-MODEL`.")]
+    user: Annotated[str | None, Meta(description="Whose story it is, unless the key is bound to a user.")] = None
+
+
 class ChatAnswer(Struct):
     """The provider's other fields come too."""
 

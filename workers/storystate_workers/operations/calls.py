@@ -12,6 +12,7 @@ from storystate.contracts.calls import (
     ToolsCalled,
 )
 from storystate.contracts.jobs import Answer
+from storystate.contracts.mcp import ListTools
 from storystate.contracts.prompts import Spoken, Unrecorded
 from storystate.errors import TooLarge
 from storystate_workers.engine.agent import Outcome
@@ -33,6 +34,11 @@ async def give_context(work: Work, request: Preload) -> Answer:
     blocks, inserts = await parts_for_preload(scene)
     loaded, tools = await preload(scene, request.budget, given=blocks), scene.character.tool_definitions
     return Answer.of(Preloaded(scene.conversation.turn_id, loaded.context, loaded.blocks, tools, inserts))
+
+
+@handles(ListTools)
+async def list_tools(work: Work, _: ListTools) -> Answer:
+    return Answer.of((await work.character(await work.conversation())).tool_definitions)
 
 
 @handles(CallTools)

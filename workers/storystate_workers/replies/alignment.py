@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from storystate.contracts.chat import HistoryEnd, News, ParentSource, Said
 from storystate.contracts.conversations import START
 from storystate.storage.keys import digest
-from storystate.storage.state.conversation import Conversation
+from storystate.storage.state.conversation import Conversation, kept_id
 from storystate.storage.state.messages import Messages, Placed
 from storystate.storage.state.turns import EMPTY_REPLY, TRAIL_LENGTH, Trail, Turn, before_replies, depth_key, is_reply
 from storystate_workers.replies.differences import (
@@ -140,7 +140,10 @@ class Alignment:
         history = self._history
         earlier = max(0, len(history.marks) - TRAIL_LENGTH)
         tail = replace(history, marks=history.marks[earlier:], omitted=history.omitted + earlier)
-        source, tied = await _find(self._conversation, tail, after_last_reply(tail.marks), set(self._notes))
+        replied, notes = after_last_reply(tail.marks), set(self._notes)
+        source, tied = await _find(self._conversation, tail, replied, notes)
+        if source == "head" and replied and _holds_many_chats(self._conversation):
+            source, tied = await _find_earlier(self._conversation, tail, replied, notes)
         if not tied:
             return source and Inferred(START if source == "start" else self._conversation.record.head, source)
         best, parent = await self._choose(tied)
@@ -340,6 +343,19 @@ async def _find(conversation: Conversation, history: HistoryEnd, replied: int, n
         return await _find(conversation, history, earlier, notes)
     is_greeting = not history.omitted and (not prompt or any(_opens_with(trail, prompt) for trail in trails.values()))
     return _Found("start" if is_greeting else "head")
+
+
+def _holds_many_chats(conversation: Conversation) -> bool:
+    record = conversation.record
+    return record.id == kept_id(conversation.caller, record.user, record.character)
+
+
+async def _find_earlier(conversation: Conversation, history: HistoryEnd, replied: int, notes: Set[str]) -> _Found:
+    """Where the head may be another chat's, a history that has no recorded reply is a new chat."""
+    while replied := after_last_reply(history.marks[: replied - 1]):
+        if (found := await _find(conversation, history, replied, notes)).source == "match":
+            return found
+    return _Found("start")
 
 
 def _without(notes: Set[str], trail: Trail) -> Trail:

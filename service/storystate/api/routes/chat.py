@@ -3,28 +3,28 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, Any, get_args
-from urllib.parse import quote, unquote_to_bytes
+from typing import Any
+from urllib.parse import quote
 
 import msgspec
 from litestar import Controller, MediaType, Response, get, post
+from litestar.di import NamedDependency
 from litestar.openapi import ResponseSpec
 from litestar.openapi.spec import OpenAPIMediaType, OpenAPIType, Operation, Schema
-from litestar.params import FromPath, HeaderParameter, JSONBody
+from litestar.params import FromPath, JSONBody
 
 from storystate.api import token_chats, token_views
 from storystate.api.access import END_USER, PLAYER
 from storystate.api.answers import event_stream
 from storystate.api.chat_errors import chat_error, chat_error_response
+from storystate.api.chat_headers import CHOICES, ActivityHeader, Choices
 from storystate.api.parameters import CONVERSATION
 from storystate.api.problems import as_problem, problem_response
 from storystate.api.request import LARGE_BODY, MENDED_BODY, ApiRequest
 from storystate.chat.attempt import Ask, Attempt
-from storystate.contracts.chat import ChatAnswer, ChatErrorAnswer, ChatRequest, ModelList, Place, ReplyOptions
-from storystate.contracts.names import check_id
-from storystate.contracts.prompts import CardSource, HistorySource, PromptView
-from storystate.contracts.tracking import TrackingMode
-from storystate.errors import Forbidden, Invalid
+from storystate.contracts.chat import ChatAnswer, ChatErrorAnswer, ChatRequest, ModelList, Place
+from storystate.contracts.prompts import PromptView
+from storystate.errors import Forbidden
 from storystate.models.client import TenantModels
 from storystate.models.completion import Json
 from storystate.models.failures import ModelProblem
@@ -32,48 +32,11 @@ from storystate.models.failures import ModelProblem
 KEEP_ALIVE_SECONDS = 15
 KEEP_ALIVE = b": waiting\n\n"
 
-TurnHeader = Annotated[
-    str | None, HeaderParameter(name="StoryState-Turn", description="The reply's turn, percent-encoded.")
-]
-ParentHeader = Annotated[
-    str | None, HeaderParameter(name="StoryState-Parent", description="Where it begins. Default: inferred.")
-]
-ActivityHeader = Annotated[
-    bool, HeaderParameter(name="StoryState-Activity", description="Also report the agents' calls and their results.")
-]
-
-KindHeader = Annotated[
-    str | None,
-    HeaderParameter(name="StoryState-Kind", description='`quiet` and `impersonate` act as `tool_choice: "none"`.'),
-]
-TrackingHeader = Annotated[
-    str | None,
-    HeaderParameter(name="StoryState-Tracking", description="How state changes: `auto`, `tools`, `after` or `both`."),
-]
-HistoryHeader = Annotated[
-    str | None,
-    HeaderParameter(
-        name="StoryState-History", description="`client`, or `stored` if the request has only what is new."
-    ),
-]
-CardHeader = Annotated[
-    str | None,
-    HeaderParameter(name="StoryState-Card", description="`service`, or `client` if the request has the card's text."),
-]
-WindowHeader = Annotated[
-    int | None, HeaderParameter(name="StoryState-Context-Tokens", ge=1, le=10**9, description="The model's window.")
-]
-SpeakerHeader = Annotated[
-    str | None,
-    HeaderParameter(name="StoryState-Speaker", description="The member of the cast who replies, percent-encoded."),
-]
-OUTSIDE_THE_STORY = ("quiet", "impersonate")
-
-_ERRORS = {500: ResponseSpec(ChatErrorAnswer, description="What went wrong, and the fix.", generate_examples=False)}
+CHAT_ERRORS = {500: ResponseSpec(ChatErrorAnswer, description="What went wrong, and the fix.", generate_examples=False)}
 
 
 @dataclass
-class _OpenAiOperation(Operation):
+class OpenAiOperation(Operation):
     """Says what a handler's signature cannot: every error has OpenAI's shape, and an answer may be a stream."""
 
     def __post_init__(self) -> None:
@@ -87,8 +50,9 @@ class Chat(Controller):
     path = CONVERSATION
     tags = ["Chat"]
     exception_handlers = {Exception: chat_error_response}
+    dependencies = CHOICES
 
-    @get("/models", opt=END_USER, responses=_ERRORS, operation_class=_OpenAiOperation)
+    @get("/models", opt=END_USER, responses=CHAT_ERRORS, operation_class=OpenAiOperation)
     async def list_models(self, request: ApiRequest, conversation_id: FromPath[str]) -> ModelList:
         """The models that the operator allows the tenant, or else those of the provider."""
         await request.conversation(conversation_id)
@@ -99,32 +63,19 @@ class Chat(Controller):
         "/chat/completions",
         opt=END_USER | LARGE_BODY | MENDED_BODY,
         status_code=200,
-        responses=_ERRORS,
-        operation_class=_OpenAiOperation,
+        responses=CHAT_ERRORS,
+        operation_class=OpenAiOperation,
     )
     async def complete_chat(
         self,
         request: ApiRequest,
         conversation_id: FromPath[str],
         data: JSONBody[ChatRequest],
-        turn: TurnHeader = None,
-        parent: ParentHeader = None,
+        choices: NamedDependency[Choices],
         activity: ActivityHeader = False,
-        kind: KindHeader = None,
-        tracking: TrackingHeader = None,
-        history: HistoryHeader = None,
-        card: CardHeader = None,
-        window: WindowHeader = None,
-        speaker: SpeakerHeader = None,
     ) -> Response[ChatAnswer]:
         """OpenAI's chat completion, with the character's context added and its agents' tools run."""
-        options = _options(tracking, history, card, window, speaker)
-        ask = await _ask(request, conversation_id, data, (turn, parent), kind, options, show_activity=activity)
-        attempt = await _attempt(request, ask)
-        # Whoever waits for a whole answer under an Idempotency-Key will come back for it.
-        goes_on_alone = ask.idempotency_key is not None and ask.records and not data.stream
-        running = request.services.attempts.start(attempt, None if goes_on_alone else partial(_disconnection, request))
-        return await (_streamed if data.stream else _whole)(request, attempt, running)
+        return await reply_to(request, await ask_of(request, conversation_id, data, choices, show_activity=activity))
 
     @post(
         "/prompt",
@@ -137,14 +88,7 @@ class Chat(Controller):
         request: ApiRequest,
         conversation_id: FromPath[str],
         data: JSONBody[ChatRequest],
-        turn: TurnHeader = None,
-        parent: ParentHeader = None,
-        kind: KindHeader = None,
-        tracking: TrackingHeader = None,
-        history: HistoryHeader = None,
-        card: CardHeader = None,
-        window: WindowHeader = None,
-        speaker: SpeakerHeader = None,
+        choices: NamedDependency[Choices],
     ) -> Response[PromptView]:
         """What the model would get for this chat request, piece by piece. It asks no model and changes nothing.
 
@@ -155,39 +99,36 @@ class Chat(Controller):
             raise Forbidden(
                 "A prompt shows the character's definition. Use an author key, or an unbound one with `manage`."
             )
-        ask = await _ask(
-            request, conversation_id, data, (turn, parent), kind, _options(tracking, history, card, window, speaker)
-        )
-        attempt = await _attempt(request, ask)
+        attempt = await _attempt(request, await ask_of(request, conversation_id, data, choices))
         view: Any = msgspec.json.encode(await attempt.preview())
         return Response(view, media_type=MediaType.JSON, headers=_headers(attempt.place))
 
 
-async def _ask(
-    request: ApiRequest,
-    conversation_id: str,
-    data: ChatRequest,
-    turn_and_parent: tuple[str | None, str | None],
-    kind: str | None,
-    options: ReplyOptions,
-    *,
-    show_activity: bool = False,
+async def reply_to(request: ApiRequest, ask: Ask) -> Response[ChatAnswer]:
+    attempt = await _attempt(request, ask)
+    # Whoever waits for a whole answer under an Idempotency-Key will come back for it.
+    goes_on_alone = ask.idempotency_key is not None and ask.records and not ask.request.stream
+    running = request.services.attempts.start(attempt, None if goes_on_alone else partial(_disconnection, request))
+    return await (_streamed if ask.request.stream else _whole)(request, attempt, running)
+
+
+async def ask_of(
+    request: ApiRequest, conversation_id: str, data: ChatRequest, choices: Choices, *, show_activity: bool = False
 ) -> Ask:
     assert request.auth.tenant is not None
-    if kind and kind.lower() in OUTSIDE_THE_STORY:
+    if choices.is_outside_the_story:
         data.tool_choice = "none"
-    turn, parent = map(_id_in, turn_and_parent)
     ask = Ask(
         tenant=request.auth.tenant,
         caller=request.caller,
         conversation=conversation_id,
         request=data,
         body=await request.body(),
-        turn=turn,
-        parent=parent,
+        turn=choices.turn,
+        parent=choices.parent,
         idempotency_key=request.idempotency_key,
         show_activity=show_activity,
-        options=options,
+        options=choices.options,
     )
     return token_chats.restricted(request, ask) if request.auth.is_token else ask
 
@@ -199,33 +140,6 @@ async def _attempt(request: ApiRequest, ask: Ask) -> Attempt:
         # A wrong conversation is the first thing to fix.
         await request.conversation(ask.conversation)
         raise
-
-
-def _id_in(header: str | None, kind: str = "turn") -> str | None:
-    if not header:
-        return None
-    try:
-        return check_id(kind, unquote_to_bytes(header.encode("latin-1")).decode())
-    except UnicodeError:
-        raise Invalid(f"A {kind}'s id in a header must be UTF-8, percent-encoded.") from None
-
-
-def _options(
-    tracking: str | None, history: str | None, card: str | None, window: int | None, speaker: str | None
-) -> ReplyOptions:
-    return ReplyOptions(
-        tracking=_choice("StoryState-Tracking", tracking, TrackingMode),
-        history=_choice("StoryState-History", history, HistorySource),
-        card=_choice("StoryState-Card", card, CardSource),
-        context_tokens=window,
-        speaker=_id_in(speaker, "character"),
-    )
-
-
-def _choice(name: str, header: str | None, kind: Any) -> Any:
-    if header and header.lower() not in get_args(kind):
-        raise Invalid(f"{name} is {header[:50]!r}, but must be one of: {', '.join(get_args(kind))}.")
-    return header.lower() if header else None
 
 
 async def _disconnection(request: ApiRequest) -> None:

@@ -57,7 +57,7 @@ class Conversations(Controller):
         self, request: ApiRequest, conversation_id: FromPath[str], data: JSONBody[CreateConversation]
     ) -> Response[ConversationView]:
         """Begin a conversation, or fork one with `from`. Repeating the request changes nothing."""
-        return await _create(request, check_id("conversation", conversation_id), data)
+        return await request.submit(check_id("conversation", conversation_id), await permitted(request, data))
 
     @post(opt=END_USER, status_code=200)
     async def begin_conversation(
@@ -69,7 +69,7 @@ class Conversations(Controller):
             raise Forbidden(f"This key is bound to the conversation {key.conversation!r}. PUT that one.")
         # A retry must come to the same conversation, where its answer is kept.
         made = digest(key.user or data.user or "", idempotency_key)[:24] if idempotency_key else token_hex(12)
-        return await _create(request, made, data)
+        return await request.submit(made, await permitted(request, data))
 
     @patch(ONE, opt=END_USER)
     async def change_conversation(
@@ -90,7 +90,7 @@ class Conversations(Controller):
         return await request.submit(conversation_id, DeleteConversation())
 
 
-async def _create(request: ApiRequest, conversation_id: str, data: CreateConversation) -> Response[ConversationView]:
+async def permitted(request: ApiRequest, data: CreateConversation) -> CreateConversation:
     key = request.auth
     if key.is_bound:
         # Naming another user would open that user's shared stores.
@@ -101,7 +101,7 @@ async def _create(request: ApiRequest, conversation_id: str, data: CreateConvers
         key.check_character(data.character)
     if data.source is not None:
         await check_binding(request, data.source.conversation)
-    return await request.submit(conversation_id, data)
+    return data
 
 
 ROUTES = [Conversations]

@@ -19,7 +19,7 @@ from storystate.contracts.jobs import Caller
 from storystate.contracts.names import check_id
 from storystate.contracts.usage import Payer
 from storystate.errors import Conflict, Invalid, NotFound, StillTracking, TooLarge
-from storystate.storage.keys import ConversationKeys, Namespace, by_recency
+from storystate.storage.keys import ConversationKeys, Namespace, by_recency, digest
 from storystate.storage.redis.database import Database, Script
 from storystate.storage.redis.format import FORMAT_VERSION
 from storystate.storage.redis.transaction import Stale, Transaction
@@ -100,6 +100,14 @@ class ConversationRecord(Struct, kw_only=True):
 
 
 decode_record = msgspec.json.Decoder(ConversationRecord).decode
+
+
+def kept_id(caller: Caller, user: str | None, character_id: str) -> str:
+    """The id of the conversation that the service keeps for a user's chats with a character.
+
+    The tenant's namespace is random, so nobody can work out another user's id, to take it or to see if it is taken.
+    """
+    return f"kept-{digest(caller.namespace, user or '', character_id)[:24]}"
 
 
 class Conversation:

@@ -5,7 +5,7 @@ unchanged, and are saved, restored and deleted with the character's other blobs.
 """
 
 import secrets
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from hashlib import blake2b
 from typing import NamedTuple, Self
@@ -245,3 +245,9 @@ async def current_version(database: Database, caller: Caller, character_id: str)
     if version is None:
         raise NotFound.named("character", character_id)
     return str(version, "ascii")
+
+
+async def existing(database: Database, caller: Caller, character_ids: Sequence[str]) -> list[str]:
+    index = Namespace(caller.namespace).characters
+    scores = await database.call("ZMSCORE", index, *character_ids) if character_ids else []
+    return [name for name, score in zip(character_ids, scores, strict=True) if score is not None]
