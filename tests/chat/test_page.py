@@ -9,12 +9,14 @@ PAGE = "docs/chat.md"
 
 def test_the_client_example_swipes(author, provider, monkeypatch, capsys):
     gold = {f"{STATS}.agent.json": {"stats": {"gold": {"value": 100}}}}
-    chat = author.conversation(author.character(STATS, files=gold), "c1")
+    character = author.character(STATS, files=gold, name="innkeeper")
     monkeypatch.setenv("URL", author.url)
     monkeypatch.setenv("KEY", author.new_key("player"))
     provider.script(*[calling(tool_call("delta_stat", name="gold", delta=-8)), "Here is your key."] * 2)
     exec(code_blocks(PAGE, "python")[0], names := {})
     names["client"].close()
+    (kept,) = author.all("/conversations", "conversations", user="ann")
+    chat = author.conversation(character, kept["id"], user="ann")
     assert (capsys.readouterr().out, chat.stat("gold")) == ("Here is your key.\n" * 2, 92)
 
 
