@@ -257,6 +257,8 @@ class Attempt:
                 kept=None if key is None else (key, msgspec.json.encode(_Kept(briefing.place, answer))),
                 track=None if handovers else rounds.pass_order(),
                 after_handover=bool(rounds.prompt.handovers),
+                model=self._model,
+                context_tokens=self._ask.options.context_tokens,
             )
         )
         return answer

@@ -268,6 +268,9 @@ class CompleteDraft(OnDraft):
     track: PassOrder | None = None
     # The request has brought the results of the client's tools, and so goes on with an earlier one's reply.
     after_handover: bool = False
+    # For the summary: the reply's model, and the window that its request named.
+    model: str | None = None
+    context_tokens: int | None = None
 
 
 class DiscardDraft(OnDraft):

@@ -24,6 +24,7 @@ JOB_PREFIX = "ss:q:job:"
 OPEN_RUNS = "ss:runs:due"
 OPEN_DRAFTS = "ss:chat:drafts"
 OPEN_PASSES = "ss:chat:passes"
+OPEN_SUMMARIES = "ss:chat:summaries"
 
 # The roots that have changed since their last snapshot, scored by when they first did.
 UNSAVED = "ss:snap:unsaved"

@@ -18,7 +18,7 @@ from storystate.contracts.calls import FunctionDefinition, Toast, ToolDefinition
 from storystate.contracts.characters import Diagnostic
 from storystate.contracts.jobs import Caller
 from storystate.contracts.limits import Limits
-from storystate.contracts.prompts import PromptPart
+from storystate.contracts.prompts import PromptPart, Unrecorded
 from storystate.storage.state.agent_files import AgentFiles
 from storystate.storage.state.conversation import Conversation
 from storystate.storage.tenancy.characters import CharacterFiles
@@ -111,6 +111,7 @@ class Stage(Protocol):
     memory: JobMemory
     toasts: list[Toast]
     sight: Sight
+    unrecorded: Unrecorded
 
     @property
     def messages(self) -> BranchMessages: ...
@@ -204,6 +205,11 @@ class Context(Generic[S_co]):
     @property
     def sight(self) -> Sight:
         return self.scene.sight
+
+    @property
+    def revised_messages(self) -> list[str]:
+        """The ids of the recorded messages that the request in hand rewords or drops."""
+        return [*self.scene.unrecorded.dropped, *self.scene.unrecorded.reworded]
 
     @property
     def macros(self) -> Macros:

@@ -31,6 +31,7 @@ from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.history.searching import BranchMessages, Sight
 from storystate_workers.engine.job_memory import JobMemory
 from storystate_workers.engine.macros import Macros
+from storystate_workers.engine.outline_store import OutlineStore
 from storystate_workers.engine.rounds import Rounds
 from storystate_workers.engine.seeding import seed_of
 from storystate_workers.engine.services import Services
@@ -280,7 +281,10 @@ class Scene:
         if self.character.entry(agent_id) is None:
             enabled = ", ".join(entry.id for entry in self.character.config.entries) or "none"
             raise NotFound(f"The character's config does not list the agent {agent_id!r}. It lists: {enabled}.")
-        return self.character.store_type(agent_id)(self.cells_of(agent_id), agent_id, self.conversation.caller.limits)
+        store = self.character.store_type(agent_id)(self.cells_of(agent_id), agent_id, self.conversation.caller.limits)
+        if isinstance(store, OutlineStore):
+            store.conversation = self.conversation
+        return store
 
     async def _prepared(self, agent: Agent, path: CallPath, *call: Any) -> Context[Store]:
         store = await self.store_of(agent.id)

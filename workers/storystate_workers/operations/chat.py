@@ -35,6 +35,7 @@ from storystate_workers.engine.scene import Scene
 from storystate_workers.replies import appending, end_users, merging
 from storystate_workers.replies.alignment import Alignment
 from storystate_workers.replies.briefing import HANDOVERS, brief, hear_reply
+from storystate_workers.summaries import planning
 from storystate_workers.tracking import starting
 from storystate_workers.work import Work, handles
 
@@ -132,6 +133,7 @@ async def complete_draft(work: Work, request: CompleteDraft) -> Answer:
         heard = (each if isinstance(each, Said) else request.said[each] for each in request.news.heard)
         is_asked = request.track.is_resumed or any(said.role == "user" for said in heard)
         await starting.after_reply(work, conversation, request.track, is_asked=is_asked)
+    await planning.after_reply(work, conversation, request.model, request.context_tokens)
     drafts.strike_off(conversation, work.transaction, request.attempt)
     return Answer(204)
 

@@ -15,6 +15,7 @@ from storystate.storage.tenancy.characters import current_version
 from storystate_workers.characters import pinning
 from storystate_workers.engine.defaults import agents_with_defaults, give_first
 from storystate_workers.engine.scene import Scene
+from storystate_workers.summaries import planning
 from storystate_workers.work import Work, handles
 
 MAX_GREETINGS = 1000
@@ -122,5 +123,6 @@ async def _fork(work: Work, request: CreateConversation, origin: ForkSource) -> 
     copy = await Conversation.create(database, caller, record, source.working_version)
     await pinning.at_fork(copy, source.record, request, work.transaction)
     await fork(source, copy, work.transaction, history=origin.messages)
+    await planning.in_any_case(work, copy)
     await copy.save(work.transaction)
     return copy

@@ -23,6 +23,7 @@ from storystate_workers.importing.keeping import FromCard
 from storystate_workers.importing.messages import ENGINE, Lore, Parsed, Project, ReadCharacter, ReadChat
 from storystate_workers.sandboxes.limits import Killed
 from storystate_workers.sandboxes.limits import Limits as SandboxLimits
+from storystate_workers.summaries import planning
 from storystate_workers.work import Work, handles
 
 T = TypeVar("T")
@@ -65,6 +66,7 @@ async def import_chat(work: Work, operation: ImportChat) -> Answer:
     request = ReadChat(operation.content, limits)
     lines, notes = await _parse(work, request, Parsed[list[ChatLine]], limits.large_request_bytes)
     await transcripts.add(conversation, lines, work.transaction)
+    await planning.in_any_case(work, conversation)
     return Answer.of(ChatImported(conversation.turn_id, sum(len(line.swipes) for line in lines), len(lines), notes))
 
 

@@ -19,8 +19,10 @@ from storystate.errors import Invalid, TooLarge
 from storystate.storage.tenancy.characters import CharacterFiles
 from storystate_workers.characters.saving import save_character
 from storystate_workers.engine.failures import AgentError, StoreFull
+from storystate_workers.engine.outline_store import OutlineStore
 from storystate_workers.engine.patching import patched
 from storystate_workers.engine.scene import Scene, contained
+from storystate_workers.summaries import planning
 from storystate_workers.work import Work, handles
 
 
@@ -81,6 +83,8 @@ async def _edit(work: Work, request: ReplaceStore | PatchStore) -> Answer:
     except AgentError as error:
         raise Invalid(error.message) from None
     scene.conversation.move_head()
+    if isinstance(store, OutlineStore):
+        await planning.if_behind(work, scene.conversation)
     view = await _view(scene, request.agent)
     return Answer.of(view, etag=view.etag)
 

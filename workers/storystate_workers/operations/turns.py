@@ -3,6 +3,7 @@ from storystate.contracts.etags import check_if_match
 from storystate.contracts.jobs import Answer
 from storystate.errors import Conflict
 from storystate.storage.state.branching import discard_turn
+from storystate_workers.summaries import planning
 from storystate_workers.work import Work, handles
 
 
@@ -15,6 +16,7 @@ async def move_head(work: Work, move: MoveHead) -> Answer:
     if conversation.turn.status == "pending":
         raise Conflict(f"The reply at {move.turn!r} is still being written. It becomes the head when it completes.")
     conversation.move_head()
+    await planning.if_behind(work, conversation)
     return Answer.of(Head(move.turn), etag=await conversation.head_etag())
 
 

@@ -14,6 +14,7 @@ from storystate.contracts.activity import LogEntry
 from storystate.storage.state import debug_log, drafts
 from storystate.storage.state.agent_files import AgentFiles, owner_of_files
 from storystate.storage.state.cells import Cells, Row
+from storystate.storage.state.chapters import OUTLINE
 from storystate.storage.state.conversation import Conversation
 from storystate.storage.state.drafts import WITHHELD, Rebase
 from storystate.storage.state.journal import Step, decode_changes, encode_changes
@@ -108,7 +109,7 @@ async def _restore(scene: Scene, shared: Cells, withheld: Sequence[Row], lost: L
 
 
 async def _carry(scene: Scene, steps: Sequence[Step]) -> Lost:
-    """Make acknowledged writes of other turns in the scene's state too, all but their messages."""
+    """Make acknowledged writes of other turns in the scene's state too, all but their messages and summary."""
     conversation, lost = scene.conversation, Lost()
     if steps:
         await scene.catch_up()
@@ -116,6 +117,7 @@ async def _carry(scene: Scene, steps: Sequence[Step]) -> Lost:
         before, after = conversation.state_at(step.commit.parent), conversation.state_at(step.number)
         changes = await conversation.journal.changes_in(step, after)
         changes.pop(BRANCH, None)
+        changes.pop(OUTLINE[0], None)
         written = {agent_of(collection) or owner_of_files(collection) for collection in changes}
         for agent in scene.character.agents:
             if agent.id in written and await before.get(STARTED, agent.id):

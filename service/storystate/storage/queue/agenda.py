@@ -59,3 +59,5 @@ RUNS = Agenda(keys.OPEN_RUNS)
 DRAFTS = Agenda(keys.OPEN_DRAFTS)
 # By the id of a tracking pass, which is due at once.
 PASSES = Agenda(keys.OPEN_PASSES)
+# One for each conversation whose summary is behind.
+SUMMARIES = Agenda(keys.OPEN_SUMMARIES)

@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from storystate.errors import Conflict
 from storystate.storage.redis.transaction import Transaction
-from storystate.storage.state import shelves
+from storystate.storage.state import shelves, summaries
+from storystate.storage.state.chapters import OUTLINE, Chapters
 from storystate.storage.state.conversation import Conversation
 from storystate.storage.state.journal import Step
 from storystate.storage.state.messages import BRANCH, TEXTS, Messages, added_by, decode_message
@@ -46,8 +47,9 @@ async def fork(source: Conversation, copy: Conversation, transaction: Transactio
     if history:
         await _copy_history(source, copy, transaction)
     for collection, cells in (await _whole_state(source)).items():
-        if history or collection != BRANCH:
+        if history or collection not in (BRANCH, OUTLINE[0]):
             copy.state.adopt(collection, cells)
+    await summaries.write_order(copy.records, replace(await summaries.read_order(source.records), setbacks=0))
     # The copied commits may hold later positions than any cell does now.
     copy.state.last_position = max(copy.state.last_position, source.state.last_position)
 
@@ -100,3 +102,5 @@ async def _copy_messages(source: Conversation, copy: Conversation, steps: list[S
             stored = decode_message(text)
             stored.uses = uses[message_id]
             await copy.records.put(TEXTS, message_id, msgspec.json.encode(stored))
+    # After the texts, so that an edit made meanwhile cannot leave the copy a chapter from before it.
+    await Chapters(source.records).copy_to(Chapters(copy.records), uses)

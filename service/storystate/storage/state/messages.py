@@ -14,6 +14,7 @@ from storystate.contracts.messages import KeptCall, Message, NewMessage, text_of
 from storystate.errors import Conflict, NotFound
 from storystate.storage.keys import digest
 from storystate.storage.state.cells import Row
+from storystate.storage.state.chapters import Chapters, covers, read_outline, write_outline
 from storystate.storage.state.conversation import Conversation
 from storystate.storage.state.journal import Step
 from storystate.storage.state.turns import TRAIL_LENGTH, Trail, before_replies, mark_of
@@ -110,6 +111,7 @@ class Messages:
         The branch has got the messages `posted` since the request came. One that the request has too is only moved.
         """
         state = self._conversation.state
+        await self._strike_from_outline(superseded)
         for message_id in superseded:
             await state.delete(BRANCH, message_id)
         # An id follows from the place and the text, so the swipes of a reply share the messages that they answer.
@@ -122,6 +124,7 @@ class Messages:
         await self._fetch(ids)
         for message_id, said in zip(ids, [*heard, reply], strict=True):
             if message_id in posted and (placing := await state.get(BRANCH, message_id)):
+                await self._strike_from_outline([message_id])
                 await state.put(BRANCH, message_id, placing, move_to_end=True)
             else:
                 await self._place(message_id, said.mark)
@@ -152,6 +155,7 @@ class Messages:
                 # It has been edited by its id too.
                 await state.put(BRANCH, old_id, placing)
                 continue
+            await self._strike_from_outline([old_id])
             await state.swap(BRANCH, old_id, new_ids[old_id], placing)
             message = self._message(new_ids[old_id], said)
             if old:
@@ -212,6 +216,7 @@ class Messages:
     async def release(self, ids: Sequence[str]) -> None:
         """Forget the texts that no commit uses any more."""
         await self._records.fetch(TEXTS, ids)
+        gone = []
         for message_id in ids:
             stored = await self._find(message_id)
             if stored and stored.uses > 1:
@@ -219,6 +224,16 @@ class Messages:
                 await self._records.put(TEXTS, message_id, msgspec.json.encode(stored))
             else:
                 await self._records.delete(TEXTS, message_id)
+                gone.append(message_id)
+        await Chapters(self._records).forget(gone)
+
+    async def _strike_from_outline(self, ids: Sequence[str]) -> None:
+        """The chapters that tell of messages which are about to leave this branch. They still hold for others."""
+        state = self._conversation.state
+        if ids and (entries := await read_outline(state)):
+            positions = [row.position for each in ids if (row := await state.row(BRANCH, each))]
+            if (kept := [entry for entry in entries if not covers(entry[1], positions)]) != entries:
+                await write_outline(state, kept)
 
     async def _fetch(self, ids: Sequence[str]) -> None:
         await asyncio.gather(self._conversation.state.fetch(BRANCH, ids), self._records.fetch(TEXTS, ids))
@@ -255,6 +270,7 @@ class Messages:
 
     async def _rewrite(self, message_id: str, stored: StoredMessage) -> None:
         await self._records.put(TEXTS, message_id, msgspec.json.encode(stored), move_to_end=True)
+        await Chapters(self._records).forget([message_id])
         self._conversation.note_played()
 
 

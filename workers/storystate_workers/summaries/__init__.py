@@ -1,0 +1,1 @@
+"""Writing the chapters of `studio.summary`."""
