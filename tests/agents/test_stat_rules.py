@@ -59,4 +59,16 @@ def test_a_pass_is_told_them_and_bound_by_them(author, provider):
 @pytest.mark.parametrize(("rule", "word"), [({"min": 2, "max": 1}, "min"), ({"maximum": 1}, "maximum"), (10, "object")])
 def test_a_wrong_rule_is_named_when_the_character_is_saved(author, rule, word):
     saved = ok(author.put("/characters/mara", {"config": {"agents": [{"id": STATS, "stats": {"gold": rule}}]}}))
-    assert [(each["severity"], word in each["message"]) for each in saved["diagnostics"]] == [("error", True)]
+    assert [(each["severity"], word in each["message"]) for each in saved["diagnostics"]] == [("warning", True)]
+
+
+@pytest.mark.parametrize("entry", [{"stats": ["gold"]}, {"stats": {"gold": {"value": 1}}}, {"closed": "no"}])
+def test_an_entry_that_uses_the_keys_for_something_else_still_plays(author, entry):
+    saved = ok(author.put("/characters/mara", {"config": {"agents": [{"id": STATS} | entry]}}))
+    assert [each["severity"] for each in saved["diagnostics"]] == ["warning"]
+    assert "gold" in author.conversation("mara").call("set_stat", name="gold", value=5)
+
+
+def test_a_wrong_rule_leaves_the_others_in_force(author):
+    chat = ruled(author, stats=RULES | {"mana": 10})
+    assert "cannot go below 0" in chat.refusal("delta_stat", name="gold", delta=-51)

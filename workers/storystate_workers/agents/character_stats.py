@@ -1,9 +1,9 @@
 import decimal
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from decimal import Decimal
-from typing import Annotated
+from typing import Annotated, Any, Self
 
 import msgspec
 from msgspec import Meta, Struct
@@ -158,9 +158,25 @@ class Rule(Struct, forbid_unknown_fields=True):
 class Rules(Struct):
     """In the agent's entry."""
 
-    stats: Annotated[dict[Name, Rule], Meta(max_length=MOST_CHOICES)] = {}
+    stats: dict[str, Rule]
     # Only the stats that have a rule may be changed. With no rules, only those that exist.
-    closed: bool = False
+    closed: bool
+
+    @classmethod
+    def of(cls, config: Mapping[str, Any]) -> tuple[Self, list[str]]:
+        """With what was ignored. An entry from before there were rules may use these keys for something else."""
+        faults = []
+
+        def read(what: str, value: Any, shape: Any, default: Any) -> Any:
+            try:
+                return msgspec.convert(value, shape)
+            except msgspec.ValidationError as error:
+                faults.append(f"{what} is ignored: {error}.")
+                return default
+
+        listed = read("`stats`", config.get("stats", {}), Annotated[dict[Name, Any], Meta(max_length=MOST_CHOICES)], {})
+        stats = {name: read(f"the rule for {name!r}", rule, Rule, Rule()) for name, rule in listed.items()}
+        return cls(stats, read("`closed`", config.get("closed", False), bool, False)), faults
 
 
 class CharacterStats(BuiltIn):
@@ -209,11 +225,7 @@ class CharacterStats(BuiltIn):
 
     def __init__(self, entry: AgentEntry, files: CharacterFiles) -> None:
         super().__init__(entry, files)
-        self._rules, self._fault = Rules(), None
-        try:
-            self._rules = msgspec.convert(entry.config or {}, Rules)
-        except msgspec.ValidationError as error:
-            self._fault = f"The rules of {self.id!r} are wrong: {error}."
+        self._rules, self._faults = Rules.of(entry.config or {})
         self._ruled = {name.strip().casefold(): (name.strip(), rule) for name, rule in self._rules.stats.items()}
         lines = [bullet(f"{name}: {rule.told}") for name, rule in self._ruled.values() if rule.told]
         if self._rules.closed:
@@ -223,7 +235,7 @@ class CharacterStats(BuiltIn):
         self.fixed_context = "\n".join(["## Stat rules", *lines]) if lines else ""
 
     async def check(self, services: Services, caller: Caller) -> list[Diagnostic]:
-        return [Diagnostic(CONFIG_FILE, None, "error", self._fault)] if self._fault else []
+        return [Diagnostic(CONFIG_FILE, None, "warning", f"In {self.id!r}, {fault}") for fault in self._faults]
 
     async def callable_in_pass(self, context: Context[Stats]) -> Sequence[Tool]:
         """Once a story has stats, a small model that may name new ones makes them up."""
