@@ -130,6 +130,12 @@ def test_an_answer_longer_than_the_window_is_shortened_to_what_is_left(author, p
     assert [WINDOW // 2 <= request["max_tokens"] < WINDOW for request in provider.requests] == [True]
 
 
+def test_a_max_tokens_of_any_size_is_left_to_the_provider(author, provider):
+    provider.script("Yes.")
+    ask(hero(author), "Hi.", max_tokens=10**30)
+    assert provider.requests[0]["max_tokens"] == 10**30
+
+
 def test_a_picture_counts_for_what_it_shows_and_not_for_its_data(author, provider):
     picture = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A" * 500_000}}
     provider.script("A cat.")

@@ -7,7 +7,7 @@ from msgspec import Meta, Raw, Struct
 from storystate.contracts.calls import Toast
 from storystate.contracts.jobs import Operation
 from storystate.contracts.messages import KeptCall
-from storystate.contracts.prompts import CardSource, HistorySource, PromptPart, Spoken, Unrecorded, Window
+from storystate.contracts.prompts import MOST_TOKENS, CardSource, HistorySource, PromptPart, Spoken, Unrecorded, Window
 from storystate.contracts.tracking import PassOrder, TrackingMode
 from storystate.contracts.usage import Payer
 
@@ -49,9 +49,9 @@ class ChatRequest(Struct):
 
     @property
     def answer_tokens(self) -> int | None:
-        return next(
-            (each for each in (self.max_completion_tokens, self.max_tokens) if type(each) is int and each > 0), None
-        )
+        given = (self.max_completion_tokens, self.max_tokens)
+        # A job cannot carry a number of any size.
+        return next((min(each, MOST_TOKENS) for each in given if type(each) is int and each > 0), None)
 
 
 class CharacterChatRequest(ChatRequest, kw_only=True):

@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 MAX_DEPTH = 10_000
+MOST_TOKENS = 10**9
 
 # Who puts the instructions, notes and lore in the prompt; and who the earlier messages.
 CardSource = Literal["service", "client"]
@@ -15,7 +16,7 @@ HistorySource = Literal["client", "stored"]
 PromptRole = Literal["system", "user", "assistant"]
 # Ahead of the instructions; with them; after them; just before the user's last message; `depth` messages from the end.
 PromptPlace = Literal["before", "opening", "after", "late", "depth"]
-ContextTokens = Annotated[int, Meta(ge=1, le=10**9)]
+ContextTokens = Annotated[int, Meta(ge=1, le=MOST_TOKENS)]
 
 # An estimate errs on the safe side until a provider's usage has corrected it. It is never more hopeful than the most.
 USUAL_BYTES_PER_TOKEN, MOST_BYTES_PER_TOKEN = 3.5, 4.0
