@@ -23,6 +23,17 @@ CASES = {
         [("pay", '{"gold":1}'), ("pay", "{}")],
     ),
     "Llama": ('<function=pay>{"gold": 1}</function>B', "B", [("pay", '{"gold":1}')]),
+    "Qwen's tags": (
+        "A<tool_call>\n<function=pay>\n<parameter=gold>\n1\n</parameter>\n<parameter=to>\nAnn\nBo\n</parameter>\n"
+        "</function>\n</tool_call>B<tool_call><function=pay></function></tool_call>",
+        "AB",
+        [("pay", '{"gold":"1","to":"Ann\\nBo"}'), ("pay", "{}")],
+    ),
+    "Qwen's tags, broken": (
+        "<tool_call><function=pay><parameter=gold>1</tool_call>",
+        "",
+        [("pay", "<tool_call><function=pay><parameter=gold>1")],
+    ),
     "arguments as text": (
         f"<tool_call>{json.dumps({'name': 'pay', 'arguments': '{}'})}</tool_call>",
         "",
@@ -34,6 +45,7 @@ PROSE = [
     "1 < 2 [really] <tool",
     "Write <tool_call> to call, or [TOOL_CALLS].",
     '<tool_call>{"name": "unknown"}</tool_call>',
+    "<tool_call><function=unknown></function></tool_call>",
     f"<think>Perhaps <tool_call>{CALL}</tool_call></think>",
     "<tool_call>" + "[" * 5000,
 ]

@@ -17,6 +17,10 @@ _LEAD = re.compile(r"\s*(?:```(?:json)?\s*)?(?:(?P<name>[\w-]{1,64})\s*(?:>|\[AR
 _COULD_LEAD = re.compile(r"\s*(?:`{1,3}\s*)?[\w-]{0,64}\s*>?\s*(?:[{\[]|$)|\s*```json")
 _TRAIL = re.compile(r"\s*(?:```)?\s*")
 _NAME = re.compile(r'"name"\s*:\s*"([\w-]{1,64})"')
+# Qwen's newer models put a tag around the function and around each argument, in place of JSON.
+_FUNCTION = "<function="
+_TAGGED = re.compile(r"\s*<function=(?P<name>[\w-]{1,64})>\s*(?=<parameter=|</function>)")
+_PARAMETER = re.compile(r"([^>]{1,64})>\n?(.*?)\n?</parameter>", re.DOTALL)
 LEAD_LENGTH = 200
 
 _read_value = json.JSONDecoder(parse_float=Decimal, parse_constant=str, strict=False).raw_decode
@@ -73,7 +77,10 @@ class TextCalls:
     def _read_call(self, opening: str, is_last: bool) -> int | None:
         """How much of the held text was a call. None if that cannot be told yet."""
         held, ending = self._held, CALL_MARKUP[opening]
-        if not _COULD_LEAD.match(held[len(opening) : len(opening) + LEAD_LENGTH]):
+        start = held[len(opening) : len(opening) + LEAD_LENGTH]
+        if ending and (first := start.lstrip()[: len(_FUNCTION)]) and _FUNCTION.startswith(first):
+            return self._read_tagged(opening, ending) if is_last or ending in held else None
+        if not _COULD_LEAD.match(start):
             return 0
         if not is_last and not (ending and ending in held):
             return None
@@ -98,6 +105,17 @@ class TextCalls:
             return 0
         self.calls += (_call(str(name or ""), arguments) for name, arguments in calls)
         return end
+
+    def _read_tagged(self, opening: str, ending: str) -> int:
+        """Each argument is text, which the tool's schema turns into a number or a list."""
+        call = self._held.partition(ending)[0]
+        if not (tagged := _TAGGED.match(call, len(opening))) or tagged["name"] not in self._known:
+            return 0
+        arguments = [_PARAMETER.match(each) for each in call.split("<parameter=")[1:]]
+        # The model hears of a call that is broken, and no part of it runs.
+        whole = {each[1]: each[2] for each in arguments if each} if all(arguments) and "</function>" in call else call
+        self.calls.append(_call(tagged["name"], whole))
+        return len(call) + len(ending)
 
 
 def _begun(text: str, openings: tuple[str, ...]) -> int:
