@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
@@ -9,7 +10,7 @@ from functools import partial
 import pytest
 
 from tests.chat.frontend import ask, assistant, hero, hit, user
-from tests.harness.clients import MEMORY, Operator, ok, tool_call
+from tests.harness.clients import MEMORY, Api, Operator, ok, tool_call
 from tests.harness.processes import ADMIN_KEY, PATIENCE, wait_until
 from tests.harness.provider import MODEL, After, Refuse, ScriptedProvider, calling
 from tests.released import saga
@@ -210,3 +211,28 @@ def test_the_old_serve_opens_the_data_folder_of_the_new(tmp_path, programs, sour
     with serving(programs["old"], data, admin_key=ADMIN_KEY) as url:
         saga.assert_same_answers(answers(url, keys, told), before)
         go_on(url, keys, told)
+
+
+def test_recent_lists_have_what_the_release_made_played_and_deleted(deployment, programs):
+    def recent(**filters):
+        return [each["id"] for each in site.all("/conversations", "conversations", order="recent", limit=2, **filters)]
+
+    deployment.start_worker(programs["old"])
+    old, new = (deployment.start_api(programs[age]) for age in ("old", "new"))
+    author = Operator(old).tenant()
+    site, character = Api(new, author.key), author.character(MEMORY)
+    chats = {name: author.conversation(character, name, user="ann") for name in "abc"}
+    # The release dates a message to the second.
+    time.sleep(1)
+    chats["a"].say("Hello.")
+    assert recent() == recent(user="ann") == recent(character=character) == ["a", "c", "b"]
+    ok(chats["c"].delete())
+    author.conversation(character, "d", user="ann")
+    assert recent() == recent(user="ann") == ["d", "a", "b"]
+
+    deployment.replace_workers(programs["new"])
+    chats["b"].say("Hello.")
+    assert recent() == recent(character=character) == ["b", "d", "a"]
+    ok(author.delete("/users/ann"))
+    author.conversation(character, "b", user="bob")
+    assert (recent(), recent(user="ann")) == (["b"], [])
