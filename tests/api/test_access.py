@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from storystate.api.openapi import openapi_document
-from tests.harness.clients import MEMORY, STATS, Api, ok, problem, tool_call
+from tests.harness.clients import MEMORY, STATS, Api, ok, problem, tool_call, unique
 
 OPERATORS, AUTHORS = {"operator"}, {"author"}
 MONITORS, KEY_MAKERS = {"operator", "monitor"}, {"operator", "author"}
@@ -180,7 +180,7 @@ def test_each_credential_gets_through_exactly_where_the_table_says(owner, operat
         if credential in MAY_CALL[row_of(method, path)]:
             # With ids that name nothing, so that nothing is changed.
             body = BODIES.get(f"{method} {shape(path)}")
-            response = Api(author.url, key, "").request(method, re.sub(r"\{\w+\}", "nothing", path), body)
+            response = Api(author.url, key, "").request(method, re.sub(r"\{\w+\}", unique("nothing"), path), body)
             assert response.status_code not in (401, 403, 500), (method, path, response.text)
         else:
             assert owner(key, method, path).status_code == 403, (method, path)
