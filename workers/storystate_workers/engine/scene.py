@@ -147,7 +147,7 @@ class Scene:
             character=display_name(self.character.config.document, record.character),
             user=record.persona.name if record.persona else "User",
             persona=(record.persona and record.persona.description) or "",
-            seed=seed_of(record.id) or record.origin or record.epoch,
+            seed=seed_of(record.id) or record.lineage,
             chance=self.memory.chance(self.memory.place("", "macros")),
             from_state=self._macro,
         )

@@ -119,7 +119,7 @@ async def _fork(work: Work, request: CreateConversation, origin: ForkSource) -> 
         raise StillTracking(origin.conversation, source.turn_id)
     labels = {name: getattr(source.record, name) for name in LABELS} | _labels(request)
     record = ConversationRecord(id=work.subject, character=character, user=user, source=origin, **labels)
-    record.origin = source.record.origin or source.record.epoch
+    record.origin = source.record.lineage
     copy = await Conversation.create(database, caller, record, source.working_version)
     await pinning.at_fork(copy, source.record, request, work.transaction)
     await fork(source, copy, work.transaction, history=origin.messages)

@@ -54,7 +54,7 @@ class ConversationRecord(Struct, kw_only=True):
     cast: dict[str, Pin | None] = {}
     # How often it has been moved to another version.
     moves: int = 0
-    # The epoch of the conversation that this one descends from by forks.
+    # The `lineage` of the conversation that this one descends from by forks.
     origin: str | None = None
     created: datetime = msgspec.field(default_factory=lambda: datetime.now(UTC))
     # Tells this conversation from an earlier one that had the same id.
@@ -71,6 +71,11 @@ class ConversationRecord(Struct, kw_only=True):
     last_record_position: int = 0
     last_event: int = 0
     bytes: int = 0
+
+    @property
+    def lineage(self) -> str:
+        """The same for a conversation and its forks. Unlike the epoch, it outlasts a restore."""
+        return self.origin or self.created.isoformat()
 
     @property
     def stamp(self) -> Stamp:

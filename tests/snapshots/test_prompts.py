@@ -1,0 +1,17 @@
+from tests.chat.frontend import user
+from tests.harness.clients import ok
+from tests.harness.snapshots import command, save, wipe
+
+
+def test_a_pick_outlasts_a_restore(deployment, author, provider):
+    choices = ",".join(map(str, range(1000)))
+    chat = author.chat(files={"instructions.md": f"{{{{pick:{choices}}}}} {{{{pick:{choices}}}}}"})
+
+    def request_of(conversation):
+        return ok(conversation.post("/prompt", {"messages": [user("Hi.")]}))["request"]
+
+    before = request_of(chat)
+    save(deployment)
+    wipe(deployment)
+    command(deployment, "restore")
+    assert request_of(chat) == request_of(chat.fork()) == before
