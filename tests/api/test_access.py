@@ -106,6 +106,7 @@ GUARDED = [route for route, roles in ROUTES.items() if roles]
 # For the routes that check their body first, one that they accept.
 BODIES = {
     "POST /v1/tokens": {"user": "ann"},
+    "PATCH /v1/users/{}": {"limits": {}},
     "POST /v1/characters/{}/check": {"path": "agents/a.lua", "source": ""},
     "PUT /v1/conversations/{}": {"from": {"conversation": "chat"}},
     "PATCH /v1/conversations/{}": {},
@@ -200,7 +201,7 @@ def test_another_tenants_resources_do_not_exist(owner, operator):
     stranger = operator.tenant()
     # These would make the stranger's own character or user of that name.
     own = {"PUT /v1/characters/{}", "POST /v1/characters/{}/import", "GET /v1/users/{}", "DELETE /v1/users/{}"}
-    own.add("DELETE /v1/users/{}/tokens")
+    own |= {"DELETE /v1/users/{}/tokens", "PATCH /v1/users/{}"}
     for method, path in GUARDED:
         if "{" in path and "author" in ROUTES[method, path]:
             response = owner(stranger.key, method, path)

@@ -7,8 +7,9 @@ import msgspec
 
 import storystate
 import storystate_workers
-from storystate.contracts.limits import MIB, Limits
+from storystate.contracts.limits import MIB
 from storystate.settings import FromEnvironment
+from storystate.storage.tenancy.tenants import Tenant
 from tests.harness.pages import run_shell_examples
 from tests.harness.processes import ADMIN_KEY
 
@@ -34,7 +35,7 @@ def value_of(cell):
 
 
 def test_every_limit_is_listed_with_its_default():
-    assert table_under("Limits") == msgspec.structs.asdict(Limits())
+    assert table_under("Limits") == Tenant(id="any").view().limits
 
 
 def test_every_setting_is_listed_with_its_default():

@@ -3,6 +3,7 @@
 A route names its roles in `opt`, or it cannot be called.
 """
 
+import asyncio
 import hmac
 import math
 import time
@@ -15,13 +16,13 @@ from typing import Any
 from cachetools import TTLCache
 
 from storystate.contracts.jobs import Caller
-from storystate.contracts.limits import Limits
+from storystate.contracts.limits import NO_USER_LIMITS, Limits
 from storystate.contracts.tenants import Role
 from storystate.errors import Forbidden, Invalid, NotFound, Unauthenticated
 from storystate.storage import keys
 from storystate.storage.redis.database import Database, Subscriber
 from storystate.storage.state.conversation import Conversation
-from storystate.storage.tenancy import api_keys, tenants, tokens
+from storystate.storage.tenancy import api_keys, tenants, tokens, user_limits
 from storystate.storage.tenancy.api_keys import ApiKey
 from storystate.storage.tenancy.tenants import Tenant
 
@@ -41,6 +42,8 @@ class Principal:
     characters: frozenset[str] | None = None
     key_id: str | None = None
     expires: float = math.inf
+    # Whether any of the tenant's users has limits of their own. If not, no request need look for them.
+    has_limited_users: bool = False
 
     @property
     def is_token(self) -> bool:
@@ -74,7 +77,8 @@ class Principal:
     def caller(self) -> Caller:
         assert self.tenant is not None
         tenant = self.tenant
-        return Caller(tenant.id, tenant.namespace, tenant.limits, self.user, self.is_token, self.characters)
+        defaults = tenant.limits_for_tokens if self.is_token else NO_USER_LIMITS
+        return Caller(tenant.id, tenant.namespace, tenant.limits, self.user, self.is_token, self.characters, defaults)
 
 
 class KeyRing:
@@ -136,6 +140,7 @@ class KeyRing:
             grant.conversation,
             characters=grant.characters,
             expires=grant.expires,
+            has_limited_users=minter.has_limited_users,
         )
 
     async def _minter(self, key_id: str) -> Principal | None:
@@ -146,11 +151,25 @@ class KeyRing:
         return minter
 
     async def _holder_of(self, key: ApiKey | None) -> Principal | None:
-        tenant = await tenants.find(self._database, key.tenant) if key and key.tenant else None
+        tenant, limited = None, False
+        if key and key.tenant and key.namespace:
+            tenant, limited = await asyncio.gather(
+                tenants.find(self._database, key.tenant),
+                user_limits.exist_in(self._database, keys.Namespace(key.namespace)),
+            )
         if key is None or key.namespace != (tenant.namespace if tenant else None):
             return None
         expires = key.expires.timestamp() if key.expires else math.inf
-        return Principal(key.role, tenant, key.user, key.conversation, key.manage, key_id=key.id, expires=expires)
+        return Principal(
+            key.role,
+            tenant,
+            key.user,
+            key.conversation,
+            key.manage,
+            key_id=key.id,
+            expires=expires,
+            has_limited_users=limited,
+        )
 
 
 def _for(*roles: Role) -> dict[str, Any]:
@@ -179,7 +198,10 @@ async def guard(request: Any) -> None:
     principal = scope["auth"] = await services.key_ring.identify(request.header(b"authorization"))
     # Deleting always works, past any limit.
     if (tenant := principal.tenant) and scope["method"] != "DELETE":
-        await services.rate_limiter.admit(tenant.namespace, tenant.limits.requests_per_second)
+        if principal.is_token or principal.has_limited_users:
+            await services.user_gate.admit(scope, request.path_params.get("conversation_id"))
+        else:
+            await services.rate_limiter.admit(tenant.namespace, tenant.limits.requests_per_second)
     if principal.role not in roles:
         yours = "a token" if principal.is_token else principal.role
         needed = " or ".join(role for role in roles if role is not Role.TOKEN)

@@ -22,18 +22,24 @@ def observed(app: ASGIApp) -> ASGIApp:
         if scope["type"] != "http":
             await app(scope, receive, send)
             return
-        began = perf_counter()
+        began, status = perf_counter(), None
 
         async def send_observed(message: Any) -> None:
+            nonlocal status
             # A stream is timed to its first byte: how long it then stays open is up to the client.
             if message["type"] == "http.response.start":
+                status = message["status"]
                 message["headers"] = [*message["headers"], (b"x-trace-id", tracing.trace_id().encode())]
                 _record(scope, message["status"], perf_counter() - began, span)
             await send(message)
 
         given = {name.decode(): value.decode("latin-1") for name, value in scope["headers"] if name in _TRACE_HEADERS}
         with tracing.resume("request", SpanKind.SERVER, given) as span:
-            await app(scope, receive, send_observed)
+            try:
+                await app(scope, receive, send_observed)
+            finally:
+                if on_end := scope.get("on_end"):
+                    on_end(status)
 
     return observe
 

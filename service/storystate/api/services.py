@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 
 from storystate.api.access import KeyRing
+from storystate.api.user_gate import UserGate
 from storystate.chat.attempt import Attempts
 from storystate.dispatch.dispatcher import Dispatcher
 from storystate.errors import Unavailable
@@ -24,6 +25,7 @@ class Services:
         self.dispatcher = Dispatcher(self.database, settings)
         self.key_ring = KeyRing(self.database, settings.admin_key)
         self.rate_limiter = RateLimiter(self.database)
+        self.user_gate = UserGate(self.database, self.rate_limiter)
         self.stopping = False
         self._endless: set[Callable[[], None]] = set()
 
@@ -46,7 +48,11 @@ class Services:
         # The API starts without Redis and answers 503. The workers, which do the writing, wait for this check.
         with suppress(Unavailable):
             await check_format(self.database)
-        with self.dispatcher.receiving(self.subscriber), self.key_ring.following(self.subscriber):
+        with (
+            self.dispatcher.receiving(self.subscriber),
+            self.key_ring.following(self.subscriber),
+            self.user_gate.following(self.subscriber),
+        ):
             try:
                 async with (
                     self.subscriber.running(),

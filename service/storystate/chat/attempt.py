@@ -13,6 +13,7 @@ import msgspec
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
+from storystate.chat.admission import Admission
 from storystate.chat.rounds import Outgrown, Rounds
 from storystate.chat.transcript import Transcript, closing_chunks, opening_chunks
 from storystate.contracts.chat import (
@@ -29,6 +30,7 @@ from storystate.contracts.chat import (
     ReplyOptions,
 )
 from storystate.contracts.jobs import Answer, Caller, Operation
+from storystate.contracts.limits import LimitedUser
 from storystate.contracts.prompts import PromptView
 from storystate.contracts.tracking import TrackingMode
 from storystate.dispatch.dispatcher import Dispatcher
@@ -36,7 +38,6 @@ from storystate.errors import Invalid, Problem, Unavailable
 from storystate.models.client import Models, TenantModels
 from storystate.models.completion import Json, add_usage
 from storystate.models.failures import ModelProblem
-from storystate.models.metering import Meter, check_tenant
 from storystate.prompts import History, Prompt, reply_said
 from storystate.storage.keys import Namespace
 from storystate.storage.queue.kept_answers import HOLD_MS, KeptAnswer
@@ -62,6 +63,8 @@ class Ask:
     idempotency_key: str | None
     show_activity: bool
     options: ReplyOptions = field(default_factory=ReplyOptions)
+    # The conversation's user, if any limit holds for them.
+    limited_user: LimitedUser | None = None
 
     @property
     def records(self) -> bool:
@@ -104,6 +107,7 @@ class Attempt:
         self._dispatcher = dispatcher
         self._models = TenantModels(models, ask.tenant)
         self._model = self._models.choose(ask.request.model)
+        self._admission = Admission(models.database, ask.caller, ask.limited_user, self._id)
         self._history = History(ask.request.messages)
         send = self.chunks.put_nowait if ask.request.stream else None
         self._transcript = Transcript(f"chatcmpl-{self._id}", self._model, send, show_activity=ask.show_activity)
@@ -152,10 +156,19 @@ class Attempt:
             renewing.cancel()
 
     async def _reply(self) -> Json:
-        self._deadline = time.monotonic() + self._settings.chat_timeout
-        async with self._stoppable():
-            # Both in one round trip.
-            _, options = await asyncio.gather(check_tenant(self._database, self._ask.caller), self._options())
+        ask, seconds, answer = self._ask, self._settings.chat_timeout, None
+        self._deadline = time.monotonic() + seconds
+        try:
+            async with self._stoppable():
+                # All in one round trip.
+                admitted = self._admission.begin(len(ask.body), ask.request.answer_tokens, seconds)
+                _, options = await asyncio.gather(admitted, self._options())
+            answer = await self._reply_within_window(options)
+            return answer
+        finally:
+            await self._admission.end(self._model, has_replied=answer is not None)
+
+    async def _reply_within_window(self, options: ReplyOptions) -> Json:
         while True:
             try:
                 return await self._reply_with(options)
@@ -203,10 +216,9 @@ class Attempt:
             tracking = await self._tracking(briefing)
             prompt.offers_agent_tools = tracking != "after"
         assert briefing.payer is not None
-        meter = Meter(self._database, ask.caller, briefing.payer, self._transcript.usage)
         return Rounds(
             attempt=self._id,
-            models=self._models.charging(meter),
+            models=self._models.charging(self._admission.meter(briefing.payer, self._transcript.usage)),
             model=self._model,
             briefing=briefing,
             prompt=prompt,

@@ -1,5 +1,6 @@
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
+import msgspec
 from msgspec import Meta, Struct
 
 MIB = 1024 * 1024
@@ -16,7 +17,6 @@ class Limits(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
     file_bytes: Count = 16 * MIB
     character_bytes: Count = 64 * MIB
     character_files: Count = 2_000
-    character_versions: Count = 500
     json_depth: Annotated[int, Meta(ge=8, le=200)] = 64
     batch_calls: Count = 128
     batch_messages: Count = 20_000
@@ -40,3 +40,42 @@ class Limits(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
     conversation_bytes: Count = 512 * MIB
     kept_reply_bytes_per_day: Count = 4096 * MIB
     model_tokens_per_day: Count = 50_000_000
+    character_versions: Count = 500
+
+
+class UserLimits(Struct, frozen=True, omit_defaults=True):
+    """One user's limits. One that is missing does not apply."""
+
+    replies_per_minute: Count | None = None
+    model_tokens_per_day: Count | None = None
+    requests_per_second: Count | None = None
+    conversations: Count | None = None
+    stored_bytes: Count | None = None
+
+    def over(self, defaults: "UserLimits") -> "UserLimits":
+        return msgspec.structs.replace(defaults, **msgspec.to_builtins(self))
+
+
+class LimitedUser(NamedTuple):
+    user: str
+    limits: UserLimits
+
+
+NO_USER_LIMITS = UserLimits()
+# Before the name of a user's limit, it makes that of the tenant's default for tokens.
+FOR_TOKENS = "user_"
+
+
+def usual_for_tokens(limits: Limits) -> UserLimits:
+    """Never more than half of what the tenant has."""
+    return UserLimits(
+        replies_per_minute=60,
+        model_tokens_per_day=min(2_000_000, limits.model_tokens_per_day // 2 or 1),
+        requests_per_second=min(100, limits.requests_per_second // 2 or 1),
+        conversations=1_000,
+        stored_bytes=min(64 * MIB, limits.stored_bytes // 2 or 1),
+    )
+
+
+def user_limit_named(name: str) -> str:
+    return f"the user's limit {name}, or the tenant's {FOR_TOKENS}{name}"

@@ -5,6 +5,7 @@ import secrets
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from hashlib import blake2b
 from random import getrandbits
 
@@ -14,6 +15,7 @@ from opentelemetry.trace import SpanKind
 from storystate.contracts.conversations import TurnView
 from storystate.contracts.jobs import Answer, Caller, Job, Operation
 from storystate.contracts.tracking import EndPass
+from storystate.dispatch.shares import Shares
 from storystate.errors import Unavailable
 from storystate.settings import PREFIX, Settings
 from storystate.storage import keys
@@ -38,6 +40,7 @@ class Dispatcher:
         self.queue = JobQueue(database)
         self._database = database
         self._settings = settings
+        self._shares = Shares(database)
         self._channel = keys.answer_channel(secrets.token_hex(8))
         self._waiting: dict[str, asyncio.Future[bytes]] = {}
 
@@ -59,7 +62,11 @@ class Dispatcher:
         owner = keys.Namespace(caller.namespace).conversation(conversation_id).root
         deadline = time.monotonic() + self._settings.tracking_seconds
         while True:
-            answer = await self._submit(caller, conversation_id, owner, operation, idempotency_key, deletes)
+            if caller.by_token:
+                submit = partial(self._submit, caller, conversation_id, owner, operation, deletes=deletes)
+                answer = await self._shares.submit(caller, submit, idempotency_key, deletes=deletes)
+            else:
+                answer = await self._submit(caller, conversation_id, owner, operation, idempotency_key, deletes)
             if answer.awaits is None:
                 return answer
             tracked, turn_id = answer.awaits

@@ -190,6 +190,7 @@ class ChargedModels(TenantModels):
                 403, "model_not_allowed", f"The tenant's models are restricted. Leave out `{others[0]}`."
             )
         traits, request = await self.traits(model), request | {"model": model}
+        request = request if is_own else self._meter.bounded(request)
 
         def body_without(*more: str) -> bytes:
             return exact_json.encode(self.as_sent(request, traits, *more, is_own=is_own))
@@ -238,11 +239,7 @@ class ChargedModels(TenantModels):
         with _tracer.start_span("model", kind=trace.SpanKind.CLIENT, attributes=attributes, **_NO_MESSAGES) as span:
             try:
                 receive = (lambda chunk: take(written.filtered(chunk))) if written else take
-                ended = await self._client.complete(body, accepted.set, receive, retry=retry)
-                if (ending := completion.finish_reason or "").lower() in FAILED_ENDINGS:
-                    raise provider_failed(f"The model provider ended its answer with `{ending}`. Retry.")
-                if not (ended or ending):
-                    raise provider_failed("The model provider stopped before the end of its answer. Retry.")
+                _check_ending(await self._client.complete(body, accepted.set, receive, retry=retry), completion)
                 if written and (rest := written.feed("", is_last=True)):
                     take(completion.envelope | {"choices": [{"index": 0, "delta": {"content": rest}}]})
             except ModelProblem as problem:
@@ -250,9 +247,20 @@ class ChargedModels(TenantModels):
                 if isinstance(problem, Refusal) and not completion.envelope:
                     accepted.clear()
                 raise
+            except asyncio.CancelledError:
+                # The provider has the prompt, and bills for it though nobody waits.
+                accepted.set()
+                raise
             finally:
                 if accepted.is_set():
                     await self._meter.count(model, completion, len(body))
         if written:
             completion.add_written(written.calls)
         completion.name_calls(f"call_{secrets.token_hex(6)}")
+
+
+def _check_ending(is_marked: bool, completion: Completion) -> None:
+    if (ending := completion.finish_reason or "").lower() in FAILED_ENDINGS:
+        raise provider_failed(f"The model provider ended its answer with `{ending}`. Retry.")
+    if not (is_marked or ending):
+        raise provider_failed("The model provider stopped before the end of its answer. Retry.")

@@ -3,8 +3,10 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
+from typing import get_args
 
 from storystate.contracts.jobs import Answer
+from storystate.contracts.usage import Grouping
 from storystate.errors import NotFound
 from storystate.storage import keys
 from storystate.storage.keys import Namespace
@@ -14,7 +16,7 @@ from storystate.storage.redis.database import Database
 from storystate.storage.redis.transaction import Transaction, until_fresh
 from storystate.storage.state.conversation import ConversationRecord, decode_record, indexes_of, playing_indexes
 from storystate.storage.state.shared_state import decode_shared_record
-from storystate.storage.tenancy import api_keys, tokens
+from storystate.storage.tenancy import api_keys, tokens, usage, user_limits
 from storystate.storage.tenancy.characters import decode_character
 from storystate.storage.tenancy.tenants import Tenant
 
@@ -34,6 +36,7 @@ def remove_conversation(transaction: Transaction, namespace: Namespace, record: 
     for index in playing_indexes(namespace, record):
         transaction.add("ZREM", index, record.id)
     transaction.charge(namespace, -record.bytes)
+    user_limits.charge(transaction, namespace, record.user, -record.bytes, None)
     transaction.add("PUBLISH", conversation.events, "")
 
 
@@ -57,7 +60,8 @@ async def delete_shared_state(database: Database, namespace: Namespace, characte
         transaction.forget(shelf.owner)
         transaction.add("ZREM", namespace.character(character_id).users, user)
         transaction.add("ZREM", namespace.user(user).characters, character_id)
-        transaction.charge(namespace, -decode_shared_record(stored).bytes)
+        transaction.charge(namespace, size := -decode_shared_record(stored).bytes)
+        user_limits.charge(transaction, namespace, user, size, None)
         await transaction.commit(database)
 
 
@@ -89,7 +93,12 @@ async def delete_tenant(database: Database, tenant: Tenant) -> None:
     async for users in tokens.users_with_tokens(database, namespace):
         await asyncio.gather(*(tokens.revoke(database, namespace, user, erasing=True) for user in users))
     await _each(database, namespace.characters, partial(delete_character, database, namespace))
+    async for users in user_limits.all_users(database, namespace):
+        await asyncio.gather(*(user_limits.erase(database, namespace, user) for user in users))
+    await usage.erase_all(database, namespace)
     transaction = Transaction()
+    for index in (namespace.limited_users, *map(namespace.tallies, get_args(Grouping))):
+        transaction.require_gone(index)
     root = keys.tenant(tenant.id)
     transaction.require(root, "namespace", tenant.namespace, NotFound.named("tenant", tenant.id))
     transaction.require_gone(namespace.api_keys)
@@ -112,8 +121,11 @@ async def erase_user(database: Database, namespace: Namespace, user: str) -> Non
         await asyncio.gather(*(_each(database, namespace.conversation(each).api_keys, revoke) for each in ids))
         await _delete_with_jobs(database, namespace, held.conversations, ids, ERASED)
     await _each(database, held.characters, lambda character: delete_shared_state(database, namespace, character, user))
+    await user_limits.erase(database, namespace, user)
+    await usage.erase_user(database, namespace, user)
     # A fork or a key that was made meanwhile sends the erasure round again.
     transaction = Transaction()
+    transaction.add("UNLINK", *held.counters())
     for index in (held.api_keys, held.conversations, held.characters, namespace.signer(user)):
         transaction.require_gone(index)
     # It may still name conversations that the first release deleted.

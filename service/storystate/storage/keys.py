@@ -28,6 +28,9 @@ OPEN_SUMMARIES = "ss:chat:summaries"
 
 # The roots that have changed since their last snapshot, scored by when they first did.
 UNSAVED = "ss:snap:unsaved"
+# The same for the kinds that the first release does not know. In its list, one would end each of its workers' rounds.
+UNSAVED_LATER_KINDS = "ss:snap:unsaved-later"
+UNSAVED_LISTS = (UNSAVED, UNSAVED_LATER_KINDS)
 # Pairs this data set with one snapshot folder.
 ORIGIN = "ss:snap:origin"
 GENERATION = "ss:snap:generation"
@@ -37,6 +40,9 @@ SNAPSHOT_FAILURE = "ss:snap:failure"
 # Deletions whose data the append-only file still holds, and the lease of the worker that is rewriting it.
 ERASED = "ss:aof:erased"
 REWRITING = "ss:aof:rewriting"
+
+# Exists for a while after a worker has begun to drop old usage.
+USAGE_SWEPT = "ss:limit:usage-swept"
 
 METRIC_TOTALS = "ss:metrics:totals"
 PROCESSES = "ss:metrics:processes"
@@ -53,7 +59,17 @@ SCRIPT_CONSTANTS = {
 }
 
 _ROOT = re.compile(r"ss:(?:t:([0-9a-f]+):)?([a-z]+):([0-9a-f]+)")
-_TAGS = {"tenants": "tenant", "keys": "key", "characters": "ch", "shared": "s", "conversations": "c", "signers": "sig"}
+_TAGS = {
+    "tenants": "tenant",
+    "keys": "key",
+    "characters": "ch",
+    "shared": "s",
+    "conversations": "c",
+    "signers": "sig",
+    "limits": "lim",
+    "tallies": "use",
+}
+_OF_A_FIRST_KIND = re.compile(r"ss:(?:t:[0-9a-f]+:)?(?:tenant|key|ch|s|c):")
 _KINDS = {tag: kind for kind, tag in _TAGS.items()}
 
 
@@ -126,6 +142,10 @@ def reservation(owner: str) -> str:
 def unsaved(owner: str) -> str:
     """The fields of an owner's hashes that have changed since its last snapshot."""
     return f"{owner}:unsaved"
+
+
+def unsaved_list(owner: str) -> str:
+    return UNSAVED if _OF_A_FIRST_KIND.match(owner) else UNSAVED_LATER_KINDS
 
 
 def answered_early(run_id: str, revision: int) -> str:
@@ -203,6 +223,16 @@ class UserKeys:
         self.conversations = f"{root}:conversations"
         self.characters = f"{root}:characters"
         self.api_keys = f"{root}:keys"
+        # These count towards the user's limits. All expire, and none is in a snapshot.
+        self.requests = f"{root}:requests"
+        self.recent_replies = f"{root}:replies"
+        self.held_tokens = f"{root}:held"
+        self.today = f"{root}:today"
+        self.stored_bytes = f"{root}:stored"
+        self.kept_bytes = f"{root}:kept"
+
+    def counters(self) -> list[str]:
+        return [self.requests, self.recent_replies, self.held_tokens, self.today, self.stored_bytes, self.kept_bytes]
 
 
 @lru_cache(maxsize=1024)
@@ -244,6 +274,26 @@ class Namespace:
 
     def signer(self, user: str) -> str:
         return owner_root("signers", self.name, digest(user))
+
+    @property
+    def limited_users(self) -> str:
+        """A hash of the users who have limits of their own, with those limits."""
+        return f"{self.root}:limited"
+
+    def limits_of(self, user: str) -> str:
+        return owner_root("limits", self.name, digest(user))
+
+    def tallies(self, grouping: str) -> str:
+        """The names of the users, characters or models that have usage."""
+        return f"{self.root}:tallies:{grouping}"
+
+    def tally(self, grouping: str, name: str) -> str:
+        return owner_root("tallies", self.name, digest(grouping, name))
+
+    @property
+    def erasing(self) -> str:
+        """Exists for a while after any user was erased."""
+        return f"{self.root}:erasing"
 
     def tokens(self, day: date) -> str:
         return f"{self.root}:tokens:{day}"

@@ -5,12 +5,15 @@ from typing import NamedTuple
 
 import msgspec
 
+from storystate.storage.keys import Namespace
 from storystate.storage.queue import agenda
 from storystate.storage.redis.database import Database
 from storystate.storage.redis.transaction import Transaction
 from storystate.storage.state.conversation import Conversation
 from storystate.storage.state.runs import GRACE_SECONDS
+from storystate.storage.tenancy.allowances import add_tokens
 
+EXPORT_CLOSING = b"]}"
 OVERDUE_AT_ONCE = 100
 
 
@@ -52,3 +55,9 @@ def unlist(transaction: Transaction, listing: Listing) -> None:
 async def overdue(database: Database) -> list[Listing]:
     found = await database.call("ZRANGEBYSCORE", agenda.DRAFTS.key, "-inf", time.time(), "LIMIT", 0, OVERDUE_AT_ONCE)
     return [msgspec.json.decode(listing, type=Listing) for listing in found]
+
+
+async def count_tokens(database: Database, namespace: Namespace, tokens: int) -> None:
+    transaction = Transaction()
+    add_tokens(transaction, namespace, tokens)
+    await transaction.commit(database)

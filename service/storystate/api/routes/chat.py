@@ -1,4 +1,5 @@
 import asyncio
+import dataclasses
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -105,7 +106,8 @@ class Chat(Controller):
 
 
 async def reply_to(request: ApiRequest, ask: Ask) -> Response[ChatAnswer]:
-    attempt = await _attempt(request, ask)
+    limited = await request.services.user_gate.limited_user(request.scope, ask.conversation)
+    attempt = await _attempt(request, dataclasses.replace(ask, limited_user=limited) if limited else ask)
     # Whoever waits for a whole answer under an Idempotency-Key will come back for it.
     goes_on_alone = ask.idempotency_key is not None and ask.records and not ask.request.stream
     running = request.services.attempts.start(attempt, None if goes_on_alone else partial(_disconnection, request))

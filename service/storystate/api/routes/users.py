@@ -1,20 +1,23 @@
 from collections.abc import AsyncIterator
 
-from litestar import Controller, MediaType, delete, get
+from litestar import Controller, MediaType, delete, get, patch
 from litestar.openapi import ResponseSpec
-from litestar.params import FromPath
+from litestar.params import FromPath, JSONBody
 from litestar.response import Stream
 
 from storystate import exact_json
 from storystate.api.access import AUTHOR
 from storystate.api.problems import STEPWISE
 from storystate.api.request import ApiRequest
+from storystate.contracts.names import check_id
 from storystate.contracts.stores import ListStores, StoreList
-from storystate.contracts.users import UserExport
+from storystate.contracts.users import UserChange, UserExport, UserView
 from storystate.storage import deletion, users
 from storystate.storage.state.conversation import Conversation
+from storystate.storage.tenancy import usage_reports, user_limits
 
-CLOSING = b"]}"
+# Where they are streamed into the document.
+CONVERSATIONS = b'"conversations":['
 _EXPORT = ResponseSpec(UserExport, generate_examples=False, description="All that is held about the user.")
 
 
@@ -25,16 +28,27 @@ class Users(Controller):
 
     @get(responses={200: _EXPORT}, media_type=MediaType.JSON)
     async def export_user(self, request: ApiRequest, user: FromPath[str]) -> Stream:
-        """The user's conversations with every branch, the stores that these share, and the keys bound to either."""
+        """The user's conversations with every branch, the stores that these share, keys, limits and usage."""
         database, namespace = request.database, request.namespace
         await users.check_known(database, namespace, user)
         ids = await users.conversation_ids(database, namespace, user)
         keys = await users.bound_keys(database, namespace, user, ids)
-        opening = exact_json.encode(UserExport(user, keys, await users.export_shared(database, namespace, user), []))
+        export = UserExport(user, keys, await users.export_shared(database, namespace, user), [])
+        export.limits = await user_limits.of_user(database, namespace, user)
+        export.usage = await usage_reports.entries_of(database, namespace, user)
+        opening, _, closing = exact_json.encode(export).rpartition(CONVERSATIONS)
         conversations = _conversations(request, user, ids)
         # Once the answer has begun, a failure can only break it off. Most failures would show with the first.
         first = await anext(conversations, b"")
-        return Stream(_document(opening.removesuffix(CLOSING) + first, conversations), media_type=MediaType.JSON)
+        return Stream(_document(opening + CONVERSATIONS + first, conversations, closing), media_type=MediaType.JSON)
+
+    @patch()
+    async def change_user(self, request: ApiRequest, user: FromPath[str], data: JSONBody[UserChange]) -> UserView:
+        """Set the user's own limits, which hold with any credential. The user need not have a conversation yet."""
+        limits = await user_limits.change(request.database, request.caller, check_id("user", user), data.limits)
+        request.services.key_ring.forget()
+        request.services.user_gate.forget()
+        return UserView(user, limits)
 
     @delete(opt=STEPWISE)
     async def erase_user(self, request: ApiRequest, user: FromPath[str]) -> None:
@@ -42,6 +56,7 @@ class Users(Controller):
         await users.check_known(request.database, request.namespace, user)
         await deletion.erase_user(request.database, request.namespace, user)
         request.services.key_ring.forget()
+        request.services.user_gate.forget()
 
 
 async def _conversations(request: ApiRequest, user: str, ids: list[str]) -> AsyncIterator[bytes]:
@@ -56,11 +71,11 @@ async def _conversations(request: ApiRequest, user: str, ids: list[str]) -> Asyn
                 yield exact_json.encode(await users.export_conversation(conversation, stores.decode(StoreList)))
 
 
-async def _document(opening: bytes, conversations: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+async def _document(opening: bytes, conversations: AsyncIterator[bytes], closing: bytes) -> AsyncIterator[bytes]:
     yield opening
     async for conversation in conversations:
         yield b"," + conversation
-    yield CLOSING
+    yield closing
 
 
 ROUTES = [Users]

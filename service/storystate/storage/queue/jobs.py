@@ -10,7 +10,7 @@ from storystate.contracts.jobs import Answer, Caller
 from storystate.errors import Invalid, Throttled, TimedOut, Unavailable
 from storystate.storage import keys
 from storystate.storage.redis.database import Database, Line, Script
-from storystate.storage.redis.transaction import Transaction
+from storystate.storage.redis.transaction import Transaction, Unready
 
 LEASE_MS = 4_000
 LISTEN_MS = 500
@@ -143,8 +143,11 @@ class JobQueue:
             *transaction.arguments(),
         )
         if isinstance(result, int):
-            raise transaction.refusal(result)
-        if result == b"late":
+            if not isinstance(refusal := transaction.refusal(result), Unready):
+                raise refusal
+            await refusal.prepare(self._database)
+            await self.finish(job_id, answer, transaction)
+        elif result == b"late":
             await self.finish(job_id, LATE)
 
     async def withdraw(self, owners: Sequence[str], answer: Answer) -> None:

@@ -32,6 +32,13 @@ class Stale(Exception):
     """Someone else wrote first. Do the work again from fresh data."""
 
 
+class Unready(Stale):
+    """A guard needs something that is not in Redis yet. After `prepare`, the same transaction can be tried again."""
+
+    def __init__(self, prepare: Callable[[Database], Awaitable[None]]) -> None:
+        self.prepare = prepare
+
+
 def until_fresh(work: Callable[P, Awaitable[T]]) -> Callable[P, Coroutine[Any, Any, T]]:
     """Repeat work that met stale data, after a random pause that keeps rivals from meeting again."""
 
@@ -59,10 +66,15 @@ class Transaction:
 
     def require(self, key: str, field: str, value: str | bytes | None, error: Exception | None = None) -> None:
         """Refuse unless a hash's field has this value. None stands for a missing field."""
-        self._guard("equals", key, field, value or "", Stale if error is None else lambda: error)
+        self.require_by("equals", key, field, value or "", Stale if error is None else lambda: error)
 
     def require_gone(self, key: str) -> None:
-        self._guard("gone", key, "", "", Stale)
+        self.require_by("gone", key, "", "", Stale)
+
+    def require_by(self, test: str, key: str, field: str, value: Argument, refusal: Callable[[], Exception]) -> None:
+        """`test` is one of those in transaction.lua."""
+        self._guards += (test, key, field, value)
+        self._refusals.append(refusal)
 
     def add(self, *command: Argument) -> None:
         self._commands += (len(command), *command)
@@ -83,6 +95,10 @@ class Transaction:
         else:
             names += [f"{section} {field}" for field in fields]
 
+    def touch_all(self, owner: str) -> None:
+        """Have the next snapshot save an owner afresh."""
+        self._touched[owner] = [ALL_CHANGED]
+
     def forget(self, owner: str) -> None:
         """Have a deleted owner's snapshot removed, and its data cleared from the append-only file."""
         self.add("UNLINK", keys.unsaved(owner))
@@ -94,7 +110,7 @@ class Transaction:
         """Count stored bytes. With `limits`, refuse to grow past the tenant's quota."""
         if limits is not None and size > 0:
             refusal = partial(_over_quota, limits.stored_bytes)
-            self._guard("at-most", namespace.usage, "bytes", limits.stored_bytes - size, refusal)
+            self.require_by("at-most", namespace.usage, "bytes", limits.stored_bytes - size, refusal)
         if size:
             self.add("HINCRBY", namespace.usage, "bytes", size)
 
@@ -102,7 +118,7 @@ class Transaction:
         arguments = [len(self._refusals), *self._guards, *self._commands]
         for owner, names in self._touched.items():
             arguments += (2 + len(names), "SADD", keys.unsaved(owner), *names)
-            arguments += (5, "ZADD", keys.UNSAVED, "NX", int(time.time()), owner)
+            arguments += (5, "ZADD", keys.unsaved_list(owner), "NX", int(time.time()), owner)
         return arguments
 
     def refusal(self, guard_number: int) -> Exception:
@@ -111,10 +127,6 @@ class Transaction:
     async def commit(self, database: Database) -> None:
         if failed_guard := await database.run(_TRANSACT, (), *self.arguments()):
             raise self.refusal(failed_guard)
-
-    def _guard(self, test: str, key: str, field: str, value: Argument, refusal: Callable[[], Exception]) -> None:
-        self._guards += (test, key, field, value)
-        self._refusals.append(refusal)
 
 
 def _over_quota(limit: int) -> TooLarge:

@@ -11,7 +11,7 @@ from storystate.storage.redis.database import Database, Script, pairs
 from storystate.storage.redis.transaction import ALL_CHANGED, Transaction
 from storystate.storage.snapshots.entries import EVENTS, RECORD, Entry, entry_of
 from storystate.storage.snapshots.owners import Owner
-from storystate.storage.tenancy import api_keys, tenants, tokens
+from storystate.storage.tenancy import api_keys, tenants, tokens, usage, user_limits
 
 # Redis serves nobody else while it reads, so a read is kept to about this many fields.
 PAGE_SIZE = 500
@@ -48,12 +48,13 @@ def entries_of(fields: list[Field]) -> Iterator[Entry]:
 
 async def unsaved(database: Database, until: float) -> AsyncIterator[list[Owner]]:
     """Pages of the owners whose first unsaved change is no later than `until`."""
-    async for page in _scan_pages(database, "ZSCAN", keys.UNSAVED):
-        yield [Owner.of(root.decode()) for root, since in page if float(since) <= until]
+    for listed in keys.UNSAVED_LISTS:
+        async for page in _scan_pages(database, "ZSCAN", listed):
+            yield [Owner.of(root.decode()) for root, since in page if float(since) <= until]
 
 
 async def is_unsaved(database: Database, owner: Owner, until: float) -> bool:
-    since = await database.call("ZSCORE", keys.UNSAVED, owner.root)
+    since = await database.call("ZSCORE", keys.unsaved_list(owner.root), owner.root)
     return since is not None and float(since) <= until
 
 
@@ -74,7 +75,7 @@ async def scan(database: Database, owner: Owner) -> AsyncIterator[list[Field]]:
 
 
 async def mark_saved(database: Database, owner: Owner, began: float) -> None:
-    await database.run(_MARK_SAVED, (keys.UNSAVED, keys.unsaved(owner.root)), owner.root, began)
+    await database.run(_MARK_SAVED, (keys.unsaved_list(owner.root), keys.unsaved(owner.root)), owner.root, began)
 
 
 async def mark_all_unsaved(database: Database) -> None:
@@ -82,7 +83,7 @@ async def mark_all_unsaved(database: Database) -> None:
         transaction = Transaction()
         for root in roots:
             transaction.add("SADD", keys.unsaved(root), ALL_CHANGED)
-            transaction.add("ZADD", keys.UNSAVED, "NX", int(time.time()), root)
+            transaction.add("ZADD", keys.unsaved_list(root), "NX", int(time.time()), root)
         await transaction.commit(database)
 
 
@@ -102,6 +103,10 @@ async def _roots_in(database: Database, namespace: Namespace) -> AsyncIterator[l
         yield [keys.api_key(key_id) for key_id in key_ids]
     async for users in tokens.users_with_tokens(database, namespace):
         yield list(map(namespace.signer, users))
+    async for users in user_limits.all_users(database, namespace):
+        yield list(map(namespace.limits_of, users))
+    async for tallies in usage.all_tallies(database, namespace):
+        yield [namespace.tally(tally.by, tally.name) for tally in tallies]
     async for characters in indexes.pages(database, namespace.characters):
         yield [namespace.character(character).root for character in characters]
         for character in characters:

@@ -160,7 +160,7 @@ class SnapshotFolder:
     def owners(self) -> Iterator[Owner]:
         """Each comes after those that it belongs to."""
         outside: tuple[Kind, ...] = ("tenants", "keys")
-        inside: tuple[Kind, ...] = ("characters", "shared", "conversations", "signers")
+        inside: tuple[Kind, ...] = ("characters", "shared", "conversations", "signers", "limits", "tallies")
         for kind in outside:
             yield from (Owner(kind, None, digest) for digest in _hex_names(self.path / kind))
         for namespace in _hex_names(self.path / "stories"):

@@ -5,10 +5,11 @@ from typing import Literal, NamedTuple, Self, cast
 
 from storystate.storage import keys
 
-Kind = Literal["tenants", "keys", "characters", "shared", "conversations", "signers"]
+Kind = Literal["tenants", "keys", "characters", "shared", "conversations", "signers", "limits", "tallies"]
 
 _SECTIONS: dict[Kind, tuple[str, ...]] = {
     "characters": ("blobs",),
+    "tallies": ("rows",),
     "shared": ("state",),
     "conversations": ("state", "records", "journal"),
 }

@@ -14,8 +14,10 @@ from storystate.storage.tenancy.api_keys import ApiKey, decode_key
 from storystate.storage.tenancy.characters import CharacterRecord, decode_character
 from storystate.storage.tenancy.tenants import Tenant, decode_tenant
 from storystate.storage.tenancy.tokens import Signer, decode_signer
+from storystate.storage.tenancy.usage import Tally, decode_tally
+from storystate.storage.tenancy.user_limits import LimitsRecord, decode_limits_record
 
-Record = Tenant | ApiKey | CharacterRecord | SharedRecord | ConversationRecord | Signer
+Record = Tenant | ApiKey | CharacterRecord | SharedRecord | ConversationRecord | Signer | LimitsRecord | Tally
 
 _DECODERS: dict[Kind, Callable[[bytes], Record]] = {
     "tenants": decode_tenant,
@@ -24,6 +26,8 @@ _DECODERS: dict[Kind, Callable[[bytes], Record]] = {
     "shared": decode_shared_record,
     "conversations": decode_record,
     "signers": decode_signer,
+    "limits": decode_limits_record,
+    "tallies": decode_tally,
 }
 
 

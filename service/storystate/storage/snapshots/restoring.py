@@ -23,7 +23,7 @@ from storystate.storage.snapshots.reading import Snapshot, read_snapshot
 from storystate.storage.snapshots.rebuilding import Rebuilding
 from storystate.storage.state.conversation import ConversationRecord
 from storystate.storage.state.shared_state import SharedRecord
-from storystate.storage.tenancy import api_keys, tenants, tokens
+from storystate.storage.tenancy import api_keys, tenants, tokens, usage, user_limits
 from storystate.storage.tenancy.api_keys import ApiKey
 from storystate.storage.tenancy.characters import CharacterRecord, FileInfo
 from storystate.storage.tenancy.tenants import Tenant
@@ -84,6 +84,8 @@ class _Restoration:
             await self._add_key(snapshot.record)
         elif isinstance(snapshot.record, tokens.Signer):
             await self._add_signer(snapshot.owner, snapshot.record)
+        elif isinstance(snapshot.record, user_limits.LimitsRecord | usage.Tally):
+            await self._add_account(snapshot, snapshot.record)
         else:
             await self._add_story(snapshot, snapshot.record)
 
@@ -117,6 +119,18 @@ class _Restoration:
         transaction = Rebuilding()
         tokens.add(transaction, Namespace(owner.namespace), signer)
         self._bytes[owner.namespace] += signer.size
+        await transaction.commit(self._database)
+
+    async def _add_account(self, snapshot: Snapshot, record: user_limits.LimitsRecord | usage.Tally) -> None:
+        owner, transaction = snapshot.owner, Rebuilding()
+        assert owner.namespace is not None
+        if isinstance(record, usage.Tally):
+            await rebuilding.fill(self._database, owner, snapshot.entries)
+            rows = {entry.key: entry.content for entry in snapshot.entries if entry.section == usage.ROWS}
+            self._bytes[owner.namespace] += usage.restore(transaction, Namespace(owner.namespace), record, rows)
+        else:
+            user_limits.add(transaction, Namespace(owner.namespace), record)
+            self._bytes[owner.namespace] += record.bytes
         await transaction.commit(self._database)
 
     async def _add_story(self, snapshot: Snapshot, record: CharacterRecord | SharedRecord | ConversationRecord) -> None:

@@ -20,12 +20,12 @@ class SnapshotStatus(Struct):
 
 async def snapshot_status(database: Database) -> SnapshotStatus:
     pending, oldest, failure = await asyncio.gather(
-        database.call("ZCARD", keys.UNSAVED),
-        database.call("ZRANGE", keys.UNSAVED, 0, 0, "WITHSCORES"),
+        asyncio.gather(*(database.call("ZCARD", listed) for listed in keys.UNSAVED_LISTS)),
+        asyncio.gather(*(database.call("ZRANGE", listed, 0, 0, "WITHSCORES") for listed in keys.UNSAVED_LISTS)),
         database.call("GET", keys.SNAPSHOT_FAILURE),
     )
-    lag = max(0.0, time.time() - float(oldest[1])) if oldest else 0.0
-    return SnapshotStatus(pending, round(lag, 1), failure and failure.decode())
+    lag = max([0.0, *(time.time() - float(first[1]) for first in oldest if first)])
+    return SnapshotStatus(sum(pending), round(lag, 1), failure and failure.decode())
 
 
 async def report_failure(database: Database, reason: str, seconds: float) -> None:

@@ -28,7 +28,7 @@ from storystate.storage.state.cells import Cells, Known, Memo, keep_memo, recall
 from storystate.storage.state.journal import Journal, encode_commit
 from storystate.storage.state.shelves import Changes, Stamp
 from storystate.storage.state.turns import INDEX, PENDING, Turn, Turns
-from storystate.storage.tenancy import tenants
+from storystate.storage.tenancy import tenants, user_limits
 from storystate.storage.tenancy.characters import Pin
 
 _READ_ROOT = Script("root", "read_root")
@@ -149,6 +149,7 @@ class Conversation:
         self.records = Cells(database, self.keys.records, record.last_record_position, lens, known)
         self.turns = Turns(self.records)
         self._head_before = record.head
+        self._bytes_before = 0 if self._is_new else record.bytes
         self._is_amended = False
         self._is_played = False
         self._label_growth = 0
@@ -336,6 +337,9 @@ class Conversation:
             *("version", record.version, "mark", record.stamp),
         )
         transaction.charge(self.namespace, growth, self.caller.limits if adds else None)
+        # With what a fork or an import has added beside the shelves.
+        growth = record.bytes - self._bytes_before
+        user_limits.charge(transaction, self.namespace, record.user, growth, self.caller if adds else None)
         if self._is_new:
             self._register(transaction)
 
@@ -393,6 +397,7 @@ class Conversation:
         record = self.record
         character = self.namespace.character(record.character)
         transaction.require(character.root, "version", self.working_version)
+        user_limits.require_room_for_conversation(transaction, self.caller, record.user)
         transaction.add("HSET", self.keys.root, "character", character.root)
         for index in (*indexes_of(self.namespace, record), *playing_indexes(self.namespace, record)):
             transaction.add("ZADD", index, 0, record.id)

@@ -20,6 +20,7 @@ from storystate.storage.redis.transaction import Stale, Transaction
 from storystate.storage.state import shelves
 from storystate.storage.state.cells import Cells
 from storystate.storage.state.shelves import Changes, Stamp
+from storystate.storage.tenancy import user_limits
 
 RESERVATION_MS = 1000
 RENEWAL_SECONDS = 0.25
@@ -133,6 +134,7 @@ class SharedState:
         record.last_position = self.cells.last_position
         transaction.add("HSET", self._shelf.owner, "record", msgspec.json.encode(record), "mark", secrets.token_hex(8))
         transaction.charge(self._namespace, growth, self._caller.limits)
+        user_limits.charge(transaction, self._namespace, record.user, growth, self._caller)
         if self._stamp is None:
             transaction.add("ZADD", self._namespace.character(record.character).users, 0, record.user)
             transaction.add("ZADD", self._namespace.user(record.user).characters, 0, record.character)

@@ -1,12 +1,15 @@
-"""What a tenant may use in a while, shared by all processes: requests a second, and model tokens a day."""
+"""What a tenant or a user may use in a while, shared by all processes: requests, replies and model tokens."""
 
 import asyncio
+import math
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from time import monotonic
+from typing import Literal
 
 from cachetools import LRUCache
 
+from storystate.contracts.limits import LimitedUser, user_limit_named
 from storystate.errors import Throttled, Unavailable
 from storystate.storage import keys
 from storystate.storage.keys import Namespace
@@ -18,6 +21,7 @@ BATCHES_PER_SECOND = 25
 REMEMBERED_TENANTS = 10_000
 
 _TAKE = Script("take_requests")
+_ADMIT_REPLY = Script("admit_reply")
 
 
 KEEP_SECONDS = 2 * 24 * 3600
@@ -25,9 +29,10 @@ KEEP_SECONDS = 2 * 24 * 3600
 
 @dataclass(slots=True)
 class _Allowance:
-    """One replica's part of one tenant's bucket."""
+    """One replica's part of one tenant's or user's bucket."""
 
     bucket: str
+    is_users: bool
     rate: int
     batch: int
     left: int = 0
@@ -43,19 +48,25 @@ class RateLimiter:
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._allowances: LRUCache[tuple[str, int], _Allowance] = LRUCache(REMEMBERED_TENANTS)
+        self._allowances: LRUCache[tuple[str, int, str | None], _Allowance] = LRUCache(REMEMBERED_TENANTS)
 
-    async def admit(self, namespace: str, rate: int) -> None:
+    async def admit(self, namespace: str, rate: int, user: str | None = None) -> None:
         try:
-            allowance = self._allowances[namespace, rate]
+            allowance = self._allowances[namespace, rate, user]
         except KeyError:
             batch = rate // BATCHES_PER_SECOND if rate >= SMALLEST_BATCHED_RATE else 0
-            allowance = self._allowances[namespace, rate] = _Allowance(keys.request_bucket(namespace), rate, batch)
+            bucket = keys.request_bucket(namespace) if user is None else Namespace(namespace).user(user).requests
+            allowance = self._allowances[namespace, rate, user] = _Allowance(bucket, user is not None, rate, batch)
         while not allowance.left:
             await self._wait_for_more(allowance)
         allowance.left -= 1
         if allowance.left * 2 < allowance.batch and monotonic() >= allowance.empty_until:
             self._refilling(allowance)
+
+    def give_back(self, namespace: str, rate: int) -> None:
+        """A request that was admitted does not count after all."""
+        if allowance := self._allowances.get((namespace, rate, None)):
+            allowance.left += 1
 
     async def _wait_for_more(self, allowance: _Allowance) -> None:
         if monotonic() < allowance.empty_until:
@@ -92,9 +103,10 @@ class RateLimiter:
 
 
 def _throttled(allowance: _Allowance) -> Throttled:
-    return Throttled(
-        f"The tenant made more than {allowance.rate:,} requests a second (limit requests_per_second). Retry shortly."
-    )
+    who, name = "tenant", "limit requests_per_second"
+    if allowance.is_users:
+        who, name = "user", user_limit_named("requests_per_second")
+    return Throttled(f"The {who} made more than {allowance.rate:,} requests a second ({name}). Retry shortly.")
 
 
 def _today(namespace: Namespace) -> str:
@@ -106,8 +118,39 @@ async def tokens_used_today(database: Database, namespace: Namespace) -> int:
     return int(await database.call("GET", _today(namespace)) or 0)
 
 
-async def count_tokens(database: Database, namespace: Namespace, tokens: int) -> None:
-    key, transaction = _today(namespace), Transaction()
-    transaction.add("INCRBY", key, tokens)
+def add_tokens(transaction: Transaction, namespace: Namespace, tokens: int) -> None:
+    transaction.add("INCRBY", key := _today(namespace), tokens)
     transaction.add("EXPIRE", key, KEEP_SECONDS)
+
+
+async def admit_reply(
+    database: Database, namespace: Namespace, limited: LimitedUser, attempt: str, tokens: int, seconds: float
+) -> tuple[Literal["admitted", "replies", "tokens", "held"], int]:
+    """Holds `tokens` until `release_tokens`, for at most `seconds`.
+
+    With "admitted" come the tokens that were left for the reply, and with "replies" the milliseconds to wait.
+    """
+    held, limits = namespace.user(limited.user), limited.limits
+    verdict, number = await database.run(
+        _ADMIT_REPLY,
+        (held.recent_replies, held.held_tokens, held.today),
+        *(attempt, str(datetime.now(UTC).date()), limits.replies_per_minute or 0, limits.model_tokens_per_day or 0),
+        *(tokens, math.ceil(seconds * 1000)),
+    )
+    return verdict.decode(), number
+
+
+async def release_tokens(database: Database, namespace: Namespace, user: str, attempt: str) -> None:
+    await database.call("HDEL", namespace.user(user).held_tokens, attempt)
+
+
+async def bytes_kept_for(database: Database, namespace: Namespace, user: str) -> int:
+    """The size of the answers kept for a token's Idempotency-Keys, in the 24 hours from the first."""
+    return int(await database.call("GET", namespace.user(user).kept_bytes) or 0)
+
+
+async def count_kept_bytes(database: Database, namespace: Namespace, user: str, size: int) -> None:
+    key, transaction = namespace.user(user).kept_bytes, Transaction()
+    transaction.add("INCRBY", key, size)
+    transaction.add("EXPIRE", key, 24 * 3600, "NX")
     await transaction.commit(database)

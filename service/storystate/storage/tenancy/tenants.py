@@ -1,11 +1,12 @@
 import secrets
 from datetime import UTC, datetime
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec import UNSET, Struct
 
 from storystate.contracts.jobs import Caller
-from storystate.contracts.limits import Limits
+from storystate.contracts.limits import FOR_TOKENS, NO_USER_LIMITS, Limits, UserLimits, usual_for_tokens
 from storystate.contracts.tenants import Provider, ProviderView, TenantChange, TenantView
 from storystate.errors import Conflict, Invalid, NotFound
 from storystate.storage import keys
@@ -13,6 +14,10 @@ from storystate.storage.redis import indexes
 from storystate.storage.redis.database import Database
 from storystate.storage.redis.format import FORMAT_VERSION
 from storystate.storage.redis.transaction import Transaction, until_fresh
+
+_FOR_TOKENS = {FOR_TOKENS + name for name in UserLimits.__struct_fields__}
+
+L = TypeVar("L", Limits, UserLimits)
 
 
 class Tenant(Struct, kw_only=True):
@@ -24,6 +29,12 @@ class Tenant(Struct, kw_only=True):
     provider: Provider | None = None
     # The models that the tenant may ask for. None allows any.
     models: list[str] | None = None
+    # The `user_` limits that were set. They stand apart, since the first release refuses unknown `limits`.
+    user_limits: UserLimits = NO_USER_LIMITS
+
+    @property
+    def limits_for_tokens(self) -> UserLimits:
+        return self.user_limits.over(usual_for_tokens(self.limits))
 
     def caller(self, user: str | None = None) -> Caller:
         return Caller(self.id, self.namespace, self.limits, user)
@@ -33,7 +44,9 @@ class Tenant(Struct, kw_only=True):
         if own := self.provider:
             options = own.context_tokens, own.tracking, own.one_system_message
             provider = ProviderView(own.url, own.model, bool(own.key), *options)
-        return TenantView(self.id, self.created, msgspec.structs.asdict(self.limits), provider, self.models)
+        limits = msgspec.structs.asdict(self.limits)
+        limits |= {FOR_TOKENS + name: limit for name, limit in msgspec.structs.asdict(self.limits_for_tokens).items()}
+        return TenantView(self.id, self.created, limits, provider, self.models)
 
 
 decode_tenant = msgspec.json.Decoder(Tenant).decode
@@ -71,7 +84,9 @@ async def update(database: Database, tenant_id: str, change: TenantChange) -> Te
     if stored is None:
         raise NotFound.named("tenant", tenant_id)
     tenant = decode_tenant(stored)
-    tenant.limits = _merged(tenant.limits, change)
+    for_tokens = {name.removeprefix(FOR_TOKENS): change.limits[name] for name in change.limits.keys() & _FOR_TOKENS}
+    tenant.limits = _merged(tenant.limits, {name: to for name, to in change.limits.items() if name not in _FOR_TOKENS})
+    tenant.user_limits = _merged(tenant.user_limits, for_tokens, FOR_TOKENS)
     if change.provider is not UNSET:
         tenant.provider = change.provider
     if change.models is not UNSET:
@@ -85,9 +100,10 @@ async def update(database: Database, tenant_id: str, change: TenantChange) -> Te
     return tenant
 
 
-def _merged(limits: Limits, change: TenantChange) -> Limits:
-    merged = msgspec.to_builtins(limits) | change.limits
+def _merged(limits: L, changes: dict[str, Any], prefix: str = "") -> L:
+    merged = msgspec.to_builtins(limits) | changes
     try:
-        return msgspec.convert({name: value for name, value in merged.items() if value is not None}, Limits)
+        return msgspec.convert({name: value for name, value in merged.items() if value is not None}, type(limits))
     except msgspec.ValidationError as error:
-        raise Invalid(f"The limits are wrong: {error}. GET the tenant to see every limit.") from None
+        fault = str(error).replace("$.", f"$.{prefix}")
+        raise Invalid(f"The limits are wrong: {fault}. GET the tenant to see every limit.") from None

@@ -1,0 +1,34 @@
+from datetime import date
+from typing import Annotated
+
+from litestar import get
+from litestar.params import QueryParameter
+
+from storystate.api.access import AUTHOR
+from storystate.api.parameters import PAGE_SIZE, Cursor, Limit, after_of, cursor_of
+from storystate.api.request import ApiRequest
+from storystate.contracts.usage import Grouping, UsagePage
+from storystate.errors import Invalid
+from storystate.storage.tenancy import usage_reports
+
+
+@get("/v1/usage", opt=AUTHOR, tags=["Users"])
+async def get_usage(
+    request: ApiRequest,
+    by: Annotated[Grouping, QueryParameter(description="What a row's `key` is.")] = "user",
+    first: Annotated[date | None, QueryParameter(name="from", description="The first day, in UTC.")] = None,
+    last: Annotated[date | None, QueryParameter(name="to", description="The last day, which is included.")] = None,
+    user: Annotated[str | None, QueryParameter(description="Only this user's.")] = None,
+    cursor: Cursor = None,
+    limit: Limit = PAGE_SIZE,
+) -> UsagePage:
+    """Replies and model tokens, for today and the 90 days before."""
+    period = usage_reports.Period(first or date.min, last or date.max)
+    if period.first > period.last:
+        raise Invalid("`from` is after `to`. Swap them.")
+    after = after_of(cursor, str)
+    rows, end = await usage_reports.page(request.database, request.namespace, by, period, user or None, after, limit)
+    return UsagePage(rows, cursor_of(end))
+
+
+ROUTES = [get_usage]

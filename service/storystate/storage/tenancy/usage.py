@@ -1,0 +1,216 @@
+"""What models were used for, day by day.
+
+A charge goes to four tallies: its user's, its character's, its model's and the tenant's. So a page of a report reads
+one tally for each row, and erasing a user's leaves the totals.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterable
+from datetime import UTC, date, datetime, timedelta
+from typing import NamedTuple, get_args
+
+import msgspec
+from msgspec import Struct
+
+from storystate.contracts.jobs import Caller
+from storystate.contracts.usage import Grouping, Payer
+from storystate.storage import keys
+from storystate.storage.keys import Namespace
+from storystate.storage.redis import indexes
+from storystate.storage.redis.database import Database, Script
+from storystate.storage.redis.transaction import Transaction
+from storystate.storage.tenancy import allowances
+from storystate.storage.tenancy.tenants import decode_tenant
+
+ROWS = "rows"
+KEPT_DAYS = 90
+SWEEP_SECONDS = 12 * 3600
+# A request names its model, and some providers take any name.
+MOST_MODELS, MODEL_CHARACTERS, OTHER_MODELS = 1000, 200, "(other)"
+# What Redis needs beside the names.
+TALLY_BYTES, ROW_BYTES = 400, 60
+# Workers drop old rows sooner. This is for a tenant that was deleted by a release which knows no tallies.
+TOTALS_SECONDS = 2 * KEPT_DAYS * 24 * 3600
+# Longer than a request to a model can outlive its user.
+ERASING_SECONDS = 24 * 3600
+
+_COUNT = Script("transaction", "count_usage")
+_DROP = Script("transaction", "drop_usage")
+
+
+class Counts(NamedTuple):
+    replies: int = 0
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    estimated_tokens: int = 0
+
+
+class Row(Struct, frozen=True, array_like=True):
+    """The name of a tally's row. Only a user's has more than the day."""
+
+    day: str
+    character: str | None = None
+    model: str = ""
+
+
+class Tally(Struct, frozen=True):
+    by: Grouping
+    name: str
+
+    @property
+    def bytes(self) -> int:
+        """Only a user's counts towards the tenant's storage, since only that can be deleted."""
+        return TALLY_BYTES + 2 * len(self.name.encode()) if self.by == "user" else 0
+
+    def bytes_of(self, row: str) -> int:
+        return ROW_BYTES + len(row.encode()) if self.by == "user" else 0
+
+    def keys_in(self, namespace: Namespace) -> tuple[str, str, str]:
+        """Its root, its rows, and the index that lists it."""
+        root = namespace.tally(self.by, self.name)
+        return root, keys.section(root, ROWS), namespace.tallies(self.by)
+
+
+WHOLE_TENANT = Tally("day", "")
+decode_tally = msgspec.json.Decoder(Tally).decode
+decode_row = msgspec.json.Decoder(Row).decode
+decode_counts = msgspec.json.Decoder(Counts).decode
+
+
+class _Place(Struct):
+    root: str
+    rows: str
+    index: str
+    name: str
+    record: str
+    bytes: int
+    row: str
+    row_bytes: int
+
+    @classmethod
+    def of(cls, namespace: Namespace, tally: Tally, row: Row) -> "_Place":
+        record, field = (msgspec.json.encode(each).decode() for each in (tally, row))
+        return cls(*tally.keys_in(namespace), tally.name, record, tally.bytes, field, tally.bytes_of(field))
+
+
+class _UsersPart(Struct):
+    place: _Place
+    today: str
+    day: str
+    tokens: str
+    keep_seconds: int
+    erasing: str
+    # If any of these keys exists, the user has not been erased.
+    signs: list[str]
+
+
+class _Charge(Struct, omit_defaults=True):
+    tenant: str
+    namespace: str
+    quota: str
+    counts: Counts
+    # The model's comes first.
+    totals: list[_Place]
+    user: _UsersPart | None = None
+    most_models: int | None = None
+
+
+def today() -> date:
+    return datetime.now(UTC).date()
+
+
+def first_kept_day() -> date:
+    return today() - timedelta(KEPT_DAYS)
+
+
+async def charge(database: Database, caller: Caller, payer: Payer, model: str, counts: Counts, tokens: int) -> None:
+    """`tokens` is what the limits for the day count. It may include more, such as reasoning."""
+    namespace, day, model = Namespace(caller.namespace), str(today()), model[:MODEL_CHARACTERS]
+    tallies = [Tally("model", model), WHOLE_TENANT, *([Tally("character", payer.character)] if payer.character else [])]
+    totals, transaction = [_Place.of(namespace, tally, Row(day)) for tally in tallies], Transaction()
+    plan = _Charge(keys.tenant(caller.tenant), namespace.name, namespace.usage, counts, totals)
+    plan.most_models = None if model == OTHER_MODELS else MOST_MODELS
+    allowances.add_tokens(transaction, namespace, tokens)
+    for place in totals:
+        _let_expire(transaction, (place.root, place.rows, place.index))
+        transaction.touch(place.root, ROWS, [place.row])
+    if (user := payer.user) is not None:
+        place, held = _Place.of(namespace, Tally("user", user), Row(day, payer.character, model)), namespace.user(user)
+        signs = [place.root, held.conversations, held.characters, held.api_keys, namespace.signer(user)]
+        plan.user = _UsersPart(place, held.today, day, str(tokens), allowances.KEEP_SECONDS, namespace.erasing, signs)
+        transaction.touch(place.root, ROWS, [place.row])
+    if await database.run(_COUNT, (), msgspec.json.encode(plan), *transaction.arguments()) == b"too-many-models":
+        await charge(database, caller, payer, OTHER_MODELS, counts, tokens)
+
+
+async def tokens_of_user_today(database: Database, namespace: Namespace, user: str) -> int:
+    day, used = await database.call("HMGET", namespace.user(user).today, "day", "used")
+    return int(used) if day == str(today()).encode() else 0
+
+
+async def all_tallies(database: Database, namespace: Namespace) -> AsyncIterator[list[Tally]]:
+    for by in get_args(Grouping):
+        async for names in indexes.pages(database, namespace.tallies(by)):
+            yield [Tally(by, name) for name in names]
+
+
+async def drop_old(database: Database) -> None:
+    """In every tenant, unless another worker has begun that lately."""
+    if not await database.call("SET", keys.USAGE_SWEPT, 1, "NX", "EX", SWEEP_SECONDS):
+        return
+    async for ids in indexes.pages(database, keys.TENANTS):
+        for record in await indexes.records(database, map(keys.tenant, ids)):
+            namespace = Namespace(decode_tenant(record).namespace)
+            async for tallies in all_tallies(database, namespace):
+                await asyncio.gather(*(_drop(database, namespace, tally, first_kept_day()) for tally in tallies))
+
+
+async def erase_user(database: Database, namespace: Namespace, user: str) -> None:
+    """Once nothing else is held about the user."""
+    transaction = Transaction()
+    # A full Redis lets a script go on if its first write frees memory.
+    transaction.add("UNLINK", namespace.erasing)
+    transaction.add("SET", namespace.erasing, 1, "EX", ERASING_SECONDS)
+    await transaction.commit(database)
+    await _drop(database, namespace, Tally("user", user), None)
+
+
+async def erase_all(database: Database, namespace: Namespace) -> None:
+    async for tallies in all_tallies(database, namespace):
+        await asyncio.gather(*(_drop(database, namespace, tally, None) for tally in tallies))
+
+
+def restore(transaction: Transaction, namespace: Namespace, tally: Tally, rows: dict[str, bytes]) -> int:
+    """For a tally whose rows are in Redis again. Gives its size."""
+    root, _, index = tally.keys_in(namespace)
+    transaction.add("HSET", root, "record", msgspec.json.encode(tally))
+    transaction.add("ZADD", index, 0, tally.name)
+    day = str(today())
+    todays = [decode_counts(counts) for row, counts in rows.items() if decode_row(row).day == day]
+    tokens = sum(counts.prompt_tokens + counts.completion_tokens for counts in todays)
+    if tally.by != "user":
+        _let_expire(transaction, tally.keys_in(namespace))
+    elif tokens:
+        transaction.add("HSET", namespace.user(tally.name).today, "day", day, "used", tokens)
+        transaction.add("EXPIRE", namespace.user(tally.name).today, allowances.KEEP_SECONDS)
+    return tally.bytes + sum(map(tally.bytes_of, rows))
+
+
+async def _drop(database: Database, namespace: Namespace, tally: Tally, first_kept: date | None) -> None:
+    root, rows, index = tally.keys_in(namespace)
+    transaction = Transaction()
+    if first_kept is None:
+        transaction.forget(root)
+    else:
+        transaction.touch_all(root)
+    await database.run(
+        _DROP,
+        (root, rows, index, namespace.usage),
+        *(tally.name, str(first_kept or date.max), int(tally.by == "user"), ROW_BYTES, tally.bytes or TALLY_BYTES),
+        *transaction.arguments(),
+    )
+
+
+def _let_expire(transaction: Transaction, totals: Iterable[str]) -> None:
+    for key in totals:
+        transaction.add("EXPIRE", key, TOTALS_SECONDS)

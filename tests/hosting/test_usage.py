@@ -1,0 +1,163 @@
+import asyncio
+import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+from unittest.mock import patch
+
+import pytest
+
+from storystate.contracts.usage import Payer
+from storystate.storage import keys
+from storystate.storage.redis.database import Database
+from storystate.storage.tenancy import tenants
+from storystate.storage.tenancy import usage as tallies
+from tests.chat.frontend import ask, hit, raw_request, user
+from tests.harness.clients import STATS, ok, problem, tool_call
+from tests.harness.processes import wait_until
+from tests.harness.provider import MODEL, After, Refuse, Say, Steps, calling, delta
+from tests.hosting.playing import ORACLE, ORACLE_FILES, say, usage
+
+TODAY = tallies.today()
+
+
+def in_storage(deployment, author, work):
+    async def run():
+        database = Database(deployment.redis_url)
+        try:
+            return await work(database, (await tenants.get(database, author.tenant)).caller())
+        finally:
+            await database.close()
+
+    return asyncio.run(run())
+
+
+def charge(deployment, author, users, days_ago=0, models=(MODEL,)):
+    async def work(database, caller):
+        counts = tallies.Counts(1, 100, 10)
+        await asyncio.gather(
+            *(tallies.charge(database, caller, Payer(name, "wren"), to, counts, 110) for name in users for to in models)
+        )
+
+    with patch.object(tallies, "today", lambda: TODAY - timedelta(days_ago)):
+        in_storage(deployment, author, work)
+
+
+def stored_bytes(deployment, author):
+    namespace = deployment.redis.hget(keys.tenant(author.tenant), "namespace").decode()
+    return int(deployment.redis.hget(keys.Namespace(namespace).usage, "bytes") or 0)
+
+
+def test_each_grouping_has_what_the_provider_reported(author, provider):
+    wren, moss = (author.character(STATS, name=name) for name in ("wren", "moss"))
+    provider.script(*hit(1, "Ouch."), Say("Hm.", usage={"prompt_tokens": 7, "completion_tokens": 3}), "Hi.", "Hi.")
+    ask(author.conversation(wren, user="ann"), "I attack.", stream=True)
+    ask(author.conversation(moss, user="ann"), "Hello.", model="large")
+    ask(author.conversation(moss, user="bob"), "Hello.")
+    ask(author.conversation(moss), "Hello.")
+    provider.script(Refuse(400))
+    assert say(author.conversation(moss, user="cat")).status_code == 400
+
+    assert usage(author, "user") == {"ann": (2, 207, 23, 0), "bob": (1, 100, 10, 0)}
+    assert usage(author, "character") == {"wren": (1, 200, 20, 0), "moss": (3, 207, 23, 0)}
+    assert usage(author, "model") == {MODEL: (3, 400, 40, 0), "large": (1, 7, 3, 0)}
+    assert usage(author, "day") == {str(TODAY): (4, 407, 43, 0)}
+    assert usage(author, "character", user="ann", limit=1) == {"wren": (1, 200, 20, 0), "moss": (1, 7, 3, 0)}
+    assert usage(author, "user", user="bob") == {"bob": (1, 100, 10, 0)}
+
+
+def test_hooks_and_agents_are_in_the_replys_usage_and_a_pass_is_charged_after_it(author, provider):
+    chat = author.chat(ORACLE, STATS, files=ORACLE_FILES, user="ann")
+    provider.script("A note.", calling(tool_call("foretell")), "An omen.", "It will rain.", "Heard.")
+    provider.script(json.dumps({"summary": "Nothing.", "calls": []}))
+    answer = ask(chat, "Hello.", stream=True, headers={"StoryState-Tracking": "both"})
+    assert (answer.text, answer.completion.usage.total_tokens) == ("It will rain.", 5 * 110)
+    wait_until(lambda: chat.all("/turns", "turns")[-1]["tracking"] == "done")
+    provider.script("An omen.")
+    chat.call("foretell")
+    assert len(provider.requests) == 7
+    assert usage(author, "user") == {"ann": (1, 700, 70, 0)}
+    assert usage(author, "character") == {chat.character: (1, 700, 70, 0)}
+
+
+def test_a_repeated_request_is_charged_once(author, provider):
+    chat = author.chat(user="ann")
+    provider.script("Hi.")
+    assert len({say(chat, headers={"Idempotency-Key": "once"}).text for _ in range(2)}) == 1
+    assert usage(author, "user") == {"ann": (1, 100, 10, 0)}
+
+
+@pytest.mark.parametrize("stream", [True, False])
+def test_a_stopped_request_is_estimated(author, provider, stream):
+    never = threading.Event()
+    provider.script(Steps(delta(content="word " * 80), never) if stream else After(never, "Late."))
+    body = {"messages": [user("x" * 4000)], "stream": stream}
+    with raw_request(author.chat(user="ann"), body, {}) as connection:
+        assert connection.getresponse().readline() if stream else wait_until(lambda: provider.requests)
+    _, read, written, estimated = wait_until(lambda: usage(author, "user").get("ann"))
+    assert (read // 100, written // 50, estimated) == (10, 2 * stream, read + written)
+
+
+def test_erasing_a_user_removes_their_rows_for_good_and_keeps_the_totals(deployment, author, provider):
+    character, erased = author.character(), threading.Event()
+    before, chat = stored_bytes(deployment, author), author.conversation(character, user="ann")
+    provider.script("Hi.", After(erased, "Too late."))
+    ok(say(chat))
+    assert [(each["model"], each["replies"]) for each in ok(author.get("/users/ann"))["usage"]] == [(MODEL, 1)]
+    with ThreadPoolExecutor(1) as thread:
+        late = thread.submit(say, chat)
+        wait_until(lambda: len(provider.requests) == 2)
+        ok(author.delete("/users/ann"))
+        erased.set()
+        assert late.result().status_code == 404
+    assert (usage(author, "user"), usage(author, "day", user="ann")) == ({}, {})
+    assert usage(author, "day") == {str(TODAY): (1, 200, 20, 0)}
+    assert stored_bytes(deployment, author) == before
+    problem(author.get("/users/ann"), 404)
+
+
+def test_deleting_the_conversation_does_not_spare_its_user_the_charge(author, provider):
+    chat, deleted = author.chat(user="ann"), threading.Event()
+    provider.script(After(deleted, "Too late."))
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(say, chat)
+        wait_until(lambda: provider.requests)
+        ok(chat.delete())
+        deleted.set()
+    assert usage(author, "user") == {"ann": (0, 100, 10, 0)}
+
+
+def test_a_period_has_both_of_its_days_and_pages_skip_those_without_usage(deployment, author):
+    names = [f"user-{number:03}" for number in range(250)]
+    charge(deployment, author, names, days_ago=3)
+    charge(deployment, author, names[::100], days_ago=1)
+    assert list(usage(author, "user", limit=70)) == names
+    recent = ok(author.get("/usage", **{"from": str(TODAY - timedelta(1))}))
+    assert ([row["key"] for row in recent["rows"]], recent["next_cursor"]) == (names[::100], None)
+    day = str(TODAY - timedelta(3))
+    assert usage(author, "day", **{"from": day, "to": day}) == {day: (250, 25_000, 2_500, 0)}
+
+
+def test_old_days_are_not_shown_and_are_dropped_with_their_bytes(deployment, author):
+    charge(deployment, author, ["ann"], days_ago=90)
+    size = stored_bytes(deployment, author)
+    charge(deployment, author, ["ann", "bob"], days_ago=91)
+    assert 0 < size < stored_bytes(deployment, author)
+    assert usage(author, "user") == {"ann": (1, 100, 10, 0)}
+    deployment.redis.delete(keys.USAGE_SWEPT)
+    in_storage(deployment, author, lambda database, _: tallies.drop_old(database))
+    assert (stored_bytes(deployment, author), usage(author, "user")) == (size, {"ann": (1, 100, 10, 0)})
+    problem(author.get("/users/bob"), 404)
+
+
+def test_made_up_models_share_a_row(deployment, author):
+    with patch.object(tallies, "MOST_MODELS", 2):
+        charge(deployment, author, ["ann"], models="abcda")
+    assert {name: counts[0] for name, counts in usage(author, "model").items()} == {"a": 2, "b": 1, "(other)": 2}
+
+
+@pytest.mark.parametrize(
+    "query", [{"by": "moon"}, {"from": "soon"}, {"from": "2026-02-02", "to": "2026-02-01"}, {"cursor": "?"}]
+)
+def test_a_wrong_query_is_a_problem(author, query):
+    problem(author.get("/usage", **query), 422)
