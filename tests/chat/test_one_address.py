@@ -106,6 +106,14 @@ def test_an_older_chat_goes_on_though_its_user_has_written_a_reply(author, site,
     assert (chat.stat("HP"), chat.texts()) == (47, [*older, "A bruise."])
 
 
+def test_a_chat_in_one_message_that_quotes_a_recorded_reply_is_not_new(author, site, provider):
+    provider.script(*hit(1, "The cat leaves a scratch."), *hit(2, "A bruise."))
+    chat = opened(author, say(site, "I poke the cat."))
+    elsewhere = "".join(f"Wren: Mile {number} goes by.\n\nTam: Step {number}.\n\n" for number in range(6))
+    say(site, f"Tam: I poke the cat.\n\nWren: The cat leaves a scratch.\n\nTam: I leave.\n\n{elsewhere}")
+    assert chat.stat("HP") == 47
+
+
 def test_a_tokens_conversation_goes_on_from_its_head(author, site, provider):
     token = author.token("ann")
     provider.script(*hit(1, "A scratch."), *hit(2, "A bruise."))

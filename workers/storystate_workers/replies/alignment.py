@@ -94,7 +94,7 @@ class Alignment:
         """`no_reply` gives the character's choice for a history without a reply."""
         inferred = await self._by_last_reply()
         if (inferred is None or inferred.source != "match") and await self._unflatten():
-            inferred = await self._by_last_reply()
+            inferred = await self._by_last_reply(may_be_new=False)
         if inferred and (self._meeting or inferred.source == "head"):
             return inferred
         choice, as_sent = await no_reply(), (self._history, self._sent)
@@ -136,13 +136,13 @@ class Alignment:
             compared=compared if marks else WORDLESS,
         )
 
-    async def _by_last_reply(self) -> Inferred | None:
+    async def _by_last_reply(self, *, may_be_new: bool = True) -> Inferred | None:
         history = self._history
         earlier = max(0, len(history.marks) - TRAIL_LENGTH)
         tail = replace(history, marks=history.marks[earlier:], omitted=history.omitted + earlier)
         replied, notes = after_last_reply(tail.marks), set(self._notes)
         source, tied = await _find(self._conversation, tail, replied, notes)
-        if source == "head" and replied and _holds_many_chats(self._conversation):
+        if source == "head" and replied and may_be_new and _holds_many_chats(self._conversation):
             source, tied = await _find_earlier(self._conversation, tail, replied, notes)
         if not tied:
             return source and Inferred(START if source == "start" else self._conversation.record.head, source)
