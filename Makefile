@@ -3,6 +3,9 @@ UV := .tools/bin/uv
 BIN := .venv/bin
 BIOME_VERSION := 2.4.10
 BIOME := .tools/biome-$(BIOME_VERSION)/bin/biome
+GENERATOR := .tools/openapi-typescript
+TYPES := $(GENERATOR)/node_modules/.bin/openapi-typescript openapi/openapi.json --output openapi/openapi.ts \
+	--default-non-nullable=false --empty-objects-unknown
 
 .PHONY: setup run test test-long lint format monaco openapi bench
 
@@ -19,6 +22,12 @@ $(UV):
 $(BIOME): | .venv/.synced
 	$(BIN)/python deploy/install_tools.py .tools/biome-$(BIOME_VERSION) biome==$(BIOME_VERSION)
 
+$(GENERATOR)/.installed: openapi/generator/package.json openapi/generator/package-lock.json
+	mkdir -p $(GENERATOR)
+	cp $^ $(GENERATOR)
+	npm ci --prefix $(GENERATOR) --ignore-scripts --no-audit --no-fund --loglevel=error
+	touch $@
+
 run: setup
 	@exec $(BIN)/storystate serve --example examples/innkeeper $(ARGS)
 
@@ -28,12 +37,14 @@ test test-long: setup
 	$(BIN)/python -m storystate_workers.sandboxes.python.build
 	$(BIN)/pytest -n 2 -m "$(SUITES)" $(ARGS)
 
-lint: setup $(BIOME)
+lint: setup $(BIOME) $(GENERATOR)/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIOME) ci --error-on-warnings
+	$(TYPES) --check || { echo "Run \`make openapi\`."; exit 1; }
+	$(GENERATOR)/node_modules/.bin/tsc --noEmit --strict --lib es2022 openapi/openapi.ts
 
 format: setup $(BIOME)
 	$(BIN)/ruff format .
@@ -42,8 +53,9 @@ format: setup $(BIOME)
 monaco: setup
 	$(BIN)/python -m storystate.console.install_monaco
 
-openapi: setup
+openapi: setup $(GENERATOR)/.installed
 	$(BIN)/storystate openapi > openapi/openapi.json
+	$(TYPES)
 
 bench: setup
 	$(UV) run --quiet --locked --group bench python -m benchmarks $(ARGS)
