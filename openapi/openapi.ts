@@ -2342,7 +2342,10 @@ export interface components {
             limits?: components["schemas"]["UserLimits"];
             usage?: components["schemas"]["UsageEntry"][];
         };
-        /** UserLimits */
+        /**
+         * UserLimits
+         * @default {}
+         */
         UserLimits: {
             replies_per_minute?: number | null;
             model_tokens_per_day?: number | null;
