@@ -180,6 +180,15 @@ def test_a_token_is_held_to_its_characters_and_its_kind_of_request(author, site)
     assert conversations(author) == {}
 
 
+def test_the_user_in_the_body_is_charged_and_held_to_their_limits(author, site):
+    ok(author.patch("/users/ann", {"limits": {"replies_per_minute": 1, "conversations": 1}}))
+    say(site, "Hi.", user="ann")
+    assert "replies_per_minute" in refusal(429, site, "Hi again.", user="ann")["message"]
+    assert "conversations" in refusal(413, site, "Hi.", user="ann", model="other")["message"]
+    say(site, "Hi.", user="bob")
+    assert {row["key"]: row["replies"] for row in author.all("/usage", "rows", by="user")} == {"ann": 1, "bob": 1}
+
+
 def test_a_wrong_request_has_openais_shape_and_makes_nothing(operator, author, site):
     ok(operator.patch(f"/tenants/{author.tenant}", {"models": [MODEL]}))
     for model in ("gpt-4o", "", "/large"):
