@@ -1884,10 +1884,14 @@ export interface components {
         Preset: {
             id: string;
             name: string;
-            /** @description Ready to be the `agents` of a config. */
+            /** @description Their ids. `entries` has their options too. */
             agents: string[];
             /** @description To be added as an instance for each data file. */
             composable: string[];
+            /** @description Ready to be the `agents` of a config. */
+            entries?: (string | {
+                [key: string]: unknown;
+            })[];
         };
         /** Process */
         Process: {
@@ -2342,10 +2346,7 @@ export interface components {
             limits?: components["schemas"]["UserLimits"];
             usage?: components["schemas"]["UsageEntry"][];
         };
-        /**
-         * UserLimits
-         * @default {}
-         */
+        /** UserLimits */
         UserLimits: {
             replies_per_minute?: number | null;
             model_tokens_per_day?: number | null;

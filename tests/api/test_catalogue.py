@@ -30,3 +30,14 @@ def test_the_standalone_agents_work_together_as_the_catalogue_describes_them(aut
         store = chat.get(f"/stores/{agent['id']}").json()["store"]
         jsonschema.validate(store, agent["store_schema"])
         assert chat.put(f"/stores/{agent['id']}", {"store": store}).json()["store"] == store
+
+
+def test_a_presets_entries_make_a_character_that_remembers_a_long_story(author):
+    presets = {preset["id"]: preset for preset in ok(author.get("/agents"))["presets"]}
+    for preset in presets.values():
+        made = ok(author.put("/characters/made", {"config": {"agents": preset["entries"]}}))
+        assert ([agent["id"] for agent in made["agents"]], made["diagnostics"]) == (preset["agents"], [])
+    assert presets["companion"]["entries"][1:] == [
+        {"id": "studio.history-search", "recall": 4000},
+        "studio.summary",
+    ]

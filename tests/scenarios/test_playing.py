@@ -63,6 +63,15 @@ def report(played):
     return "\n".join(line for step in played for line in describe("s.yaml", step, verbose=False))
 
 
+def test_a_summary_takes_none_of_a_scripts_rounds(character):
+    play = character({"id": "studio.summary", "every": 2})
+    steps = [
+        {"user": f"Night {n}", "model": [PAY, f"Sleep {n}."], "expect": {"reply": f"Sleep {n}."}} for n in range(8)
+    ]
+    steps[-1]["expect"]["state"] = {"studio.summary": {"chapters[0].text": "The story went on."}}
+    assert [step.misses for step in play(*steps)] == [[]] * 8
+
+
 def test_each_expectation_can_fail_and_shows_what_came(character):
     expect = {"prompt": ["keep the inn"], "not_prompt": ["is now 45"], "reply": "Go away", "not_reply": "Sleep"}
     state = {

@@ -21,8 +21,9 @@ class BuiltInView(Struct):
 class Preset(Struct):
     id: str
     name: str
-    agents: Annotated[list[str], Meta(description="Ready to be the `agents` of a config.")]
+    agents: Annotated[list[str], Meta(description="Their ids. `entries` has their options too.")]
     composable: Annotated[list[str], Meta(description="To be added as an instance for each data file.")]
+    entries: Annotated[list[str | dict[str, Any]], Meta(description="Ready to be the `agents` of a config.")] = []
 
 
 class Catalogue(Struct):

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self
 
 import httpx
 
+from storystate.contracts.summary import OPENING
 from storystate.models.completion import Json
 from storystate.models.settings import ModelSettings
 from storystate.scenarios.scenario import Round
@@ -19,6 +20,8 @@ from storystate.settings import PREFIX
 SCRIPTED_MODEL = "scripted"
 # The service passes a client's unknown fields on, so this one tells a reply's requests from those of its agents.
 REPLY_MARK = "storystate_scenario"
+
+SCRIPTED_CHAPTER = "The story went on."
 
 RAN_OUT = "The model was asked again, but the step's `model` has no round left. End it with the reply's text."
 NO_PROVIDER = (
@@ -77,12 +80,15 @@ class StandIn(ThreadingHTTPServer):
         asked = self._asked
         if request.pop(REPLY_MARK, False):
             asked.prompts.append(request["messages"])
+        is_real = self._settings.provider is not None and request["model"] != SCRIPTED_MODEL
+        if _is_for_summary(request) and (asked.script is not None or not is_real):
+            # It comes from the background, at no certain step, so it takes none of a script's rounds.
+            return _answer({"role": "assistant", "content": SCRIPTED_CHAPTER})
         if asked.script is not None:
             if message := asked.script.answer(request):
-                choice = {"message": message, "finish_reason": "tool_calls" if "tool_calls" in message else "stop"}
-                return Answer(200, json.dumps({"choices": [choice | {"index": 0}]}).encode())
+                return _answer(message)
             asked.fault = RAN_OUT
-        elif self._settings.provider is None or request["model"] == SCRIPTED_MODEL:
+        elif not is_real:
             asked.fault = NO_PROVIDER
         else:
             return self._relay("POST", path, json.dumps(request).encode())
@@ -110,6 +116,15 @@ class StandIn(ThreadingHTTPServer):
         if provider.key and response.is_error:
             content = content.replace(provider.key.encode(), b"[key]")
         return Answer(response.status_code, content, response.headers.get("content-type", "application/json"))
+
+
+def _is_for_summary(request: Json) -> bool:
+    return any(str(each.get("content")).startswith(OPENING) for each in request["messages"][:1])
+
+
+def _answer(message: Json) -> Answer:
+    choice = {"index": 0, "message": message, "finish_reason": "tool_calls" if "tool_calls" in message else "stop"}
+    return Answer(200, json.dumps({"choices": [choice]}).encode())
 
 
 def _refusal(status: int, message: str) -> Answer:

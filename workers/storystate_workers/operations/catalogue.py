@@ -1,4 +1,5 @@
 from functools import cache
+from typing import Any
 
 from storystate.contracts.catalogue import BuiltInView, Catalogue, Preset, ReadCatalogue
 from storystate.contracts.characters import CommandView
@@ -8,9 +9,17 @@ from storystate_workers.engine.builtin import BuiltIn
 from storystate_workers.engine.config import BUILT_IN_PREFIX
 from storystate_workers.work import Work, handles
 
+# What a character needs to remember a story that has outgrown the model's window.
+LONG_STORIES: dict[str, str | dict[str, Any]] = {
+    "studio.history-search": {"id": "studio.history-search", "recall": 4000},
+    "studio.summary": "studio.summary",
+}
+
 
 def _preset(preset_id: str, name: str, agents: str = "", composable: str = "") -> Preset:
-    return Preset(preset_id, name, *([BUILT_IN_PREFIX + each for each in ids.split()] for ids in (agents, composable)))
+    ids, instances = ([BUILT_IN_PREFIX + each for each in names.split()] for names in (agents, composable))
+    ids += LONG_STORIES if ids else ()
+    return Preset(preset_id, name, ids, instances, [LONG_STORIES.get(each, each) for each in ids])
 
 
 PRESETS = [
@@ -18,13 +27,9 @@ PRESETS = [
     _preset("companion", "Companion who remembers", "memory-store"),
     _preset("adventure", "Adventure or RPG", "memory-store character-stats quest-log event-tracker"),
     _preset("explorer", "Explorer or travel guide", "memory-store location npc-tracker event-tracker"),
-    _preset("mystery", "Mystery or detective", "memory-store history-search npc-tracker event-tracker"),
-    _preset(
-        "game-master",
-        "Game master",
-        "memory-store character-stats quest-log event-tracker location npc-tracker history-search",
-    ),
-    _preset("helper", "Coding or writing helper", "memory-store history-search todo-list"),
+    _preset("mystery", "Mystery or detective", "memory-store npc-tracker event-tracker"),
+    _preset("game-master", "Game master", "memory-store character-stats quest-log event-tracker location npc-tracker"),
+    _preset("helper", "Coding or writing helper", "memory-store todo-list"),
     _preset("reference", "Keeper of reference data", composable="context-access agent-db"),
 ]
 

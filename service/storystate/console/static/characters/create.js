@@ -23,7 +23,7 @@ export async function createCharacter() {
     const preset = presets.find((each) => each.id === values.preset);
     const guidance = preset.agents.map((enabled) => agents.find((agent) => agent.id === enabled).guidance);
     const instructions = `${[`You are ${title}.`, ...guidance].join("\n\n")}\n`;
-    const json = { config: { name: title, agents: preset.agents }, files: { [INSTRUCTIONS]: instructions } };
+    const json = { config: { name: title, agents: preset.entries }, files: { [INSTRUCTIONS]: instructions } };
     const taken = ifTaken(`There is a character with the id ${chosenId} already. Choose another id.`);
     await request("PUT", path`/characters/${chosenId}`, { json, headers: CREATE_ONLY }).catch(taken);
     go("characters", chosenId, "instructions");
