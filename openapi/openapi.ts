@@ -1153,7 +1153,7 @@ export interface paths {
         head?: never;
         /**
          * Change tenant
-         * @description Set limits, the model provider or the allowed models. What the body leaves out stays.
+         * @description Set limits, the model provider, the allowed models or moderation. What the body leaves out stays.
          */
         patch: operations["change_tenant"];
         trace?: never;
@@ -1799,6 +1799,27 @@ export interface components {
                 [key: string]: unknown;
             }[];
         };
+        /** Moderation */
+        Moderation: {
+            /** @description The API's base URL, or that of the route itself. */
+            url: string;
+            key?: string | null;
+            model?: string | null;
+            /**
+             * @description What becomes of text that could not be checked.
+             * @default refuse
+             * @enum {string}
+             */
+            on_error?: "refuse" | "allow";
+        };
+        /** ModerationView */
+        ModerationView: {
+            url: string;
+            model: string | null;
+            has_key: boolean;
+            /** @enum {string} */
+            on_error: "refuse" | "allow";
+        };
         /** NewKey */
         NewKey: {
             role: components["schemas"]["Role"];
@@ -2195,6 +2216,7 @@ export interface components {
             };
             provider?: components["schemas"]["Provider"] | null;
             models?: string[] | null;
+            moderation?: components["schemas"]["Moderation"] | null;
         };
         /** TenantPage */
         TenantPage: {
@@ -2225,6 +2247,7 @@ export interface components {
             };
             provider: components["schemas"]["ProviderView"] | null;
             models: string[] | null;
+            moderation?: components["schemas"]["ModerationView"] | null;
         };
         /** Toast */
         Toast: {

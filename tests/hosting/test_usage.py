@@ -80,6 +80,14 @@ def test_hooks_and_agents_are_in_the_replys_usage_and_a_pass_is_charged_after_it
     assert usage(author, "character") == {chat.character: (1, 700, 70, 0)}
 
 
+def test_a_sub_agents_rounds_are_in_the_replys_usage_under_their_own_model(author, provider):
+    referee = {"id": "char.referee", "implementation": "studio.sub-agent", "prompt": "Judge.", "model": "large"}
+    chat = author.chat(STATS, referee | {"tools": ["delta_stat"]}, user="ann")
+    provider.script(calling(tool_call("referee", input="A blow.")), *hit(1, "A scratch."), "Ouch.")
+    assert ask(chat, "I attack.").completion.usage.prompt_tokens == 400
+    assert usage(author, "model", user="ann") == {MODEL: (1, 200, 20, 0), "large": (0, 200, 20, 0)}
+
+
 def test_a_repeated_request_is_charged_once(author, provider):
     chat = author.chat(user="ann")
     provider.script("Hi.")

@@ -74,6 +74,15 @@ def test_replies_that_begin_together_spend_no_more_than_one_after_another(author
     assert "limit model_tokens_per_day" in refused
 
 
+@pytest.mark.parametrize("length", ["-1", "1e999", '"5000"', "1" + "0" * 30])
+def test_no_way_of_writing_a_length_gets_past_the_tokens_left(author, provider, length):
+    limit(author, "ann", model_tokens_per_day=300)
+    provider.script("Hi.")
+    body = f'{{"messages": [{{"role": "user", "content": "Hello."}}], "max_completion_tokens": {length}}}'
+    ok(author.chat(user="ann").post("/chat/completions", content=body))
+    assert provider.requests[0]["max_completion_tokens"] == 300
+
+
 def test_an_agent_cannot_ask_for_a_user_who_has_no_tokens_left(author, provider):
     chat = author.chat(ORACLE, files=ORACLE_FILES, user="ann")
     limit(author, "ann", model_tokens_per_day=100)

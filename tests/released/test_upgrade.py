@@ -10,7 +10,7 @@ from functools import partial
 import pytest
 
 from tests.chat.frontend import ask, assistant, hero, hit, user
-from tests.harness.clients import MEMORY, Api, Operator, ok, tool_call
+from tests.harness.clients import MEMORY, Api, Operator, ok, problem, tool_call
 from tests.harness.processes import ADMIN_KEY, PATIENCE, wait_until
 from tests.harness.provider import MODEL, After, Refuse, ScriptedProvider, calling
 from tests.released import saga
@@ -236,3 +236,21 @@ def test_recent_lists_have_what_the_release_made_played_and_deleted(deployment, 
     ok(author.delete("/users/ann"))
     author.conversation(character, "b", user="bob")
     assert (recent(), recent(user="ann")) == (["b"], [])
+
+
+def test_a_users_limits_count_what_the_release_stored_and_do_not_trouble_it(deployment, programs):
+    deployment.start_worker(programs["old"])
+    old, new = (deployment.start_api(programs[age]) for age in ("old", "new"))
+    author = Operator(new).tenant(user_conversations=2, user_stored_bytes=30_000)
+    ok(Operator(new).patch(f"/tenants/{author.tenant}", {"moderation": {"url": new, "on_error": "allow"}}))
+    token, author.url = author.token("ann"), old
+    chat = author.chat(user="ann")
+    chat.say("x" * 20_000)
+    deployment.replace_workers(programs["new"])
+
+    assert "stored_bytes" in problem(token.post("/conversations", {"from": {"conversation": chat.id}}), 413)
+    ok(token.post("/conversations", {"character": chat.character}))
+    assert "user_conversations" in problem(token.post("/conversations", {"character": chat.character}), 413)
+    ok(Api(new, author.key).patch("/users/ann", {"limits": {"stored_bytes": 30_000}}))
+    problem(chat.post("/messages", {"messages": [user("x" * 20_000)]}), 413)
+    chat.say("Still here.")

@@ -12,6 +12,7 @@ from storystate.api.answers import relay
 from storystate.api.services import Services
 from storystate.contracts.jobs import Caller, Operation
 from storystate.errors import Invalid, Malformed, TooLarge
+from storystate.models.moderation import Moderator
 from storystate.storage.keys import Namespace
 from storystate.storage.redis.database import Database
 from storystate.storage.state.conversation import Conversation
@@ -93,6 +94,11 @@ class ApiRequest(Request[None, Principal, State]):
     async def submit_to_character(self, character_id: str, operation: Operation) -> Response[Any]:
         dispatcher, deletes = self.services.dispatcher, self.method == "DELETE"
         return relay(await dispatcher.to_character(self.caller, character_id, operation, deletes=deletes))
+
+    async def moderate(self, what: str, *texts: str) -> None:
+        """For what a token writes outside a chat."""
+        if self.auth.is_token and self.auth.tenant and (moderation := self.auth.tenant.moderation):
+            await Moderator(self.services.attempts.models, moderation).refuse_flagged(what, *texts)
 
     async def conversation(self, conversation_id: str) -> Conversation:
         """For reading. Only workers write to conversations."""

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from storystate.chat.admission import Admission
 from storystate.chat.rounds import Outgrown, Rounds
+from storystate.chat.screening import Flagged, Screen
 from storystate.chat.transcript import Transcript, closing_chunks, opening_chunks
 from storystate.contracts.chat import (
     Briefing,
@@ -38,6 +39,7 @@ from storystate.errors import Invalid, Problem, Unavailable
 from storystate.models.client import Models, TenantModels
 from storystate.models.completion import Json, add_usage
 from storystate.models.failures import ModelProblem
+from storystate.models.moderation import Moderator
 from storystate.prompts import History, Prompt, reply_said
 from storystate.storage.keys import Namespace
 from storystate.storage.queue.kept_answers import HOLD_MS, KeptAnswer
@@ -109,9 +111,11 @@ class Attempt:
         self._model = self._models.choose(ask.request.model)
         self._admission = Admission(models.database, ask.caller, ask.limited_user, self._id)
         self._history = History(ask.request.messages)
-        send = self.chunks.put_nowait if ask.request.stream else None
+        moderator = Moderator(models, ask.tenant.moderation) if ask.tenant.moderation else None
+        self._screen = Screen(moderator, self.chunks.put_nowait, self._interrupt)
+        send = self._screen.take if ask.request.stream else None
         self._transcript = Transcript(f"chatcmpl-{self._id}", self._model, send, show_activity=ask.show_activity)
-        self._stopped = False
+        self._interruption: Exception | None = None
         self._deadline = time.monotonic() + self._settings.chat_timeout
         self._waiting: asyncio.Timeout | None = None
 
@@ -120,7 +124,11 @@ class Attempt:
             if self._ask.idempotency_key is None or not self._ask.records:
                 return self._close(await self._reply())
             return await self._reply_once(self._ask.idempotency_key)
+        except Flagged:
+            self._transcript.has_output = self._screen.has_sent
+            return self._close(self._transcript.filtered())
         finally:
+            self._screen.close()
             self.chunks.put_nowait(None)
 
     async def preview(self) -> PromptView:
@@ -132,7 +140,10 @@ class Attempt:
 
     def stop(self) -> None:
         """Only waiting for the model is cut short. A job always runs to its end, so what it did is known."""
-        self._stopped = True
+        self._interrupt(Stopped("The reply was stopped before it was written. Retry."))
+
+    def _interrupt(self, cause: Exception) -> None:
+        self._interruption = self._interruption or cause
         if self._waiting is not None and not self._waiting.expired():
             self._waiting.reschedule(0)
 
@@ -163,6 +174,7 @@ class Attempt:
                 # All in one round trip.
                 admitted = self._admission.begin(len(ask.body), ask.request.answer_tokens, seconds)
                 _, options = await asyncio.gather(admitted, self._options())
+                await self._screen.check_messages(self._history.last_of_the_user())
             answer = await self._reply_within_window(options)
             return answer
         finally:
@@ -185,11 +197,13 @@ class Attempt:
     async def _reply_with(self, options: ReplyOptions) -> Json:
         briefing = await self._open(options)
         try:
+            await self._screen.check_messages(self._history.users_among(briefing.news))
             rounds = await self._rounds(briefing)
             if self._ask.records:
                 return await self._write(rounds)
             await rounds.play(self._settings.chat_rounds)
-            return self._transcript.answer([])
+            await self._screen.check_reply(answer := self._transcript.answer([]))
+            return answer
         except Exception:
             # If this fails too, the draft's lease runs out.
             with suppress(Problem):
@@ -254,6 +268,7 @@ class Attempt:
         if briefing.hears_reply and transcript.text.strip():
             await self._hear(rounds)
         answer, news = transcript.answer(theirs, is_cut_short=interrupted), briefing.news
+        await self._screen.check_reply(answer, briefing.begun)
         await self._submit(
             CompleteDraft(
                 draft=briefing.draft,
@@ -277,6 +292,9 @@ class Attempt:
 
     async def _hear(self, rounds: Rounds) -> None:
         briefing, text = rounds.briefing, self._transcript.text
+        if not briefing.rewrites:
+            # What a hook does with the text, such as a toast, may be seen at once.
+            await self._screen.check_reply(self._transcript.answer([]), briefing.begun)
         heard = (await self._submit(HearReply(briefing.draft, self._id, text, briefing.unrecorded))).decode(str)
         if heard != text:
             self._transcript.rewrite(heard)
@@ -301,13 +319,13 @@ class Attempt:
     async def _stoppable(self) -> AsyncIterator[None]:
         seconds = self._settings.chat_timeout
         try:
-            if self._stopped:
+            if self._interruption:
                 raise TimeoutError
             async with asyncio.timeout(self._deadline - time.monotonic()) as self._waiting:
                 yield
         except TimeoutError:
-            if self._stopped:
-                raise Stopped("The reply was stopped before it was written. Retry.") from None
+            if self._interruption:
+                raise self._interruption from None
             raise ModelProblem(504, "timeout", f"The reply took more than {seconds:g} s. Retry.") from None
         finally:
             self._waiting = None

@@ -82,6 +82,11 @@ class Transcript:
             | ({} if self._activity is None else {"storystate": self._activity})
         )
 
+    def filtered(self) -> Json:
+        """The answer in place of one that was flagged."""
+        choice = {"index": 0, "message": {"role": "assistant", "content": ""}, "finish_reason": "content_filter"}
+        return self._identity | {"object": "chat.completion", "choices": [choice], "usage": self.usage or NO_USAGE}
+
 
 def opening_chunks(answer: Json) -> Iterator[Json]:
     """What was streamed while a kept answer was written."""

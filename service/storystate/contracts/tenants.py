@@ -1,6 +1,6 @@
 from datetime import datetime
 from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import UNSET, Meta, Struct, UnsetType
 
@@ -16,15 +16,29 @@ class Role(StrEnum):
     TOKEN = "token"
 
 
+Url = Annotated[str, Meta(pattern=r"^https?://[^\s/]\S*$(?!\n)")]
+Secret = Annotated[str, Meta(pattern=r"^[!-~]+$(?!\n)")]
+OnError = Literal["refuse", "allow"]
+
+
 class Provider(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """An OpenAI-compatible API."""
 
-    url: Annotated[str, Meta(pattern=r"^https?://[^\s/]\S*$(?!\n)")]
-    key: Annotated[str, Meta(pattern=r"^[!-~]+$(?!\n)")] | None = None
+    url: Url
+    key: Secret | None = None
     model: str | None = None
     context_tokens: Annotated[Annotated[int, Meta(ge=256)] | None, Meta(description="The models' window.")] = None
     tracking: TrackingMode | None = None
     one_system_message: bool | None = None
+
+
+class Moderation(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """An OpenAI-compatible `/moderations`."""
+
+    url: Annotated[Url, Meta(description="The API's base URL, or that of the route itself.")]
+    key: Secret | None = None
+    model: str | None = None
+    on_error: Annotated[OnError, Meta(description="What becomes of text that could not be checked.")] = "refuse"
 
 
 class NewTenant(Struct, forbid_unknown_fields=True):
@@ -32,11 +46,12 @@ class NewTenant(Struct, forbid_unknown_fields=True):
 
 
 class TenantChange(Struct, forbid_unknown_fields=True):
-    """Null puts a limit, the provider or the list of models back to its default."""
+    """Null puts a limit, the provider, the list of models or moderation back to its default."""
 
     limits: dict[str, Any] = {}
     provider: Provider | UnsetType | None = UNSET
     models: list[str] | UnsetType | None = UNSET
+    moderation: Moderation | UnsetType | None = UNSET
 
 
 class ProviderView(Struct, omit_defaults=True):
@@ -48,12 +63,20 @@ class ProviderView(Struct, omit_defaults=True):
     one_system_message: bool | None = None
 
 
+class ModerationView(Struct):
+    url: str
+    model: str | None
+    has_key: bool
+    on_error: OnError
+
+
 class TenantView(Struct):
     id: str
     created: datetime
     limits: dict[str, float]
     provider: ProviderView | None
     models: list[str] | None
+    moderation: ModerationView | None = None
 
 
 class TenantPage(Struct):

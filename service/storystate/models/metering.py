@@ -29,6 +29,9 @@ USUAL_ANSWER_TOKENS = 4096
 CREDIBLE_TOKENS = 10**9
 LENGTH_FIELDS = ("max_completion_tokens", "max_tokens")
 
+# A number that no float can hold is not an error here.
+_decode = msgspec.json.Decoder(float_hook=str).decode
+
 logger = logging.getLogger(__name__)
 _tokens = metrics.get_meter(__name__).create_counter(
     "storystate.model.tokens", "{token}", "Tokens that model providers read and wrote."
@@ -55,7 +58,7 @@ class Meter:
         asked = {name: length for name in LENGTH_FIELDS if (length := _plain(request.get(name))) is not None}
         if not asked:
             return request | {"max_tokens": left} if left < USUAL_ANSWER_TOKENS else request
-        return request | {name: left for name, each in asked.items() if not (type(each) is int and 0 <= each <= left)}
+        return request | {name: left for name, each in asked.items() if not (type(each) is int and 0 < each <= left)}
 
     async def count(self, model: str, completion: Completion, request_bytes: int) -> None:
         """Fills in the completion's `usage` where the provider has not."""
@@ -114,4 +117,4 @@ def _until_midnight(detail: str) -> ModelProblem:
 
 
 def _plain(field: object) -> object:
-    return msgspec.json.decode(field) if isinstance(field, msgspec.Raw) else field
+    return _decode(field) if isinstance(field, msgspec.Raw) else field

@@ -5,7 +5,7 @@ import logging
 import re
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import aclosing, asynccontextmanager, suppress
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import aiohttp
 import msgspec
@@ -37,6 +37,14 @@ class _Model(msgspec.Struct):
 
 class _ModelList(msgspec.Struct):
     data: list[_Model]
+
+
+class _Verdict(msgspec.Struct):
+    flagged: bool
+
+
+class _Verdicts(msgspec.Struct):
+    results: Annotated[list[_Verdict], msgspec.Meta(min_length=1)]
 
 
 def open_session(settings: ModelSettings) -> aiohttp.ClientSession:
@@ -95,6 +103,16 @@ class ProviderClient:
             return False
 
         return await self._ask("chat/completions", body, None, read, lambda: 0 if has_begun else self._retries * retry)
+
+    async def flags(self, texts: list[str]) -> bool:
+        """Whether `/moderations` flags any of them."""
+
+        async def read(response: aiohttp.ClientResponse, alive: Alive) -> bool:
+            return any(each["flagged"] for each in self._decode(await _read(response, alive), _Verdicts)["results"])
+
+        model = {"model": self._provider.model} if self._provider.model else {}
+        body = msgspec.json.encode({"input": texts if len(texts) > 1 else texts[0]} | model)
+        return await self._ask("moderations", body, None, read, lambda: self._retries)
 
     async def _get(self, path: str, shape: type[msgspec.Struct], retries: int, query: Json | None = None) -> Json:
         async def read(response: aiohttp.ClientResponse, alive: Alive) -> Json:

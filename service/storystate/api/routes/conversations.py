@@ -14,6 +14,7 @@ from storystate.contracts.conversations import (
     ConversationView,
     CreateConversation,
     DeleteConversation,
+    Persona,
 )
 from storystate.contracts.names import check_id
 from storystate.errors import Forbidden
@@ -75,6 +76,7 @@ class Conversations(Controller):
     async def change_conversation(
         self, request: ApiRequest, conversation_id: FromPath[str], data: JSONBody[ChangeConversation]
     ) -> Response[ConversationView]:
+        await _moderate(request, data)
         return await request.submit(conversation_id, data)
 
     @get(ONE, opt=END_USER)
@@ -101,7 +103,13 @@ async def permitted(request: ApiRequest, data: CreateConversation) -> CreateConv
         key.check_character(data.character)
     if data.source is not None:
         await check_binding(request, data.source.conversation)
+    await _moderate(request, data)
     return data
+
+
+async def _moderate(request: ApiRequest, data: CreateConversation | ChangeConversation) -> None:
+    persona = (data.persona.name, data.persona.description or "") if isinstance(data.persona, Persona) else ()
+    await request.moderate("title or persona", data.title if isinstance(data.title, str) else "", *persona)
 
 
 ROUTES = [Conversations]

@@ -78,6 +78,7 @@ class MessageRoutes(Controller):
         data: JSONBody[MessageEdit],
     ) -> Response[Message]:
         """The edit holds on every branch, and changes no store."""
+        await request.moderate("message", data.content)
         edited = await request.submit(conversation_id, EditMessage(message_id, data.content))
         return (
             answer(token_views.message(msgspec.json.decode(edited.content, type=Message)))

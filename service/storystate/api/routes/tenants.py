@@ -38,7 +38,7 @@ class Tenants(Controller):
     async def change_tenant(
         self, request: ApiRequest, tenant_id: FromPath[str], data: JSONBody[TenantChange]
     ) -> TenantView:
-        """Set limits, the model provider or the allowed models. What the body leaves out stays."""
+        """Set limits, the model provider, the allowed models or moderation. What the body leaves out stays."""
         tenant = await tenants.update(request.database, tenant_id, data)
         request.services.key_ring.forget()
         return tenant.view()

@@ -7,7 +7,7 @@ from msgspec import UNSET, Struct
 
 from storystate.contracts.jobs import Caller
 from storystate.contracts.limits import FOR_TOKENS, NO_USER_LIMITS, Limits, UserLimits, usual_for_tokens
-from storystate.contracts.tenants import Provider, ProviderView, TenantChange, TenantView
+from storystate.contracts.tenants import Moderation, ModerationView, Provider, ProviderView, TenantChange, TenantView
 from storystate.errors import Conflict, Invalid, NotFound
 from storystate.storage import keys
 from storystate.storage.redis import indexes
@@ -31,6 +31,7 @@ class Tenant(Struct, kw_only=True):
     models: list[str] | None = None
     # The `user_` limits that were set. They stand apart, since the first release refuses unknown `limits`.
     user_limits: UserLimits = NO_USER_LIMITS
+    moderation: Moderation | None = None
 
     @property
     def limits_for_tokens(self) -> UserLimits:
@@ -46,7 +47,9 @@ class Tenant(Struct, kw_only=True):
             provider = ProviderView(own.url, own.model, bool(own.key), *options)
         limits = msgspec.structs.asdict(self.limits)
         limits |= {FOR_TOKENS + name: limit for name, limit in msgspec.structs.asdict(self.limits_for_tokens).items()}
-        return TenantView(self.id, self.created, limits, provider, self.models)
+        its = self.moderation
+        moderation = ModerationView(its.url, its.model, bool(its.key), its.on_error) if its else None
+        return TenantView(self.id, self.created, limits, provider, self.models, moderation)
 
 
 decode_tenant = msgspec.json.Decoder(Tenant).decode
@@ -91,6 +94,8 @@ async def update(database: Database, tenant_id: str, change: TenantChange) -> Te
         tenant.provider = change.provider
     if change.models is not UNSET:
         tenant.models = change.models
+    if change.moderation is not UNSET:
+        tenant.moderation = change.moderation
     transaction = Transaction()
     transaction.require(root, "record", stored)
     transaction.add("HSET", root, "record", msgspec.json.encode(tenant))
