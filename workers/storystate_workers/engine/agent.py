@@ -281,6 +281,8 @@ class Agent:
     macros: Set[str] = frozenset()
     # The most characters that its parts take, if they tell of the messages that are out of the context's `sight`.
     looks_back: int = 0
+    # It brings back what matches the user's message. Then every agent's block that is cut keeps what matches.
+    recalls: bool = False
     # Whether it has `parts`, `on_message` and `on_reply`, and whether the last may replace the reply.
     gives_parts: bool = False
     hears_messages: bool = False

@@ -30,7 +30,7 @@ async def give_context(work: Work, request: Preload) -> Answer:
     last = await scene.messages.recent(1) if request.message else []
     if request.message and [(each.role, each.content) for each in last] != [("user", request.message)]:
         scene.unrecorded = Unrecorded([Spoken("user", None, request.message)], added=1)
-    scene.sight = await assumed_sight(scene)
+    scene.sight = await assumed_sight(scene, request.budget)
     blocks, inserts = await parts_for_preload(scene)
     loaded, tools = await preload(scene, request.budget, given=blocks), scene.character.tool_definitions
     return Answer.of(Preloaded(scene.conversation.turn_id, loaded.context, loaded.blocks, tools, inserts))

@@ -13,7 +13,7 @@ from storystate.contracts.messages import Message
 from storystate.contracts.prompts import Priority, PromptPart, Spoken, Unrecorded
 from storystate.layout import CHAT_SHARE, size_of, size_of_parts
 from storystate.storage.state.messages import BRANCH, Messages
-from storystate.storage.state.turns import before_replies, is_reply
+from storystate.storage.state.turns import before_replies, is_reply, mark_of
 from storystate_workers.engine.history.searching import Sight
 from storystate_workers.engine.scene import Scene
 from storystate_workers.replies.appending import overlap
@@ -174,7 +174,11 @@ class ChatInView:
         if first and not await state.scan(BRANCH, 1, after=first.position, reverse=True):
             return Sight()
         quoted = [text for mark, text in self._history.texts.items() if not is_reply(mark)]
-        return Sight(first.position if first else inf, "".join(quoted))
+        return Sight(
+            first.position if first else inf,
+            "".join(quoted),
+            marks={*marks, *await self._messages.marks_of([each.id for each in earlier])},
+        )
 
     def _bytes_per_character(self) -> float:
         """Of the story's script. It is rounded, so that the room for the chat does not change with each message."""
@@ -182,12 +186,20 @@ class ChatInView:
         return round(len(text.encode()) / len(text)) if text else 1
 
 
-async def assumed_sight(scene: Scene) -> Sight:
+async def assumed_sight(scene: Scene, budget: int | None) -> Sight:
     """For a preload, which is not told how much of the chat the frontend sends."""
-    if not any(agent.looks_back for agent in scene.character.agents):
+    conversation, agents = scene.conversation, scene.character.agents
+    if not (wanted := [agent.looks_back for agent in agents if agent.looks_back]):
         return Sight()
-    rows = await scene.conversation.state.scan(BRANCH, ASSUMED_MESSAGES + 1, reverse=True)
-    return Sight(rows[-2].position) if len(rows) > ASSUMED_MESSAGES else Sight()
+    rows = await conversation.state.scan(BRANCH, ASSUMED_MESSAGES + 1, reverse=True)
+    if len(rows) <= ASSUMED_MESSAGES:
+        return Sight()
+    marks = {*await Messages(conversation).marks_of([row.key for row in rows[:-1]])}
+    marks.update(mark_of(each.role, each.content) for each in scene.unrecorded.last)
+    # What passes its share of the budget would be left out whole.
+    budget = conversation.caller.limits.preload_budget if budget is None else budget
+    share = budget // min(len(agents), len(wanted) + 1)
+    return Sight(rows[-2].position, room=share if max(wanted) > share else None, marks=marks)
 
 
 def _after_replies(history: HistoryEnd) -> News:

@@ -186,6 +186,11 @@ class Messages:
         found = await self._conversation.state.get_many(BRANCH, message_ids)
         return [None if stored is None else _decode_placing(stored).turn for stored in found]
 
+    async def marks_of(self, message_ids: Sequence[str]) -> list[str | None]:
+        """Of those that are on this branch."""
+        found = await self._conversation.state.get_many(BRANCH, message_ids)
+        return [_decode_placing(stored).mark for stored in found if stored]
+
     async def turn_after(self, message_id: str) -> str | None:
         """The turn that added the next message, after one that is on this branch."""
         row = await self._conversation.state.row(BRANCH, message_id)

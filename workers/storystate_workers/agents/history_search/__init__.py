@@ -1,16 +1,26 @@
+from collections.abc import Sequence
+from functools import partial
 from typing import Annotated, Any
 
 from msgspec import Meta
 
+from storystate.contracts.characters import CONFIG_FILE, Diagnostic
+from storystate.contracts.jobs import Caller
+from storystate.contracts.prompts import Priority, PromptPart
 from storystate.contracts.search import MAX_QUERY_LENGTH
+from storystate.layout import MESSAGE_BYTES
+from storystate.storage.tenancy.characters import CharacterFiles
 from storystate_workers.engine.agent import Context
 from storystate_workers.engine.budget import bullet, listing
 from storystate_workers.engine.builtin import BuiltIn, command, tool
+from storystate_workers.engine.config import AgentEntry
 from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.patterns import REGEX_LITERAL, IsRegex
+from storystate_workers.engine.services import Services
 
 USAGE = "search WORDS | search /REGEX/"
 MOST_HITS = 50
+MOST_RECALL = 100_000
 
 
 class HistorySearch(BuiltIn):
@@ -22,6 +32,24 @@ class HistorySearch(BuiltIn):
         "promise, a name or exactly what someone said, use search_history rather than guessing. If it finds "
         "nothing, try other words once, and then admit that you do not remember."
     )
+
+    def __init__(self, entry: AgentEntry, files: CharacterFiles) -> None:
+        super().__init__(entry, files)
+        written = (entry.config or {}).get("recall")
+        self._is_wrong = written is not None and not (type(written) is int and 0 <= written <= MOST_RECALL)
+        self.looks_back = 0 if self._is_wrong else written or 0
+        self.gives_parts = self.recalls = self.looks_back > 0
+
+    async def check(self, services: Services, caller: Caller) -> list[Diagnostic]:
+        fault = f"`recall` of {self.id!r} must be a number of characters, up to {MOST_RECALL:,}. It is ignored."
+        return [Diagnostic(CONFIG_FILE, None, "warning", fault)] if self._is_wrong else []
+
+    async def parts(self, context: Context[Any], *, explain: bool) -> Sequence[PromptPart]:
+        if (text := await context.messages.recall(context.sight, self.looks_back)) is None:
+            why = "The story's index is being built, or is too large for the worker's cache."
+            return [PromptPart(self.id, "(Nothing is recalled yet.)", "system", None, Priority.RECALL, why=why)]
+        why = "These messages are out of the model's sight, and match the user's."
+        return [PromptPart(self.id, text, "system", "late", Priority.RECALL, why=why)] if text else []
 
     @tool
     async def search_history(

@@ -2,14 +2,16 @@
 
 import math
 import time
-from bisect import bisect_left
+from bisect import bisect_left, insort
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
-from tantivy import Document, Index, Occur, Query, Schema, SchemaBuilder, Searcher
+from tantivy import DocAddress, Document, FieldType, Index, Occur, Query, Schema, SchemaBuilder, Searcher
 
 from storystate.contracts.messages import Message
+from storystate_workers.engine.history.cue import Cue
+from storystate_workers.engine.history.dates import terms_of_date
 from storystate_workers.engine.history.query import Wanted, name_terms
 from storystate_workers.lookup.folding import fold
 from storystate_workers.lookup.stemming import DEFAULT_LANGUAGE
@@ -26,6 +28,13 @@ ECHO = 0.3
 SPEAKER = 1.0
 # More than any number of terms can score.
 EXACT_PHRASE = 2000.0
+# In recall, a speaker's name in a text counts for less: it is mostly someone else who greets them.
+ADDRESSED = 0.4
+# A message that scores less than this share of the best is not recalled.
+WEAKEST = 0.12
+# Recall asks for the rarest stems only, and for no more once so many messages hold them. That bounds its cost.
+MOST_OWN_STEMS, MOST_CONTEXT_STEMS = 24, 8
+MOST_HOLDERS = 3000
 
 MOST_INDEXED_CHARS = 1_000_000
 REACH = 2
@@ -33,6 +42,19 @@ MOST_LENT_TERMS = 150
 # Hits are fetched beyond the limit, so that equal scores can be put newest first.
 TIES = 200
 WRITER_HEAP_BYTES = 15_000_000
+
+
+class Hit(NamedTuple):
+    message: Message
+    # Neighbours' ranks differ by one.
+    rank: int
+
+
+class Recalled(NamedTuple):
+    # The best first.
+    hits: list[Hit]
+    # The stems that found them, the rarest first.
+    stems: list[str]
 
 
 class _Analysis(NamedTuple):
@@ -48,7 +70,7 @@ def _schema() -> Schema:
     builder.add_unsigned_field("position", indexed=True, fast=True)
     builder.add_text_field("words", tokenizer_name="whitespace")
     builder.add_text_field("text", tokenizer_name="whitespace", index_option="freq")
-    for field in ("speaker", "only_asks", "asked", "near", "far"):
+    for field in ("speaker", "date", "only_asks", "asked", "near", "far"):
         builder.add_text_field(field, tokenizer_name="whitespace", index_option="basic")
     return builder.build()
 
@@ -76,7 +98,6 @@ class BranchIndex:
         changed = [position for position, message in placements.items() if self._place(position, message)]
         if not changed:
             return 0
-        self._order = sorted(self._messages)
         ranks = (bisect_left(self._order, position) for position in changed)
         stale = sorted({near for rank in ranks for near in self._ranks_around(rank)})
         analysis = lru_cache(2 * REACH + 1)(self._analyse)
@@ -96,11 +117,17 @@ class BranchIndex:
         """The best messages, and how many match."""
         searcher = self._index.searcher()
         found = searcher.search(_query(wanted, searcher), limit + TIES)
-        positions = searcher.fast_field_values("position", [address for _, address in found.hits])
-        scores = (round(score, 4) for score, _ in found.hits)
-        ranked = sorted(zip(scores, (int(position or 0) for position in positions), strict=True), reverse=True)
         total: int = found.count  # type: ignore[attr-defined]
-        return [self._messages[position] for _, position in ranked[:limit]], total
+        return [self._messages[position] for _, position in _ranked(searcher, found.hits)[:limit]], total
+
+    def recall(self, cue: Cue, before: float, limit: int) -> Recalled:
+        """Among the messages ahead of the position `before`. A match's neighbours match too, more weakly."""
+        searcher = self._index.searcher()
+        weights = _rarest(cue, searcher)
+        found = searcher.search(_recall_query(cue, weights, before, searcher), limit, count=False)
+        ranked = _ranked(searcher, found.hits)
+        strong = [position for score, position in ranked if score >= WEAKEST * ranked[0][0]]
+        return Recalled([Hit(self._messages[each], bisect_left(self._order, each)) for each in strong], [*weights])
 
     def _place(self, position: int, message: Message | None) -> bool:
         # A message without text, such as one that only calls a tool, must not part a question from its answer.
@@ -111,6 +138,10 @@ class BranchIndex:
         if message:
             self._messages[position] = message
             self.characters += len(message.content)
+        if message and not earlier:
+            insort(self._order, position)
+        elif earlier and not message:
+            del self._order[bisect_left(self._order, position)]
         return message != earlier
 
     def _ranks_around(self, rank: int) -> range:
@@ -134,12 +165,56 @@ class BranchIndex:
         document.add_unsigned("position", position)
         document.add_text("words", own.words)
         document.add_text("speaker", " ".join(name_terms(self._messages[position].name or "", self.language)))
+        document.add_text("date", " ".join(terms_of_date(self._messages[position].time.date())))
         document.add_text("text", " ".join(own.terms))
         document.add_text("only_asks", " ".join(own.only_asks))
         document.add_text("asked", " ".join(around[-1].asks[-MOST_LENT_TERMS:] if -1 in around else ()))
         document.add_text("near", lent(1))
         document.add_text("far", lent(2))
         return document
+
+
+def _ranked(searcher: Searcher, hits: list[tuple[float, DocAddress]]) -> list[tuple[float, int]]:
+    """Scores with their positions: the best first, and the newest among equals."""
+    positions = searcher.fast_field_values("position", [address for _, address in hits])
+    scores = (round(score, 4) for score, _ in hits)
+    return sorted(zip(scores, (int(position or 0) for position in positions), strict=True), reverse=True)
+
+
+def _rarest(cue: Cue, searcher: Searcher) -> dict[str, float]:
+    """The stems to ask for, with their weights."""
+    chosen, total = dict[str, float](), 0
+    for weights, most in ((cue.own, MOST_OWN_STEMS), (cue.context, MOST_CONTEXT_STEMS)):
+        held = sorted((holders, stem) for stem in weights if (holders := searcher.doc_freq("text", stem)))
+        for holders, stem in held[:most]:
+            if chosen and total + holders > MOST_HOLDERS:
+                break
+            chosen[stem], total = weights[stem], total + holders
+        if not chosen and len(cue.own) > 1:
+            # The message has a subject of its own, and that is new.
+            break
+    return chosen
+
+
+def _recall_query(cue: Cue, weights: dict[str, float], before: float, searcher: Searcher) -> Query:
+    """A speaker or a year changes a message's rank, but does not make it a match."""
+    speakers = [name for name in cue.names if searcher.doc_freq("speaker", name)]
+    addressed = {cue.names[name] for name in speakers}
+    matching = [
+        Query.boost_query(
+            _evidence(stem, _rarity(searcher, "text", stem), cue.is_question),
+            weight * ADDRESSED if stem in addressed else weight,
+        )
+        for stem, weight in weights.items()
+    ]
+    scoring = [_worth("speaker", name, SPEAKER * _rarity(searcher, "speaker", name)) for name in speakers]
+    for term in cue.dates:
+        (scoring if term.startswith("y") else matching).append(_worth("date", term, _rarity(searcher, "date", term)))
+    clauses = [(Occur.Must, Query.boolean_query([(Occur.Should, query) for query in matching]))]
+    if before < math.inf:
+        in_sight = Query.range_query(_SCHEMA, "position", FieldType.Unsigned, int(before), use_inverted_index=True)
+        clauses.append((Occur.MustNot, in_sight))
+    return Query.boolean_query([*clauses, *((Occur.Should, query) for query in scoring)])
 
 
 def _query(wanted: Wanted, searcher: Searcher) -> Query:

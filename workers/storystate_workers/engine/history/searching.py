@@ -1,19 +1,23 @@
 """Finding messages on one branch, and cutting excerpts from them."""
 
 import asyncio
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Set
 from functools import partial
 from typing import NamedTuple, TypeVar
 
 from storystate.contracts.messages import Message
 from storystate.contracts.prompts import Early, Spoken, Unrecorded
 from storystate.contracts.search import SearchHit, SearchResults
+from storystate.layout import MESSAGE_BYTES
 from storystate.storage.state.conversation import Conversation
 from storystate.storage.state.messages import BRANCH, Messages
+from storystate.storage.state.turns import mark_of
 from storystate_workers.engine.failures import AgentError
-from storystate_workers.engine.history.index import MOST_INDEXED_CHARS, BranchIndex
+from storystate_workers.engine.history.cue import RECENT_MESSAGES, Cue
+from storystate_workers.engine.history.index import MOST_INDEXED_CHARS, BranchIndex, Hit
 from storystate_workers.engine.history.indexes import indexes
+from storystate_workers.engine.history.locating import best_stretch, cluster
+from storystate_workers.engine.history.passages import SPEAKER_CHARS, passages
 from storystate_workers.engine.history.query import Wanted
 from storystate_workers.engine.patterns import SandboxedPatterns
 from storystate_workers.engine.sandboxing import TenantSandbox
@@ -21,12 +25,12 @@ from storystate_workers.engine.services import Services
 from storystate_workers.lookup.excerpts import around, quoted
 from storystate_workers.lookup.folding import FoldedText, Span, fold
 from storystate_workers.lookup.stemming import DEFAULT_LANGUAGE
-from storystate_workers.lookup.terms import located_stems
 
 EXCERPT_CHARS = 300
-# Matches that lie within so many characters show well in one excerpt.
-CLUSTER_CHARS = 220
-SPEAKER_CHARS = 60
+# Two people may well say "Yes." twice. A longer message that is said again is a repeat.
+SHORTEST_REPEAT = 16
+# Recall looks at more matches than usually fit, since some are short or in the prompt already.
+FEWEST_HITS, MOST_HITS, CHARS_PER_HIT = 40, 400, 80
 
 T = TypeVar("T")
 Found = tuple[list[SearchHit], int]
@@ -41,6 +45,8 @@ class Sight(NamedTuple):
     quoted: str = ""
     # The bytes that one agent may use to tell of the rest. None if the window is not known.
     room: int | None = None
+    # The marks of the messages that it sees.
+    marks: Set[str | None] = frozenset()
 
 
 class BranchMessages:
@@ -86,6 +92,18 @@ class BranchMessages:
         found = await (self._by_regex if is_regex else self._by_words)(query, limit)
         return SearchResults(self._conversation.turn_id, *found)
 
+    async def cue(self) -> Cue | None:
+        return Cue.of(await self.recent(RECENT_MESSAGES), self._language)
+
+    async def recall(self, sight: Sight, characters: int) -> str | None:
+        """Passages that are out of sight and match the user's message. None while the index is being built."""
+        if not sight.first or (cue := await self.cue()) is None:
+            return ""
+        outdated = {*self._unrecorded.dropped, *self._unrecorded.reworded}
+        read = partial(_recall, cue, sight, outdated, characters)
+        kept = await self._services.shared(indexes)
+        return await kept.use_if_ready(self._conversation, read, self._language, sight.first)
+
     async def _by_words(self, query: str, limit: int) -> Found:
         return await self._read_index(partial(_find_words, Wanted.of(query, self._language), limit))
 
@@ -100,6 +118,26 @@ class BranchMessages:
 
     async def _read_index(self, read: Callable[[BranchIndex], T]) -> T:
         return await (await self._services.shared(indexes)).use(self._conversation, read, self._language)
+
+
+def _recall(cue: Cue, sight: Sight, outdated: Set[str], characters: int, index: BranchIndex) -> str:
+    hits, stems = index.recall(cue, sight.first, min(MOST_HITS, FEWEST_HITS + characters // CHARS_PER_HIT))
+    room = None if sight.room is None else sight.room - MESSAGE_BYTES
+    locate = partial(best_stretch, stems=stems, language=index.language)
+    return passages(_unseen(hits, sight, outdated), characters, room, locate)
+
+
+def _unseen(hits: list[Hit], sight: Sight, outdated: Set[str]) -> Iterator[Hit]:
+    marks = set[str | None]()
+    for hit in hits:
+        message = hit.message
+        if message.role == "tool" or message.id in outdated or message.content.strip() in sight.quoted:
+            continue
+        if len(message.content) >= SHORTEST_REPEAT and (mark := mark_of(message.role, message.content)):
+            if mark in sight.marks or mark in marks:
+                continue
+            marks.add(mark)
+        yield hit
 
 
 def _find_words(wanted: Wanted, limit: int, index: BranchIndex) -> Found:
@@ -123,20 +161,7 @@ def _best_match(content: str, wanted: Wanted, language: str) -> Span:
     text = FoldedText(content[:MOST_INDEXED_CHARS])
     if len(wanted.words) > 1 and (phrase := next(text.find(wanted.phrase), None)):
         return phrase
-    stems = set(wanted.stems)
-    matches = [(span, stem) for span, stem in located_stems(text.folded, language) if stem in stems]
-    if not matches:
-        return next(text.find(wanted.phrase), (0, 0))
-    best, most, first = matches[0][0], 0, 0
-    within: Counter[str] = Counter()
-    for last, ((_, end), stem) in enumerate(matches):
-        within[stem] += 1
-        while first < last and end - matches[first][0][0] > CLUSTER_CHARS:
-            within[matches[first][1]] -= 1
-            first += 1
-        if len(+within) > most:
-            best, most = (matches[first][0][0], end), len(+within)
-    return text.in_original(best)
+    return cluster(text, set(wanted.stems), language) or next(text.find(wanted.phrase), (0, 0))
 
 
 def _hit(message: Message, match: Span) -> SearchHit:
