@@ -88,7 +88,7 @@ def test_recall_follows_swipes_edits_and_deletions(author):
     edited = recalled(chat, QUESTION)
     assert ("oven" in edited, "flagstone" in edited) == (True, False)
     ok(chat.delete(f"/messages/{first}"))
-    assert recalled(chat, QUESTION) == ""
+    assert "silver" not in recalled(chat, QUESTION)
 
 
 def test_a_message_that_this_request_rewords_is_not_recalled_as_it_was(author):

@@ -1,5 +1,4 @@
 from collections.abc import Sequence
-from functools import partial
 from typing import Annotated, Any
 
 from msgspec import Meta
@@ -8,7 +7,6 @@ from storystate.contracts.characters import CONFIG_FILE, Diagnostic
 from storystate.contracts.jobs import Caller
 from storystate.contracts.prompts import Priority, PromptPart
 from storystate.contracts.search import MAX_QUERY_LENGTH
-from storystate.layout import MESSAGE_BYTES
 from storystate.storage.tenancy.characters import CharacterFiles
 from storystate_workers.engine.agent import Context
 from storystate_workers.engine.budget import bullet, listing
