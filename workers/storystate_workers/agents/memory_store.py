@@ -14,6 +14,7 @@ from storystate_workers.lookup.ranking import ranked
 
 USAGE = "memory | memory set KEY VALUE | memory get KEY | memory delete KEY"
 SEARCHED_AT_ONCE = 1000
+MOST_MATCHING = 40
 
 Key = Annotated[Name, Meta(description="A short, stable name for the fact, such as user_name.")]
 
@@ -41,6 +42,7 @@ class MemoryStore(BuiltIn):
     name = "studio.memory-store"
     store_type = Memories
     macros = frozenset({"memory"})
+    reorders = True
     guidance = (
         "Your memories are listed under Memories. As soon as you learn something that will matter later, such as "
         "a name, a promise or a preference, store it with set_memory. Use the same key to correct a fact. Look "
@@ -62,6 +64,9 @@ class MemoryStore(BuiltIn):
     async def load(self, context: Context[Memories], budget: int) -> Block | None:
         fetch = "Find them with search_memory or get_memory."
         return await context.store.memories.block("## Memories", _line, budget, fetch)
+
+    async def reorder(self, context: Context[Memories], block: Block) -> Block:
+        return block.led_by([*map(_line, await context.matching(context.store.memories, _line, MOST_MATCHING))])
 
     @tracked("Remember a new fact that will matter later.")
     @tool

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from storystate.errors import Unavailable
 from storystate_workers.engine.history.indexes import indexes
+from storystate_workers.engine.history.table_terms import tables
 from storystate_workers.engine.services import Services
 
 
@@ -12,5 +13,6 @@ async def run(services: Services) -> None:
     kept = await services.shared(indexes)
     while True:
         await asyncio.sleep(kept.settings.search_sweep_seconds)
+        (await services.shared(tables)).sweep()
         with suppress(Unavailable):
             await kept.sweep()

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Sequence, Set
+from collections.abc import Callable, Sequence, Set
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from decimal import Decimal
@@ -27,14 +27,17 @@ from storystate_workers.engine.cache import Cache
 from storystate_workers.engine.config import AgentEntry
 from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.history.searching import BranchMessages, Sight
+from storystate_workers.engine.history.table_terms import Source, tables
 from storystate_workers.engine.job_memory import JobMemory, Place
 from storystate_workers.engine.macros import Macros
 from storystate_workers.engine.model import Model
+from storystate_workers.engine.parts import Item, Items
 from storystate_workers.engine.patterns import SandboxedPatterns
 from storystate_workers.engine.sandboxing import TenantSandbox
 from storystate_workers.engine.services import Services
 from storystate_workers.engine.store import Store
 
+T = TypeVar("T")
 S_co = TypeVar("S_co", bound=Store, covariant=True)
 
 
@@ -130,6 +133,8 @@ class Stage(Protocol):
     def rounds(self) -> "ToolRounds": ...
 
     def files_of(self, agent_id: str) -> AgentFiles: ...
+
+    def source_of(self, agent_id: str, collection: str) -> Source: ...
 
     def dry_run(self) -> AbstractContextManager[None]: ...
 
@@ -249,6 +254,14 @@ class Context(Generic[S_co]):
         """Takes back the writes and toasts made inside it."""
         return self.scene.dry_run()
 
+    async def matching(self, part: Items[T], text_of: Callable[[Item[T]], str], limit: int) -> list[Item[T]]:
+        """The items of a part of the store that match the user's message, the best first."""
+        if (cue := await self.messages.cue()) is None:
+            return []
+        source, kept = self.scene.source_of(self.agent.id, part.collection), await self.services.shared(tables)
+        rows = await kept.best(source, lambda row: text_of(part.item_of(row)), cue, self.language, limit)
+        return list(map(part.item_of, rows))
+
     def toast(self, text: str) -> None:
         self.scene.toasts.append(Toast(self.agent.id, text))
 
@@ -281,8 +294,9 @@ class Agent:
     macros: Set[str] = frozenset()
     # The most characters that its parts take, if they tell of the messages that are out of the context's `sight`.
     looks_back: int = 0
-    # It brings back what matches the user's message. Then every agent's block that is cut keeps what matches.
+    # It brings back what matches the user's message. Then the agents that have `reorder` do so for their blocks.
     recalls: bool = False
+    reorders: bool = False
     # Whether it has `parts`, `on_message` and `on_reply`, and whether the last may replace the reply.
     gives_parts: bool = False
     hears_messages: bool = False
@@ -311,6 +325,10 @@ class Agent:
     async def load(self, context: Context[Any], budget: int) -> Block | None:
         """The agent's part of the preload. There is no use in reading more than `budget` characters."""
         return None
+
+    async def reorder(self, context: Context[Any], block: Block) -> Block:
+        """For an agent that `reorders`, if recall is on and its block has to be cut: the block, led by what matters."""
+        raise NotImplementedError
 
     async def parts(self, context: Context[Any], *, explain: bool) -> Sequence[PromptPart]:
         """What it adds to a prompt beside its block. To `explain` is to give reasons, and what is left out too."""

@@ -1,7 +1,7 @@
 """Fitting text into a number of characters: the agents' context, and a tool's result."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 SEPARATOR = "\n\n"
@@ -68,6 +68,13 @@ class Block:
     @classmethod
     def of_text(cls, text: str) -> Self:
         return cls("", text.split("\n"), is_text=True)
+
+    def led_by(self, items: Sequence[str]) -> Self:
+        """These of its items, read or not, stand first and stay longest. No two of the block's may be equal."""
+        leading = set(items)
+        rest = [item for item in self.items if item not in leading]
+        unread, priorities = self.unread + len(self.items) - len(items) - len(rest), range(len(items), 0, -1)
+        return replace(self, items=[*items, *rest], unread=unread, priorities=[*priorities, *[0] * len(rest)])
 
     def whole(self) -> Fitted:
         return self._with(self.items)

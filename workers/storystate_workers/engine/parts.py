@@ -158,6 +158,9 @@ class Items(Part[T]):
             after, size = items[-1].position, (budget - used) * len(lines) // used + 8
         return Block(heading, lines[::-1], await self.count() - len(lines), fetch) if lines else None
 
+    def item_of(self, row: Row) -> Item[T]:
+        return self._item(row)
+
     def _item(self, row: Row) -> Item[T]:
         return Item(row.key, self._decode(row.value), row.position)
 

@@ -4,10 +4,10 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from difflib import get_close_matches
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Self, TypeVar
 
 from storystate import exact_json
@@ -29,6 +29,7 @@ from storystate_workers.engine.config import AgentEntry
 from storystate_workers.engine.defaults import GIVEN, agents_with_defaults, give_first, give_new
 from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.history.searching import BranchMessages, Sight
+from storystate_workers.engine.history.table_terms import Source
 from storystate_workers.engine.job_memory import JobMemory
 from storystate_workers.engine.macros import Macros
 from storystate_workers.engine.outline_store import OutlineStore
@@ -160,6 +161,11 @@ class Scene:
     def files_of(self, agent_id: str) -> AgentFiles:
         """Get them anew for each call, since they count what one call may write."""
         return AgentFiles(self.cells_of(agent_id), agent_id, self.conversation.caller.limits)
+
+    def source_of(self, agent_id: str, collection: str) -> Source:
+        return Source(
+            self.conversation, self.cells_of(agent_id), collection, self._shared.stamp if self._shared else None
+        )
 
     async def store_of(self, agent_id: str) -> Store:
         if agent_id not in self._stores:
@@ -367,6 +373,12 @@ async def preload(
         except AgentError as error:
             errors[agent] = error.message
     state = _fit(loaded, budget)
+    crowded = [agent for agent in loaded if agent.reorders and state[agent].omitted]
+    if crowded and any(agent.recalls for agent in scene.character.agents):
+        for agent in crowded:
+            with suppress(AgentError):
+                loaded[agent] = await scene.hook(agent, "load", "reorder", partial(agent.reorder, block=loaded[agent]))
+        state = _fit(loaded, budget)
 
     blocks = []
     for agent in agents:

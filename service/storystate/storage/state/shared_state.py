@@ -117,6 +117,11 @@ class SharedState:
         record = decode_shared_record(stored) if stored else SharedRecord(character=character, user=user)
         return cls(database, caller, record, stamp, is_reserved=reservation is not None)
 
+    @property
+    def stamp(self) -> Stamp | None:
+        """New with each commit, and None before the first."""
+        return self._stamp
+
     def save(self, transaction: Transaction) -> None:
         changes, record = self.cells.changes(), self._record
         if not changes:
