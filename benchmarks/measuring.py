@@ -50,7 +50,7 @@ class Connection:
     """One kept-alive HTTP connection. A full client would take more CPU than the service that it measures."""
 
     def __init__(self, url: str, key: str = "") -> None:
-        self._address, self._key = urlsplit(url), key
+        self._address, self.key = urlsplit(url), key
 
     async def __aenter__(self) -> Self:
         self._reader, self._writer = await asyncio.open_connection(self._address.hostname, self._address.port)
@@ -61,7 +61,7 @@ class Connection:
 
     async def send(self, method: str, path: str, body: Any = None) -> bytes:
         content = b"" if body is None else json.dumps(body).encode()
-        head = f"{method} {path} HTTP/1.1\r\nHost: bench\r\nAuthorization: Bearer {self._key}\r\n"
+        head = f"{method} {path} HTTP/1.1\r\nHost: bench\r\nAuthorization: Bearer {self.key}\r\n"
         self._writer.write(f"{head}Content-Length: {len(content)}\r\n\r\n".encode() + content)
         headers = (await self._reader.readuntil(b"\r\n\r\n")).lower()
         length = headers.partition(b"content-length: ")[2].partition(b"\r\n")[0]
