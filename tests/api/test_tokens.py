@@ -3,12 +3,11 @@
 import json
 import time
 from base64 import urlsafe_b64decode, urlsafe_b64encode
-from contextlib import ExitStack
 from datetime import UTC, datetime
 
 import pytest
 
-from storystate.api.routes.activity import KEEP_ALIVE_SECONDS, MOST_STREAMS
+from storystate.api.routes.activity import KEEP_ALIVE_SECONDS
 from storystate.storage import keys
 from tests.harness.clients import STATS, Api, ok, problem
 from tests.harness.processes import wait_until
@@ -141,18 +140,3 @@ def test_minting_takes_room_for_each_user_only_while_they_have_tokens(author, op
     author.token("bob")
     assert (redis.zrange(namespace.signers, 0, -1), redis.exists(namespace.signer("ann"))) == ([b"bob"], 0)
     assert int(redis.hget(namespace.usage, "bytes")) == size
-
-
-def test_a_user_has_only_so_many_streams(author):
-    chat = author.chat(STATS, user="ann")
-    ann = chat.via(key=author.token().key)
-
-    def status(api):
-        with api.stream("GET", "/events") as response:
-            return response.status_code
-
-    with ExitStack() as streams:
-        reading = [streams.enter_context(ann.stream("GET", "/events")).iter_lines() for _ in range(MOST_STREAMS)]
-        assert {next(lines) for lines in reading} == {": waiting"}
-        assert (status(ann), status(chat)) == (429, 200)
-    wait_until(lambda: status(ann) == 200)

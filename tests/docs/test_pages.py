@@ -15,6 +15,10 @@ def test_the_integration_guide_works_as_written(deployment):
     run_shell_examples("docs/integrating.md", URL=deployment.url, ADMIN_KEY=ADMIN_KEY)
 
 
+def test_the_hosting_guide_works_as_written(author):
+    run_shell_examples("docs/hosting.md", URL=author.url, KEY=author.key)
+
+
 def test_the_example_built_in_declares_its_tool():
     """In another process, where it cannot join the real built-ins."""
     (example,) = code_blocks("docs/architecture.md", "python")

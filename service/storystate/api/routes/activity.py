@@ -1,8 +1,7 @@
 import asyncio
 import time
-from collections import Counter
-from collections.abc import AsyncIterator, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator
+from contextlib import suppress
 from typing import Annotated
 
 from litestar import Controller, Response, get
@@ -15,18 +14,13 @@ from storystate.api.answers import answer, event_stream
 from storystate.api.parameters import CONVERSATION
 from storystate.api.request import ApiRequest
 from storystate.contracts.activity import DebugLog
-from storystate.errors import Problem, Throttled
+from storystate.errors import Problem
 from storystate.storage import keys
 from storystate.storage.redis.transaction import until_fresh
 from storystate.storage.state import debug_log
 from storystate.storage.state.conversation import Conversation, read_events
 
 KEEP_ALIVE_SECONDS = 10
-# For one user's tokens, in one process.
-MOST_STREAMS = 32
-
-# By the user's signer.
-_streams = Counter[str]()
 
 
 class Activity(Controller):
@@ -51,15 +45,13 @@ class Activity(Controller):
     ) -> Stream:
         """Server-sent events: `toast`, `store`, `head` and `run`. `reset` says that some are no longer kept."""
         conversation = await request.conversation(conversation_id)
-        if _streams[_signer_of(request)] >= MOST_STREAMS:
-            raise Throttled(f"A user's tokens may have {MOST_STREAMS} event streams open. Close one.")
         after = conversation.record.last_event if last_id is None else last_id
         return event_stream(_follow(request, conversation, after))
 
 
 async def _follow(request: ApiRequest, conversation: Conversation, after: int) -> AsyncIterator[bytes]:
     services, news = request.services, asyncio.Event()
-    signer = _signer_of(request)
+    signer = request.namespace.signer(request.auth.user or "") if request.auth.is_token else ""
 
     def hear_of_access(ended: bytes | None) -> None:
         if not ended or ended == signer.encode():
@@ -67,7 +59,6 @@ async def _follow(request: ApiRequest, conversation: Conversation, after: int) -
 
     # The stream ends when Redis goes away, the conversation is deleted or the credential ends.
     with (
-        _counted(signer),
         services.subscriber.listening(keys.ACCESS_CHANNEL, hear_of_access),
         services.subscriber.listening(conversation.keys.events, lambda _: news.set()),
         services.on_stopping(news.set),
@@ -89,22 +80,6 @@ async def _follow(request: ApiRequest, conversation: Conversation, after: int) -
             with suppress(TimeoutError):
                 await asyncio.wait_for(news.wait(), min(KEEP_ALIVE_SECONDS, request.auth.expires - time.time()))
             news.clear()
-
-
-def _signer_of(request: ApiRequest) -> str:
-    """Empty for a key."""
-    return request.namespace.signer(request.auth.user or "") if request.auth.is_token else ""
-
-
-@contextmanager
-def _counted(signer: str) -> Iterator[None]:
-    _streams[signer] += bool(signer)
-    try:
-        yield
-    finally:
-        _streams[signer] -= bool(signer)
-        if not _streams[signer]:
-            del _streams[signer]
 
 
 async def _may_go_on(request: ApiRequest, conversation: Conversation) -> bool:
