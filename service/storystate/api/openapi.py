@@ -46,6 +46,9 @@ def openapi_document() -> bytes:
     app = Litestar(handlers, openapi_config=config, request_class=ApiRequest, logging_config=None)
     document = msgspec.json.decode(exact_json.encode(app.openapi_schema.to_schema()))
     document["components"]["schemas"] |= msgspec.json.schema_components([ProblemDocument])[1]
+    for schema in document["components"]["schemas"].values():
+        # Litestar copies a field's default onto its type, or does not, by an order that changes from run to run.
+        schema.pop("default", None)
     document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     for route in app.routes:
         if isinstance(route, HTTPRoute):
