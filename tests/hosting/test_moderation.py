@@ -240,3 +240,9 @@ def test_a_stream_whose_check_fails_ends_in_an_error_and_is_undone(author, provi
         chunks = list(chunks_in(response.iter_lines()))
     assert (chunks[-1]["error"]["code"], "Unchecked" in streamed(chunks)) == ("moderation_unavailable", False)
     assert turns_of(chat) == ["start"]
+
+
+def test_the_one_address_is_moderated_too(author, provider, moderation):
+    body = {"model": author.character(), "messages": [user(BAD)]}
+    response = author.post("/chat/completions", body)
+    assert (response.status_code, response.json()["error"]["code"], provider.requests) == (400, "content_filter", [])
