@@ -6,7 +6,7 @@ from itertools import groupby, islice
 import msgspec
 from msgspec import Raw
 
-from storystate.contracts.chat import Briefing, ChatMessage, ChatRequest, Handover, HistoryEnd, News, Said
+from storystate.contracts.chat import Briefing, ChatMessage, ChatRequest, Handover, HistoryEnd, Said
 from storystate.contracts.messages import text_of
 from storystate.contracts.prompts import Piece, Spoken, Window
 from storystate.layout import NO_ROOM, Layout, Sent, lay_out, size_of
@@ -78,10 +78,8 @@ class History:
         runs = (run for role, run in groupby(reversed(self._said), lambda each: each.role) if role == "user")
         return [each.text for each in next(runs, ())]
 
-    def users_among(self, news: News) -> list[str]:
-        added = (
-            each if isinstance(each, Said) else self._said[each] for each in (*news.heard, *news.reworded.values())
-        )
+    def users_among(self, news: Iterable[int | Said]) -> list[str]:
+        added = (each if isinstance(each, Said) else self._said[each] for each in news)
         return [each.text for each in added if each.role == "user"]
 
     def _readable(self) -> list[Spoken]:

@@ -88,6 +88,13 @@ def test_a_sub_agents_rounds_are_in_the_replys_usage_under_their_own_model(autho
     assert usage(author, "model", user="ann") == {MODEL: (1, 200, 20, 0), "large": (0, 200, 20, 0)}
 
 
+def test_a_summary_is_charged_to_the_storys_user(author, provider):
+    chat = author.chat({"id": "studio.summary", "every": 4}, user="ann")
+    provider.script("They met.")
+    chat.say(*"abcdefg")
+    assert wait_until(lambda: usage(author, "user")) == {"ann": (0, 100, 10, 0)}
+
+
 def test_a_repeated_request_is_charged_once(author, provider):
     chat = author.chat(user="ann")
     provider.script("Hi.")

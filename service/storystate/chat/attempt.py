@@ -197,7 +197,8 @@ class Attempt:
     async def _reply_with(self, options: ReplyOptions) -> Json:
         briefing = await self._open(options)
         try:
-            await self._screen.check_messages(self._history.users_among(briefing.news))
+            news = (*briefing.news.heard, *briefing.news.reworded.values())
+            await self._screen.check_messages(self._history.users_among(news))
             rounds = await self._rounds(briefing)
             if self._ask.records:
                 return await self._write(rounds)
