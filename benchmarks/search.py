@@ -6,7 +6,7 @@ The questions in search_questions/ are model-written and model-labelled, and the
 import asyncio
 import random
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import accumulate, cycle
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from tests.harness.clients import STATS, Author, Chat, ok
 
 SEARCH = "studio.history-search"
 DEPTH = 10
+STORIES = sorted(Path(__file__).with_name("search_questions").glob("*.txt"))
 
 Messages = list[dict[str, str]]
 # Each with the id of the message that answers it.
@@ -24,11 +25,11 @@ Questions = list[tuple[str, str]]
 
 
 def run(quick: bool) -> list[Result]:
-    messages, questions = _labelled_stories()
+    messages, questions = labelled_stories()
     with service() as (_, author):
         chat = author.chat(SEARCH, STATS)
         size = 2000 if quick else 20_000
-        history = _long_history(messages, size)
+        history = long_history(messages, size)
         for start in range(0, size, 2000):
             chat.say(*history[start : start + 2000])
         speed = asyncio.run(_speed(chat, size, [question for question, _ in questions], 10 if quick else 150))
@@ -103,10 +104,10 @@ def _plain_bm25(messages: Messages) -> Callable[[str], list[str]]:
     return search
 
 
-def _labelled_stories() -> tuple[Messages, Questions]:
+def labelled_stories(paths: Sequence[Path] = STORIES) -> tuple[Messages, Questions]:
     messages: Messages = []
     questions: Questions = []
-    for path in sorted(Path(__file__).with_name("search_questions").glob("*.txt")):
+    for path in paths:
         for line in path.read_text().splitlines():
             if line.startswith("? "):
                 questions.append((line[2:], messages[-1]["id"]))
@@ -116,9 +117,9 @@ def _labelled_stories() -> tuple[Messages, Questions]:
     return messages, questions
 
 
-def _long_history(stories: Messages, size: int) -> Messages:
+def long_history(stories: Messages, size: int, seed: int = 1) -> Messages:
     """Messages of one to eight of the stories' lines, with made-up words so that the vocabulary has a long tail."""
-    choose = random.Random(1)
+    choose = random.Random(seed)
     rare = [f"w{number}" for number in range(30_000)]
     weights = list(accumulate(1 / rank for rank in range(1, len(rare) + 1)))
     history = []
