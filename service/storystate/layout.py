@@ -39,6 +39,7 @@ class Layout(NamedTuple):
     size: int
     # Of what can never be left out.
     least_size: int
+    least_characters: int
 
 
 def size_of(text: str) -> int:
@@ -59,7 +60,10 @@ def lay_out(parts: Sequence[PromptPart], chat: Sequence[Sent], room: int | None 
     end = max(start, _last_of("assistant", chat) or 0) if last is None else last
     first = min(start + omitted, end)
     fixed, older = _size(chat[:start]) + _size(chat[end:]), _size(chat[first:end])
-    least = fixed + size_of_parts(part for part in parts if part.priority >= Priority.INSTRUCTIONS)
+    required = [part for part in parts if part.place and part.priority >= Priority.INSTRUCTIONS]
+    least = fixed + size_of_parts(required)
+    texts = [*(sent.text for sent in (*chat[:start], *chat[end:])), *(part.text for part in required)]
+    characters = least - sum(size_of(text) - MESSAGE_BYTES - len(text) for text in texts)
     if room is not None:
         parts = giving_way(parts, room - fixed, older)
         excess = fixed + older + size_of_parts(parts) - room
@@ -67,7 +71,7 @@ def lay_out(parts: Sequence[PromptPart], chat: Sequence[Sent], room: int | None 
         while first < end and (excess > 0 or (first > start and chat[first].role != "user")):
             excess, older, first = excess - chat[first].size, older - chat[first].size, first + 1
     messages = _interleaved(parts, [*chat[:start], *chat[first:]], start)
-    return Layout(messages, list(parts), range(start, first), fixed + older + size_of_parts(parts), least)
+    return Layout(messages, list(parts), range(start, first), fixed + older + size_of_parts(parts), least, characters)
 
 
 def giving_way(parts: Sequence[PromptPart], room: int, chat_size: int) -> list[PromptPart]:

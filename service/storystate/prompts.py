@@ -123,7 +123,7 @@ class Prompt:
         self._chat = [*sent[:at], *map(_recorded, context.earlier), *sent[at:]]
         self._omitted = history.places[context.omitted] - history.opening if context.omitted else 0
         # Of the last request, and the least that it could have been, in bytes.
-        self.size = self.least_size = 0
+        self.size = self.least_size = self._least_characters = 0
 
     def request(self, model: str, rounds: list[Json], *, with_tools: bool) -> Json:
         """`rounds` has the messages that the tool loop has added so far."""
@@ -147,6 +147,9 @@ class Prompt:
             # A forced call has been made, and forcing it again would never let the model answer.
             return without(request, "tool_choice")
         return request
+
+    def could_fit(self, window: Window) -> bool:
+        return not window.is_too_small_for(self._least_characters)
 
     def pieces(self) -> list[Piece]:
         """What the first request is made of, and what was left out of it."""
@@ -178,7 +181,8 @@ class Prompt:
             chat = _with_shorter_results(chat, layout.dropped.stop, layout.size - room)
             layout = lay_out(self._briefing.parts, chat, room, self._omitted)
         self.size, self.least_size = layout.size + tools, layout.least_size + tools
-        if self.window.is_too_small_for(self.least_size):
+        self._least_characters = layout.least_characters + tools
+        if not self.could_fit(self.window):
             raise too_long(self.window, self.least_size)
         return layout
 

@@ -179,3 +179,27 @@ def test_saving_warns_of_more_tools_than_providers_take(author):
         agents = [entry | {"id": f"char.helper{number}"} for number in range(count)]
         saved = ok(author.put("/characters/many", {"config": {"agents": agents}, "files": {}}))
         assert ["129 tools" in each["message"] for each in saved["diagnostics"]] == [True] * warnings
+
+
+def test_lore_holds_while_a_reply_calls_the_clients_tools(author, provider):
+    chat, history = mara(author, LORE), [user("To the harbour.")]
+    calls, tools = [tool_call("weather") for _ in range(3)], [{"type": "function", "function": {"name": "weather"}}]
+    provider.script(*map(calling, calls))
+    for call in calls:
+        ask(chat, *history, tools=tools)
+        assert sent(provider)[0][1].count("The harbour owes") == 1
+        history += [{"role": "assistant", "tool_calls": [call]}]
+        history += [{"role": "tool", "tool_call_id": call["id"], "content": "Wet."}]
+
+
+def test_the_greeting_stays_when_the_first_message_is_edited(author, provider):
+    chat = mara(author, greeting=1)
+    provider.script("No.", "Fine.")
+    ask(chat, "May I stay?")
+    ask(chat, "May I stay a while?", assistant("No."), "Please.")
+    assert [text for role, text in sent(provider) if role != "system"][:2] == ["Go away.", "May I stay a while?"]
+
+
+def test_a_prompt_is_shown_without_a_provider(author):
+    shown = ok(mara(author).post("/prompt", {"messages": [user("Hi.")]}))
+    assert shown["request"]["messages"][0]["content"].startswith("You are Mara.")

@@ -85,17 +85,19 @@ def test_a_message_that_was_posted_is_answered_once(chat, provider, messages):
     assert (dialogue(provider)[-2:], chat.texts()[-3:]) == (["r2", "posted"], ["r2", "posted", "r3"])
 
 
-def test_a_greeting_that_the_client_also_sends_is_there_once(author, provider):
-    ok(author.put("/characters/mara", {"config": {"greetings": ["Hello."], "chat": STORED}, "files": {}}))
+@pytest.mark.parametrize("greeting", ["Hello.", "Hello, {{user}}."])
+def test_a_greeting_that_the_client_also_sends_is_there_once(author, provider, greeting):
+    ok(author.put("/characters/mara", {"config": {"greetings": [greeting], "chat": STORED}, "files": {}}))
     chat = author.conversation("mara", greeting=0)
     provider.script("Yes?")
     ask(chat, assistant("Hello."), "Hi.")
-    assert (dialogue(provider), chat.texts()) == (["Hello.", "Hi."], ["Hello.", "Hi.", "Yes?"])
+    assert (dialogue(provider), chat.texts()[1:]) == (["Hello.", "Hi."], ["Hi.", "Yes?"])
 
 
-def test_an_imported_chat_is_played_on(author, provider):
+def test_an_imported_chat_is_played_on_without_its_hidden_lines(author, provider):
     chat = hero(author, options=STORED)
     lines = [{"name": "Tam the Tinker", "is_user": True, "mes": "Hi."}, {"name": "Mara", "mes": "Hello."}]
+    lines += [{"name": "Tam", "is_user": is_user, "is_system": True, "mes": "Hidden."} for is_user in (True, False)]
     ok(chat.request("POST", "/import", content="\n".join(map(json.dumps, lines))))
     provider.script("Yes?")
     ask(chat, "Well?")
@@ -126,3 +128,11 @@ def test_a_request_with_nothing_to_answer_is_refused(author, provider, history):
     with pytest.raises(openai.UnprocessableEntityError, match="empty"):
         ask(chat := hero(author), headers={"StoryState-History": history})
     assert (provider.requests, chat.head()) == ([], "start")
+
+
+def test_a_system_line_after_a_posted_message_is_kept(chat, provider):
+    chat.say("posted", {"role": "system", "content": "Night falls."})
+    provider.script("r3")
+    ask(chat, "posted")
+    texts = [each["content"] for each in provider.requests[-1]["messages"]]
+    assert (texts.count("posted"), texts.count("Night falls.")) == (1, 1)

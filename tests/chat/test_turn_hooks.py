@@ -108,6 +108,13 @@ def test_a_message_is_heard_once_across_a_handover_and_a_continuation(author, pr
     assert (chat.store("inn.candle")["messages"], chat.stat("HP")) == (1, 49)
 
 
+def test_a_reply_that_stops_for_the_clients_tools_is_rewritten_and_not_yet_heard(author, provider):
+    chat = inn(author, "inn.shouter")
+    provider.script(calling(tool_call("weather"), text="Let me look."))
+    assert ask(chat, "Hi.", tools=[{"type": "function", "function": {"name": "weather"}}]).text == "LET ME LOOK."
+    assert "seen" not in chat.store("inn.candle")
+
+
 def test_a_request_outside_the_story_runs_no_hook(author, provider):
     chat = inn(author, "inn.shouter")
     provider.script("A title")

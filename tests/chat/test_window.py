@@ -11,6 +11,7 @@ from storystate.layout import Sent, lay_out, size_of
 from tests.chat.frontend import ask, assistant, hero, user
 from tests.harness.clients import MEMORY, ok, tool_call
 from tests.harness.provider import MODEL, Refuse, Say, calling
+from tests.tracking.passes import ended, findings
 
 WINDOW = 3000
 HEADER = {"StoryState-Context-Tokens": str(WINDOW)}
@@ -151,6 +152,66 @@ def test_the_prompt_route_shows_what_went(author, provider):
     assert {part["why"] for part in gone} == {"The window has no room for it."}
     assert [part["text"][:10] for part in gone[:2]] == ["lore lore ", "Message 0."]
     assert sum(part["tokens"] for part in shown["parts"] if not part["left_out"]) < shown["context_tokens"] == WINDOW
+
+
+@pytest.mark.parametrize("refusal", [TOO_LONG, "No."], ids=["told", "untold"])
+def test_a_card_that_nearly_fills_the_window_is_played(author, provider, refusal):
+    chat = author.chat(files={"instructions.md": "雨の宿。" * 540})
+    strict(provider, 3, refusal)
+    assert ask(chat, *story(60), "Now?", max_tokens=500).text.startswith("word")
+
+
+def test_a_request_that_no_cut_can_save_ends_in_the_providers_refusal(author, provider):
+    provider.fallback = lambda _: Refuse(400, {"error": {"message": "No.", "code": "context_length_exceeded"}})
+    for max_tokens in (100, 100_000):
+        with pytest.raises(openai.BadRequestError, match="No"):
+            ask(hero(author), *story(60), "Now?", max_tokens=max_tokens)
+    assert len(provider.requests) < 20
+
+
+@pytest.mark.parametrize(
+    ("instructions", "max_tokens"),
+    [("Ты хозяйка трактира. " * 290, 300), ("word " * 600, 2200)],
+    ids=["script", "answer"],
+)
+def test_a_prompt_that_may_fit_is_left_to_the_provider(author, provider, instructions, max_tokens):
+    strict(provider, 6)
+    chat = author.chat(files={"instructions.md": instructions})
+    assert ask(chat, "Hi.", headers=HEADER, max_tokens=max_tokens).text.startswith("word")
+
+
+def test_an_option_above_the_real_window_costs_one_refusal(author, provider):
+    player = Player(author, "client", options={"contextTokens": 32_000})
+    strict(provider)
+    for number in range(3):
+        player.says(f"Turn {number}.")
+    assert len(provider.requests) == 4
+
+
+def test_state_in_any_script_is_shortened_and_not_lost(author, provider):
+    player = Player(author, "client", MEMORY, length=20)
+    player.chat.set_store(MEMORY, {"memories": {f"k{number}": "雨の宿屋" * 25 for number in range(60)}})
+    provider.script("Yes.")
+    player.says("Now?", headers=HEADER)
+    assert "HP: 50" in provider.requests[0]["messages"][-2]["content"]
+
+
+def test_a_short_chat_does_not_change_the_estimate_for_a_long_one(author, provider):
+    provider.listing = {"context_length": 16_000}
+    provider.fallback = lambda sent: Say("Yes.", usage={"prompt_tokens": tokens(sent) + 1500, "completion_tokens": 1})
+    player = Player(author, "stored", length=400)
+    player.says("Now?")
+    ask(hero(author, files={"instructions.md": "word " * 200}), "Hi.")
+    player.says("And now?")
+    first, _, second = (request["messages"][1] for request in provider.requests)
+    assert first == second
+
+
+def test_a_pass_fits_the_replys_window(author, provider):
+    chat = hero(author, options={"tracking": "after", "contextTokens": 4096})
+    provider.script("word " * 2400, findings())
+    assert ended(chat, ask(chat, "word " * 1500).turn) == "done"
+    assert tokens(provider.requests[-1]) < 4096
 
 
 def sent(role, length):

@@ -190,9 +190,9 @@ class Attempt:
 
     async def _options(self) -> ReplyOptions:
         window = await self._models.window(self._model, self._ask.request.answer_tokens)
-        has_tools = "tools" not in (await self._models.traits(self._model)).refuses
-        usual = self._models.provider.tracking if has_tools else "after"
-        return replace(self._ask.options, usual_tracking=usual, window=window, tools_size=self._ask.tools_size)
+        traits, size = await self._models.traits(self._model), self._ask.tools_size
+        usual = "after" if "tools" in traits.refuses else self._models.provider.tracking
+        return replace(self._ask.options, usual_tracking=usual, window=window, most_tokens=traits.most, tools_size=size)
 
     async def _reply_with(self, options: ReplyOptions) -> Json:
         briefing = await self._open(options)
@@ -266,8 +266,8 @@ class Attempt:
             if not (transcript.has_output and transcript.text.strip()):
                 raise
             interrupted = True
-        if briefing.hears_reply and transcript.text.strip():
-            await self._hear(rounds)
+        if (briefing.rewrites if handovers else briefing.hears_reply) and transcript.text.strip():
+            await self._hear(rounds, is_whole=not handovers)
         answer, news = transcript.answer(theirs, is_cut_short=interrupted), briefing.news
         await self._screen.check_reply(answer, briefing.begun)
         await self._submit(
@@ -291,12 +291,14 @@ class Attempt:
         )
         return answer
 
-    async def _hear(self, rounds: Rounds) -> None:
+    async def _hear(self, rounds: Rounds, *, is_whole: bool) -> None:
         briefing, text = rounds.briefing, self._transcript.text
         if not briefing.rewrites:
             # What a hook does with the text, such as a toast, may be seen at once.
             await self._screen.check_reply(self._transcript.answer([]), briefing.begun)
-        heard = (await self._submit(HearReply(briefing.draft, self._id, text, briefing.unrecorded))).decode(str)
+        heard = (await self._submit(HearReply(briefing.draft, self._id, text, briefing.unrecorded, is_whole))).decode(
+            str
+        )
         if heard != text:
             self._transcript.rewrite(heard)
             for call in rounds.calls:

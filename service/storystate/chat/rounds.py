@@ -18,6 +18,8 @@ from storystate.models.completion import Completion, Json, arguments_of, name_of
 from storystate.models.failures import ModelProblem, Refusal
 from storystate.prompts import Prompt
 
+# In bytes. A prompt that can lose less is not sent again.
+WORTH_CUTTING = 200
 NO_TEXT = "The model called tools and then wrote nothing, twice. Nothing changed. Retry, or raise `max_tokens`."
 
 
@@ -80,7 +82,7 @@ class Rounds:
         made = [MadeCall(name_of(call), arguments_of(call)) for each in earlier for call in each.get("tool_calls", ())]
         made += [MadeCall(call.name, call.arguments) for call in self.calls if call.ok]
         tracked = len(self.briefing.begun) if self.briefing.news.dropped else 0
-        return PassOrder(self.model, made, is_resumed=bool(earlier), tracked=tracked)
+        return PassOrder(self.model, made, is_resumed=bool(earlier), tracked=tracked, window=self.prompt.window.tokens)
 
     async def _ask(self, *, with_tools: bool) -> Completion:
         prompt, transcript = self.prompt, self.transcript
@@ -97,15 +99,15 @@ class Rounds:
                 raise
             return await self._ask(with_tools=with_tools)
         transcript.end_round(completion)
-        await self.models.calibrate(self.model, prompt.size, completion)
+        await self.models.calibrate(self.model, prompt.window, prompt.size, completion)
         return completion
 
     def _give_in(self, refusal: Refusal) -> bool:
         """Changes what the model has refused, if that can be done."""
         prompt, is_first = self.prompt, not (self._messages or self.transcript.text)
         if refusal.code == "context_length_exceeded":
-            window = self.models.narrow(prompt.window, refusal, prompt.size)
-            if (window.room or 0) < prompt.least_size or prompt.size == prompt.least_size:
+            window = self.models.narrow(prompt.window, refusal, prompt.size, prompt.least_size)
+            if prompt.size - prompt.least_size < WORTH_CUTTING or not prompt.could_fit(window):
                 return False
             if is_first:
                 raise Outgrown(window)

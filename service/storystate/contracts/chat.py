@@ -124,7 +124,7 @@ class ReplyOptions(Struct, frozen=True):
     context_tokens: int | None = None
     usual_tracking: TrackingMode | None = None
     window: Window = Window()
-    # The window that a refusal of this very reply has shown, which no choice overrides.
+    # The window that a refusal has shown, which no choice overrides.
     most_tokens: int | None = None
     # Of the client's own tools.
     tools_size: int = 0
@@ -139,7 +139,7 @@ class Handover(Struct):
 
     call_ids: list[str]
     messages: list[Raw]
-    # What the hooks had to say about the user's message.
+    # The hooks' notes and the lore, which hold for the whole reply.
     notes: list[PromptPart] = []
 
 
@@ -180,8 +180,9 @@ class Briefing(Struct):
     omitted: int = 0
     # With stored history, the text that the reply goes on with.
     begun: str = ""
-    # From the hooks: their notes, which are among the parts too, or the reply itself.
+    # Those of the parts that a handover is to keep.
     notes: list[PromptPart] = []
+    # A hook's, so that no model is asked.
     reply: str | None = None
     # Whether a hook is to get the reply's text, and whether one may replace it.
     hears_reply: bool = False
@@ -236,6 +237,8 @@ class CallOnDraft(OnDraft):
 class HearReply(OnDraft):
     text: str
     unrecorded: Unrecorded
+    # If not, it has stopped for the client's tools, and only the hooks that may replace it get it before it goes out.
+    is_whole: bool = True
 
 
 class ReplyToolResult(Struct):

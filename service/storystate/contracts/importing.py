@@ -64,6 +64,7 @@ class ChatLine(Struct, array_like=True):
     swipes: list[Swipe]
     # The version from which the chat went on.
     chosen: int
+    hidden: bool = False
 
 
 class ChatImported(Struct, omit_defaults=True):

@@ -54,6 +54,8 @@ class Message(Struct, omit_defaults=True):
     turn: str
     time: datetime
     calls: list[KeptCall] = []
+    # An imported chat had it hidden from the model.
+    hidden: bool = False
 
 
 class AddMessages(AtTurn):

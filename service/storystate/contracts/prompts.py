@@ -71,9 +71,11 @@ class Window(Struct, frozen=True):
         """The tokens that a prompt of this size leaves the answer."""
         return max(1, (self.tokens or 0) - self.tokens_in(size))
 
-    def is_too_small_for(self, size: int) -> bool:
-        """Even by the most hopeful estimate. In a doubtful case the provider decides."""
-        return self.tokens is not None and size / MOST_BYTES_PER_TOKEN > self._prompt_tokens(self.tokens)
+    def is_too_small_for(self, characters: int) -> bool:
+        """Even by the most hopeful estimate, and with a shorter answer. In a doubtful case the provider decides."""
+        if self.tokens is None:
+            return False
+        return characters / MOST_BYTES_PER_TOKEN > max(self._prompt_tokens(self.tokens), self.tokens // 2)
 
     def _prompt_tokens(self, window: int) -> int:
         wanted = self.answer_tokens or min(USUAL_ANSWER_TOKENS, window // 4)

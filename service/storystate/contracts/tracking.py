@@ -27,6 +27,8 @@ class PassOrder(Struct):
     is_resumed: bool = False
     # How many of the reply's first characters were an earlier reply, which this one has gone on with.
     tracked: int = 0
+    # The reply's, in tokens.
+    window: int | None = None
 
 
 class TrackRequest(Struct, forbid_unknown_fields=True):

@@ -113,7 +113,7 @@ class TenantModels:
     async def listed_traits(self, model: str) -> Traits:
         """With what the provider's list of models says, which is read now and then."""
         traits = await self.traits(model)
-        if traits.listed_until < time.time():
+        if traits.listed_until < time.time() and self.provider.url:
             entry, lasts = Json(), model_traits.KEEP_SECONDS
             try:
                 entry = await asyncio.wait_for(self._client.listing_of(model), LISTING_SECONDS)
@@ -129,17 +129,20 @@ class TenantModels:
         traits = await (self.traits if self.provider.context_tokens else self.listed_traits)(model)
         return Window(traits.window, answer_tokens, traits.bytes_per_token or USUAL_BYTES_PER_TOKEN)
 
-    def narrow(self, window: Window, refusal: Refusal, size: int) -> Window:
+    def narrow(self, window: Window, refusal: Refusal, size: int, least: int) -> Window:
         """The window to try next, when a prompt of `size` bytes was too long. Others learn it once it has worked."""
-        narrower = windows.narrowed(window, refusal.window, size)
-        self._lessons.add(Traits(window=refusal.window or narrower.tokens))
+        narrower = windows.narrowed(window, refusal.window, size, least)
+        # If the answer was to be longer than the prompt, a guess says little about the window.
+        if refusal.window or (window.answer_tokens or 0) < window.tokens_in(size):
+            learnt = refusal.window or narrower.tokens
+            self._lessons.add(Traits(window=learnt, most=learnt))
         return narrower
 
-    async def calibrate(self, model: str, size: int, completion: Completion) -> None:
+    async def calibrate(self, model: str, window: Window, size: int, completion: Completion) -> None:
         """Corrects the estimate of tokens by what the provider counted in a prompt of `size` bytes."""
         traits, counted = await self.traits(model), None if completion.is_usage_estimated else completion.usage
         known = traits.bytes_per_token or USUAL_BYTES_PER_TOKEN
-        if counted and (ratio := windows.corrected(known, size, counted["prompt_tokens"])):
+        if counted and (ratio := windows.corrected(window, known, size, counted["prompt_tokens"])):
             traits.add(lesson := Traits(bytes_per_token=ratio))
             await self._remember(model, lesson)
 

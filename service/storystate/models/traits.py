@@ -30,12 +30,14 @@ class Traits:
     listed_until: float = 0
     # As the provider's usage has shown.
     bytes_per_token: float | None = None
+    # The window that a refusal has shown, which holds whatever anyone chooses.
+    most: int | None = None
 
     @classmethod
     def of(cls, stored: dict[str, str]) -> "Traits":
         refuses = {name.removeprefix(_REFUSES) for name in stored if name.startswith(_REFUSES)}
         window, ratio = int(stored.get("window", 0)) or None, float(stored.get("bytes_per_token", 0)) or None
-        return cls(refuses, window, float(stored.get("listed_until", 0)), ratio)
+        return cls(refuses, window, float(stored.get("listed_until", 0)), ratio, int(stored.get("most", 0)) or None)
 
     @classmethod
     def listed_in(cls, entry: Json, until: float) -> "Traits":
@@ -46,12 +48,13 @@ class Traits:
     def stored(self) -> dict[str, str]:
         """Each fact is a field of its own, so that processes which learn at once do not undo each other."""
         facts = {"window": self.window, "listed_until": self.listed_until, "bytes_per_token": self.bytes_per_token}
-        facts |= {_REFUSES + name: 1 for name in self.refuses}
+        facts |= {"most": self.most} | {_REFUSES + name: 1 for name in self.refuses}
         return {name: str(value) for name, value in facts.items() if value}
 
     def add(self, other: "Traits") -> None:
         self.refuses |= other.refuses
         self.window = other.window or self.window
+        self.most = other.most or self.most
         self.bytes_per_token = other.bytes_per_token or self.bytes_per_token
         self.listed_until = max(self.listed_until, other.listed_until)
 

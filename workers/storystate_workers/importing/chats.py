@@ -136,7 +136,7 @@ def _line(said: Said) -> ChatLine:
     # An edit may have reached `mes` alone.
     swipes[chosen : chosen + 1] = [Swipe(said.mes, sent)]
     role: MessageRole = "user" if said.is_user else "system" if said.is_system else "assistant"
-    return ChatLine(role, said.name, swipes, chosen)
+    return ChatLine(role, said.name, swipes, chosen, hidden=bool(said.is_system))
 
 
 def _time(written: Date) -> datetime | None:

@@ -103,7 +103,7 @@ async def call_on_draft(work: Work, request: CallOnDraft) -> Answer:
 async def run_reply_hooks(work: Work, request: HearReply) -> Answer:
     scene = await _resume(work, request)
     async with _withholding(scene):
-        return Answer.of(await hear_reply(scene, request.text))
+        return Answer.of(await hear_reply(scene, request.text, is_whole=request.is_whole))
 
 
 @handles(CompleteDraft)

@@ -40,18 +40,18 @@ async def brief(
         briefing.rewrites = any(agent.rewrites for agent in character.agents)
         if any(agent.entry.is_custom for agent in character.agents):
             briefing.unrecorded = scene.unrecorded
-        if history.brings_results:
-            briefing.notes = handovers[-1].notes if handovers else []
-        else:
+        if not history.brings_results:
             briefing.notes, briefing.reply = await _hear_message(scene)
     if briefing.reply is not None:
         return briefing
 
-    card = await _card(speaker.scene, explain=options.explain) if chat.sends_card or options.explain else []
-    if not chat.sends_card:
-        card = [replace(part, place=None, why=SENT_BY_CLIENT) for part in card]
+    is_resumed, notes = history.brings_results and bool(handovers), briefing.notes
+    card, lore = await _card(speaker.scene, chat, with_lore=not is_resumed, explain=options.explain)
+    if is_resumed:
+        notes = handovers[-1].notes
+    briefing.notes = [*lore, *notes] if options.tools_size else []
     room = chat.room_beside(card)
-    parts = [*card, *await _persona(speaker.scene), *await _state(scene, room), *briefing.notes]
+    parts = [*card, *await _persona(speaker.scene), *await _state(scene, room), *notes]
     if is_reply and (chat.sends_card or chat.is_stored):
         parts += speaker.notes()
     looking_back = [agent for agent in character.agents if agent.looks_back]
@@ -67,11 +67,11 @@ async def brief(
     return briefing
 
 
-async def hear_reply(scene: Scene, text: str) -> str:
+async def hear_reply(scene: Scene, text: str, *, is_whole: bool) -> str:
     """The reply as the hooks leave it. Each gets it as the one before has."""
     before = scene.unrecorded
     for agent in scene.character.agents:
-        if agent.hears_replies:
+        if agent.hears_replies and (is_whole or agent.rewrites):
             scene.unrecorded = before.with_reply(text)
             with suppress(AgentError):
                 rewritten = await scene.hook(agent, "hook", "onReply", partial(agent.on_reply, text=text))
@@ -128,15 +128,20 @@ async def _hear_message(scene: Scene) -> tuple[list[PromptPart], str | None]:
     return notes, None
 
 
-async def _card(scene: Scene, *, explain: bool) -> list[PromptPart]:
-    instructions = await scene.macros.expand(await scene.character.instructions())
-    parts = [
-        PromptPart("instructions", instructions, "system", "opening", Priority.INSTRUCTIONS, why="It is always sent.")
-    ]
-    for agent in scene.character.agents:
-        if agent.gives_parts and not agent.looks_back:
-            parts += await _parts_of(scene, agent, explain=explain)
-    return [*parts, *await _notes(scene)]
+async def _card(
+    scene: Scene, chat: ChatInView, *, with_lore: bool, explain: bool
+) -> tuple[list[PromptPart], list[PromptPart]]:
+    """All its parts, and those of them that are lore."""
+    if not (chat.sends_card or explain):
+        return [], []
+    text = await scene.macros.expand(await scene.character.instructions())
+    instructions = PromptPart(
+        "instructions", text, "system", "opening", Priority.INSTRUCTIONS, why="It is always sent."
+    )
+    books = (agent for agent in scene.character.agents if with_lore and agent.gives_parts and not agent.looks_back)
+    lore = [part for book in books for part in await _parts_of(scene, book, explain=explain)]
+    parts = [instructions, *lore, *await _notes(scene)]
+    return parts if chat.sends_card else [replace(part, place=None, why=SENT_BY_CLIENT) for part in parts], lore
 
 
 async def _persona(scene: Scene) -> list[PromptPart]:
@@ -152,6 +157,9 @@ async def _state(scene: Scene, room: int | None) -> list[PromptPart]:
     """In a small window the agents shorten their blocks, which is better than losing them all."""
     budget = scene.conversation.caller.limits.preload_budget
     loaded = await preload(scene, budget if room is None else max(0, min(budget, room // 2)))
+    if room is not None and (size := len(loaded.context.encode())) > room // 2 > 0:
+        # A budget is in characters, and these take several bytes each.
+        loaded = await preload(scene, room // 2 * len(loaded.context) // size)
     return [
         PromptPart("fixed context", loaded.fixed, "system", "opening", Priority.FIXED, why="Agents always give it."),
         PromptPart(

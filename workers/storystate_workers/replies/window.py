@@ -53,7 +53,8 @@ class ChatInView:
         self._read: list[Message] = []
         self._after: int | None = None
         self._has_more = self.is_stored
-        self._repeated = 0
+        # The ids of those that the request or a handover has too.
+        self._repeated: Sequence[str] = ()
         self.sends_card = (options.card or config.card) == "service"
 
     @classmethod
@@ -109,11 +110,11 @@ class ChatInView:
         return max(0, len(before_replies(self._history.marks)) - 1)
 
     async def _meet_branch(self, news: News, handovers: int) -> None:
-        history, trail = self._history, await self._messages.trail()
-        self._repeated = overlap(history.marks, trail.marks)
+        history, (trail, ids) = self._history, await self._messages.trail_with_ids()
+        self._repeated = ids[len(ids) - overlap(history.marks, trail) :]
         if history.brings_results:
             # The handovers have these replies, with their calls. Those before them may be other speakers'.
-            self._repeated = len(trail.replies[-handovers:])
+            self._repeated = trail.replies[-handovers:]
         elif history.is_open and history.last:
             self.begun = history.last[-1].content
         elif news.dropped:
@@ -128,7 +129,8 @@ class ChatInView:
             return
         match await self._messages.first(2):
             case [first, *rest] if first.id.startswith(GREETING) and first.id not in news.dropped:
-                if first.mark not in marks and all(each.mark == marks[0] for each in rest):
+                is_next = all(each.mark == marks[0] for each in rest)
+                if first.mark not in marks and (is_next or await self._scene.messages.count() == len(marks) + 1):
                     self._read = await self._messages.get_many([first.id])
 
     async def _older_sizes(self, enough: int) -> list[int]:
@@ -139,10 +141,10 @@ class ChatInView:
             if not self._has_more or sum(sizes) > enough:
                 return sizes
             rows, self._after = await self._scene.conversation.state.page(BRANCH, self._after, PAGE_SIZE, reverse=True)
-            found = await self._messages.get_many([row.key for row in rows[self._repeated :]])
+            found = await self._messages.get_many([row.key for row in rows if row.key not in self._repeated])
             # A tool's result cannot be sent without its call.
-            self._read += (message for message in found if message.role != "tool" and message.content)
-            self._has_more, self._repeated = self._after is not None, 0
+            self._read += (each for each in found if each.role != "tool" and each.content and not each.hidden)
+            self._has_more = self._after is not None
 
     async def _cut(self, older: list[int], room: int, hidden: int) -> int:
         """How many of the `older` messages are kept. The branch has about `hidden` more before them."""

@@ -97,7 +97,7 @@ class _Writer:
                 if not (isinstance(problem, Refusal) and "too_long" in problem.causes) or room == LEAST_BYTES:
                     raise
                 size = fixed + len(page.encode())
-                window = self._models.narrow(window, problem, size)
+                window = self._models.narrow(window, problem, size, fixed)
                 room = max(LEAST_BYTES, min(room * 3 // 4, (window.room or 0) - fixed))
 
     async def _ask(self, page: str, so_far: str, window: Window) -> str:

@@ -35,6 +35,7 @@ async def ask(services: Services, conversation: Conversation, pending: Pass) -> 
     models = await models_of(services, conversation)
     model = models.choose(pending.model)
     traits = await models.traits(model)
+    traits.window = min(filter(None, (pending.window, traits.window)), default=None)
     messages = await Messages(conversation).get_many(pending.messages)
     messages[-1:] = [replace(last, content=last.content[pending.tracked :]) for last in messages[-1:]]
     agents = character.tracked_agents

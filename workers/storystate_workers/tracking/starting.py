@@ -26,6 +26,7 @@ async def after_reply(work: Work, conversation: Conversation, order: PassOrder, 
         model = character.config.chat.tracking_model or order.model
         ids = [last[-1].id] if order.tracked else _ids(last, replies)
         wanted = Pass(model=model, messages=ids, made=made, tracked=order.tracked)
+        wanted.window = order.window if model == order.model else None
         await passes.begin(conversation, work.transaction, wanted)
 
 

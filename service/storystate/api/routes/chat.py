@@ -25,11 +25,14 @@ from storystate.api.request import LARGE_BODY, MENDED_BODY, ApiRequest
 from storystate.chat.attempt import Ask, Attempt
 from storystate.contracts.chat import ChatAnswer, ChatErrorAnswer, ChatRequest, ModelList, Place
 from storystate.contracts.prompts import PromptView
+from storystate.contracts.tenants import Provider
 from storystate.errors import Forbidden
 from storystate.models.client import TenantModels
 from storystate.models.completion import Json
 from storystate.models.failures import ModelProblem
 
+# For showing a prompt before there is anyone to send it to.
+NO_PROVIDER = Provider("", model="none")
 KEEP_ALIVE_SECONDS = 15
 KEEP_ALIVE = b": waiting\n\n"
 
@@ -100,7 +103,10 @@ class Chat(Controller):
             raise Forbidden(
                 "A prompt shows the character's definition. Use an author key, or an unbound one with `manage`."
             )
-        attempt = await _attempt(request, await ask_of(request, conversation_id, data, choices))
+        ask = await ask_of(request, conversation_id, data, choices)
+        if not (ask.tenant.provider or request.services.attempts.models.settings.provider):
+            ask = dataclasses.replace(ask, tenant=msgspec.structs.replace(ask.tenant, provider=NO_PROVIDER))
+        attempt = await _attempt(request, ask)
         view: Any = msgspec.json.encode(await attempt.preview())
         return Response(view, media_type=MediaType.JSON, headers=_headers(attempt.place))
 

@@ -25,6 +25,8 @@ class Pass(Struct, kw_only=True):
     since: int = 0
     # How many of the last message's first characters an earlier turn has accounted for.
     tracked: int = 0
+    # In tokens, if the model is the reply's.
+    window: int | None = None
 
 
 async def begin(conversation: Conversation, transaction: Transaction, wanted: Pass) -> None:

@@ -46,7 +46,7 @@ async def add(conversation: Conversation, lines: list[ChatLine], transaction: Tr
             commits[record.last_commit] = encode_commit(base, {BRANCH: {name: added}})
             trail = trail_of(dict([*recent, (name, placing)]), number + 1, name)
             turn = Turn(parent, base, record.last_commit, int(time.timestamp()), trail=trail)
-            unsaved.append((turn, Message(name, line.role, line.name, swipe.text, name, time)))
+            unsaved.append((turn, Message(name, line.role, line.name, swipe.text, name, time, hidden=line.hidden)))
             if index == line.chosen:
                 branch[name], chosen = added, (placing, turn.commit)
             if len(unsaved) == TURNS_BETWEEN_PAUSES:
