@@ -1775,6 +1775,8 @@ export interface components {
             /** Format: date-time */
             time: string;
             calls?: components["schemas"]["KeptCall"][];
+            /** @default false */
+            hidden?: boolean;
         };
         /** MessageEdit */
         MessageEdit: {
