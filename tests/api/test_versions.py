@@ -149,7 +149,8 @@ def test_a_story_on_the_working_copy_gets_the_defaults_that_were_added_since_it_
     chat = author.conversation(author.character(STATS, name="hero"))
     chat.command("stats set gold 3")
     publish(author, STATS, MEMORY, files=stats(gold=100, mana=10) | {f"{MEMORY}.agent.json": {"memories": {"a": "b"}}})
-    move(chat, "latest")
+    updated = ok(chat.get())["updated"]
+    assert (move(chat, "latest"), ok(chat.get())["updated"]) == (1, updated)
     assert (values(chat), chat.memories()) == ({"gold": 3, "mana": 10}, {"a": "b"})
 
 

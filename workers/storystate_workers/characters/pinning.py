@@ -39,14 +39,17 @@ async def at_fork(
 async def change(conversation: Conversation, request: ChangeConversation, transaction: Transaction) -> None:
     if request.version is UNSET and request.cast is UNSET:
         return
-    record = conversation.record
+    record, updated = conversation.record, conversation.record.updated
     for index in playing_indexes(conversation.namespace, record):
         transaction.add("ZREM", index, record.id)
     await _move(conversation, request.version, transaction)
     await _cast(conversation, request.cast, transaction)
     for index in playing_indexes(conversation.namespace, record):
         transaction.add("ZADD", index, 0, record.id)
+    # A site that moves all of its stories must not reorder its users' lists.
     conversation.amend()
+    if request.cast is UNSET:
+        record.updated = updated
 
 
 def check_repeat(record: ConversationRecord, request: CreateConversation) -> None:
@@ -89,10 +92,11 @@ async def _cast(conversation: Conversation, ids: Sequence[str] | UnsetType | Non
         caller.check_character(member)
     found = await asyncio.gather(*(_guarded(conversation, member, transaction) for member in members))
     is_pinned = record.pin is not None or caller.by_token
-    record.cast = {
+    cast = {
         member: _kept(record.cast.get(member), character) or (character.latest if is_pinned else None)
         for member, character in zip(members, found, strict=True)
     }
+    conversation.amend(cast=cast)
 
 
 def _kept(pin: Pin | None, character: CharacterRecord) -> Pin | None:

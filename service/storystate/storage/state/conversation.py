@@ -101,7 +101,8 @@ class ConversationRecord(Struct, kw_only=True):
     @property
     def label_bytes(self) -> int:
         """What clients have written into the record, which counts as stored."""
-        return sum(len(msgspec.json.encode(each)) for each in (self.persona, self.title, self.metadata) if each)
+        labels = (self.persona, self.title, self.metadata, list(self.cast))
+        return sum(len(msgspec.json.encode(each)) for each in labels if each)
 
 
 decode_record = msgspec.json.Decoder(ConversationRecord).decode
