@@ -95,6 +95,7 @@ ALIASES: dict[str, str] = {
     "storystate.storage.keys:kept_reply": "kept_answer",
     "storystate.storage.keys:reply_channel": "answer_channel",
     "storystate.storage.listing": "storystate.storage.state.listing",
+    "storystate.storage.listing:list_conversations": "storystate.storage.released:list_conversations",
     "storystate.storage.memos": "storystate.storage.state.cells",
     "storystate.storage.memos:BYTES_EACH": "MEMO_BYTES",
     "storystate.storage.memos:TOTAL_BYTES": "ALL_MEMOS_BYTES",

@@ -87,13 +87,11 @@ class KeyRing:
         self._admin_hash = api_keys.hash_of(admin_key) if admin_key else ""
         self.forget()
 
-    def forget(self, announcement: bytes | None = None) -> None:
-        """An announcement names the signer whose tokens have ended. Without one, anything may have changed."""
+    def forget(self, _announcement: bytes | None = None) -> None:
         # By a secret's hash.
         self._known: TTLCache[str, Principal] = TTLCache(REMEMBERED_KEYS, REMEMBER_SECONDS)
-        if not announcement:
-            # By a key's id.
-            self._minters: TTLCache[str, Principal] = TTLCache(REMEMBERED_KEYS, REMEMBER_SECONDS)
+        # By a key's id.
+        self._minters: TTLCache[str, Principal] = TTLCache(REMEMBERED_KEYS, REMEMBER_SECONDS)
 
     @contextmanager
     def following(self, subscriber: Subscriber) -> Iterator[None]:

@@ -5,10 +5,14 @@ from typing import NamedTuple
 
 import msgspec
 
+from storystate.contracts.conversations import ConversationView
+from storystate.contracts.jobs import Caller
+from storystate.contracts.limits import Limits
 from storystate.storage.keys import Namespace
 from storystate.storage.queue import agenda
 from storystate.storage.redis.database import Database
 from storystate.storage.redis.transaction import Transaction
+from storystate.storage.state import listing as lists
 from storystate.storage.state.conversation import Conversation
 from storystate.storage.state.runs import GRACE_SECONDS
 from storystate.storage.tenancy.allowances import add_tokens
@@ -61,3 +65,9 @@ async def count_tokens(database: Database, namespace: Namespace, tokens: int) ->
     transaction = Transaction()
     add_tokens(transaction, namespace, tokens)
     await transaction.commit(database)
+
+
+async def list_conversations(
+    database: Database, namespace: Namespace, character: str | None, user: str | None, after: str | None, limit: int
+) -> tuple[list[ConversationView], str | None]:
+    return await lists.Listing(database, Caller("", namespace.name, Limits()), character, user).by_id(after, limit)
