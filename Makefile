@@ -7,7 +7,7 @@ GENERATOR := .tools/openapi-typescript
 TYPES := $(GENERATOR)/node_modules/.bin/openapi-typescript openapi/openapi.json --output openapi/openapi.ts \
 	--default-non-nullable=false --empty-objects-unknown
 
-.PHONY: setup run test test-long lint format monaco openapi bench
+.PHONY: setup run site test test-long lint format monaco openapi bench
 
 setup: .venv/.synced
 
@@ -30,6 +30,9 @@ $(GENERATOR)/.installed: openapi/generator/package.json openapi/generator/packag
 
 run: setup
 	@exec $(BIN)/storystate serve --example examples/innkeeper $(ARGS)
+
+site: setup
+	@exec $(BIN)/python examples/chat-site/start.py $(ARGS)
 
 test: SUITES := not long
 test-long: SUITES := long

@@ -20,7 +20,8 @@ def test_every_example_and_starter_has_a_scenario_that_passes(tmp_path):
         add_agent(tmp_path / name, "my.promises", language, composable=False)
         add_agent(tmp_path / name, "my.deck", language, composable=True)
     # A folder without a scenario is a failure.
-    shown = play(*Path("examples").iterdir(), *tmp_path.iterdir())
+    characters = (config.parent for config in Path("examples").glob("*/config.json"))
+    shown = play(*characters, *tmp_path.iterdir())
     assert "warning" not in shown
     assert shown.count(f"PASS {tmp_path}") == 2 * len(languages())
 
