@@ -23,9 +23,10 @@ from storystate.storage.state.messages import Messages
 from storystate.storage.state.turns import Trail
 from storystate_workers.engine.budget import SEPARATOR
 from storystate_workers.operations import chat
-from storystate_workers.replies.alignment import Alignment, Inferred, find_edit, without_prefill
+from storystate_workers.replies.alignment import Alignment, Inferred, without_prefill
 from storystate_workers.replies.briefing import brief
 from storystate_workers.replies.differences import meet
+from storystate_workers.replies.matching import find_edit
 from storystate_workers.work import Work, handles
 
 OPTIONS = current.ReplyOptions(history="client")

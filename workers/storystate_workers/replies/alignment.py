@@ -1,12 +1,10 @@
 """Aligning a client's history with the conversation: which turn it goes on from, and what it has that is new there.
 
-Turns are found through an index and compared by their trails, so the cost does not grow with the conversation.
 The match that picks a turn also says where the history meets that turn's branch.
 """
 
 import asyncio
-from collections import Counter
-from collections.abc import Awaitable, Callable, Iterator, Sequence, Set
+from collections.abc import Awaitable, Callable, Sequence
 from itertools import pairwise, takewhile
 from typing import NamedTuple, Self
 
@@ -16,28 +14,29 @@ from msgspec.structs import replace
 from storystate.contracts.chat import HistoryEnd, News, ParentSource, Said
 from storystate.contracts.conversations import START
 from storystate.storage.keys import digest
-from storystate.storage.state.conversation import Conversation, kept_id
+from storystate.storage.state.conversation import Conversation
 from storystate.storage.state.messages import Messages, Placed
-from storystate.storage.state.turns import EMPTY_REPLY, TRAIL_LENGTH, Trail, Turn, before_replies, depth_key, is_reply
+from storystate.storage.state.turns import TRAIL_LENGTH, Trail, before_replies, is_reply
 from storystate_workers.replies.differences import (
     SURE_RUN,
     WIDEST_GAP,
-    Comparer,
     Meeting,
     after_last_reply,
     compare,
     meet,
-    meet_at_replies,
     places_of_notes,
 )
 from storystate_workers.replies.flattened import Exchange, last_messages, said
+from storystate_workers.replies.matching import (
+    CANDIDATES_PER_KEY,
+    Match,
+    find_earlier,
+    find_edit,
+    find_matches,
+    holds_many_chats,
+    is_users,
+)
 
-CANDIDATES_PER_KEY = 32
-# Where only its text suggests that a message is an edit of a reply, it must be this close.
-LIKELY_EDIT = 0.5
-# Any two long texts in one language share most of their shorter pieces.
-PIECE_LENGTH = 5
-COMPARED_CHARACTERS = 10_000
 # In the records: the marks of the messages that the client has been seen to move, as it does with notes.
 NOTES = ("/chat", "notes")
 KEPT_NOTES = 16
@@ -48,24 +47,6 @@ WORDLESS = "0:"
 class Inferred(NamedTuple):
     parent: str
     source: ParentSource
-
-
-class _Match(NamedTuple):
-    score: tuple[float, float]
-    turn: str
-    trail: Trail
-    # The history is the whole branch, and not only its end.
-    is_whole: bool
-    meeting: Meeting
-    # The history stops before the turn's last message, so it continues what the turn continued.
-    stops_inside: bool = False
-
-
-class _Found(NamedTuple):
-    # None for a history that has no reply.
-    source: ParentSource | None
-    # The best matches, oldest first.
-    tied: Sequence[_Match] = ()
 
 
 class Alignment:
@@ -141,9 +122,9 @@ class Alignment:
         earlier = max(0, len(history.marks) - TRAIL_LENGTH)
         tail = replace(history, marks=history.marks[earlier:], omitted=history.omitted + earlier)
         replied, notes = after_last_reply(tail.marks), set(self._notes)
-        source, tied = await _find(self._conversation, tail, replied, notes)
-        if source == "head" and replied and may_be_new and _holds_many_chats(self._conversation):
-            source, tied = await _find_earlier(self._conversation, tail, replied, notes)
+        source, tied = await find_matches(self._conversation, tail, replied, notes)
+        if source == "head" and replied and may_be_new and holds_many_chats(self._conversation):
+            source, tied = await find_earlier(self._conversation, tail, replied, notes)
         if not tied:
             return source and Inferred(START if source == "start" else self._conversation.record.head, source)
         best, parent = await self._choose(tied)
@@ -151,7 +132,7 @@ class Alignment:
             self._meeting = best.meeting._replace(end=best.meeting.end + earlier)
         return Inferred(parent, "start" if parent == START else source or "match")
 
-    async def _choose(self, tied: Sequence[_Match]) -> tuple[_Match, str]:
+    async def _choose(self, tied: Sequence[Match]) -> tuple[Match, str]:
         conversation, head = self._conversation, self._conversation.record.head
         if len(tied) == 1 and tied[0].turn == head and not tied[0].stops_inside:
             return tied[0], head
@@ -172,7 +153,7 @@ class Alignment:
         """If one message is a whole chat, go on with the last messages in it."""
         history, conversation = self._history, self._conversation
         marks = history.marks
-        at = next((place for place, mark in enumerate(marks) if _is_users(mark) and mark in history.texts), 0)
+        at = next((place for place, mark in enumerate(marks) if is_users(mark) and mark in history.texts), 0)
         is_alone = marks and marks[at] in history.texts and not any(map(is_reply, before_replies(marks)[at + 1 :]))
         if not is_alone or conversation.record.last_commit == 0:
             return False
@@ -218,10 +199,10 @@ class Alignment:
         if any(is_reply(mark) for mark in {*(before_replies(marks) if history.is_open else marks)} - pinned):
             return False
         start = len(list(takewhile(pinned.__contains__, marks)))
-        if start and _is_users(marks[start - 1]) and all(map(is_reply, marks[start:])):
+        if start and is_users(marks[start - 1]) and all(map(is_reply, marks[start:])):
             # The user says the same again.
             start -= 1
-        kept = [place for place in range(start, len(marks)) if _is_users(marks[place]) or marks[place] not in pinned]
+        kept = [place for place in range(start, len(marks)) if is_users(marks[place]) or marks[place] not in pinned]
         self._sent = [self._sent[place] for place in kept]
         is_open = history.is_open and len(marks) - 1 in kept
         self._history = replace(history, marks=[marks[place] for place in kept], is_open=is_open)
@@ -235,7 +216,7 @@ class Alignment:
             return Inferred(START, "start")
         await conversation.visit()
         (last, _), first = await asyncio.gather(self._messages.last(TRAIL_LENGTH), self._messages.first(TRAIL_LENGTH))
-        opening = list(takewhile(_is_users, (message.mark for message in first)))
+        opening = list(takewhile(is_users, (message.mark for message in first)))
         # A new story would have its greeting.
         if no_reply != "head" and (
             _greeting(first) is None or (opening == asked if asked else await self._had_no_words(first[0]))
@@ -284,19 +265,6 @@ def without_prefill(history: HistoryEnd, meeting: Meeting, heard: Sequence[int])
     return heard[:-1] if history.is_open and before_replies(history.marks) and not is_edit else heard
 
 
-async def find_edit(messages: Messages, history: HistoryEnd, trail: Trail) -> str | None:
-    """The mark of the history's message that reads like the trail's last reply, if that reply itself is missing."""
-    unknown = [mark for mark in history.texts if is_reply(mark) and mark in history.marks and mark not in trail.marks]
-    if not (trail.replies and unknown) or trail.marks[-1] in history.marks:
-        return None
-    replies = [reply.content for reply in await messages.get_many(trail.replies)]
-    # A client joins a reply that it has had continued.
-    forms = _pieces(replies), _pieces(replies[-1:])
-    sent = {mark: _pieces([history.texts[mark]]) for mark in unknown}
-    closeness, mark = max((_closeness(pieces, form), mark) for mark, pieces in sent.items() for form in forms)
-    return mark if closeness >= LIKELY_EDIT else None
-
-
 def _greeting(first: Sequence[Placed]) -> Placed | None:
     """A first reply that came with the first request, rather than as its answer or an edit of that."""
     sent = [
@@ -315,147 +283,3 @@ def _opens(reply: Placed, first: Sequence[Placed]) -> bool:
 
 def _summed_up(marks: Sequence[str], count: int) -> str:
     return f"{count}:{digest(*marks[:count])[:8]}" if count > 0 else ""
-
-
-async def _find(conversation: Conversation, history: HistoryEnd, replied: int, notes: Set[str]) -> _Found:
-    """Takes the last of the history's first `replied` messages for its last reply."""
-    if not replied:
-        return _Found("head" if history.omitted else None)
-    marks = history.marks
-    if marks[replied - 1] not in history.texts:
-        return _Found("head")
-    prompt, earlier = before_replies(marks[:replied]), after_last_reply(marks[: replied - 1])
-    keys = {*marks[max(0, replied - 2) :], *prompt[-1:], depth_key(history.omitted + replied)}
-    turns = await conversation.turns.indexed(keys, CANDIDATES_PER_KEY)
-    trails = {turn_id: _without(notes, turn.trail) for turn_id, turn in turns.items() if turn.trail}
-
-    if matches := [match for turn_id, trail in trails.items() for match in _exact(history, replied, turn_id, trail)]:
-        if all(match.stops_inside and match.score[0] < replied for match in matches):
-            # The client wrote this message, and has sent it in another place before.
-            without = await _find(conversation, history, earlier, notes)
-            if _is_note({match.turn: turns[match.turn] for match in matches}, without):
-                return without
-        return _Found("match", _best(matches))
-    may_be_prefill = history.is_open and replied == len(marks)
-    if matches := await _edited(conversation, history, replied, trails, must_be_close=may_be_prefill):
-        return _Found("edited", _best(matches))
-    if may_be_prefill:
-        return await _find(conversation, history, earlier, notes)
-    is_greeting = not history.omitted and (not prompt or any(_opens_with(trail, prompt) for trail in trails.values()))
-    return _Found("start" if is_greeting else "head")
-
-
-def _holds_many_chats(conversation: Conversation) -> bool:
-    record = conversation.record
-    return record.id == kept_id(conversation.caller, record.user, record.character)
-
-
-async def _find_earlier(conversation: Conversation, history: HistoryEnd, replied: int, notes: Set[str]) -> _Found:
-    """Where the head may be another chat's, a history that has no recorded reply is a new chat."""
-    while replied := after_last_reply(history.marks[: replied - 1]):
-        if (found := await _find(conversation, history, replied, notes)).source == "match":
-            return found
-    return _Found("start")
-
-
-def _without(notes: Set[str], trail: Trail) -> Trail:
-    if not (skipped := places_of_notes(trail.marks[:-1], notes)):
-        return trail
-    marks = [mark for place, mark in enumerate(trail.marks) if place not in skipped]
-    own = trail.own - sum(place >= len(trail.marks) - trail.own for place in skipped)
-    return replace(trail, marks=marks, depth=trail.depth - len(skipped), own=own)
-
-
-def _best(matches: list[_Match]) -> list[_Match]:
-    top = max(match.score for match in matches)
-    return [match for match in matches if match.score == top]
-
-
-def _is_note(hearers: dict[str, Turn], without: _Found) -> bool:
-    """An edited reply comes with the swipes of one turn. A note in the assistant's name comes again in the next."""
-    if any(match.turn in hearers and not match.stops_inside for match in without.tied):
-        return True
-    return without.source != "head" and len({turn.parent for turn in hearers.values()}) > 1
-
-
-def _opens_with(trail: Trail, prompt: Sequence[str]) -> bool:
-    """Whether a first turn had these messages before its greeting, as it does with example dialogue."""
-    opening = trail.marks[: after_last_reply(before_replies(trail.marks))]
-    return trail.own == trail.depth and before_replies(opening) == prompt
-
-
-def _exact(history: HistoryEnd, replied: int, turn_id: str, trail: Trail) -> Iterator[_Match]:
-    """A match takes in the last reply. It may go on, where the user's messages were recorded ahead of the request."""
-    comparer, asked = Comparer(history.marks), len(list(takewhile(_is_users, history.marks[replied:])))
-    ends = [(end, 0) for end in range(replied, replied + asked + 1)]
-    posted = min(trail.posted or 0, trail.own)
-    ends += [(end, dropped) for end, _ in ends for dropped in range(1, posted + 1)]
-    ends += [(replied, dropped) for dropped in range(posted + 1, trail.own)]
-    if trail.marks[-1:] == [EMPTY_REPLY]:
-        # Most clients leave an empty reply out, and the user writes on.
-        ends += [(end, 1) for end in range(replied + 1, replied + asked)]
-    for end, dropped in ends:
-        length, moved = comparer.ends_with(end, trail.marks[: len(trail.marks) - dropped])
-        if length > end - replied:
-            is_whole = trail.depth - dropped - len(moved) == history.omitted + end
-            if is_whole and length == min(end, len(trail.marks) - dropped - len(moved)):
-                length = history.omitted + end
-            # A history need not have the messages that were posted after a reply.
-            cuts_off = dropped > posted
-            meeting = Meeting(end, dropped, replaces=cuts_off)
-            yield _Match((length, 0), turn_id, trail, is_whole, meeting, stops_inside=cuts_off and end == replied)
-
-
-def _is_users(mark: str) -> bool:
-    return not is_reply(mark)
-
-
-async def _edited(
-    conversation: Conversation, history: HistoryEnd, replied: int, trails: dict[str, Trail], *, must_be_close: bool
-) -> list[_Match]:
-    """The replies to the same messages, scored by how close their text is to the history's last."""
-    comparer, prompt = Comparer(history.marks), before_replies(history.marks[:replied])
-    lengths = {
-        name: comparer.leads_up_to(len(prompt), before_replies(trail.marks)).length
-        for name, trail in trails.items()
-        if trail.replies
-    }
-    longest = max(lengths.values(), default=0)
-    if longest:
-        siblings = {name: trails[name] for name, length in lengths.items() if length == longest}
-    else:
-        as_deep = {name: trails[name] for name in lengths if trails[name].depth == history.omitted + replied}
-        siblings = as_deep | await _latest_swipes(conversation)
-    # Users repeat themselves, so their line alone does not show the place of a reply that was rewritten whole.
-    is_placed = longest > 0 and (longest == len(prompt) or any(map(is_reply, prompt[-longest:])))
-    if not is_placed:
-        siblings = {name: trail for name, trail in siblings.items() if trail.marks[-1] not in prompt}
-    messages = Messages(conversation)
-    edited = _pieces([history.texts.get(mark, "") for mark in history.marks[len(prompt) : replied]])
-    await messages.get_many([message_id for trail in siblings.values() for message_id in trail.replies])
-    matches = []
-    for turn_id, trail in siblings.items():
-        closeness = _closeness(edited, _pieces([reply.content for reply in await messages.get_many(trail.replies)]))
-        if closeness >= LIKELY_EDIT or (is_placed and not must_be_close):
-            is_whole = trail.depth - len(trail.replies) == history.omitted + len(prompt)
-            meeting = meet_at_replies(history.marks, len(prompt), trail.marks[len(before_replies(trail.marks)) :])
-            matches.append(_Match((longest, closeness), turn_id, trail, is_whole, meeting))
-    return matches
-
-
-async def _latest_swipes(conversation: Conversation) -> dict[str, Trail]:
-    """For a history that is cut so short, or so changed, that it does not show what the reply answered."""
-    await conversation.visit()
-    prompt = before_replies((await Messages(conversation).trail()).marks)[-1:]
-    turns = await conversation.turns.indexed(prompt, CANDIDATES_PER_KEY)
-    return {turn_id: turn.trail for turn_id, turn in turns.items() if turn.trail and turn.trail.replies}
-
-
-def _pieces(texts: Sequence[str]) -> Counter[str]:
-    """Unlike words, these can be counted in any script."""
-    text = f" {' '.join(' '.join(texts)[:COMPARED_CHARACTERS].casefold().split())} "
-    return Counter(text[start : start + PIECE_LENGTH] for start in range(max(1, len(text) - PIECE_LENGTH + 1)))
-
-
-def _closeness(first: Counter[str], second: Counter[str]) -> float:
-    return 2 * (first & second).total() / max(1, first.total() + second.total())
