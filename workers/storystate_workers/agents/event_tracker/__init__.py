@@ -36,10 +36,10 @@ class EventTracker(BuiltIn):
     )
     examples = (
         Example(
-            "I keep watch for an hour and a half.",
+            "I keep watch for three hours.",
             "Nothing stirs outside the camp.",
-            "Time passed, an hour and a half. Changes: time up 90 minutes.",
-            [("advance_time", {"minutes": 90})],
+            "Time passed, 3 hours, which is 180 minutes. Changes: time up 180 minutes.",
+            [("advance_time", {"minutes": 180})],
             "## Story time\nIt is now Friday, June 5, 1896, 9:00 PM.",
         ),
         Example(
