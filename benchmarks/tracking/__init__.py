@@ -13,11 +13,13 @@ import yaml
 from benchmarks.measuring import Result, service
 from benchmarks.tracking import stories
 from benchmarks.tracking.playing import Played, character_for, play
-from benchmarks.tracking.stories import Changes, Half, Story
+from benchmarks.tracking.stories import Changes, Exchange, Half, Story
 from storystate.contracts.tenants import Provider
 from tests.harness.clients import Operator, ok
 
 EXCHANGES = Path(__file__).with_name("exchanges.yaml")
+# Not scored. A slow CPU can take longer than a request may last to read the prompt's fixed part, which it then keeps.
+GREETING, WARM_UPS = Exchange("Hello.", "Hello."), 4
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,9 @@ def run(quick: bool, options: Options) -> list[Result]:
         ok(operator.patch(f"/tenants/{author.tenant}", {"provider": msgspec.to_builtins(provider)}))
         for story in chosen:
             character = character_for(author, story)
+            for _ in range(WARM_UPS):
+                if play(operator, author.conversation(character), GREETING).tracking != "failed":
+                    break
             for exchange in story.exchanges:
                 played.append(play(operator, author.conversation(character), exchange))
                 click.echo(_told(played[-1]), err=True)
