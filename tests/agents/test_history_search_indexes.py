@@ -1,5 +1,6 @@
 import asyncio
 import random
+import threading
 from contextlib import suppress
 
 import pytest
@@ -120,6 +121,41 @@ def test_a_cancelled_search_leaves_a_whole_index(author, in_worker):
         with suppress(TimeoutError):
             await asyncio.wait_for(indexes.use(conversation, len), 0.002)
         assert await asyncio.gather(*(indexes.use(conversation, len) for _ in range(3))) == [1500] * 3
+
+    in_worker(test)
+
+
+def test_recall_indexes_only_when_what_changed_is_out_of_sight(author, in_worker):
+    chat = author.chat()
+    first, _ = chat.say("one", "two")
+
+    async def test(services, visit):
+        indexes = Indexes(services, SearchSettings())
+        assert await indexes.use_if_ready(await visit(chat), texts, "en", 2) == ["one", "two"]
+        chat.say("three")
+        assert await indexes.use_if_ready(await visit(chat), texts, "en", 2) == ["one", "two"]
+        assert await indexes.use(await visit(chat), texts) == ["one", "two", "three"]
+        ok(chat.patch(f"/messages/{first}", {"content": "edited"}))
+        assert await indexes.use_if_ready(await visit(chat), texts, "en", 2) == ["edited", "two", "three"]
+
+    in_worker(test)
+
+
+def test_recall_does_not_wait_for_a_searchs_long_build(author, in_worker, monkeypatch):
+    monkeypatch.setattr("storystate_workers.engine.history.indexes.AWAITED_MESSAGES", 2)
+    began, may_end, update = threading.Event(), threading.Event(), BranchIndex.update
+    monkeypatch.setattr(BranchIndex, "update", lambda *args: (began.set(), may_end.wait(PATIENCE), update(*args)))
+    chat = author.chat()
+    chat.say("one", "two", "three")
+
+    async def test(services, visit):
+        indexes, conversation = Indexes(services, SearchSettings()), await visit(chat)
+        search = asyncio.create_task(indexes.use(conversation, len))
+        await asyncio.to_thread(began.wait, PATIENCE)
+        monkeypatch.setattr("storystate_workers.engine.history.indexes.PATIENCE_SECONDS", None)
+        assert await indexes.use_if_ready(conversation, len, "en", 9) is None
+        may_end.set()
+        assert await search == await indexes.use_if_ready(conversation, len, "en", 9) == 3
 
     in_worker(test)
 

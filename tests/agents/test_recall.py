@@ -173,6 +173,11 @@ def test_the_budget_is_kept_and_used(author, budget):
     assert 0.75 * budget < len(recalled(chat, QUESTION)) <= budget
 
 
+def test_in_a_small_window_only_a_question_gets_the_whole_budget(author):
+    chat, _ = story(author, *(f"The silver key number {n} shines." for n in range(200)))
+    assert 600 < len(recalled(chat, "I pick up the silver key.")) < 1000 < 3000 < len(recalled(chat, QUESTION))
+
+
 def test_a_preload_recalls_within_its_budget(author):
     chat, _ = story(author, SECRET)
     assert SECRET in chat.preload(message=QUESTION)["context"]

@@ -28,7 +28,7 @@ TOO_EMPTY = 0.4
 # With stored history there has to be some bound. A smaller model's refusal corrects it.
 ASSUMED_TOKENS = 128_000
 ASSUMED_MESSAGES = 20
-PAGE_SIZE = 200
+FIRST_PAGE, LONGEST_PAGE = 40, 2000
 
 
 class ChatInView:
@@ -51,6 +51,7 @@ class ChatInView:
         self._fixed = history.other_size + options.tools_size + sum(map(len, tools))
         # The branch's messages that have been read, the newest first, and where to read on.
         self._read: list[Message] = []
+        self._sizes: list[int] = []
         self._after: int | None = None
         self._has_more = self.is_stored
         # The ids of those that the request or a handover has too.
@@ -81,8 +82,8 @@ class ChatInView:
         return None if self.window.room is None else self.room - required
 
     async def size_within(self, room: int) -> int:
-        """Of the older messages, as far as it matters for their share of `room`."""
-        return sum(await self._older_sizes(int(room * CHAT_SHARE)))
+        """Of the older messages, as far as they could fit in `room`."""
+        return sum(await self._older_sizes(room))
 
     async def choose(self, parts_size: int, budgets: Sequence[int]) -> list[int | None]:
         """Settles what is seen. Gives the room for each of the agents with these budgets for what is not."""
@@ -137,10 +138,13 @@ class ChatInView:
         """Of the messages before the user's last, the newest first. The branch is read until they pass `enough`."""
         sent = self._history.sizes[: self._asked][::-1]
         while True:
-            sizes = [*sent, *(size_of(message.content) for message in self._read)]
-            if not self._has_more or sum(sizes) > enough:
-                return sizes
-            rows, self._after = await self._scene.conversation.state.page(BRANCH, self._after, PAGE_SIZE, reverse=True)
+            self._sizes += [size_of(message.content) for message in self._read[len(self._sizes) :]]
+            if (lacking := enough - sum(sent) - sum(self._sizes)) < 0 or not self._has_more:
+                return [*sent, *self._sizes]
+            # The messages so far tell how many more are needed, so a window of any size takes two pages or three.
+            expected = int(1.1 * lacking * len(self._sizes) / sum(self._sizes)) + 8 if self._sizes else FIRST_PAGE
+            limit = len(self._repeated) + min(expected, LONGEST_PAGE)
+            rows, self._after = await self._scene.conversation.state.page(BRANCH, self._after, limit, reverse=True)
             found = await self._messages.get_many([row.key for row in rows if row.key not in self._repeated])
             # A tool's result cannot be sent without its call.
             self._read += (each for each in found if each.role != "tool" and each.content and not each.hidden)
@@ -180,6 +184,7 @@ class ChatInView:
             first.position if first else inf,
             "".join(quoted),
             marks={*marks, *await self._messages.marks_of([each.id for each in earlier])},
+            whole_room=self.window.room,
         )
 
     def _bytes_per_character(self) -> float:

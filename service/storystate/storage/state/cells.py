@@ -6,7 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from operator import attrgetter, countOf, itemgetter
+from operator import countOf, itemgetter
 from typing import NamedTuple
 
 from cachetools import LRUCache
@@ -306,9 +306,10 @@ class Cells:
         sign = -1 if reverse else 1
         low = -math.inf if after is None else sign * after
         high = math.inf if end is None else sign * end
-        rows = [Row(key, *cell) for key, cell in cells.items() if cell and low < sign * cell.position <= high]
-        rows.sort(key=attrgetter("position"), reverse=reverse)
-        return rows, end
+        found = [(at, key, cell) for key, cell in cells.items() if cell and low < (at := sign * cell.position) <= high]
+        found.sort(key=itemgetter(0))
+        # A short scan wants no more than `size`, however many cells are known.
+        return [Row(key, *cell) for _, key, cell in (found if size == PAGE_SIZE else found[:size])], end
 
     async def _read_stretch(
         self, collection: str, after: int | None, size: int, reverse: bool, lens: Lens

@@ -20,6 +20,8 @@ BESIDE_A_QUESTION = 0.6
 # Of a long text, the beginning and the end are read.
 FIRST_CHARS, LAST_CHARS = 1000, 3000
 MOST_DATES = 8
+# With no more stems than this, what a message states only leads up to its question.
+SHORT_QUESTION = 10
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,8 @@ class Cue:
     names: dict[str, str]
     dates: list[str]
     is_question: bool
+    # As a story's prose does not, even if it ends with a question.
+    mostly_asks: bool
 
     @classmethod
     def of(cls, recent: Sequence[Spoken], language: str) -> Self | None:
@@ -50,7 +54,9 @@ class Cue:
             return None
         names = name_terms(text, language)
         stemmed = dict(zip(names, stems(names, language), strict=True))
-        return cls(own, context, stemmed, dates_in(text)[:MOST_DATES], is_question(folded))
+        asks = is_question(folded)
+        mostly_asks = asks and (len(asked) >= len(stated) or len(own) <= SHORT_QUESTION)
+        return cls(own, context, stemmed, dates_in(text)[:MOST_DATES], asks, mostly_asks)
 
 
 def _ends(text: str) -> str:

@@ -34,7 +34,7 @@ ADDRESSED = 0.4
 WEAKEST = 0.12
 # Recall asks for the rarest stems only, and for no more once so many messages hold them. That bounds its cost.
 MOST_OWN_STEMS, MOST_CONTEXT_STEMS = 24, 8
-MOST_HOLDERS = 3000
+MOST_HOLDERS = 2000
 
 MOST_INDEXED_CHARS = 1_000_000
 REACH = 2

@@ -1,6 +1,8 @@
 """Spending recall's budget: which of the messages that match are told, and how much of each."""
 
 from collections.abc import Callable, Iterable
+from functools import cache
+from typing import NamedTuple
 
 from storystate.contracts.messages import Message
 from storystate_workers.engine.history.index import Hit
@@ -16,46 +18,54 @@ SPEAKER_CHARS = 60
 MOST_MISFITS = 5
 
 
+class _Line(NamedTuple):
+    day: str
+    text: str
+
+
 def passages(hits: Iterable[Hit], characters: int, room: int | None, locate: Callable[[str], Span]) -> str:
     """`hits` are the best first, and `locate` finds a text's match. `room` is a second bound, in bytes."""
-    chosen: dict[int, tuple[Message, str]] = {}
+    chosen: dict[int, _Line] = {}
+    match_in = cache(locate)
 
-    def fits(hit: Hit, match: Span, width: int) -> bool:
-        content = hit.message.content
-        text = quoted(content, around(content, match, width)) if len(content) > width else content
-        told = _told(chosen | {hit.rank: (hit.message, _one_line(text))})
+    def fits(hit: Hit, width: int) -> bool:
+        """Takes the message if it does."""
+        text = hit.message.content
+        if len(text) > width:
+            text = quoted(text, around(text, match_in(text), width))
+        line = _Line(hit.message.time.date().isoformat(), f"{_speaker(hit.message)}: {_one_line(text)}")
+        told = _told(chosen | {hit.rank: line})
         if len(told) > characters or (room is not None and len(told.encode()) > room):
             return False
-        chosen[hit.rank] = hit.message, _one_line(text)
+        chosen[hit.rank] = line
         return True
 
-    shortened, misfits = list[tuple[Hit, Span]](), 0
+    shortened, misfits = list[Hit](), 0
     for hit in hits:
-        is_long = len(hit.message.content) > EXCERPT_CHARS
-        match = locate(hit.message.content) if is_long or not chosen else (0, 0)
-        # The best match is told even if little of it fits.
-        widths = [EXCERPT_CHARS] if chosen else range(EXCERPT_CHARS, 0, -LEAST_EXCERPT_CHARS)
-        if any(fits(hit, match, width) for width in widths):
-            shortened += [(hit, match)] * is_long
-            if is_long and len(chosen) == 1:
-                fits(hit, match, max(EXCERPT_CHARS, characters // 3))
+        # The best match gets more, and is told even if little of it fits.
+        widths = [EXCERPT_CHARS]
+        if not chosen:
+            widths = [max(EXCERPT_CHARS, characters // 3), *range(EXCERPT_CHARS, 0, -LEAST_EXCERPT_CHARS)]
+        if width := next((width for width in widths if fits(hit, width)), None):
+            shortened += [hit] if len(hit.message.content) > width else []
         elif (misfits := misfits + 1) == MOST_MISFITS:
             break
-    for hit, match in shortened:
-        fits(hit, match, max(len(chosen[hit.rank][1]), min(len(hit.message.content), characters // 2)))
+    for hit in shortened:
+        fits(hit, max(EXCERPT_CHARS, characters // 2))
     return _told(chosen) if chosen else ""
 
 
-def _told(chosen: dict[int, tuple[Message, str]]) -> str:
+def _told(chosen: dict[int, _Line]) -> str:
     """Messages that follow each other on one day are one passage, under one date."""
     lines = [HEADING]
-    for rank, (message, text) in sorted(chosen.items()):
-        day = message.time.date()
-        goes_on = rank - 1 in chosen and chosen[rank - 1][0].time.date() == day
-        speaker = _one_line(message.name or "")[:SPEAKER_CHARS].lstrip("#->`[ ")
-        speaker = speaker or ("narration" if message.role == "system" else message.role)
-        lines.append(f"  {speaker}: {text}" if goes_on else f"- [{day}] {speaker}: {text}")
+    for rank, (day, text) in sorted(chosen.items()):
+        lines.append(f"  {text}" if rank - 1 in chosen and chosen[rank - 1].day == day else f"- [{day}] {text}")
     return "\n".join(lines)
+
+
+def _speaker(message: Message) -> str:
+    name = _one_line(message.name or "")[:SPEAKER_CHARS].lstrip("#->`[ ")
+    return name or ("narration" if message.role == "system" else message.role)
 
 
 def _one_line(text: str) -> str:

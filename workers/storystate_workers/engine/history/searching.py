@@ -29,6 +29,8 @@ from storystate_workers.lookup.stemming import DEFAULT_LANGUAGE
 EXCERPT_CHARS = 300
 # Two people may well say "Yes." twice. A longer message that is said again is a repeat.
 SHORTEST_REPEAT = 16
+# A provider can cache nothing of what is recalled, so in a small window only a question gets the whole budget.
+UNASKED_SHARE, LEAST_UNASKED_BYTES = 1 / 14, 800
 # Recall looks at more matches than usually fit, since some are short or in the prompt already.
 FEWEST_HITS, MOST_HITS, CHARS_PER_HIT = 40, 400, 80
 
@@ -47,6 +49,8 @@ class Sight(NamedTuple):
     room: int | None = None
     # The marks of the messages that it sees.
     marks: Set[str | None] = frozenset()
+    # The bytes that the whole prompt may have.
+    whole_room: int | None = None
 
 
 class BranchMessages:
@@ -123,6 +127,8 @@ class BranchMessages:
 def _recall(cue: Cue, sight: Sight, outdated: Set[str], characters: int, index: BranchIndex) -> str:
     hits, stems = index.recall(cue, sight.first, min(MOST_HITS, FEWEST_HITS + characters // CHARS_PER_HIT))
     room = None if sight.room is None else sight.room - MESSAGE_BYTES
+    if room is not None and sight.whole_room and not cue.mostly_asks:
+        room = min(room, max(LEAST_UNASKED_BYTES, int(sight.whole_room * UNASKED_SHARE)))
     locate = partial(best_stretch, stems=stems, language=index.language)
     return passages(_unseen(hits, sight, outdated), characters, room, locate)
 
