@@ -1,3 +1,4 @@
+import json
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -7,12 +8,14 @@ import pytest
 
 from storystate.api.user_gate import MOST_OPEN_REQUESTS
 from storystate.storage import keys
-from tests.chat.frontend import raw_request, user
-from tests.harness.clients import MEMORY, Operator, ok, problem, tool_call
+from tests.chat.frontend import ask, raw_request, user
+from tests.harness.clients import MEMORY, STATS, Operator, ok, problem, tool_call
 from tests.harness.processes import Deployment, wait_until
 from tests.harness.provider import After, ScriptedProvider, calling
 from tests.harness.snapshots import command, lasting_data, save, wipe
 from tests.hosting.playing import ORACLE, ORACLE_FILES, limit, refusal, say, token_chat, usage
+from tests.summaries.telling import SUMMARY, chapters, story
+from tests.tracking.passes import AFTER, ended, faults, findings
 
 
 def set_defaults(operator, author, **limits):
@@ -46,6 +49,31 @@ def test_the_defaults_leave_the_tenant_half_and_are_kept_where_older_processes_d
     assert set_defaults(operator, author, user_conversations=None)["user_conversations"] == 1000
     for wrong in ("user_conversations", "user_gold"):
         assert wrong in problem(operator.patch(f"/tenants/{author.tenant}", {"limits": {wrong: -1}}), 422)
+
+
+def test_a_later_limit_is_kept_where_older_processes_do_not_look(deployment, operator, author):
+    assert set_defaults(operator, author, character_versions=7)["character_versions"] == 7
+    assert json.loads(deployment.redis.hget(keys.tenant(author.tenant), "record"))["limits"] == {}
+    assert "character_versions" in problem(
+        operator.patch(f"/tenants/{author.tenant}", {"limits": {"character_versions": 0}}), 422
+    )
+    assert set_defaults(operator, author, character_versions=None)["character_versions"] == 500
+
+
+def test_the_defaults_hold_for_what_a_token_leaves_to_the_background(operator, author, provider):
+    provider.fallback = lambda request: findings() if "response_format" in request else "Hi."
+    set_defaults(operator, author, user_model_tokens_per_day=100)
+    chat = token_chat(author, author.character(STATS, {"id": SUMMARY, "every": 4}, options=AFTER))
+    by_key = chat.via(key=author.key)
+    assert ended(chat, ask(chat, "Hello.").turn) == "failed"
+    assert ended(chat, ask(by_key, "Hello.").turn) == "done"
+
+    first, *_ = by_key.say(*story(0, 8))
+    wait_until(lambda: len(chapters(by_key)) == 2, "the summary")
+    asked = len(provider.requests)
+    ok(chat.patch(f"/messages/{first}", {"content": "Sum this up again."}))
+    wait_until(lambda: faults(by_key).count("user_model_tokens_per_day") == 2, "the summary to be refused")
+    assert len(provider.requests) == asked
 
 
 def test_defaults_bind_tokens_alone_and_own_limits_every_credential(operator, author, provider):

@@ -14,9 +14,10 @@ from functools import cached_property
 from typing import Any
 
 from cachetools import TTLCache
+from msgspec.structs import replace
 
 from storystate.contracts.jobs import Caller
-from storystate.contracts.limits import NO_USER_LIMITS, Limits
+from storystate.contracts.limits import Limits
 from storystate.contracts.tenants import Role
 from storystate.errors import Forbidden, Invalid, NotFound, Unauthenticated
 from storystate.storage import keys
@@ -76,9 +77,8 @@ class Principal:
     @cached_property
     def caller(self) -> Caller:
         assert self.tenant is not None
-        tenant = self.tenant
-        defaults = tenant.limits_for_tokens if self.is_token else NO_USER_LIMITS
-        return Caller(tenant.id, tenant.namespace, tenant.limits, self.user, self.is_token, self.characters, defaults)
+        caller = self.tenant.caller(self.user, for_token=self.is_token)
+        return replace(caller, by_token=self.is_token, characters=self.characters)
 
 
 class KeyRing:

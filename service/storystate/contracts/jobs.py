@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from storystate import exact_json
-from storystate.contracts.limits import NO_USER_LIMITS, Limits, UserLimits
+from storystate.contracts.limits import NO_USER_LIMITS, LaterLimits, Limits, UserLimits
 from storystate.errors import Forbidden, Problem, ProblemDocument, Relayed, StillTracking
 
 T = TypeVar("T")
@@ -28,8 +28,9 @@ class Caller(Struct, frozen=True, array_like=True):
     by_token: bool = False
     # Those that a token is bound to. None allows all.
     characters: frozenset[str] | None = None
-    # For a token: the limits that hold where its user has none of their own.
+    # For a token, and what it leaves to the background: the limits that hold where its user has none of their own.
     user_limits: UserLimits = NO_USER_LIMITS
+    later_limits: LaterLimits = LaterLimits()
 
     def may_use(self, character_id: str) -> bool:
         return self.characters is None or character_id in self.characters

@@ -40,6 +40,11 @@ class Limits(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
     conversation_bytes: Count = 512 * MIB
     kept_reply_bytes_per_day: Count = 4096 * MIB
     model_tokens_per_day: Count = 50_000_000
+
+
+class LaterLimits(Struct, frozen=True, omit_defaults=True):
+    """A tenant's further limits. The first release refuses a tenant or a job with a new name in its `Limits`."""
+
     character_versions: Count = 500
 
 

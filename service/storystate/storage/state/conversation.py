@@ -16,6 +16,7 @@ from storystate.contracts.activity import Event
 from storystate.contracts.conversations import START, ConversationView, ForkSource, Persona
 from storystate.contracts.etags import etag_of
 from storystate.contracts.jobs import Caller
+from storystate.contracts.limits import NO_USER_LIMITS
 from storystate.contracts.names import check_id
 from storystate.contracts.usage import Payer
 from storystate.errors import Conflict, Invalid, NotFound, StillTracking, TooLarge
@@ -54,6 +55,8 @@ class ConversationRecord(Struct, kw_only=True):
     cast: dict[str, Pin | None] = {}
     # How often it has been moved to another version.
     moves: int = 0
+    # A token has written to it since a key last played, so work in the background has a token's limits too.
+    is_tokens: bool = False
     # The `lineage` of the conversation that this one descends from by forks.
     origin: str | None = None
     created: datetime = msgspec.field(default_factory=lambda: datetime.now(UTC))
@@ -193,7 +196,8 @@ class Conversation:
         tenant, found = await asyncio.gather(tenants.find(database, tenant_id), database.run(_READ_ROOT, (key,)))
         if tenant is None or found is None or not key.startswith(Namespace(tenant.namespace).root):
             return None
-        return cls(database, tenant.caller(), decode_record(found[0]), found[1].decode())
+        record = decode_record(found[0])
+        return cls(database, tenant.caller(for_token=record.is_tokens), record, found[1].decode())
 
     @classmethod
     async def create(
@@ -332,6 +336,8 @@ class Conversation:
         elif self._is_played or record.head != self._head_before:
             record.updated = datetime.now(UTC)
             list_by_recency(transaction, self.namespace, record)
+        if self.caller.by_token or self._is_played:
+            record.is_tokens = self.caller.user_limits != NO_USER_LIMITS
         record.version = f"{getrandbits(64):016x}"
         transaction.add(
             *("HSET", self.keys.root, "record", msgspec.json.encode(record)),

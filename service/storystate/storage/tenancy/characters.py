@@ -195,7 +195,7 @@ class CharacterFiles:
 
     def publish(self, caller: Caller, note: str | None) -> Publication:
         """Freeze the saved files. It takes `save` to keep that."""
-        before, limit = self._published, caller.limits.character_versions
+        before, limit = self._published, caller.later_limits.character_versions
         if len(before.listed) >= limit:
             raise TooLarge(
                 f"A character may have {limit:,} published versions (limit character_versions). "

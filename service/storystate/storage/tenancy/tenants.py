@@ -6,7 +6,7 @@ import msgspec
 from msgspec import UNSET, Struct
 
 from storystate.contracts.jobs import Caller
-from storystate.contracts.limits import FOR_TOKENS, NO_USER_LIMITS, Limits, UserLimits, usual_for_tokens
+from storystate.contracts.limits import FOR_TOKENS, NO_USER_LIMITS, LaterLimits, Limits, UserLimits, usual_for_tokens
 from storystate.contracts.tenants import Moderation, ModerationView, Provider, ProviderView, TenantChange, TenantView
 from storystate.errors import Conflict, Invalid, NotFound
 from storystate.storage import keys
@@ -17,7 +17,7 @@ from storystate.storage.redis.transaction import Transaction, until_fresh
 
 _FOR_TOKENS = {FOR_TOKENS + name for name in UserLimits.__struct_fields__}
 
-L = TypeVar("L", Limits, UserLimits)
+L = TypeVar("L", Limits, LaterLimits, UserLimits)
 
 
 class Tenant(Struct, kw_only=True):
@@ -31,21 +31,23 @@ class Tenant(Struct, kw_only=True):
     models: list[str] | None = None
     # The `user_` limits that were set. They stand apart, since the first release refuses unknown `limits`.
     user_limits: UserLimits = NO_USER_LIMITS
+    later_limits: LaterLimits = LaterLimits()
     moderation: Moderation | None = None
 
     @property
     def limits_for_tokens(self) -> UserLimits:
         return self.user_limits.over(usual_for_tokens(self.limits))
 
-    def caller(self, user: str | None = None) -> Caller:
-        return Caller(self.id, self.namespace, self.limits, user)
+    def caller(self, user: str | None = None, *, for_token: bool = False) -> Caller:
+        defaults = self.limits_for_tokens if for_token else NO_USER_LIMITS
+        return Caller(self.id, self.namespace, self.limits, user, user_limits=defaults, later_limits=self.later_limits)
 
     def view(self) -> TenantView:
         provider = None
         if own := self.provider:
             options = own.context_tokens, own.tracking, own.one_system_message
             provider = ProviderView(own.url, own.model, bool(own.key), *options)
-        limits = msgspec.structs.asdict(self.limits)
+        limits = msgspec.structs.asdict(self.limits) | msgspec.structs.asdict(self.later_limits)
         limits |= {FOR_TOKENS + name: limit for name, limit in msgspec.structs.asdict(self.limits_for_tokens).items()}
         its = self.moderation
         moderation = ModerationView(its.url, its.model, bool(its.key), its.on_error) if its else None
@@ -87,8 +89,10 @@ async def update(database: Database, tenant_id: str, change: TenantChange) -> Te
     if stored is None:
         raise NotFound.named("tenant", tenant_id)
     tenant = decode_tenant(stored)
-    for_tokens = {name.removeprefix(FOR_TOKENS): change.limits[name] for name in change.limits.keys() & _FOR_TOKENS}
-    tenant.limits = _merged(tenant.limits, {name: to for name, to in change.limits.items() if name not in _FOR_TOKENS})
+    rest = dict(change.limits)
+    for_tokens = {name.removeprefix(FOR_TOKENS): rest.pop(name) for name in _FOR_TOKENS if name in rest}
+    later = {name: rest.pop(name) for name in LaterLimits.__struct_fields__ if name in rest}
+    tenant.limits, tenant.later_limits = _merged(tenant.limits, rest), _merged(tenant.later_limits, later)
     tenant.user_limits = _merged(tenant.user_limits, for_tokens, FOR_TOKENS)
     if change.provider is not UNSET:
         tenant.provider = change.provider
