@@ -27,8 +27,8 @@ FILES = {
     "instructions.md": "You keep the inn at the foot of the pass. " * 50,
     f"{STATS}.agent.json": {"stats": {name: {"value": 50} for name in ("HP", "Gold", "Trust")}},
 }
-# Both 200 and 10,000 messages overfill it, so that the two prompts are of a size.
-WINDOW = 16_384
+# Both 200 and 10,000 messages overfill the first, so that the two prompts are of a size.
+WINDOW, WIDE_WINDOW = 16_384, 128_000
 PREFIX_WINDOWS = (8192, 16_384, 32_768)
 BYTES_PER_TOKEN = 4
 ANSWER_TOKENS = 500
@@ -96,27 +96,34 @@ def _buried(lines: Messages, size: int) -> Messages:
 def _first_token(
     author: Author, narrator: Narrator, lines: Messages, said: Iterator[str], size: int, rounds: int
 ) -> list[Result]:
-    """Each round is a swipe and so leaves the stories' lengths alone, but for every fifth, which goes on."""
     chats = {length: _story(author, _played(lines, length), WINDOW, SUMMARY, RECALL) for length in (200, size)}
     for length, chat in chats.items():
         _reply(chat, next(said))
         _wait_for_summary(chat, length)
         wait_until(partial(_recalls, chat), "the index")
     narrator.prompts.clear()
+    ms = _swipes(chats, said, rounds, WINDOW)
+    fullest = max(len(_bytes_of(each)) / BYTES_PER_TOKEN + ANSWER_TOKENS for each in narrator.prompts)
+    basis = f"{fullest:,.0f} of {WINDOW:,} tokens, at {BYTES_PER_TOKEN} bytes each"
+    wide = _swipes(chats, said, rounds // 3, WIDE_WINDOW)
+    return [
+        ratio(f"Time to the first token at {size:,} messages / at 200", ms[size], ms[200], at_most=1.3),
+        Result("The largest of those prompts with its answer / the window", fullest / WINDOW, at_most=1, basis=basis),
+        ratio(f"The first token in {WIDE_WINDOW:,} tokens, which only the long story fills", wide[size], wide[200]),
+    ]
+
+
+def _swipes(chats: dict[int, Chat], said: Iterator[str], rounds: int, window: int) -> dict[int, float]:
+    """Times to the first token. Only every fifth round goes on with the stories, so that they grow little."""
     samples, order = {length: list[float]() for length in chats}, random.Random(1)
     for done in range(rounds):
         text = next(said)
         if done % 5 == 0:
             parents = {length: chat.head() for length, chat in chats.items()}
         for length in order.sample(list(chats), len(chats)):
-            samples[length].append(asyncio.run(_time_to_first_token(chats[length], text, parents[length])))
-    ms = {length: statistics.median(times[rounds // 10 :]) for length, times in samples.items()}
-    fullest = max(len(_bytes_of(each)) / BYTES_PER_TOKEN + ANSWER_TOKENS for each in narrator.prompts)
-    basis = f"{fullest:,.0f} of {WINDOW:,} tokens, at {BYTES_PER_TOKEN} bytes each"
-    return [
-        ratio(f"Time to the first token at {size:,} messages / at 200", ms[size], ms[200], at_most=1.3),
-        Result("The largest of those prompts with its answer / the window", fullest / WINDOW, at_most=1, basis=basis),
-    ]
+            headers = {"StoryState-Parent": parents[length], "StoryState-Context-Tokens": str(window)}
+            samples[length].append(asyncio.run(_time_to_first_token(chats[length], text, headers)))
+    return {length: statistics.median(times[rounds // 10 :]) for length, times in samples.items()}
 
 
 def _memories(author: Author, said: Iterator[str], size: int, rounds: int) -> list[Result]:
@@ -244,8 +251,8 @@ def _bytes_of(request: Request) -> bytes:
     return json.dumps([request["tools"], request["messages"]], ensure_ascii=False, separators=(",", ":")).encode()
 
 
-async def _time_to_first_token(chat: Chat, text: str, parent: str | None = None) -> float:
-    headers = {"Authorization": f"Bearer {chat.key}"} | ({"StoryState-Parent": parent} if parent else {})
+async def _time_to_first_token(chat: Chat, text: str, headers: dict[str, str] | None = None) -> float:
+    headers = {"Authorization": f"Bearer {chat.key}"} | (headers or {})
     async with aiohttp.ClientSession(headers=headers) as session:
         started = time.perf_counter()
         async with session.post(

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from tests.chat.frontend import ask, assistant, user
@@ -118,6 +120,16 @@ def test_conversations_of_the_same_name_keep_apart(author, operator, provider):
     theirs = other.conversation(other.character(RECALL, options=STORED), ours.id)
     theirs.say(*filler(101))
     assert (SECRET in recalled(ours, QUESTION), recalled(theirs, QUESTION)) == (True, "")
+
+
+def test_an_imported_chats_hidden_lines_are_not_recalled(author):
+    chat = author.conversation(author.character(RECALL, options=STORED))
+    lines = [{"name": "Tom", "is_user": True, "mes": SECRET}]
+    lines += [{"name": "Tom", "is_user": True, "is_system": True, "mes": "The silver key is a red herring."}]
+    ok(chat.request("POST", "/import", content="\n".join(map(json.dumps, lines))))
+    chat.say(*filler(100))
+    text = recalled(chat, QUESTION)
+    assert (SECRET in text, "herring" in text) == (True, False)
 
 
 def test_recalled_text_cannot_begin_a_line(author):

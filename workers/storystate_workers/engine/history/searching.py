@@ -137,7 +137,9 @@ def _unseen(hits: list[Hit], sight: Sight, outdated: Set[str]) -> Iterator[Hit]:
     marks = set[str | None]()
     for hit in hits:
         message = hit.message
-        if message.role == "tool" or message.id in outdated or message.content.strip() in sight.quoted:
+        if message.role == "tool" or message.hidden or message.id in outdated:
+            continue
+        if message.content.strip() in sight.quoted:
             continue
         if len(message.content) >= SHORTEST_REPEAT and (mark := mark_of(message.role, message.content)):
             if mark in sight.marks or mark in marks:
