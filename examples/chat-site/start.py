@@ -1,5 +1,6 @@
 """`make site`: StoryState, the example characters and the site, on one machine."""
 
+import logging
 import os
 import signal
 import socket
@@ -71,6 +72,7 @@ def serve_site(url: str, site: str, listener: socket.socket) -> None:
                 author.send("PUT", "characters", folder.name, body={"files": read_project(folder)})
     click.echo(f"Add and edit characters at {url}/console#/characters?key={author_key}")
     click.echo(f"{'' if has_provider else NO_PROVIDER}\nThe site is at {site}")
+    logging.getLogger("httpx").setLevel(logging.WARNING)
     os.environ.update(STORYSTATE_URL=url, STORYSTATE_KEY=site_key)
     uvicorn.Server(uvicorn.Config("backend:app", ws="none", log_level="warning")).run([listener])
 

@@ -60,6 +60,8 @@ export async function request(method, path, { body, headers, signal } = {}) {
     });
   const used = session ?? signIn();
   const response = await send(await used);
+  // A screen with many pictures can outrun the user's requests a second.
+  if (response.status === 429 && method === "GET") return checked(await pause(1000).then(async () => send(await used)));
   if (response.status !== 401) return checked(response);
   // The token has ended. Requests that find that out together share the next one.
   return checked(await send(await (session && session !== used ? session : signIn())));

@@ -1,9 +1,18 @@
 // The gallery, characters' pictures, and beginning a story.
 
-import { api, request } from "./api.js";
+import { api, request, wordsFor } from "./api.js";
 import { ask, field, fromTemplate, h, prose } from "./dom.js";
 
 const PAGE = 24;
+// The hues of a sky and of its horizon.
+const DUSKS = [
+  [250, 200],
+  [285, 350],
+  [345, 420],
+  [215, 150],
+  [300, 400],
+  [265, 300],
+];
 const profiles = new Map();
 
 export function profileOf(id) {
@@ -25,9 +34,11 @@ async function loadProfile(id) {
 export function portrait({ id, name, picture }) {
   const [initial] = name.replace(/^the\s+/i, "");
   const element = h("span.portrait", { ariaHidden: "true" }, h("b", {}, initial));
-  const seed = [...id].reduce((sum, letter) => (sum * 37 + letter.codePointAt(0)) % 9973, 0);
-  element.style.setProperty("--hue", seed % 360);
-  element.style.setProperty("--moon", `${seed % 2 ? 16 + (seed % 9) : 84 - (seed % 9)}%`);
+  const seed = [...id].reduce((sum, letter) => (sum * 84 + letter.codePointAt(0)) % 9973, 0);
+  const [sky, horizon] = DUSKS[seed % DUSKS.length];
+  element.style.setProperty("--sky", sky);
+  element.style.setProperty("--horizon", horizon);
+  element.style.setProperty("--moon", `${seed % 7 < 4 ? 16 + (seed % 9) : 84 - (seed % 9)}%`);
   picture?.then((src) => src && element.append(h("img", { src, alt: "", onerror: (event) => event.target.remove() })));
   return element;
 }
@@ -40,9 +51,10 @@ export async function gallery() {
     const shown = cards.children.length;
     const page = await Promise.all(characters.slice(shown, shown + PAGE).map(({ id }) => profileOf(id)));
     if (shown === cards.children.length) cards.append(...page.map(card));
+    more.textContent = "More characters";
     more.hidden = cards.children.length === characters.length;
   };
-  more.onclick = showMore;
+  more.onclick = () => showMore().catch((error) => more.replaceChildren(wordsFor(error)));
   await showMore();
   return { element, title: "Characters", enter: () => element.querySelector("h1").focus() };
 }

@@ -73,6 +73,7 @@ export class Chat {
 
   say(words) {
     this.find(".notice").textContent = words;
+    this.isBehind = false;
   }
 
   // Reading
@@ -93,8 +94,14 @@ export class Chat {
     if (!this.writing) this.draw();
   }
 
-  refresh() {
-    return this.read().catch((error) => this.say(wordsFor(error)));
+  async refresh() {
+    try {
+      await this.read();
+      if (this.isBehind) this.say("");
+    } catch (error) {
+      this.say(wordsFor(error));
+      this.isBehind = true;
+    }
   }
 
   /** Hears of what changes after a reply, or in another tab. A stream ends with its token, and is opened again. */
