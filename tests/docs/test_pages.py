@@ -6,13 +6,18 @@ from pathlib import Path
 import pytest
 
 from tests.harness.pages import code_blocks, run_shell_examples
-from tests.harness.processes import ADMIN_KEY
+from tests.harness.processes import ADMIN_KEY, Deployment
+from tests.harness.provider import MODEL, ScriptedProvider
 
-PAGES = [Path("README.md"), *sorted(Path("docs").glob("*.md"))]
+PAGES = [Path("README.md"), Path("examples/chat-site/README.md"), *sorted(Path("docs").glob("*.md"))]
 
 
-def test_the_integration_guide_works_as_written(deployment):
-    run_shell_examples("docs/integrating.md", URL=deployment.url, ADMIN_KEY=ADMIN_KEY)
+def test_the_integration_guide_works_as_written(tmp_path):
+    with (
+        ScriptedProvider(lambda _: "Ten gold.") as provider,
+        Deployment(tmp_path, model_url=provider.url, model=MODEL) as deployment,
+    ):
+        run_shell_examples("docs/integrating.md", URL=deployment.url, ADMIN_KEY=ADMIN_KEY)
 
 
 def test_the_hosting_guide_works_as_written(author):
