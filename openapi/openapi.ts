@@ -1504,6 +1504,12 @@ export interface components {
             log: components["schemas"]["DebugLog"];
             /** @description Everything as it is stored, in the form of a snapshot's entries. */
             stored: unknown[];
+            persona?: components["schemas"]["Persona"] | null;
+            title?: string | null;
+            /** @description For the frontend: up to 4 KiB of JSON. */
+            metadata?: unknown;
+            version?: number | null;
+            cast?: string[];
         };
         /** ConversationPage */
         ConversationPage: {

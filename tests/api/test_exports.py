@@ -49,6 +49,13 @@ def test_shared_stores_are_exported_after_the_last_conversation_is_gone(author):
     assert ("name", "Ann") in [(entry["key"], entry["value"]) for entry in shared["stored"]]
 
 
+def test_what_a_user_wrote_about_themselves_is_exported(author):
+    labels = {"persona": {"name": "Ann", "description": "A nurse."}, "title": "Night shift", "metadata": {"pinned": 1}}
+    author.chat(user="ann", **labels)
+    [exported] = ok(author.get("/users/ann"))["conversations"]
+    assert {name: exported[name] for name in labels} == labels
+
+
 def test_an_unknown_user_is_named(author):
     assert "'nobody'" in problem(author.get("/users/nobody"), 404)
 

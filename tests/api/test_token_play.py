@@ -58,12 +58,18 @@ def test_a_tokens_request_holds_only_the_users_message_and_sampling(ann, provide
         [user([picture])],
     ]
     fields = {"tools": [], "tool_choice": "none", "logit_bias": {}, "response_format": {}, "user": "bob", "models": []}
+    fields["stream_options"] = {"other": 1}
     for body in (*({"messages": each} for each in histories), *(HELLO | {name: fields[name]} for name in fields)):
         refusal(ann.post("/chat/completions", body), 403)
     for name, value in {"Tracking": "tools", "History": "client", "Context-Tokens": "900", "Card": "client"}.items():
         assert name in refusal(ann.post("/chat/completions", HELLO, headers={f"StoryState-{name}": value}), 403)
     assert "request_bytes" in refusal(ann.post("/chat/completions", {"messages": [user("x" * 2**20)]}), 413)
     assert provider.requests == []
+
+
+def test_a_number_that_no_float_holds_is_left_to_the_provider(ann, provider):
+    provider.script("Hi.")
+    ok(ann.post("/chat/completions", content=json.dumps(HELLO)[:-1] + ', "temperature": 1e999}'))
 
 
 def test_a_token_cannot_add_to_a_known_turn_but_can_retry(chat, ann, provider):

@@ -9,6 +9,7 @@ from tests.custom.sources import agent_file
 from tests.harness.clients import MEMORY, ok, problem, tool_call
 from tests.harness.processes import free_port, wait_until
 from tests.harness.provider import DONE, Say, Steps, calling, delta
+from tests.harness.runs import Run
 from tests.hosting.playing import refusal, say, token_chat, usage
 
 BAD, KEY = "vile business", "mod-secret-0123456789abcdef"
@@ -111,6 +112,23 @@ def test_a_tokens_edit_persona_and_title_are_checked_and_an_authors_are_not(auth
         ok(by_key.patch("", body))
     ok(chat.patch("", {"title": "A walk", "persona": None}))
     assert chat.texts() == ["Hello."]
+
+
+def test_a_tokens_answer_to_a_run_is_checked(author, moderation):
+    chat = token_chat(author, author.character())
+    run = Run(chat.via(key=author.key), 'tools.call("user_input", {})')
+    assert "content_filter" in problem(chat.post(f"{run.path}/input", {"text": BAD}), 400)
+    assert run.refresh().status == "waiting"
+
+
+def test_a_stream_that_goes_on_with_a_reply_is_checked_together_with_it(author, provider, moderation):
+    chat, never = token_chat(author, author.character()), threading.Event()
+    first, second = BAD.split()
+    provider.script(first, Steps(delta(content=f" {second}. {PROSE}"), never))
+    ok(say(chat))
+    *chunks, last = chunks_in(chat.post("/chat/completions", {"messages": [], "stream": True}).text.splitlines())
+    assert (streamed(chunks), last["choices"][0]["finish_reason"]) == ("", "content_filter")
+    assert chat.texts() == ["Hello.", first]
 
 
 @pytest.mark.parametrize("stream", [False, True])

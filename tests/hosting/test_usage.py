@@ -113,6 +113,17 @@ def test_a_stopped_request_is_estimated(author, provider, stream):
     assert (read // 100, written // 50, estimated) == (10, 2 * stream, read + written)
 
 
+@pytest.mark.parametrize(
+    "wrong", [{"stream_options": {"include_usage": True}}, {"stream": True, "stream_options": {"x": 1}}]
+)
+def test_one_clients_wrong_stream_options_do_not_end_the_reports_for_others(author, provider, wrong):
+    refused = Refuse(400, {"error": {"message": "Unknown parameter: 'stream_options.x'."}})
+    provider.fallback = lambda request: refused if "x" in request.get("stream_options", ()) else "Hi."
+    assert say(author.chat(user="ann"), **wrong).is_success
+    ask(author.chat(user="bob"), "Hello.", stream=True)
+    assert usage(author, "user")["bob"] == (1, 100, 10, 0)
+
+
 def test_erasing_a_user_removes_their_rows_for_good_and_keeps_the_totals(deployment, author, provider):
     character, erased = author.character(), threading.Event()
     before, chat = stored_bytes(deployment, author), author.conversation(character, user="ann")
@@ -176,3 +187,10 @@ def test_made_up_models_share_a_row(deployment, author):
 )
 def test_a_wrong_query_is_a_problem(author, query):
     problem(author.get("/usage", **query), 422)
+
+
+def test_a_wrong_parameter_is_named_as_it_was_sent(author):
+    assert problem(author.get("/usage", **{"from": "soon"}), 422).startswith("`from` is wrong")
+    assert problem(author.get("/usage", by="moon"), 422).endswith("Use one of: character, day, model, user.")
+    wrong = say(author.chat(), headers={"StoryState-Context-Tokens": "many"})
+    assert "`StoryState-Context-Tokens` is wrong" in wrong.json()["error"]["message"]

@@ -7,6 +7,7 @@ from operator import getitem
 import pytest
 
 from storystate.api.openapi import openapi_document
+from storystate.contracts.limits import Limits
 from tests.released import interface
 from tests.released.release import recorded
 
@@ -63,3 +64,7 @@ def test_a_break_is_noticed(file, path, value, fault):
     else:
         holder[path[-1]] = value
     assert fault in "\n".join(faults(recorded(file), broken))
+
+
+def test_a_new_limit_stands_apart_from_those_that_the_release_reads():
+    assert set(Limits.__struct_fields__) <= recorded("settings.json").keys(), "Declare it in LaterLimits."

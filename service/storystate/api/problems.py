@@ -12,6 +12,8 @@ from litestar.exceptions import (
     NotFoundException,
     ValidationException,
 )
+from litestar.params import ParameterKwarg
+from litestar.typing import FieldDefinition
 
 from storystate.contracts.names import explained
 from storystate.errors import Invalid, NotFound, Problem, ProblemDocument, ServerProblem, Unavailable
@@ -87,10 +89,21 @@ def _described(request: Request[Any, Any, Any], fault: dict[str, str]) -> str:
     key, message = fault.get("key", "data"), explained(fault["message"])
     if message == "'data'":
         return "The request needs a JSON body."
-    if message.startswith("Invalid enum value") and (body := request.route_handler.parsed_data_field):
-        choices = _choices(msgspec.inspect.type_info(body.annotation), re.findall(r"[^.\[\]]+", key))
+    parameter = None if fault.get("source") == "body" else _parameter(request, key)
+    if message.startswith("Invalid enum value") and (field := parameter or request.route_handler.parsed_data_field):
+        path = [] if parameter else re.findall(r"[^.\[\]]+", key)
+        choices = _choices(msgspec.inspect.type_info(field.annotation), path)
         message += f". Use one of: {', '.join(choices)}" if choices else ""
+    if parameter and isinstance(parameter.kwarg_definition, ParameterKwarg):
+        key = parameter.kwarg_definition.name or key
     return f"{'The body' if key == 'data' else f'`{key}`'} is wrong: {message}."
+
+
+def _parameter(request: Request[Any, Any, Any], name: str) -> FieldDefinition | None:
+    """Litestar tells a header or a query parameter by its name in the code, which the caller does not know."""
+    handler: Any = request.route_handler
+    signatures = (each.parsed_fn_signature for each in (handler, *handler.resolve_dependencies().values()))
+    return next((each.parameters[name] for each in signatures if name in each.parameters), None)
 
 
 def _choices(kind: msgspec.inspect.Type, path: list[str]) -> list[str]:

@@ -3,9 +3,9 @@
 import dataclasses
 from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 
+from storystate import exact_json
 from storystate.api.request import ApiRequest
 from storystate.chat.attempt import Ask
 from storystate.errors import Forbidden
@@ -22,12 +22,14 @@ def restricted(request: ApiRequest, ask: Ask) -> Ask:
     for name in REFUSED_HEADERS:
         if request.header(name.lower().encode()) is not None:
             raise Forbidden(f"A token cannot send {name}. Leave it out: the character's author chooses that.")
-    body = msgspec.json.decode(ask.body)
+    body = exact_json.decode(ask.body)
     if other := sorted(body.keys() - FIELDS):
         raise Forbidden(
             f"A token cannot send `{other[0][:50]}`. Send `messages`, and any of: "
             f"model, stream, stream_options, {', '.join(SAMPLING_FIELDS)}."
         )
+    if (body.get("stream_options") or {}).keys() - {"include_usage"}:
+        raise Forbidden("A token's `stream_options` may hold only `include_usage`. Leave the rest out.")
     if body.get("user") not in (None, request.auth.user):
         raise Forbidden("A token cannot act for another user. Leave `user` out.")
     if len(body["messages"]) > 1 or not all(map(_is_users_text, body["messages"])):
@@ -37,7 +39,7 @@ def restricted(request: ApiRequest, ask: Ask) -> Ask:
         )
     # Encoded afresh, since a provider might read the other of two fields that have the same name.
     options = replace(ask.options, history="stored")
-    return dataclasses.replace(ask, body=msgspec.json.encode(body), show_activity=False, options=options)
+    return dataclasses.replace(ask, body=exact_json.encode(body), show_activity=False, options=options)
 
 
 def _is_users_text(message: dict[str, Any]) -> bool:

@@ -219,7 +219,7 @@ class Attempt:
             kind = PreviewDraft if options.explain else OpenDraft
             operation = kind(self._id, ask.turn or self._id, ask.parent, history, seconds, options)
         briefing = (await self._submit(operation)).decode(Briefing)
-        self.place, self._transcript.name = briefing.place, briefing.name
+        self.place, self._transcript.name, self._screen.begun = briefing.place, briefing.name, briefing.begun
         return briefing
 
     async def _rounds(self, briefing: Briefing) -> Rounds:
@@ -269,7 +269,7 @@ class Attempt:
         if (briefing.rewrites if handovers else briefing.hears_reply) and transcript.text.strip():
             await self._hear(rounds, is_whole=not handovers)
         answer, news = transcript.answer(theirs, is_cut_short=interrupted), briefing.news
-        await self._screen.check_reply(answer, briefing.begun)
+        await self._screen.check_reply(answer)
         await self._submit(
             CompleteDraft(
                 draft=briefing.draft,
@@ -295,7 +295,7 @@ class Attempt:
         briefing, text = rounds.briefing, self._transcript.text
         if not briefing.rewrites:
             # What a hook does with the text, such as a toast, may be seen at once.
-            await self._screen.check_reply(self._transcript.answer([]), briefing.begun)
+            await self._screen.check_reply(self._transcript.answer([]))
         heard = (await self._submit(HearReply(briefing.draft, self._id, text, briefing.unrecorded, is_whole))).decode(
             str
         )

@@ -30,6 +30,8 @@ class Screen:
     ) -> None:
         # Whether any of the model's words have gone to the client.
         self.has_sent = False
+        # The text that the reply goes on with.
+        self.begun = ""
         self._moderator = moderator
         self._send = send
         self._interrupt = interrupt
@@ -63,15 +65,15 @@ class Screen:
         if self._checking is None:
             self._checking = asyncio.create_task(self._check_pieces(self._moderator))
 
-    async def check_reply(self, answer: Json, begun: str = "") -> None:
-        """Sends the rest of the stream, or raises `Flagged`. `begun` is the text that the reply goes on with."""
+    async def check_reply(self, answer: Json) -> None:
+        """Sends the rest of the stream, or raises `Flagged`."""
         if self._moderator is None:
             return
         self.close()
         if self._failure:
             raise self._failure
         words = _words(answer["choices"][0]["message"])
-        continued = begun[-CONTEXT_CHARACTERS:] + words.get("content", "") if begun else ""
+        continued = self.begun[-CONTEXT_CHARACTERS:] + words.get("content", "") if self.begun else ""
         # The stream also has what the answer lacks, such as the reasoning of earlier rounds.
         if await self._moderator.flags(*words.values(), *self._texts.values(), continued):
             raise Flagged
@@ -102,7 +104,8 @@ class Screen:
         for name, text in self._texts.items():
             if (checked := self._checked[name]) < len(text):
                 self._checked[name] = len(text)
-                yield text[max(0, checked - CONTEXT_CHARACTERS) :]
+                before = (self.begun if name == "content" else "") + text[:checked]
+                yield before[-CONTEXT_CHARACTERS:] + text[checked:]
 
     def _release(self, length: int) -> None:
         while self._held and self._held[0][1] <= max(0, length):

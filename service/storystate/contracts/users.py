@@ -6,7 +6,7 @@ from typing import Annotated
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from storystate.contracts.activity import DebugLog
-from storystate.contracts.conversations import TurnView
+from storystate.contracts.conversations import Metadata, Persona, TurnView
 from storystate.contracts.limits import Count, UserLimits
 from storystate.contracts.messages import Message
 from storystate.contracts.names import JsonObject
@@ -28,6 +28,11 @@ class ConversationExport(Struct):
     messages: Annotated[list[Message], Meta(description="Those of every branch.")]
     log: DebugLog
     stored: Stored
+    persona: Persona | None = None
+    title: str | None = None
+    metadata: Metadata = None
+    version: int | None = None
+    cast: list[str] = []
 
 
 class SharedExport(Struct):

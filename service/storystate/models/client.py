@@ -217,6 +217,9 @@ class ChargedModels(TenantModels):
         # An error can quote a user's words, so it teaches others only once acting on it has helped.
         if "tools" in request:
             self._lessons.refuses.discard("tools")
+        # The fault may be in what a client put there, and without the option nobody's stream would report its usage.
+        if request.get("stream_options") != {"include_usage": True}:
+            self._lessons.refuses.discard("stream_options")
         lessons, self._lessons = self._lessons, Traits()
         await self._remember(model, lessons)
         return completion

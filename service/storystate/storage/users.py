@@ -49,21 +49,26 @@ async def export_shared(database: Database, namespace: Namespace, user: str) -> 
 
 
 async def export_conversation(conversation: Conversation, stores: StoreList) -> ConversationExport:
-    database, record = conversation.database, conversation.record
+    database, view = conversation.database, conversation.record.view()
     turns, _ = await conversation.turns.page(None, sys.maxsize)
     stored = await _stored(database, conversation.keys.root)
     for event in await read_events(database, conversation.keys, 0):
         stored.append(_encoded(Entry(EVENTS, key=str(event.id), type=event.type).holding(event.data)))
     return ConversationExport(
-        id=record.id,
-        character=record.character,
-        head=record.head,
-        created=record.created,
+        id=view.id,
+        character=view.character,
+        head=view.head,
+        created=view.created,
         stores={view.agent: view.store for view in stores.stores},
         turns=turns,
         messages=await _messages(conversation),
         log=await debug_log.read(conversation.records),
         stored=stored,
+        persona=view.persona,
+        title=view.title,
+        metadata=view.metadata,
+        version=view.version,
+        cast=view.cast,
     )
 
 

@@ -88,6 +88,7 @@ class RunRoutes(Controller):
         self, request: ApiRequest, conversation_id: FromPath[str], run_id: FromPath[str], data: JSONBody[RunInput]
     ) -> Response[RunView]:
         """Resume a waiting run. After a 409 nothing has changed."""
+        await request.moderate("answer", data.text)
         settled: Response[Any] = await _settled(request, conversation_id, AnswerRun(run_id, data.text, data.seq))
         if request.auth.is_token:
             return answer(token_views.run(msgspec.json.decode(settled.content, type=RunView)))
