@@ -76,6 +76,15 @@ def test_the_defaults_hold_for_what_a_token_leaves_to_the_background(operator, a
     assert len(provider.requests) == asked
 
 
+def test_a_refused_reply_asks_the_provider_nothing_about_its_model(operator, author, provider):
+    provider.script("Hi.")
+    set_defaults(operator, author, user_replies_per_minute=1)
+    ok(say(chat := token_chat(author, author.character())))
+    asked = len(provider.keys)
+    assert statuses(say(chat, model=f"made-up-{number}") for number in range(5)) == {429: 5}
+    assert len(provider.keys) == asked
+
+
 def test_defaults_bind_tokens_alone_and_own_limits_every_credential(operator, author, provider):
     provider.fallback = lambda _: "Hi."
     set_defaults(operator, author, user_replies_per_minute=1)

@@ -241,7 +241,7 @@ def test_recent_lists_have_what_the_release_made_played_and_deleted(deployment, 
 def test_a_users_limits_count_what_the_release_stored_and_do_not_trouble_it(deployment, programs):
     deployment.start_worker(programs["old"])
     old, new = (deployment.start_api(programs[age]) for age in ("old", "new"))
-    author = Operator(new).tenant(user_conversations=2, user_stored_bytes=30_000)
+    author = Operator(new).tenant(user_conversations=2, user_stored_bytes=30_000, character_versions=3)
     ok(Operator(new).patch(f"/tenants/{author.tenant}", {"moderation": {"url": new, "on_error": "allow"}}))
     token, author.url = author.token("ann"), old
     chat = author.chat(user="ann")

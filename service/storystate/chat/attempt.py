@@ -173,7 +173,9 @@ class Attempt:
             async with self._stoppable():
                 # All in one round trip.
                 admitted = self._admission.begin(len(ask.body), ask.request.answer_tokens, seconds)
-                _, options = await asyncio.gather(admitted, self._options())
+                await asyncio.gather(admitted, self._models.traits(self._model))
+                # Only now, since for a model that is not known this asks the provider, and stores what it says.
+                options = await self._options()
                 await self._screen.check_messages(self._history.last_of_the_user())
             answer = await self._reply_within_window(options)
             return answer
