@@ -154,8 +154,13 @@ ALIASES: dict[str, str] = {
     "storystate_workers.agents.event_tracker.events:mark_of": "warning_for",
     "storystate_workers.agents.history_search.index": "storystate_workers.engine.history.index",
     "storystate_workers.agents.history_search.indexes": "storystate_workers.engine.history.indexes",
+    "storystate_workers.agents.history_search.indexes:LONG_BUILD_MESSAGES": "SHORT_BUILD_MESSAGES",
+    "storystate_workers.agents.history_search.indexes:LONG_BUILDS_AT_ONCE": "BUILDS_AT_ONCE",
     "storystate_workers.agents.history_search.query": "storystate_workers.engine.history.query",
     "storystate_workers.agents.history_search.searching": "storystate_workers.engine.history.searching",
+    "storystate_workers.agents.history_search.searching:CLUSTER_CHARS": (
+        "storystate_workers.engine.history.locating:CLUSTER_CHARS"
+    ),
     "storystate_workers.agents.history_search.searching:search_branch": "storystate_workers.released:search_branch",
     "storystate_workers.agents.memory_store:MOST_SEARCH_WORDS": "storystate_workers.lookup.ranking:MOST_FRAGMENTS",
     "storystate_workers.agents.memory_store:matches": "storystate_workers.released:memory_matches",

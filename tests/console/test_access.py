@@ -45,7 +45,7 @@ def test_the_operator_manages_a_tenant_its_limits_and_its_keys(console, page, op
     page.keyboard.press("Escape")
 
     page.get_by_role("link", name=name).click()
-    page.get_by_label("Requests per second").fill("750")
+    page.get_by_label("Requests per second", exact=True).fill("750")
     console.click("Save limits")
     expect(page.get_by_role("status")).to_have_text("Saved.")
     assert ok(operator.get(f"/tenants/{name}"))["limits"]["requests_per_second"] == 750
