@@ -9,7 +9,8 @@ import uvloop
 from benchmarks.measuring import Connection, Result, medians, ratio, service
 from storystate.storage.redis.database import Database
 from storystate.storage.snapshots.rebuilding import Rebuilding
-from storystate.storage.state.conversation import Conversation, ConversationRecord
+from storystate.storage.state.conversation import Conversation
+from storystate.storage.state.record import ConversationRecord
 from storystate.storage.tenancy import tenants
 from storystate.storage.tenancy.characters import current_version
 from tests.harness.clients import STATS, Author, Chat, Operator

@@ -1,6 +1,7 @@
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import takewhile
 
 import pytest
 
@@ -264,3 +265,16 @@ def test_the_one_address_is_moderated_too(author, provider, moderation):
     body = {"model": author.character(), "messages": [user(BAD)]}
     response = author.post("/chat/completions", body)
     assert (response.status_code, response.json()["error"]["code"], provider.requests) == (400, "content_filter", [])
+
+
+def test_only_a_reply_that_passes_has_its_toasts_shown(author, provider, moderation):
+    chat = hooked(author, "", "export function onMessage(text, store, studio) { studio.toast(text); store.heard = 1; }")
+    provider.script(BAD, "Good.")
+    ask(chat, "Flagged.")
+    turn = ask(chat, "Passed.").turn
+    with chat.events(last_id=0) as events:
+        seen = [(kind, data) for _, kind, data in takewhile(lambda event: event[1] != "head", events)]
+    assert seen == [
+        ("store", {"agent": "test.hook", "turn": turn}),
+        ("toast", {"agent": "test.hook", "text": "Passed.", "turn": turn}),
+    ]

@@ -11,7 +11,8 @@ from storystate.storage.keys import Namespace
 from storystate.storage.redis.database import Database
 from storystate.storage.redis.transaction import Stale, Transaction
 from storystate.storage.state.branching import fork
-from storystate.storage.state.conversation import Conversation, ConversationRecord
+from storystate.storage.state.conversation import Conversation
+from storystate.storage.state.record import ConversationRecord
 from storystate.storage.tenancy import tenants
 from tests.chat.frontend import ask
 from tests.harness.clients import MEMORY, STATS, Api, ok, problem, tool_call

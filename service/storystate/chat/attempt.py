@@ -194,7 +194,8 @@ class Attempt:
         window = await self._models.window(self._model, self._ask.request.answer_tokens)
         traits, size = await self._models.traits(self._model), self._ask.tools_size
         usual = "after" if "tools" in traits.refuses else self._models.provider.tracking
-        return replace(self._ask.options, usual_tracking=usual, window=window, most_tokens=traits.most, tools_size=size)
+        options = replace(self._ask.options, is_moderated=self._ask.tenant.moderation is not None)
+        return replace(options, usual_tracking=usual, window=window, most_tokens=traits.most, tools_size=size)
 
     async def _reply_with(self, options: ReplyOptions) -> Json:
         briefing = await self._open(options)

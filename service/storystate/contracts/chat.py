@@ -130,6 +130,7 @@ class ReplyOptions(Struct, frozen=True):
     tools_size: int = 0
     # Give the reason for each part, and those that are left out.
     explain: bool = False
+    is_moderated: bool = False
     # The id of the character who writes the reply.
     speaker: str | None = None
 

@@ -14,7 +14,7 @@ from storystate.storage.queue.jobs import JobQueue
 from storystate.storage.redis import indexes
 from storystate.storage.redis.database import Database
 from storystate.storage.redis.transaction import Transaction, until_fresh
-from storystate.storage.state.conversation import ConversationRecord, decode_record, indexes_of, playing_indexes
+from storystate.storage.state.record import ConversationRecord, decode_record, indexes_of, playing_indexes
 from storystate.storage.state.shared_state import decode_shared_record
 from storystate.storage.tenancy import api_keys, tokens, usage, user_limits
 from storystate.storage.tenancy.characters import decode_character

@@ -19,7 +19,8 @@ from storystate.storage.snapshots import changes
 from storystate.storage.snapshots.entries import EVENTS, JOURNAL, Entry, latest
 from storystate.storage.snapshots.owners import Owner
 from storystate.storage.state import debug_log
-from storystate.storage.state.conversation import Conversation, read_events
+from storystate.storage.state.conversation import Conversation
+from storystate.storage.state.events import read_events
 from storystate.storage.state.messages import TEXTS, decode_message
 from storystate.storage.tenancy import api_keys
 

@@ -102,7 +102,7 @@ def test_keys_that_overlap_without_end_are_given_up():
         (r"(otter){0,2}", set()),
         ("(" * 5000, set()),
     ],
-    ids=lambda value: str(value)[:30],
+    ids=lambda value: value[:30] if isinstance(value, str) else None,
 )
 def test_the_clues_are_the_longest_texts_that_a_match_needs(pattern, expected):
     assert clues(pattern, "") == expected

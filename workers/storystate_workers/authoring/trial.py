@@ -17,7 +17,8 @@ from storystate.projects import project_files
 from storystate.settings import Settings
 from storystate.storage.redis.transaction import Transaction
 from storystate.storage.state import debug_log
-from storystate.storage.state.conversation import Conversation, ConversationRecord
+from storystate.storage.state.conversation import Conversation
+from storystate.storage.state.record import ConversationRecord
 from storystate.storage.tenancy.characters import CharacterFiles
 from storystate_workers.authoring.models import ask_model
 from storystate_workers.authoring.turn_hooks import TURN_HOOKS

@@ -8,7 +8,8 @@ from msgspec import UNSET, UnsetType
 from storystate.contracts.conversations import ChangeConversation, CreateConversation, VersionChoice
 from storystate.errors import Conflict, Forbidden, Invalid, NotFound
 from storystate.storage.redis.transaction import Transaction
-from storystate.storage.state.conversation import Conversation, ConversationRecord, playing_indexes
+from storystate.storage.state.conversation import Conversation
+from storystate.storage.state.record import ConversationRecord, playing_indexes
 from storystate.storage.tenancy.characters import CharacterFiles, CharacterRecord, Pin
 
 NO_CHOICE = "A token cannot choose another version. Leave `version` out: the site chooses that."

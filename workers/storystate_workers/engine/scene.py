@@ -17,7 +17,7 @@ from storystate.contracts.calls import ContextBlock, Toast, ToolDefinition
 from storystate.contracts.prompts import PromptPart, Unrecorded
 from storystate.errors import NotFound, Problem
 from storystate.storage.redis.transaction import Stale, Transaction
-from storystate.storage.state import debug_log
+from storystate.storage.state import debug_log, drafts
 from storystate.storage.state.agent_files import AgentFiles
 from storystate.storage.state.cells import Cells
 from storystate.storage.state.conversation import Conversation
@@ -268,9 +268,9 @@ class Scene:
         conversation = self.conversation
         changed = {agent_of(collection) for cells in self._all_cells for collection in cells.changes()}
         for agent_id in sorted(changed - {""}):
-            conversation.announce("store", {"agent": agent_id, "turn": conversation.turn_id})
+            drafts.announce(conversation, "store", {"agent": agent_id})
         for toast in self.toasts:
-            conversation.announce("toast", {"agent": toast.agent, "text": toast.text, "turn": conversation.turn_id})
+            drafts.announce(conversation, "toast", {"agent": toast.agent, "text": toast.text})
         if self._log:
             await debug_log.write(conversation.records, self._log)
         if self._shared:

@@ -121,6 +121,8 @@ async def complete_draft(work: Work, request: CompleteDraft) -> Answer:
             await work.scene(conversation, catches_up=False), rebase, hands_over=request.handovers is not None
         )
     await _record(Messages(conversation), request, lease, rebase)
+    if lease.is_moderated:
+        await drafts.announce_held(conversation)
     if request.handovers is None:
         await conversation.state.delete(*HANDOVERS)
     else:
@@ -169,7 +171,7 @@ async def begin_draft(work: Work, conversation: Conversation, request: OpenDraft
         else:
             base, source = await alignment.find_parent(lambda: _no_reply(work, conversation))
             place, draft = Place(request.turn, base, source), request.turn
-    lease = Lease(request.attempt, time.time() + request.seconds)
+    lease = Lease(request.attempt, time.time() + request.seconds, is_moderated=request.options.is_moderated)
     await drafts.begin(conversation, work.transaction, draft, base, lease)
     return place, alignment
 

@@ -9,8 +9,9 @@ from storystate.errors import Conflict, Invalid, NotFound, StillTracking, TooLar
 from storystate.storage.deletion import remove_conversation
 from storystate.storage.state import transcripts
 from storystate.storage.state.branching import fork
-from storystate.storage.state.conversation import Conversation, ConversationRecord
+from storystate.storage.state.conversation import Conversation
 from storystate.storage.state.overview import overview
+from storystate.storage.state.record import ConversationRecord
 from storystate.storage.tenancy.characters import current_version
 from storystate_workers.characters import pinning
 from storystate_workers.engine.defaults import agents_with_defaults, give_first

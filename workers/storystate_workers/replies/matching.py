@@ -11,8 +11,9 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from storystate.contracts.chat import HistoryEnd, ParentSource
-from storystate.storage.state.conversation import Conversation, kept_id
+from storystate.storage.state.conversation import Conversation
 from storystate.storage.state.messages import Messages
+from storystate.storage.state.record import kept_id
 from storystate.storage.state.turns import EMPTY_REPLY, Trail, Turn, before_replies, depth_key, is_reply
 from storystate_workers.replies.differences import (
     Comparer,

@@ -18,7 +18,8 @@ from storystate.errors import Problem
 from storystate.storage import keys
 from storystate.storage.redis.transaction import until_fresh
 from storystate.storage.state import debug_log
-from storystate.storage.state.conversation import Conversation, read_events
+from storystate.storage.state.conversation import Conversation
+from storystate.storage.state.events import read_events
 
 KEEP_ALIVE_SECONDS = 10
 

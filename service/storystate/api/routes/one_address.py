@@ -21,7 +21,8 @@ from storystate.errors import Conflict, NotFound
 from storystate.models.client import TenantModels
 from storystate.models.failures import ModelProblem
 from storystate.storage.redis import indexes
-from storystate.storage.state.conversation import Conversation, ConversationRecord, kept_id
+from storystate.storage.state.conversation import Conversation
+from storystate.storage.state.record import ConversationRecord, kept_id
 from storystate.storage.tenancy.characters import existing
 
 # OpenAI's list has no pages.

@@ -8,7 +8,7 @@ import msgspec
 from storystate.storage.snapshots.entries import RECORD, Entry, latest
 from storystate.storage.snapshots.folders import MANIFEST, Damaged, SnapshotFolder
 from storystate.storage.snapshots.owners import Kind, Owner
-from storystate.storage.state.conversation import ConversationRecord, decode_record
+from storystate.storage.state.record import ConversationRecord, decode_record
 from storystate.storage.state.shared_state import SharedRecord, decode_shared_record
 from storystate.storage.tenancy.api_keys import ApiKey, decode_key
 from storystate.storage.tenancy.characters import CharacterRecord, decode_character

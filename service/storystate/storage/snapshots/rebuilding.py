@@ -12,13 +12,8 @@ from storystate.storage.redis.transaction import Transaction
 from storystate.storage.snapshots.entries import EVENTS, SHELVES, Entry
 from storystate.storage.snapshots.owners import Owner
 from storystate.storage.state import runs, shelves
-from storystate.storage.state.conversation import (
-    KEPT_EVENTS,
-    ConversationRecord,
-    indexes_of,
-    list_by_recency,
-    playing_indexes,
-)
+from storystate.storage.state.events import KEPT_EVENTS
+from storystate.storage.state.record import ConversationRecord, indexes_of, list_by_recency, playing_indexes
 from storystate.storage.state.shared_state import SharedRecord
 from storystate.storage.state.shelves import Cell, Change, Changes
 from storystate.storage.tenancy.characters import CharacterRecord

@@ -21,7 +21,7 @@ from storystate.storage.snapshots.folders import Damaged, Origin, SnapshotFolder
 from storystate.storage.snapshots.owners import Kind, Owner
 from storystate.storage.snapshots.reading import Snapshot, read_snapshot
 from storystate.storage.snapshots.rebuilding import Rebuilding
-from storystate.storage.state.conversation import ConversationRecord
+from storystate.storage.state.record import ConversationRecord
 from storystate.storage.state.shared_state import SharedRecord
 from storystate.storage.tenancy import api_keys, tenants, tokens, usage, user_limits
 from storystate.storage.tenancy.api_keys import ApiKey

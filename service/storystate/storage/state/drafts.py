@@ -4,6 +4,8 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import msgspec
+
 from storystate.errors import Conflict
 from storystate.storage.queue import agenda
 from storystate.storage.redis.transaction import Transaction
@@ -16,6 +18,7 @@ from storystate.storage.state.turns import PENDING, Lease, Origin
 
 # In a draft's state: what each of its jobs wrote to the user's stores.
 WITHHELD = "/withheld"
+HELD_EVENTS = "/events"
 # Ends the key of such writes once a handover has left them for a later request. Several may go on from that handover,
 # so the records have the keys of those that are still to be made.
 HANDED_ON, OWED = "h", "/owed"
@@ -140,6 +143,21 @@ async def settle(conversation: Conversation, withheld: Sequence[Row]) -> None:
         if row.key.endswith(HANDED_ON):
             await conversation.state.delete(WITHHELD, row.key)
             await conversation.records.delete(OWED, row.key)
+
+
+def announce(conversation: Conversation, kind: str, data: dict[str, str]) -> None:
+    """An event about the chosen turn. That of a moderated draft waits in it, and so goes if the draft does."""
+    if (lease := conversation.turn.lease) and lease.is_moderated:
+        conversation.state.append(HELD_EVENTS, msgspec.json.encode([kind, data]))
+    else:
+        conversation.announce(kind, data | {"turn": conversation.turn_id})
+
+
+async def announce_held(conversation: Conversation) -> None:
+    """For the draft that was completed."""
+    for row in await conversation.state.scan(HELD_EVENTS):
+        await conversation.state.delete(HELD_EVENTS, row.key)
+        announce(conversation, *msgspec.json.decode(row.value))
 
 
 async def discard_expired(conversation: Conversation) -> None:

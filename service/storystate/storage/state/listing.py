@@ -16,8 +16,9 @@ from storystate.storage.keys import Namespace
 from storystate.storage.redis import indexes
 from storystate.storage.redis.database import Database, Script, pairs
 from storystate.storage.redis.transaction import Stale, until_fresh
-from storystate.storage.state.conversation import Conversation, recency_of
+from storystate.storage.state.conversation import Conversation
 from storystate.storage.state.overview import overview
+from storystate.storage.state.record import recency_of
 
 # A filtered page looks at about this many conversations before it is given short.
 MOST_LOOKED_AT = 1000

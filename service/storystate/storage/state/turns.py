@@ -85,6 +85,8 @@ class Lease(Struct, array_like=True, omit_defaults=True):
     since: int | None = None
     head: str | None = None
     position: int | None = None
+    # The reply may yet be flagged, so its toasts wait for it.
+    is_moderated: bool = False
 
 
 class Origin(Struct, array_like=True):
