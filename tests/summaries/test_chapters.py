@@ -198,11 +198,54 @@ def test_a_failing_provider_leaves_the_story_playable_and_the_chapter_comes_late
     assert len(faults(chat)) == 1
 
 
-def test_a_chapter_that_moderation_refuses_does_not_hold_up_the_others(author, provider):
-    provider.script(Say("", finish="content_filter"))
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        Say("", finish="content_filter"),
+        Say("They went to", finish="content_filter"),
+        Say(extra={"refusal": "No."}),
+        "I'm sorry, but I can't help with that.",
+        "I cannot create explicit content. Is there anything else?",
+    ],
+)
+def test_a_chapter_that_is_refused_is_not_kept_and_does_not_hold_up_the_others(author, provider, refusal):
+    provider.script(refusal)
     chat = summed_up(author)
     chat.say(*story(0, 8))
     wait_for(chat, tags(4, 8))
+    assert len(chapters(chat)) == 1
+
+
+def test_a_refusal_does_not_replace_the_chapters_that_it_was_to_condense(deployment, author, provider):
+    provider.script("#a " + "x" * 45, "#b " + "x" * 45, "I can’t summarize this story.")
+    chat = summed_up(author, budget=100)
+    chat.say(*story(0, 8))
+    settle(deployment, author)
+    assert told(chat) == ["#a", "#b"]
+
+
+def test_a_refusal_within_the_story_is_kept(author, provider):
+    provider.script("I cannot forget how #0 refused to help.")
+    chat = summed_up(author)
+    chat.say(*story(0, 4))
+    wait_for(chat, ["#0"])
+
+
+def test_messages_that_only_ever_get_an_empty_answer_are_passed_over_in_the_end(author, provider):
+    provider.fallback = lambda request: "" if "#0" in request["messages"][-1]["content"] else listing(request)
+    chat = summed_up(author)
+    chat.say(*story(0, 8))
+    # Each message brings another attempt, which spares the waits between them.
+    wait_until(lambda: chat.say("Hm.") and told(chat))
+    assert told(chat) == tags(4, 8)
+    assert len(asked(provider)) > 8
+
+
+def test_an_imported_chats_hidden_lines_are_not_summed_up(author, provider):
+    chat = summed_up(author)
+    lines = [{"name": "Tom", "is_user": True, "is_system": at == 1, "mes": f"#{at}"} for at in range(4)]
+    ok(chat.request("POST", "/import", content="\n".join(map(json.dumps, lines))))
+    assert wait_until(lambda: told(chat)) == ["#0", "#2", "#3"]
 
 
 def test_without_a_provider_it_waits_for_the_story_to_go_on(deployment, operator, author):

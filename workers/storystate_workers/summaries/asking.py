@@ -19,12 +19,14 @@ from storystate_workers.engine.character import Character
 from storystate_workers.engine.model import models_of
 from storystate_workers.engine.services import Services
 from storystate_workers.summaries.planning import Plan
-from storystate_workers.summaries.prompt import Brief, kept_of, messages_for, pages_of
+from storystate_workers.summaries.prompt import Brief, declines, kept_of, messages_for, pages_of
 
 # Of the story, in one request.
 MOST_BYTES, LEAST_BYTES = 64_000, 400
 # Far more than a chapter takes, since a model's reasoning counts too.
 ANSWER_TOKENS = 4096
+# About four minutes of them. Some providers refuse a text with an empty answer, and will never give another.
+SETBACKS_BEFORE_PASSING_OVER = 8
 # Of the tenant's tokens for a day. The rest is left to replies.
 TOKEN_SHARE = 0.8
 OVER_SHARE = (
@@ -53,7 +55,7 @@ async def write(
         passages = [
             f"{each.name or names.get(each.role, each.role)}: {each.content}"
             for each in messages
-            if each.role != "tool" and each.content.strip()
+            if each.role != "tool" and not each.hidden and each.content.strip()
         ]
     if not passages or (plan.run and len(passages) == 1 and len(passages[0]) <= options.longest):
         return replace(chapter, text="".join(passages))
@@ -64,23 +66,22 @@ async def write(
     named = order.context_tokens or config.chat.context_tokens
     window = replace(window, tokens=min(filter(None, (window.tokens, named)), default=None))
     language = config.language if "language" in config.document and not config.language_faults else None
-    writer = _Writer(
-        conversation, models, model, Brief(options.usual_length, language, bool(plan.run)), options.longest
-    )
-    # What the provider's moderation refuses must not hold up all later chapters.
+    brief = Brief(options.usual_length, language, bool(plan.run))
+    writer = _Writer(conversation, models, model, brief, options.longest, order.setbacks)
+    # What the model or its provider refuses must not hold up all later chapters.
     cut_short = " ".join(kept_of(each, options.longest // len(passages) - 1) for each in passages) if plan.run else ""
     return replace(chapter, text=await writer.sum_up(passages, window) or cut_short)
 
 
 class _Writer:
     def __init__(
-        self, conversation: Conversation, models: ChargedModels, model: str, brief: Brief, longest: int
+        self, conversation: Conversation, models: ChargedModels, model: str, brief: Brief, longest: int, setbacks: int
     ) -> None:
         self._conversation, self._models, self._model = conversation, models, model
-        self._brief, self._longest = brief, longest
+        self._brief, self._longest, self._setbacks = brief, longest, setbacks
 
     async def sum_up(self, passages: Sequence[str], window: Window) -> str | None:
-        """None if the provider's moderation refuses. What one request cannot hold is read page by page."""
+        """None if the model or its provider refuses. What one request cannot hold is read page by page."""
         fixed = sum(size_of(each["content"]) for each in messages_for(self._brief, "", "."))
         room = MOST_BYTES if window.room is None else max(LEAST_BYTES, min(MOST_BYTES, window.room - fixed))
         while True:
@@ -113,8 +114,11 @@ class _Writer:
             tokens = min(tokens, window.tokens // 4, window.left_after(size))
         request = {"model": self._model, "messages": messages, "max_tokens": tokens}
         completion = await self._models.complete(request, retry=False, is_own=True)
-        if text := kept_of(completion.text, self._longest, is_cut_off=completion.is_cut_off):
+        text = kept_of(completion.text, self._longest, is_cut_off=completion.is_cut_off)
+        is_refused = completion.finish_reason == "content_filter" or completion.message.get("refusal") or declines(text)
+        stays_mute = not (text or completion.is_cut_off) and self._setbacks >= SETBACKS_BEFORE_PASSING_OVER
+        if is_refused or stays_mute:
+            raise ModelProblem(403, "content_filter", "The model or its provider withheld the answer.")
+        if text:
             return text
-        if completion.finish_reason == "content_filter":
-            raise ModelProblem(403, "content_filter", "The model provider's moderation withheld the answer.")
         raise provider_failed(f"The model's answer had no text ({completion.finish_reason}).")

@@ -13,6 +13,11 @@ MOST_PAGES = 8
 
 _THOUGHTS = re.compile(r"\A\s*<(think|thinking)>.*?(</\1>|\Z)", re.DOTALL)
 _SENTENCES = re.compile(r".*(?:[.!?…][\"'”’»*)]?(?=\s)|[。！？])", re.DOTALL)
+_DECLINING = re.compile(
+    r"(?:(?:I['’]m sorry|I am sorry|Sorry|I apologi[sz]e)[,.]? (?:but )?)?"
+    r"I(?: can['’]t| cannot| won['’]t| will not|(?: am|['’]m) (?:unable|not able) to) "
+    r"(?:help|assist|provide|summari[sz]e|create|continue|comply|fulfil+|write|engage|generate|produce|do that)\b"
+)
 
 
 class Brief(NamedTuple):
@@ -64,6 +69,11 @@ def kept_of(answer: str, longest: int, *, is_cut_off: bool = False) -> str:
         return text
     whole = _SENTENCES.match(f"{text} "[: longest + 1])
     return (whole[0] if whole and 2 * whole.end() > min(longest, len(text)) else text)[:longest].rstrip()
+
+
+def declines(text: str) -> bool:
+    """Whether it is a model's usual refusal. A summary is in the past tense, so none begins that way."""
+    return _DECLINING.match(text) is not None
 
 
 def _within(passages: list[bytes], size: int) -> list[bytes]:
