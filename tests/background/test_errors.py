@@ -15,6 +15,8 @@ from storystate_workers.background.liveness import TOUCH_SECONDS
 from tests.harness.clients import MEMORY, Operator
 from tests.harness.processes import PATIENCE, STORYSTATE, Deployment, environment, status_of, wait_until
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture
 def own(tmp_path):

@@ -15,6 +15,8 @@ from tests.harness.processes import PATIENCE, Deployment, wait_until
 from tests.harness.provider import USAGE, After, Refuse, calling
 from tests.harness.runs import Run
 
+pytestmark = pytest.mark.long
+
 SHARED_STATS = {"id": STATS, "scope": "user"}
 REFEREE = {
     "id": "char.referee",

@@ -20,6 +20,8 @@ from tests.harness.processes import ADMIN_KEY, PATIENCE, Process, environment, h
 from tests.harness.provider import Refuse, Say, Steps, calling, delta
 from tests.hosting.test_moderation import BAD, Moderations
 
+pytestmark = pytest.mark.long
+
 TENANT = "chat-site"
 DESKTOP = {"viewport": {"width": 1280, "height": 800}}
 PHONE = {"viewport": {"width": 360, "height": 700}, "is_mobile": True, "has_touch": True}
@@ -359,7 +361,6 @@ def test_a_visitor_cannot_become_another(visit, site):
     assert ok(Api(site.api, ok(claimed)["token"]).get("/whoami"))["user"] != tam.user()
 
 
-@pytest.mark.long
 def test_a_second_start_keeps_tokens_and_edited_characters(tmp_path):
     with Site(tmp_path) as first, httpx.Client(base_url=first.url) as guest:
         guest.get("/")

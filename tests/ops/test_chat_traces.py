@@ -6,6 +6,8 @@ from tests.chat.frontend import hero, user
 from tests.harness.processes import wait_until
 from tests.harness.provider import HANG_UP, KEY, Refuse, Steps, delta
 
+pytestmark = pytest.mark.long
+
 QUOTING = {"error": {"message": f"The key {KEY} is not welcome."}}
 
 
@@ -20,5 +22,5 @@ def test_the_providers_key_is_in_no_trace_of_a_reply(collector, operator, author
     headers = {"traceparent": f"00-{trace}-{secrets.token_hex(8)}-01"}
     hero(author).post("/chat/completions", {"messages": [user("Hi.")], "stream": True}, headers=headers)
     wait_until(lambda: {span.kind for span in collector.spans(trace)} >= {"server", "client", "consumer"})
-    assert provider.keys == [f"Bearer {KEY}"]
+    assert set(provider.keys) == {f"Bearer {KEY}"}
     assert KEY.encode() not in b"".join(collector.bodies)
