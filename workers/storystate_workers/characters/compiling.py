@@ -40,6 +40,8 @@ async def compile_character(files: CharacterFiles, max_depth: int | None = None)
             agents[entry.id] = built_ins()[entry.implemented_by](entry, files)
     ordered = [agents[entry.id] for entry in config.entries if entry.id in agents]
     _refuse_if_any(_name_faults(ordered))
+    for agent in ordered:
+        agent.meet(agents.keys())
     ignored = [*config.chat_faults, *config.key_faults, *config.language_faults]
     diagnostics += [Diagnostic(CONFIG_FILE, None, "warning", f"{fault} It is ignored.") for fault in ignored]
     if (count := sum(len(agent.tools) for agent in ordered)) > MOST_TOOLS:

@@ -315,6 +315,9 @@ class Agent:
         """Runs when the character is saved. An error leaves the agent inactive."""
         return []
 
+    def meet(self, agents: Set[str]) -> None:
+        """Runs once, with the ids of all the config's agents, for a default that depends on them."""
+
     def check_grants(self, tools: Set[str]) -> list[Diagnostic]:
         """Runs when the character is saved, with the names of all its tools, for an agent that calls some."""
         return []

@@ -54,13 +54,9 @@ async def brief(
     parts = [*card, *await _persona(speaker.scene), *await _state(scene, room), *notes]
     if is_reply and (chat.sends_card or chat.is_stored):
         parts += speaker.notes()
-    looking_back = [agent for agent in character.agents if agent.looks_back]
     if room is not None:
         parts = giving_way(parts, chat.room, await chat.size_within(chat.room))
-    shares = await chat.choose(size_of_parts(parts), [agent.looks_back for agent in looking_back])
-    for agent, share in zip(looking_back, shares, strict=True):
-        scene.sight = scene.sight._replace(room=share)
-        parts += await _parts_of(scene, agent, explain=options.explain)
+    parts += await _look_back(scene, chat, size_of_parts(parts), explain=options.explain)
     briefing.parts = [part for part in parts if part.text and (part.place or options.explain)]
     briefing.earlier, briefing.omitted, briefing.begun = chat.earlier, chat.omitted, chat.begun
     briefing.earlier = speaker.sees(briefing, history)
@@ -142,6 +138,17 @@ async def _card(
     lore = [part for book in books for part in await _parts_of(scene, book, explain=explain)]
     parts = [instructions, *lore, *await _notes(scene)]
     return parts if chat.sends_card else [replace(part, place=None, why=SENT_BY_CLIENT) for part in parts], lore
+
+
+async def _look_back(scene: Scene, chat: ChatInView, taken: int, *, explain: bool) -> list[PromptPart]:
+    """Chooses what is in sight, and tells of the rest. Recall gives way first, and gets what the summary leaves."""
+    agents = sorted((agent for agent in scene.character.agents if agent.looks_back), key=lambda agent: agent.recalls)
+    shares, parts, given = await chat.choose(taken, [agent.looks_back for agent in agents]), list[PromptPart](), 0
+    for agent, share in zip(agents, shares, strict=True):
+        given += share or 0
+        scene.sight = scene.sight._replace(room=None if share is None else max(0, given - size_of_parts(parts)))
+        parts += await _parts_of(scene, agent, explain=explain)
+    return parts
 
 
 async def _persona(scene: Scene) -> list[PromptPart]:

@@ -1,7 +1,7 @@
 """Which of a chat's messages the model sees: those of the request, and of the branch, that its window holds."""
 
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from math import inf
 from typing import Self
 
@@ -86,17 +86,17 @@ class ChatInView:
         return sum(await self._older_sizes(room))
 
     async def choose(self, parts_size: int, budgets: Sequence[int]) -> list[int | None]:
-        """Settles what is seen. Gives the room for each of the agents with these budgets for what is not."""
+        """Settles what is seen. Gives the room for agents with these budgets for what is not, the first first."""
         older, shares = await self._older_sizes(self.room), list[int | None]([None] * len(budgets))
         count, kept = await self._scene.messages.count(), len(older)
         hidden = count - kept - len(self._history.sizes[self._asked :])
         if self.window.room is not None:
             room = self.room - parts_size
             if budgets and (hidden > 0 or self._has_more or sum(older) > room):
-                wanted = [budget * self._bytes_per_character() for budget in budgets]
-                scale = min(1, max(0, room - min(sum(older), room * CHAT_SHARE)) / sum(wanted))
-                shares = [int(each * scale) for each in wanted]
-                room -= sum(filter(None, shares))
+                spare = max(0, room - min(sum(older), room * CHAT_SHARE))
+                ends = [int(min(spare, end * self._bytes_per_character())) for end in accumulate(budgets, initial=0)]
+                shares = [end - start for start, end in pairwise(ends)]
+                room -= ends[-1]
             kept = await self._cut(older, room, hidden)
         self.omitted = max(0, self._asked - kept)
         seen = self._read[: max(0, kept - self._asked)][::-1]

@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from typing import Annotated, Any
 
 from msgspec import Meta
@@ -18,7 +18,7 @@ from storystate_workers.engine.services import Services
 
 USAGE = "search WORDS | search /REGEX/"
 MOST_HITS = 50
-MOST_RECALL = 100_000
+USUAL_RECALL, MOST_RECALL = 4000, 100_000
 
 
 class HistorySearch(BuiltIn):
@@ -37,6 +37,11 @@ class HistorySearch(BuiltIn):
         self._is_wrong = written is not None and not (type(written) is int and 0 <= written <= MOST_RECALL)
         self.looks_back = 0 if self._is_wrong else written or 0
         self.gives_parts = self.recalls = self.looks_back > 0
+
+    def meet(self, agents: Set[str]) -> None:
+        """A preset's `agents` are only ids, and give recall too. No config of the first release has a summary."""
+        if "studio.summary" in agents and "recall" not in (self.entry.config or {}):
+            self.looks_back, self.gives_parts, self.recalls = USUAL_RECALL, True, True
 
     async def check(self, services: Services, caller: Caller) -> list[Diagnostic]:
         fault = f"`recall` of {self.id!r} must be a number of characters, up to {MOST_RECALL:,}. It is ignored."
