@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 from msgspec import Raw, Struct
+from msgspec.structs import astuple
 
 from storystate.storage.keys import ConversationKeys
 from storystate.storage.redis.database import Database, Script
@@ -60,7 +61,15 @@ def encode_commit(parent: int, changes: Changes, *, at_head: bool = False, carri
                 commit.spliced.setdefault(collection, {})[key] = difference
             else:
                 commit.replaced.setdefault(collection, {})[key] = (_stored(before), _stored(after))
-    return msgspec.json.encode(commit)
+    return encode_briefly(commit, required=2)
+
+
+def encode_briefly(record: Struct, required: int) -> bytes:
+    """An array-like struct without its last fields that are empty, which must be so by default."""
+    values = [*astuple(record)]
+    while len(values) > required and not values[-1]:
+        values.pop()
+    return msgspec.json.encode(values)
 
 
 def encode_changes(changes: Changes) -> bytes:

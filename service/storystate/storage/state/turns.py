@@ -14,6 +14,7 @@ from storystate.contracts.conversations import TurnStatus, TurnView
 from storystate.contracts.tracking import TrackingStatus
 from storystate.errors import NotFound
 from storystate.storage.state.cells import Cells, Row
+from storystate.storage.state.journal import encode_briefly
 
 TURNS = "turns"
 # Each key of the index is a collection of turn ids.
@@ -147,7 +148,7 @@ class Turns:
 
     async def put(self, turn_id: str, turn: Turn) -> None:
         await self._reindex(turn_id, turn.index_keys())
-        await self._records.put(TURNS, turn_id, msgspec.json.encode(turn))
+        await self._records.put(TURNS, turn_id, encode_briefly(turn, required=5))
 
     async def delete(self, turn_id: str) -> None:
         await self._reindex(turn_id, set())
