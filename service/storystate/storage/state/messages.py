@@ -50,6 +50,7 @@ class Placed(NamedTuple):
 
 decode_message = msgspec.json.Decoder(StoredMessage).decode
 _decode_placing = msgspec.json.Decoder(Placing).decode
+_decode_placings = msgspec.json.Decoder(list[Placing]).decode
 
 
 def added_by(steps: Iterable[Step]) -> list[str]:
@@ -280,7 +281,8 @@ class Messages:
 
 
 def _placed(rows: Sequence[Row]) -> list[Placed]:
-    placings = [(row.key, placing) for row in rows if (placing := _decode_placing(row.value)).mark]
+    decoded = _decode_placings(b"[%b]" % b",".join([row.value for row in rows]))
+    placings = [(row.key, placing) for row, placing in zip(rows, decoded, strict=True) if placing.mark]
     next_turns = [*(placing.turn for _, placing in placings[1:]), None]
     return [
         Placed(message_id, placing.mark or "", placing.turn, placing.turn != next_turn)
