@@ -14,6 +14,8 @@ import pytest
 from tests.harness.clients import Operator, ok
 from tests.harness.processes import STORYSTATE, Process, environment, has_ended, wait_until
 
+pytestmark = pytest.mark.long
+
 PROJECT = Path.cwd()
 
 
@@ -56,7 +58,6 @@ def test_the_printed_curl_line_works_and_a_second_start_finds_the_data(tmp_path)
         assert spend_gold(welcome) == "gold is now 40 (was 45)."
 
 
-@pytest.mark.long
 def test_the_wheel_serves_from_outside_the_checkout(tmp_path):
     """The wheel's own files go into a new environment, which borrows the dependencies of this one."""
     uv = str(PROJECT / ".tools/bin/uv")

@@ -5,6 +5,8 @@ from playwright.sync_api import expect
 
 from tests.harness.clients import MEMORY, STATS, ok
 
+pytestmark = pytest.mark.long
+
 CELLAR, TRACKER, QUESTS = "inn.cellar", "studio.event-tracker", "studio.quest-log"
 
 

@@ -10,6 +10,8 @@ from storystate.storage import keys
 from tests.harness.clients import MEMORY, RANDOM, STATS, Api, Operator, ok, problem, tool_call
 from tests.harness.processes import Deployment, wait_until
 
+pytestmark = pytest.mark.long
+
 ADD_ONE = {"tool_calls": [tool_call("delta_stat", name="n", delta=1)]}
 
 

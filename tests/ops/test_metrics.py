@@ -16,6 +16,8 @@ from storystate.telemetry.timings import summarize_traffic
 from tests.harness.clients import MEMORY, Api, Operator, ok, problem, unique
 from tests.harness.processes import Deployment, wait_until
 
+pytestmark = pytest.mark.long
+
 
 def samples(url, key):
     answer = Api(url, key, "").get("/metrics")

@@ -17,6 +17,8 @@ from tests.harness.processes import PATIENCE, STORYSTATE, Deployment, environmen
 from tests.harness.provider import After, ScriptedProvider
 from tests.harness.runs import Run
 
+pytestmark = pytest.mark.long
+
 GAME = "examples/sunken-vault"
 ORACLE = "function on_tool_call(_, _, _, studio) return studio.callModel('Foretell.'):await() end"
 IDLE_TOOL = agent_file("lua", "t.a", "@tool go", "function on_tool_call() return '' end")
@@ -72,7 +74,6 @@ def ended(run):
     return run
 
 
-@pytest.mark.long
 def test_waiting_and_running_runs_survive_every_process_being_killed(fragile, oracle):
     chat, released, provider = oracle
     author = Operator(fragile.url).tenant()
