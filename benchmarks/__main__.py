@@ -6,7 +6,7 @@ from typing import Any, get_args
 import click
 
 import benchmarks
-from benchmarks import tracking
+from benchmarks import neighbours, tracking
 from benchmarks.measuring import Result
 from tests.harness.clients import pool
 
@@ -17,6 +17,7 @@ NAMES = [found.name for found in pkgutil.iter_modules(benchmarks.__path__) if fo
 @click.command()
 @click.argument("names", nargs=-1, type=click.Choice(NAMES))
 @click.option("--quick", is_flag=True, help="Few rounds: shows that a benchmark works, not how fast the service is.")
+@click.option("--row", "rows", multiple=True, type=click.Choice(neighbours.ROWS), help="For neighbours: only this row.")
 @click.option("--url", help="For tracking: an OpenAI-compatible API to score. Default: a small local model.")
 @click.option("--key", envvar="TEST_MODEL_KEY", show_envvar=True, help="That API's key.")
 @click.option("--model", help="The model to ask there.")
@@ -27,17 +28,20 @@ NAMES = [found.name for found in pkgutil.iter_modules(benchmarks.__path__) if fo
     help="For tracking: a file of your own exchanges.",
 )
 @click.option("--half", type=click.Choice(get_args(tracking.Half)), default="report", help="Which exchanges to play.")
-def main(names: tuple[str, ...], quick: bool, **given: Any) -> None:
+def main(names: tuple[str, ...], quick: bool, rows: tuple[str, ...], **given: Any) -> None:
     """Run the named benchmarks, and print a Markdown table for each. Default: all but tracking, which needs a model."""
     options = tracking.Options(**given)
     if bool(options.url) != bool(options.model):
         raise click.UsageError("Give --url and --model together.")
     if "tracking" not in names and options != tracking.Options(key=options.key):
         raise click.UsageError("These options are for the benchmark `tracking`. Name it.")
+    if rows and "neighbours" not in names:
+        raise click.UsageError("--row is for the benchmark `neighbours`. Name it.")
+    own_options = {"tracking": [options], "neighbours": [rows]}
     with pool:
         for name in names or [name for name in NAMES if name != "tracking"]:
             module = importlib.import_module(f"benchmarks.{name}")
-            results = module.run(quick, options) if module is tracking else module.run(quick)
+            results = module.run(quick, *own_options.get(name, []))
             click.echo(f"\n### {name}\n\n| Measure | Result | Target | From |\n|---|---|---|---|")
             for result in results:
                 click.echo(_row(result))
