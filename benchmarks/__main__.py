@@ -10,14 +10,16 @@ from benchmarks import neighbours, tracking
 from benchmarks.measuring import Result
 from tests.harness.clients import pool
 
-SUPPORT = {"__main__", "bare", "measuring"}
+SUPPORT = {"__main__", "auditing", "bare", "measuring"}
 NAMES = [found.name for found in pkgutil.iter_modules(benchmarks.__path__) if found.name not in SUPPORT]
+COUNTED = {"kills", "failovers"}
 
 
 @click.command()
 @click.argument("names", nargs=-1, type=click.Choice(NAMES))
 @click.option("--quick", is_flag=True, help="Few rounds: shows that a benchmark works, not how fast the service is.")
 @click.option("--row", "rows", multiple=True, type=click.Choice(neighbours.ROWS), help="For neighbours: only this row.")
+@click.option("--count", type=click.IntRange(1), help="For kills and failovers: how many. Default: 1,000 and 20.")
 @click.option("--url", help="For tracking: an OpenAI-compatible API to score. Default: a small local model.")
 @click.option("--key", envvar="TEST_MODEL_KEY", show_envvar=True, help="That API's key.")
 @click.option("--model", help="The model to ask there.")
@@ -29,7 +31,7 @@ NAMES = [found.name for found in pkgutil.iter_modules(benchmarks.__path__) if fo
 )
 @click.option("--half", type=click.Choice(get_args(tracking.Half)), default="report", help="Which exchanges to play.")
 def main(names: tuple[str, ...], quick: bool, rows: tuple[str, ...], **given: Any) -> None:
-    """Run the named benchmarks, and print a Markdown table for each. Default: all but tracking, which needs a model."""
+    """Run the named benchmarks, and print a Markdown table for each. Default: all but tracking, kills and failovers."""
     options = tracking.Options(**given)
     if bool(options.url) != bool(options.model):
         raise click.UsageError("Give --url and --model together.")
@@ -39,7 +41,7 @@ def main(names: tuple[str, ...], quick: bool, rows: tuple[str, ...], **given: An
         raise click.UsageError("--row is for the benchmark `neighbours`. Name it.")
     own_options = {"tracking": [options], "neighbours": [rows]}
     with pool:
-        for name in names or [name for name in NAMES if name != "tracking"]:
+        for name in names or [name for name in NAMES if name not in {"tracking", *COUNTED}]:
             module = importlib.import_module(f"benchmarks.{name}")
             results = module.run(quick, *own_options.get(name, []))
             click.echo(f"\n### {name}\n\n| Measure | Result | Target | From |\n|---|---|---|---|")

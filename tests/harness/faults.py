@@ -1,116 +1,69 @@
-"""Clients that write without a pause while processes are killed, and an audit of what the service then holds."""
+"""Faults, one after another, under the load of writers.py. A fault is a function that breaks something and mends it."""
 
-import itertools
 import random
 import threading
 import time
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
-import httpx
+from tests.harness.clients import Operator
+from tests.harness.processes import wait_until
+from tests.harness.provider import ScriptedProvider
+from tests.harness.writers import Caller, Chatter, Poster, answer, hire
 
-from tests.harness.clients import MEMORY, STATS, tool_call, unique
-from tests.harness.processes import PATIENCE, wait_until
-
-# Short, so that workers are also killed in the middle of a snapshot.
+# Snapshots come often, so that workers are also killed in the middle of one.
 SETTINGS = {"apis": 2, "workers": 2, "snapshot_seconds": 0.4}
+# Between one writer's requests. Without it the simplest writers would take all of the service's time.
+PAUSE_SECONDS = 0.05
 
 
-class Writer:
-    """One conversation's client. A keyed one retries until it is answered. The other never sends a write twice."""
+def write_through(faults, deployment, users, seed=1):
+    """Returns the writers. Before each fault and after the last, a write of every kind is acknowledged."""
+    operator, chance, stop = Operator(deployment.url), random.Random(seed), threading.Event()
+    author = operator.tenant()
+    writers = hire(author, deployment.urls, users)
+    with ScriptedProvider(answer) as provider, ThreadPoolExecutor(len(writers)) as threads:
+        provider.attach(operator, author)
+        writing = [threads.submit(writer.write_until, stop, PAUSE_SECONDS) for writer in writers]
 
-    def __init__(self, chat, urls, keyed):
-        self.chat, self.keyed = chat, keyed
-        self._urls = itertools.cycle(urls)
-        # Every message that was sent, in order, with "acknowledged", "not_applied" or "unknown".
-        self.outcomes = {}
-        self.increments = 0
-        self.failed_attempts = 0
+        def until_advanced(groups):
+            counts = [sum(writer.acknowledged for writer in group) for group in groups]
+            for group, before in zip(groups, counts, strict=True):
+                wait_until(partial(has_advanced, group, before), "writes to go on")
 
-    @property
-    def acknowledged(self):
-        return self.increments + list(self.outcomes.values()).count("acknowledged")
+        def has_advanced(group, before):
+            return any(each.result() for each in writing if each.done()) or (
+                sum(writer.acknowledged for writer in group) > before
+            )
 
-    def write_until(self, stop):
-        while not stop.is_set():
-            # It has no id, so the service could not tell a repeat from a new message.
-            text = f"message {len(self.outcomes)}"
-            self.outcomes[text] = self._send("/messages", {"messages": [{"role": "user", "content": text}]})
-            if self.keyed:
-                memory = tool_call("set_memory", key=f"{self.chat.id} {self.increments}", value="written")
-                self._send("/tool-calls", {"tool_calls": [tool_call("delta_stat", name="count", delta=1), memory]})
-                self.increments += 1
-
-    def audit(self):
-        texts = self.chat.texts()
-        found = Counter(texts)
-        acknowledged = [text for text, outcome in self.outcomes.items() if outcome == "acknowledged"]
-        count = int(self.chat.stat("count"))
-        memories = sum(key.startswith(self.chat.id) for key in self.chat.memories())
-        kept = [text for text in found if self.outcomes[text] == "acknowledged"]
-        return Counter(
-            lost=len(acknowledged) - len(kept) + max(0, self.increments - min(count, memories)),
-            repeated=len(texts) - len(found) + max(0, count - self.increments),
-            reordered=int(kept != [text for text in acknowledged if text in found]),
-            wrongly_denied=sum(self.outcomes[text] == "not_applied" for text in found),
-        )
-
-    def _send(self, path, body):
-        headers = {"Idempotency-Key": unique("write") + unique("")} if self.keyed else {}
-        deadline = time.monotonic() + PATIENCE
-        while (outcome := self._attempt(path, body, headers)) != "acknowledged":
-            self.failed_attempts += 1
-            assert time.monotonic() < deadline, "the service did not recover"
-            time.sleep(0.05)
-            if not self.keyed:
-                break
-        return outcome
-
-    def _attempt(self, path, body, headers):
         try:
-            response = self.chat.via(next(self._urls)).post(path, body, headers=headers)
-        except httpx.TransportError:
-            return "unknown"
-        if response.status_code >= 500:
-            return response.json()["outcome"]
-        assert response.status_code == 200, response.text
-        assert all(result["ok"] for result in response.json().get("results", [])), response.text
-        return "acknowledged"
-
-
-def write_through_kills(deployment, author, kills, clients):
-    """Kills workers, Redis and API processes in turn with SIGKILL, and starts each again. Returns the writers."""
-    default = {f"{STATS}.agent.json": {"stats": {"count": {"value": 0}}}}
-    character = author.character(STATS, {"id": MEMORY, "scope": "user"}, files=default)
-    # In pairs, the keyed clients share a user's store.
-    chats = [author.conversation(character, user=f"user-{n // 3}") for n in range(clients)]
-    writers = [Writer(chat, deployment.urls, keyed=n % 3 > 0) for n, chat in enumerate(chats)]
-    tiers = itertools.cycle([deployment.workers, [deployment.redis_server], deployment.apis])
-    chance, stop = random.Random(1), threading.Event()
-    with ThreadPoolExecutor(clients) as threads:
-        writing = [threads.submit(writer.write_until, stop) for writer in writers]
-        try:
-            for number, tier in zip(range(kills), tiers, strict=False):
-                _until_all_advance(writers, writing)
+            kinds = [[writer for writer in writers if type(writer) is kind] for kind in (Poster, Caller, Chatter)]
+            for fault in faults:
+                until_advanced(kinds)
                 time.sleep(chance.uniform(0, 0.2))
-                victim = tier[number // 3 % len(tier)]
-                victim.kill()
-                victim.start()
-            _until_all_advance(writers, writing)
+                fault()
+            until_advanced([[writer] for writer in writers])
         finally:
             stop.set()
         for each in writing:
             each.result()
-    deployment.wait_until_ready()
+        deployment.wait_until_ready()
+        for writer in writers:
+            writer.settle()
     return writers
 
 
-def audit(writers):
-    """How many writes were lost, repeated, reordered, or applied although the answer said `not_applied`."""
-    return sum((writer.audit() for writer in writers), Counter())
+def kills(deployment, count, seed=1):
+    """SIGKILL and a restart. Each three take a worker, Redis and an API process, in any order."""
+    chance, tiers = random.Random(seed), [deployment.workers, [deployment.redis_server], deployment.apis]
+    for number in range(count):
+        if number % 3 == 0:
+            chance.shuffle(tiers)
+        # In turn, so that the other of its tier has had time to start.
+        tier = tiers[number % 3]
+        yield partial(_restart, tier[number // 3 % len(tier)])
 
 
-def _until_all_advance(writers, writing):
-    for writer, thread in zip(writers, writing, strict=True):
-        goal = writer.acknowledged + 3
-        wait_until(lambda w=writer, t=thread, goal=goal: t.done() or w.acknowledged >= goal, "writes to go on")
+def _restart(process):
+    process.kill()
+    process.start()
