@@ -213,6 +213,7 @@ ALIASES: dict[str, str] = {
     "storystate_workers.operations.chat:finish": "storystate_workers.operations.released_chat:finish",
     "storystate_workers.operations.chat:read_context": "storystate_workers.operations.released_chat:read_context",
     "storystate_workers.runs.protocol:AnsweredCall": "storystate_workers.released:AnsweredCall",
+    "storystate_workers.sandboxes.slots": "storystate.fairness.slots",
     "storystate_workers.sandboxes.wire:HostCall": "storystate_workers.released:HostCall",
     "storystate_workers.sandboxes.wire:HostReply": "HostAnswer",
 }

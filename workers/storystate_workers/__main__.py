@@ -12,6 +12,7 @@ import uvloop
 from storystate.discovery import modules_in
 from storystate.dispatch.worker import LaneWorker
 from storystate.errors import Unavailable
+from storystate.fairness.threads import TenantThreads
 from storystate.logs import configure_logging
 from storystate.loops import outlasting
 from storystate.settings import Settings, StartupError, check_all_settings
@@ -23,6 +24,8 @@ from storystate_workers.engine.services import Services
 from storystate_workers.work import job_functions
 
 RESTART_SECONDS = 1
+# A thread that computes keeps the event loop waiting for this long after each of its system calls.
+SWITCH_SECONDS = 0.0005
 
 logger = logging.getLogger("storystate_workers")
 
@@ -31,6 +34,8 @@ async def run(settings: Settings) -> None:
     modules_in(operations)
     chores = [module for module in modules_in(background) if hasattr(module, "run")]
     check_all_settings()
+    asyncio.get_running_loop().set_default_executor(TenantThreads())
+    sys.setswitchinterval(SWITCH_SECONDS)
     async with Services(settings) as services, telemetry(services.database, "worker"):
         await _wait_for_redis(services)
         worker = LaneWorker(services.database, settings, job_functions(services))

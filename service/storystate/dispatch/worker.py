@@ -14,6 +14,8 @@ from opentelemetry.trace import SpanKind, StatusCode
 from storystate.contracts.jobs import Answer, Job
 from storystate.dispatch.heartbeat import Heartbeat
 from storystate.errors import Problem, ServerProblem, Unavailable
+from storystate.fairness.slots import Slots
+from storystate.fairness.time_slices import in_slices
 from storystate.loops import outlasting
 from storystate.settings import Settings
 from storystate.storage import keys
@@ -29,6 +31,9 @@ CLAIM_SIZE = 32
 CLAIMING = "claiming"
 # A job that has outlived this many workers is probably what killed them.
 MAX_ATTEMPTS = 5
+# A job past its tenant's share waits in the worker, where it hides no other tenant's. This bounds their memory.
+WAITING_BYTES = 128 * 1024 * 1024
+BYTES_BESIDE_PAYLOAD = 8 * 1024
 
 # Does one attempt at a job. It writes only through the transaction, which commits together with the answer.
 JobFunction = Callable[[Job, list[bytes] | None, Transaction], Awaitable[Answer]]
@@ -48,6 +53,9 @@ class LaneWorker(Worker):
             job_completion_wait=settings.drain_seconds,
         )
         self._queue = JobQueue(database)
+        self._slots = Slots(settings.worker_jobs)
+        self._waiting_bytes = 0
+        self._job_ended = asyncio.Event()
         self._heartbeat = Heartbeat(settings.require_redis_url(), lambda: list(self.tasks))
 
     async def main(self) -> None:
@@ -59,15 +67,20 @@ class LaneWorker(Worker):
 
     def _track(self, name: str, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         self.tasks[name] = task = self.loop.create_task(work)
-        task.add_done_callback(lambda _: self.tasks.pop(name))
+        task.add_done_callback(lambda _: self._forget(name))
         return task
+
+    def _forget(self, name: str) -> None:
+        del self.tasks[name]
+        self._job_ended.set()
 
     async def _keep_claiming(self) -> None:
         while self.allow_pick_jobs:
-            if (room := self.max_jobs + 1 - len(self.tasks)) > 0:
-                await self._claim(min(room, CLAIM_SIZE))
+            if self._slots.free and self._waiting_bytes < WAITING_BYTES:
+                await self._claim(min(self._slots.free, CLAIM_SIZE))
             else:
-                await asyncio.wait(self.tasks.values(), return_when=asyncio.FIRST_COMPLETED)
+                self._job_ended.clear()
+                await self._job_ended.wait()
 
     async def _claim(self, room: int) -> None:
         claims = None
@@ -110,7 +123,7 @@ class LaneWorker(Worker):
             if job is None or job.function not in self.functions:
                 raise Unavailable("This worker is older than the API. Retry once the upgrade has finished.")
             async with asyncio.timeout(claim.ms_left / 1000):
-                return await self._attempt(claim, job, [claim.root]), True
+                return await self._in_turn(claim, job), True
         except TimeoutError:
             return LATE, False
         except RedisDown:
@@ -120,6 +133,20 @@ class LaneWorker(Worker):
         except Exception:
             logger.exception("Job %s failed", claim.id)
             return Answer.failure(ServerProblem(f"The worker failed. The operator's log has job {claim.id}.")), False
+
+    async def _in_turn(self, claim: Claim, job: Job) -> Answer:
+        tenant, cap = job.caller.tenant, job.caller.limits.concurrent_jobs
+        if not self._slots.take(tenant, cap):
+            size = BYTES_BESIDE_PAYLOAD + len(claim.payload)
+            self._waiting_bytes += size
+            try:
+                await self._slots.wait(tenant, cap)
+            finally:
+                self._waiting_bytes -= size
+        try:
+            return await in_slices(tenant, self._attempt(claim, job, [claim.root]))
+        finally:
+            self._slots.give_back(tenant)
 
     @until_fresh
     async def _attempt(self, claim: Claim, job: Job, roots: list[list[bytes] | None]) -> Answer:

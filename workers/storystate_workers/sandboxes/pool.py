@@ -15,12 +15,12 @@ import msgspec
 from opentelemetry import metrics, trace
 
 from storystate.errors import Throttled, Unavailable
+from storystate.fairness.slots import Slots
 from storystate.settings import cache_dir
 from storystate_workers.sandboxes import wire
 from storystate_workers.sandboxes.launcher import ENGINE_STOPPED, Child, Launcher
 from storystate_workers.sandboxes.limits import MAX_NESTING, HostError, Killed, Limits, NoSeccomp, Reason
 from storystate_workers.sandboxes.metering import CpuMeter
-from storystate_workers.sandboxes.slots import Slots
 
 T = TypeVar("T")
 

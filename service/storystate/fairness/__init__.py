@@ -1,0 +1,1 @@
+"""How one process shares what it has between tenants: its event loop, its threads, and any pool of places."""
