@@ -30,7 +30,7 @@ COUNTED = {"kills", "failovers"}
     help="For tracking: a file of your own exchanges.",
 )
 @click.option("--half", type=click.Choice(get_args(tracking.Half)), default="report", help="Which exchanges to play.")
-def main(names: tuple[str, ...], quick: bool, rows: tuple[str, ...], **given: Any) -> None:
+def main(names: tuple[str, ...], quick: bool, count: int | None, rows: tuple[str, ...], **given: Any) -> None:
     """Run the named benchmarks, and print a Markdown table for each. Default: all but tracking, kills and failovers."""
     options = tracking.Options(**given)
     if bool(options.url) != bool(options.model):
@@ -39,7 +39,7 @@ def main(names: tuple[str, ...], quick: bool, rows: tuple[str, ...], **given: An
         raise click.UsageError("These options are for the benchmark `tracking`. Name it.")
     if rows and "neighbours" not in names:
         raise click.UsageError("--row is for the benchmark `neighbours`. Name it.")
-    own_options = {"tracking": [options], "neighbours": [rows]}
+    own_options = {"tracking": [options], "neighbours": [rows], "kills": [count], "failovers": [count]}
     with pool:
         for name in names or [name for name in NAMES if name not in {"tracking", *COUNTED}]:
             module = importlib.import_module(f"benchmarks.{name}")
