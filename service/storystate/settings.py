@@ -28,6 +28,8 @@ class FromEnvironment(msgspec.Struct, frozen=True, kw_only=True, rename=lambda n
 
 class Settings(FromEnvironment, frozen=True, kw_only=True):
     redis_url: str | None = None
+    # How many replicas must have a write before it is acknowledged.
+    redis_replicas: Annotated[int, Meta(ge=0, le=100)] = 0
     data_dir: Path = Path(".storystate")
     admin_key: str | None = None
     # Separated by commas.

@@ -12,7 +12,7 @@ from tests.harness.processes import RedisServer
 
 @pytest.fixture
 def run(tmp_path, monkeypatch):
-    monkeypatch.setattr("storystate.storage.redis.database.ANSWER_SECONDS", 1)
+    monkeypatch.setattr("storystate.storage.redis.lines.ANSWER_SECONDS", 1)
     server = RedisServer(tmp_path)
 
     async def with_database(scenario):

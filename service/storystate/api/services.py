@@ -20,7 +20,7 @@ class Services:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.database = Database(settings.require_redis_url())
+        self.database = Database(settings.require_redis_url(), settings.redis_replicas)
         self.subscriber = Subscriber(self.database)
         self.dispatcher = Dispatcher(self.database, settings)
         self.key_ring = KeyRing(self.database, settings.admin_key)

@@ -1,4 +1,4 @@
-"""Every Redis key and channel. Names chosen by users enter a key only as a digest."""
+"""Every Redis key and channel, and where it lies. Names chosen by users enter a key only as a digest."""
 
 import re
 from datetime import date
@@ -44,6 +44,11 @@ REWRITING = "ss:aof:rewriting"
 # Exists for a while after a worker has begun to drop old usage.
 USAGE_SWEPT = "ss:limit:usage-swept"
 
+# On a cluster, for transactions that span partitions: see redis/spanning.py.
+PREPARED = "ss:tx:prepared"
+COMMITTED = "ss:tx:committed"
+NEVER_WRITTEN = "ss:never"
+
 METRIC_TOTALS = "ss:metrics:totals"
 PROCESSES = "ss:metrics:processes"
 SANDBOX_CHANNEL = "ss:limit:sandboxes"
@@ -56,6 +61,10 @@ SCRIPT_CONSTANTS = {
     "KEPT_BYTES_SUFFIX": ":kept",
     # After an owner: the index of its kept answers.
     "KEPT_ANSWERS_SUFFIX": ":replies",
+    "PREPARED": PREPARED,
+    "COMMITTED": COMMITTED,
+    # Before a transaction's id: it has been given up, and must not commit.
+    "ABORTED_PREFIX": "ss:tx:aborted:",
 }
 
 _ROOT = re.compile(r"ss:(?:t:([0-9a-f]+):)?([a-z]+):([0-9a-f]+)")
@@ -71,6 +80,34 @@ _TAGS = {
 }
 _OF_A_FIRST_KIND = re.compile(r"ss:(?:t:[0-9a-f]+:)?(?:tenant|key|ch|s|c):")
 _KINDS = {tag: kind for kind, tag in _TAGS.items()}
+
+_CENTRAL = re.compile(r"ss:(?:format|tenants|monitor-keys|metrics:|snap:(?!unsaved)|aof:rewriting|limit:usage-swept)")
+_TENANTS_OWN = re.compile(r"ss:t:([0-9a-f]+):(?:keys|characters|signers|limited|erasing)$")
+_DIGEST = re.compile(r"ss:(?!q:)(?:t:[0-9a-f]+:)?[a-z:-]+:([0-9a-f]{32})")
+_LIST_OF_CONVERSATIONS = re.compile(r":recent$|:ch:[0-9a-f]+:(?:conversations|playing:.*)$")
+
+
+@lru_cache(maxsize=4096)
+def place_of(key: str) -> int | None:
+    """A number that chooses the key's partition on a cluster. Keys with one digest, such as an owner's, share it.
+
+    None if the key is spread: each partition then has its own, about the conversations that lie there. So a commit
+    updates its lists, counters and queue in the same script, and waits on no key that all conversations share.
+    """
+    if _CENTRAL.match(key):
+        return 0
+    if _LIST_OF_CONVERSATIONS.search(key):
+        return None
+    found = _DIGEST.match(key) or _TENANTS_OWN.match(key)
+    return int(found[1], 16) if found else None
+
+
+def is_conversation(owner: str) -> bool:
+    return ":c:" in owner
+
+
+def is_character(owner: str) -> bool:
+    return ":ch:" in owner
 
 
 def digest(*names: str) -> str:

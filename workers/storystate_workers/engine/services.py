@@ -18,7 +18,7 @@ class Services:
         """`storystate agent` has no Redis, and so no tenants and no other workers. It passes `offline_model`."""
         self.settings = settings
         self.offline_model = offline_model
-        self.database = Database(settings.require_redis_url())
+        self.database = Database(settings.require_redis_url(), settings.redis_replicas)
         self._opened: dict[object, asyncio.Task[Any]] = {}
         self._closing = AsyncExitStack()
 

@@ -11,7 +11,9 @@ from storystate.contracts.limits import Limits
 from storystate.errors import TooLarge, Unavailable
 from storystate.storage import keys
 from storystate.storage.keys import Namespace
-from storystate.storage.redis.database import Argument, Database, Script
+from storystate.storage.redis import spanning
+from storystate.storage.redis.database import Argument, Database
+from storystate.storage.redis.spanning import EVERYWHERE, Commit, Guard, Write
 
 # Lua can spread only so many values into one call. Even, so that pairs stay together.
 ARGUMENTS_PER_COMMAND = 2000
@@ -24,8 +26,6 @@ ROOT_CHANGED, ALL_CHANGED = "", "*"
 
 P = ParamSpec("P")
 T = TypeVar("T")
-
-_TRANSACT = Script("transaction", "transact")
 
 
 class Stale(Exception):
@@ -56,13 +56,12 @@ def until_fresh(work: Callable[P, Awaitable[T]]) -> Callable[P, Coroutine[Any, A
 
 class Transaction:
     def __init__(self) -> None:
-        self._guards: list[Argument] = []
-        self._refusals: list[Callable[[], Exception]] = []
-        self._commands: list[Argument] = []
+        self._guards: list[Guard] = []
+        self._writes: list[Write] = []
         self._touched: dict[str, list[str]] = {}
 
     def __bool__(self) -> bool:
-        return bool(self._commands)
+        return bool(self._writes)
 
     def require(self, key: str, field: str, value: str | bytes | None, error: Exception | None = None) -> None:
         """Refuse unless a hash's field has this value. None stands for a missing field."""
@@ -71,13 +70,18 @@ class Transaction:
     def require_gone(self, key: str) -> None:
         self.require_by("gone", key, "", "", Stale)
 
-    def require_by(self, test: str, key: str, field: str, value: Argument, refusal: Callable[[], Exception]) -> None:
-        """`test` is one of those in transaction.lua."""
-        self._guards += (test, key, field, value)
-        self._refusals.append(refusal)
+    def require_by(
+        self, test: str, key: str, field: str, value: Argument, refusal: Callable[[], Exception], where: str = ""
+    ) -> None:
+        """`test` is one of those in transaction.lua. `where` matters on a cluster: see `spanning.Write`."""
+        self._guards.append(Guard((test, key, field, value), refusal, where))
 
-    def add(self, *command: Argument) -> None:
-        self._commands += (len(command), *command)
+    def add(self, *command: Argument, where: str = "") -> None:
+        self._writes.append(Write(command, where))
+
+    def copy_everywhere(self, *command: Argument) -> None:
+        """On a cluster, repeat a write in the other partitions, so that each can read its key by itself."""
+        self.add(*command, where=EVERYWHERE)
 
     def add_many(self, name: str, key: str, arguments: Sequence[Argument]) -> None:
         for start in range(0, len(arguments), ARGUMENTS_PER_COMMAND):
@@ -102,8 +106,8 @@ class Transaction:
     def forget(self, owner: str) -> None:
         """Have a deleted owner's snapshot removed, and its data cleared from the append-only file."""
         self.add("UNLINK", keys.unsaved(owner))
-        self.add("HSETNX", keys.ERASED, "since", time.time())
-        self.add("HINCRBY", keys.ERASED, "count", 1)
+        self.add("HSETNX", keys.ERASED, "since", time.time(), where=owner)
+        self.add("HINCRBY", keys.ERASED, "count", 1, where=owner)
         self.touch(owner)
 
     def charge(self, namespace: Namespace, size: int, limits: Limits | None = None) -> None:
@@ -115,18 +119,31 @@ class Transaction:
             self.add("HINCRBY", namespace.usage, "bytes", size)
 
     def arguments(self) -> list[Argument]:
-        arguments = [len(self._refusals), *self._guards, *self._commands]
-        for owner, names in self._touched.items():
-            arguments += (2 + len(names), "SADD", keys.unsaved(owner), *names)
-            arguments += (5, "ZADD", keys.unsaved_list(owner), "NX", int(time.time()), owner)
-        return arguments
+        """As transaction.lua takes them, for a script of the caller's own whose keys lie in one partition."""
+        return spanning.arguments(self._guards, self._all_writes())
 
     def refusal(self, guard_number: int) -> Exception:
-        return self._refusals[guard_number - 1]()
+        return self._guards[guard_number - 1].refusal()
 
     async def commit(self, database: Database) -> None:
-        if failed_guard := await database.run(_TRANSACT, (), *self.arguments()):
-            raise self.refusal(failed_guard)
+        await self.commit_by(database, spanning.transact, None)
+
+    async def commit_by(self, database: Database, commit: Commit, home: int | None) -> Any:
+        """`commit` runs the deciding script in the partition `home`, and its result is returned."""
+        if database.is_cluster:
+            owner = next(filter(keys.is_conversation, self._touched), None)
+            return await spanning.commit(database, self._guards, self._all_writes(), commit, home, owner)
+        result = await commit(database.partitions[0], self.arguments())
+        if isinstance(result, int) and result:
+            raise self.refusal(result)
+        return result
+
+    def _all_writes(self) -> list[Write]:
+        writes = self._writes.copy()
+        for owner, names in self._touched.items():
+            writes.append(Write(("SADD", keys.unsaved(owner), *names), ""))
+            writes.append(Write(("ZADD", keys.unsaved_list(owner), "NX", int(time.time()), owner), owner))
+        return writes
 
 
 def _over_quota(limit: int) -> TooLarge:

@@ -33,27 +33,88 @@ local function unlink_listed(index)
   redis.call('UNLINK', index)
 end
 
--- Returns the number of the guard that failed, or 0 once everything is written.
-local function transact(first)
+-- The keys that the guards read and the commands write, as two sets.
+local function keys_used(first)
+  local reads, writes = {}, {}
+  local at = first + 1
+  for _ = 1, tonumber(ARGV[first]) do
+    reads[ARGV[at + 1]], at = true, at + 4
+  end
+  while at <= #ARGV do
+    writes[ARGV[at + 2]], at = true, at + tonumber(ARGV[at]) + 1
+  end
+  return reads, writes
+end
+
+local function overlaps(some, others)
+  for key in pairs(some) do
+    if others[key] then
+      return true
+    end
+  end
+end
+
+-- On a cluster, a prepared transaction holds its keys. One with a name spans partitions, and may have been given up.
+local function is_unlocked(first, name)
+  local prepared = redis.call('HVALS', PREPARED)
+  if #prepared > 0 then
+    local reads, writes = keys_used(first)
+    for _, packed in ipairs(prepared) do
+      local other = cmsgpack.unpack(packed)
+      if overlaps(other.reads, writes) or overlaps(other.writes, reads) then
+        return false
+      end
+    end
+  end
+  return name == '' or redis.call('EXISTS', ABORTED_PREFIX .. name) == 0
+end
+
+-- The number of the guard that fails, or 0 and where the commands begin.
+local function check_guards(first)
   local at = first + 1
   for guard = 1, tonumber(ARGV[first]) do
-    if not holds(unpack(ARGV, at, at + 3)) then
+    if ARGV[at] == 'unlocked' then
+      if not is_unlocked(first, ARGV[at + 2]) then
+        return guard
+      end
+    elseif ARGV[at] ~= 'held' and not holds(unpack(ARGV, at, at + 3)) then
       return guard
     end
     at = at + 4
   end
-  while at <= #ARGV do
-    local last = at + tonumber(ARGV[at])
-    if ARGV[at + 1] == 'UNLINK-LISTED' then
-      unlink_listed(ARGV[last])
-    elseif ARGV[at + 1] == 'INCRBY-EXISTING' then
-      if redis.call('EXISTS', ARGV[at + 2]) == 1 then
-        redis.call('INCRBY', ARGV[at + 2], ARGV[last])
+  return 0, at
+end
+
+local function apply(commands, at)
+  local announcements = {}
+  while at <= #commands do
+    local name, key, last = commands[at + 1], commands[at + 2], at + tonumber(commands[at])
+    if name == 'PUBLISH' then
+      announcements[#announcements + 1] = { key, commands[last] }
+    elseif name == 'UNLINK-LISTED' then
+      unlink_listed(key)
+    elseif name == 'INCRBY-EXISTING' then
+      if redis.call('EXISTS', key) == 1 then
+        redis.call('INCRBY', key, commands[last])
       end
+    elseif name == 'NOTE-COMMITTED' then
+      redis.call('HSET', COMMITTED, key, cmsgpack.pack({ time = redis.call('TIME'), others = commands[last] }))
     else
-      redis.call(unpack(ARGV, at + 1, last))
+      redis.call(unpack(commands, at + 1, last))
     end
     at = last + 1
   end
-  return 0
+  -- Last and leniently: a channel that an ACL denies must not leave half a commit.
+  for _, announcement in ipairs(announcements) do
+    redis.pcall('PUBLISH', unpack(announcement))
+  end
+end
+
+-- Returns the number of the guard that failed, or 0 once everything is written.
+local function transact(first)
+  local failed_guard, at = check_guards(first)
+  if failed_guard == 0 then
+    apply(ARGV, at)
+  end
+  return failed_guard
 end

@@ -1,0 +1,13 @@
+-- Applies or drops what a transaction has prepared, if nobody has yet.
+local name, is_committed = ARGV[1], ARGV[2] == '1'
+
+local commands = redis.call('GET', PREPARED .. ':' .. name)
+redis.call('HDEL', PREPARED, name)
+redis.call('UNLINK', PREPARED .. ':' .. name)
+if not commands then
+  -- Whoever settled it may not have reached the replicas. A write makes the caller wait for all before it.
+  redis.call('SET', PREPARED .. ':' .. name, '')
+  redis.call('DEL', PREPARED .. ':' .. name)
+elseif is_committed then
+  apply(cmsgpack.unpack(commands), 1)
+end
