@@ -11,15 +11,16 @@ from typing import NamedTuple
 
 from cachetools import LRUCache
 
+from storystate import pacing
 from storystate.storage.keys import Shelf
 from storystate.storage.redis.database import Database
 from storystate.storage.state import shelves
 from storystate.storage.state.shelves import Cell, Change, Changes, Reading, Stamp
 
-PAGE_SIZE = 20_000
+PAGE_SIZE = shelves.PIECE_CELLS
 # Beyond this many, sorting the known cells for a short scan costs more than asking Redis.
 FEW_CELLS = 2000
-STEPS_BETWEEN_PAUSES = 2000
+STEPS_BETWEEN_PAUSES = 200
 # Roughly what Python spends on a cell, or on a collection, beside the values.
 OVERHEAD_BYTES = 300
 
@@ -79,7 +80,8 @@ class Cells:
 
     async def get_many(self, collection: str, keys: Sequence[str]) -> list[bytes | None]:
         await self.fetch(collection, keys)
-        return [(cell := self._current(collection, key)) and cell.value for key in keys]
+        values = ((cell := self._current(collection, key)) and cell.value for key in keys)
+        return await pacing.aside(len(keys), list, values)
 
     async def row(self, collection: str, key: str) -> Row | None:
         cell = await self._cell(collection, key)
@@ -96,7 +98,7 @@ class Cells:
         """Rows in order of position, beginning beyond the position `after` in the direction of the scan."""
         rows: list[Row] = []
         while limit is None or len(rows) < limit:
-            size = PAGE_SIZE if limit is None else min(PAGE_SIZE, limit - len(rows) + self._hidden(collection))
+            size = None if limit is None else limit - len(rows) + self._hidden(collection)
             page, after = await self._stretch(collection, after, size, reverse)
             rows += page
             if after is None:
@@ -111,11 +113,16 @@ class Cells:
         return rows[:limit], rows[limit - 1].position if len(rows) > limit else None
 
     async def fetch(self, collection: str, keys: Sequence[str]) -> None:
-        """Read cells in one round trip, ahead of getting or putting them one by one."""
+        """Read cells together, ahead of getting or putting them one by one."""
         known = self._known[collection]
         missing = [key for key in keys if key not in known]
         for start in range(0, len(missing), PAGE_SIZE):
-            await self._get(collection, missing[start : start + PAGE_SIZE])
+            if start:
+                await asyncio.sleep(0)
+            piece = missing[start : start + PAGE_SIZE]
+            while piece:
+                await self._get(collection, piece)
+                piece = [key for key in piece if key not in known]
 
     async def put(self, collection: str, key: str, value: bytes, *, move_to_end: bool = False) -> None:
         cell = await self._cell(collection, key)
@@ -174,7 +181,7 @@ class Cells:
         excess = await self.count(collection) - keep
         if excess > 0:
             for row in await self.scan(collection, excess):
-                self._write(collection, row.key, None)
+                await self.delete(collection, row.key)
 
     @property
     def writes(self) -> int:
@@ -195,6 +202,15 @@ class Cells:
         except BaseException:
             self.roll_back(writes)
             raise
+
+    async def collect(self) -> Changes:
+        """`changes`, without holding up the loop if they are many. They are then at hand until the next write."""
+        return await pacing.aside(self.writes, self.changes)
+
+    @property
+    def size(self) -> int:
+        """How many cells it holds in memory."""
+        return sum(map(len, self._known.values()))
 
     def changes(self) -> Changes:
         if self._changes is None:
@@ -267,11 +283,12 @@ class Cells:
         return before
 
     async def _get(self, collection: str, keys: Sequence[str]) -> None:
+        """At least the first of the keys."""
         if self._lens is None or self._tails.get(collection) == 0:
             self._totals.setdefault(collection, 0)
             self._known[collection].update(dict.fromkeys(keys))
             return
-        reading = await shelves.get(self._database, self._shelf, collection, keys)
+        reading = await shelves.get(self._database, self._shelf, collection, keys, shelves.PIECE_BYTES)
         corrections = await self._corrections(collection, reading, self._lens)
         cells = {key: corrections[key].after if key in corrections else cell for key, cell in reading.cells.items()}
         self._learn(collection, cells)
@@ -293,38 +310,59 @@ class Cells:
         return corrections
 
     async def _stretch(
-        self, collection: str, after: int | None, size: int, reverse: bool
+        self, collection: str, after: int | None, size: int | None, reverse: bool
     ) -> tuple[list[Row], int | None]:
         """The rows in the next stretch of positions, and where that stretch ends unless it is the last."""
         known, tail = self._known[collection], self._tails.get(collection, math.inf)
         within_tail = tail < (after or math.inf) if reverse else tail <= (after or 0)
-        if self._lens is None or (within_tail and (len(known) <= FEW_CELLS or size == PAGE_SIZE)):
+        if self._lens is None or (within_tail and (len(known) <= FEW_CELLS or size is None)):
             cells, end = known, (self._tails.get(collection) or None) if reverse else None
         else:
             cells, end = await self._read_stretch(collection, after, size, reverse, self._lens)
+        # Copied, since another read of the same job may add to what is known while the thread sorts.
         cells = cells | self._staged[collection]
-        sign = -1 if reverse else 1
-        low = -math.inf if after is None else sign * after
-        high = math.inf if end is None else sign * end
-        found = [(at, key, cell) for key, cell in cells.items() if cell and low < (at := sign * cell.position) <= high]
-        found.sort(key=itemgetter(0))
-        # A short scan wants no more than `size`, however many cells are known.
-        return [Row(key, *cell) for _, key, cell in (found if size == PAGE_SIZE else found[:size])], end
+        return await pacing.aside(len(cells), _in_order, cells, after, end, size, reverse), end
 
     async def _read_stretch(
-        self, collection: str, after: int | None, size: int, reverse: bool, lens: Lens
+        self, collection: str, after: int | None, size: int | None, reverse: bool, lens: Lens
     ) -> tuple[dict[str, Cell | None], int | None]:
-        reading = await shelves.scan(self._database, self._shelf, collection, after, size, reverse)
-        cells, end = reading.cells, None
-        if size == len(cells) < reading.total and (last := next(reversed(cells.values()))):
-            end = last.position
-        corrections = await self._corrections(collection, reading, lens)
-        cells.update({key: change.after for key, change in corrections.items()})
-        self._learn(collection, cells)
+        """The shelf may move between pieces, so each is seen through the lens for its own stamp."""
+        cells: dict[str, Cell | None] = {}
+        end, left, stamps = after, size or shelves.UNBOUNDED, set[Stamp | None]()
+        while left:
+            limit = min(left, PAGE_SIZE)
+            reading = await shelves.scan(
+                self._database, self._shelf, collection, end, limit, reverse, shelves.PIECE_BYTES
+            )
+            piece, end = reading.cells, None
+            if (reading.is_cut or limit == len(piece) < reading.total) and (last := next(reversed(piece.values()))):
+                end = last.position
+            left = 0 if end is None else left - len(piece)
+            if corrections := await self._corrections(collection, reading, lens):
+                piece = {key: cell for key, cell in piece.items() if key not in corrections}
+                if reading.stamp not in stamps:
+                    stamps.add(reading.stamp)
+                    async for batch in pacing.batches(corrections.items()):
+                        self._learn(collection, corrected := {key: change.after for key, change in batch})
+                        cells.update(corrected)
+            self._learn(collection, piece)
+            cells.update(piece)
         joins_tail = after is None or (reverse and after == self._tails.get(collection))
         if joins_tail and (reverse or end is None):
             self._tails[collection] = end or 0
         return cells, end
+
+
+def _in_order(
+    cells: dict[str, Cell | None], after: int | None, end: int | None, size: int | None, reverse: bool
+) -> list[Row]:
+    sign = -1 if reverse else 1
+    low = -math.inf if after is None else sign * after
+    high = math.inf if end is None else sign * end
+    found = [(at, key, cell) for key, cell in cells.items() if cell and low < (at := sign * cell.position) <= high]
+    found.sort(key=itemgetter(0))
+    # A short scan wants no more than `size`, however many cells are known.
+    return [Row(key, *cell) for _, key, cell in found[:size]]
 
 
 def _value_bytes(cells: Iterable[Cell | None]) -> int:

@@ -5,13 +5,15 @@ the path between the two, so reading it, or moving there, costs what changed.
 """
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from itertools import groupby
 from typing import NamedTuple, TypeVar
 
 import msgspec
 from msgspec import Raw, Struct
 from msgspec.structs import astuple
 
+from storystate import pacing
 from storystate.storage.keys import ConversationKeys
 from storystate.storage.redis.database import Database, Script
 from storystate.storage.redis.transaction import Stale
@@ -22,10 +24,12 @@ from storystate.storage.state.splices import Splice
 
 # A value at least this long is journalled as a difference rather than twice in full.
 SPLICE_FROM_BYTES = 256
-BYTES_BETWEEN_PAUSES = 1024 * 1024
+BYTES_BETWEEN_PAUSES = 32 * 1024
 COMMITS_AT_ONCE = 200
+PART_CELLS = 1000
 
 _WALK = Script("walk")
+_GET = Script("get_commits")
 
 T = TypeVar("T")
 StoredCell = tuple[int, Raw] | None
@@ -40,6 +44,8 @@ class Commit(Struct, array_like=True, omit_defaults=True):
     at_head: bool = False
     # The commits of other turns whose writes it makes again.
     carried: Sequence[int] = ()
+    # A large write is a chain of commits with consecutive numbers. This many of them come before this one.
+    earlier_parts: int = 0
 
 
 class Step(NamedTuple):
@@ -47,20 +53,42 @@ class Step(NamedTuple):
     stored: bytes
     commit: Commit
     backwards: bool
+    # The stored commits, if it joins several.
+    parts: Sequence["Step"] = ()
 
 
 decode_commit = msgspec.json.Decoder(Commit).decode
 
 
 def encode_commit(parent: int, changes: Changes, *, at_head: bool = False, carried: Sequence[int] = ()) -> bytes:
-    commit = Commit(parent, {}, at_head=at_head, carried=carried)
-    for collection, by_key in changes.items():
-        for key, (before, after) in by_key.items():
-            if before and after and before.position == after.position and len(before.value) >= SPLICE_FROM_BYTES:
-                difference = splices.between(before.value.decode(), after.value.decode())
-                commit.spliced.setdefault(collection, {})[key] = difference
-            else:
-                commit.replaced.setdefault(collection, {})[key] = (_stored(before), _stored(after))
+    return _encode(Commit(parent, {}, at_head=at_head, carried=carried), _entries(changes))
+
+
+def encode_parts(
+    parent: int, number: int, changes: Changes, *, at_head: bool = False, carried: Sequence[int] = ()
+) -> list[bytes]:
+    """A chain of commits from `number` on, so that no read or write of the journal moves all the changes at once."""
+    pieces: list[list[tuple[str, str, Change]]] = [[]]
+    size = 0
+    for entry in _entries(changes):
+        if len(pieces[-1]) >= PART_CELLS or size >= shelves.PIECE_BYTES:
+            pieces.append([])
+            size = 0
+        pieces[-1].append(entry)
+        size += sum([len(cell.value) for cell in entry[2] if cell])
+    return [
+        _encode(Commit(number + index - 1 if index else parent, {}, {}, at_head, carried, index), piece)
+        for index, piece in enumerate(pieces)
+    ]
+
+
+def _encode(commit: Commit, entries: Iterable[tuple[str, str, Change]]) -> bytes:
+    for collection, key, (before, after) in entries:
+        if before and after and before.position == after.position and len(before.value) >= SPLICE_FROM_BYTES:
+            difference = splices.between(before.value.decode(), after.value.decode())
+            commit.spliced.setdefault(collection, {})[key] = difference
+        else:
+            commit.replaced.setdefault(collection, {})[key] = (_stored(before), _stored(after))
     return encode_briefly(commit, required=2)
 
 
@@ -90,30 +118,37 @@ class Journal:
         self._epoch = epoch
         self._last_path: tuple[int, int, Changes] = (0, 0, {})
 
+    async def walk(self, origin: int, target: int) -> AsyncIterator[list[Step]]:
+        """The stored commits between two others, in pieces. Those to undo, and those to redo, come newest first."""
+        while origin != target:
+            path = await self._database.run(
+                _WALK, (self._keys.journal,), origin, target, COMMITS_AT_ONCE, shelves.PIECE_BYTES
+            )
+            if path is None:
+                raise Stale
+            undo, redo, origin, target = path
+            sides = ((undo, True), (redo, False))
+            yield [Step(number, stored, decode_commit(stored), back) for side, back in sides for number, stored in side]
+
     async def steps(self, origin: int, target: int) -> list[Step]:
-        if origin == target:
-            return []
-        path = await self._database.run(_WALK, (self._keys.journal,), origin, target)
-        if path is None:
-            raise Stale
-        undo, redo = path
-        return [Step(number, stored, decode_commit(stored), True) for number, stored in undo] + [
-            Step(number, stored, decode_commit(stored), False) for number, stored in reversed(redo)
-        ]
+        """One for each write on the way, however many parts it has."""
+        return await _joined(await self._path(origin, target))
 
     async def written_at_head(self, first: int, last: int) -> list[Step]:
         """Those of the commits with these numbers whose requests named no turn."""
         steps: list[Step] = []
-        for start in range(first, last + 1, COMMITS_AT_ONCE):
-            numbers = range(start, min(start + COMMITS_AT_ONCE, last + 1))
-            found = zip(numbers, await self._database.call("HMGET", self._keys.journal, *numbers), strict=True)
-            read = (Step(number, stored, decode_commit(stored), False) for number, stored in found if stored)
+        while first <= last:
+            numbers = range(first, min(first + COMMITS_AT_ONCE, last + 1))
+            found = await self._database.run(_GET, (self._keys.journal,), shelves.PIECE_BYTES, *numbers)
+            read = (Step(at, stored, decode_commit(stored), False) for at, stored in enumerate(found, first) if stored)
             steps += (step for step in read if step.commit.at_head)
-        return steps
+            first += len(found)
+        return await _joined(steps)
 
     async def changes_in(self, step: Step, state: Cells) -> Changes:
         """What one commit changed. `state` is the state that it left."""
-        changes = _changes(step.commit.replaced)
+        replaced = step.commit.replaced
+        changes = await pacing.aside(sum(map(len, replaced.values())), _changes, replaced)
         for collection, key, difference in _entries(step.commit.spliced):
             row = await state.row(collection, key)
             assert row is not None
@@ -133,13 +168,20 @@ class Journal:
         if origin == target:
             return {}
         if self._last_path[:2] != (origin, target):
-            self._last_path = (origin, target, await self._replay(stamp, await self.steps(origin, target)))
+            self._last_path = (origin, target, await self._replay(stamp, await self._path(origin, target)))
         return self._last_path[2]
+
+    async def _path(self, origin: int, target: int) -> list[Step]:
+        undo, redo = list[Step](), list[Step]()
+        async for piece in self.walk(origin, target):
+            for step in piece:
+                (undo if step.backwards else redo).append(step)
+        return undo + redo[::-1]
 
     async def _replay(self, stamp: Stamp | None, steps: list[Step]) -> Changes:
         changes = await self._spliced_cells(stamp, steps)
         handled = 0
-        for _, stored, commit, backwards in steps:
+        for _, stored, commit, backwards, _ in steps:
             if (handled := handled + len(stored)) > BYTES_BETWEEN_PAUSES:
                 # Each difference rebuilds a whole value, so a long way back would hold up the process's other work.
                 await asyncio.sleep(0)
@@ -164,11 +206,28 @@ class Journal:
                 wanted.setdefault(collection, set()).update(by_key)
         changes: Changes = {}
         for collection, keys in wanted.items():
-            reading = await shelves.get(self._database, self._keys.state, collection, list(keys))
-            if reading.stamp != stamp:
-                raise Stale
-            changes[collection] = {key: Change(cell, cell) for key, cell in reading.cells.items()}
+            async for reading in shelves.get_in_pieces(self._database, self._keys.state, collection, list(keys)):
+                if reading.stamp != stamp:
+                    raise Stale
+                unchanged = {key: Change(cell, cell) for key, cell in reading.cells.items()}
+                changes.setdefault(collection, {}).update(unchanged)
         return changes
+
+
+async def _joined(steps: list[Step]) -> list[Step]:
+    """Whoever makes a write again on another state must get it whole."""
+    if not any(step.commit.earlier_parts for step in steps):
+        return steps
+    writes = []
+    for _, group in groupby(steps, lambda step: step.number - step.commit.earlier_parts):
+        first, *rest = parts = sorted(group)
+        async for (part,) in pacing.batches(rest, 1):
+            for collection, pairs in part.commit.replaced.items():
+                first.commit.replaced.setdefault(collection, {}).update(pairs)
+            for collection, differences in part.commit.spliced.items():
+                first.commit.spliced.setdefault(collection, {}).update(differences)
+        writes.append(first._replace(number=parts[-1].number, stored=b"", parts=parts) if rest else first)
+    return writes
 
 
 def _entries(nested: dict[str, dict[str, T]]) -> Iterator[tuple[str, str, T]]:

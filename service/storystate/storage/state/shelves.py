@@ -4,7 +4,7 @@ A cell is one JSON value under a key in a named collection, with a position that
 also returns the owner's stamp, which says what state the shelf was in at that moment.
 """
 
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from typing import NamedTuple
 
 from storystate.storage.keys import Shelf
@@ -13,9 +13,14 @@ from storystate.storage.redis.transaction import Transaction
 
 SEPARATOR = "\x1f"
 POSITION_DIGITS = 9
+# Redis serves nobody else while it reads, so a long read is made in pieces of about this size.
+PIECE_CELLS = 500
+PIECE_BYTES = 256 * 1024
+UNBOUNDED = 2**53
 
 _GET = Script("get_cells")
 _SCAN = Script("scan_cells")
+_WALK = Script("walk_shelf")
 _GET_ALL = Script("get_all_cells")
 
 
@@ -41,17 +46,35 @@ class Reading(NamedTuple):
     # How many cells the whole collection has.
     total: int
     cells: dict[str, Cell | None]
+    # A scan ran out of room before it reached its limit.
+    is_cut: bool = False
 
 
-async def get(database: Database, shelf: Shelf, collection: str, keys: Sequence[str]) -> Reading:
+async def get(database: Database, shelf: Shelf, collection: str, keys: Sequence[str], room: int = UNBOUNDED) -> Reading:
+    """The keys that come after `room` bytes are left out."""
     stamp, total, values = await database.run(
-        _GET, (shelf.owner, shelf.values, shelf.order), collection + SEPARATOR, *keys
+        _GET, (shelf.owner, shelf.values, shelf.order), collection + SEPARATOR, room, *keys
     )
-    return Reading(stamp, total, {key: value and _cell(value) for key, value in zip(keys, values, strict=True)})
+    return Reading(stamp, total, {key: value and _cell(value) for key, value in zip(keys, values, strict=False)})
+
+
+async def get_in_pieces(
+    database: Database, shelf: Shelf, collection: str, keys: Sequence[str]
+) -> AsyncIterator[Reading]:
+    keys, done = list(dict.fromkeys(keys)), 0
+    while done < len(keys):
+        yield (reading := await get(database, shelf, collection, keys[done : done + PIECE_CELLS], PIECE_BYTES))
+        done += len(reading.cells)
 
 
 async def scan(
-    database: Database, shelf: Shelf, collection: str, after: int | None, limit: int, reverse: bool
+    database: Database,
+    shelf: Shelf,
+    collection: str,
+    after: int | None,
+    limit: int,
+    reverse: bool,
+    room: int = UNBOUNDED,
 ) -> Reading:
     prefix = collection + SEPARATOR
     first, last = f"[{prefix}", f"({prefix}~"
@@ -59,10 +82,26 @@ async def scan(
         bounds = ("ZREVRANGEBYLEX", last if after is None else f"({_member(collection, after, '')}", first)
     else:
         bounds = ("ZRANGEBYLEX", first if after is None else f"[{_member(collection, after + 1, '')}", last)
-    stamp, total, keys, values = await database.run(
-        _SCAN, (shelf.owner, shelf.values, shelf.order), prefix, *bounds, limit, POSITION_DIGITS
+    stamp, total, keys, values, wanted = await database.run(
+        _SCAN, (shelf.owner, shelf.values, shelf.order), prefix, *bounds, limit, POSITION_DIGITS, room
     )
-    return Reading(stamp, total, {key.decode(): _cell(value) for key, value in zip(keys, values, strict=True)})
+    cells: dict[str, Cell | None] = {key.decode(): _cell(value) for key, value in zip(keys, values, strict=True)}
+    return Reading(stamp, total, cells, len(cells) < wanted)
+
+
+async def walk(database: Database, shelf: Shelf) -> AsyncIterator[tuple[Stamp | None, list[tuple[str, str, Cell]]]]:
+    """Every cell with its collection and key, in pieces. Each piece has its own stamp, and the last one is empty."""
+    start = b"-"
+    while True:
+        stamp, members, values = await database.run(
+            _WALK, (shelf.owner, shelf.values, shelf.order), start, PIECE_CELLS, SEPARATOR, POSITION_DIGITS, PIECE_BYTES
+        )
+        names = (member.decode().partition(SEPARATOR) for member in members)
+        placed = zip(names, map(_cell, values), strict=True)
+        yield stamp, [(collection, rest[POSITION_DIGITS:], cell) for (collection, _, rest), cell in placed]
+        if not members:
+            return
+        start = b"(" + members[-1]
 
 
 async def get_all(database: Database, shelf: Shelf) -> tuple[Stamp | None, dict[str, dict[str, Cell]]]:
@@ -115,6 +154,10 @@ def write(transaction: Transaction, shelf: Shelf, changes: Changes) -> int:
             transaction.add_many(command, key, arguments)
     transaction.touch(shelf.owner, shelf.name, fields)
     return growth
+
+
+def count(*all_changes: Changes) -> int:
+    return sum([len(by_key) for changes in all_changes for by_key in changes.values()])
 
 
 def size_change(*all_changes: Changes) -> int:

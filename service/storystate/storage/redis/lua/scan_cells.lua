@@ -1,14 +1,21 @@
+-- The first `limit` cells in a range of the order, up to the one that fills `room` bytes.
 local owner, values, order = unpack(KEYS)
 local prefix, command, from, to, limit, position_digits = unpack(ARGV)
+local room = tonumber(ARGV[7])
 
-local names, cells = {}, {}
-for i, member in ipairs(redis.call(command, order, from, to, 'LIMIT', 0, limit)) do
+local members, names, cells = redis.call(command, order, from, to, 'LIMIT', 0, limit), {}, {}
+for i, member in ipairs(members) do
   names[i] = string.sub(member, #prefix + position_digits + 1)
   cells[i] = redis.call('HGET', values, prefix .. names[i])
+  room = room - #cells[i]
+  if room <= 0 then
+    break
+  end
 end
 return {
   redis.call('HGET', owner, 'mark'),
   redis.call('ZLEXCOUNT', order, '[' .. prefix, '(' .. prefix .. '~'),
   names,
   cells,
+  #members,
 }
