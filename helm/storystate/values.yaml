@@ -18,6 +18,8 @@ secret:
 redis:
   # A Secret to mount at /etc/storystate/redis, for a URL that ends in ?ssl_ca_certs=/etc/storystate/redis/ca.crt
   tlsSecret: ""
+  # With Sentinel or a cluster: how many replicas must have a write before it is acknowledged.
+  requiredReplicas: 0
 
 model:
   url: ""
@@ -54,9 +56,17 @@ worker:
   tolerations: []
   # Such as gvisor, for a second wall around the sandboxes.
   runtimeClassName: ""
+  # An account of your own, for a bucket that is reached with a cloud identity instead of a key.
+  serviceAccountName: ""
 
-# One volume for all workers. It is kept when the release is uninstalled.
 snapshots:
+  # A bucket, such as s3://BUCKET/PREFIX. With one there is no volume.
+  url: ""
+  # A Secret whose keys become the workers' variables, such as AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.
+  secret: ""
+  # A conversation that is idle for this long leaves Redis. With 0 none does.
+  archiveSeconds: 0
+  # Without a bucket, one volume for all workers. It is kept when the release is uninstalled.
   existingClaim: ""
   storageClass: ""
   size: 20Gi
@@ -79,10 +89,15 @@ networkPolicy:
   # Who may reach the API. Add your ingress controller's and Prometheus's namespaces. Nothing may reach a worker.
   apiFrom:
     - podSelector: {}
-  # Redis and its sentinels. With no `to`, these ports are open to any address.
+  # Redis: every node of a cluster, replicas too, or the servers and their sentinels.
+  # With no `to`, these ports are open to any address.
   redis:
     to: []
     ports: [6379, 6380, 26379]
+  # The bucket, which only workers reach. With no `to`, these ports are open to public addresses.
+  bucket:
+    to: []
+    ports: [443]
   # HTTPS to public addresses, for model providers.
   publicHttps: true
   # Further egress rules, for a provider or an OTLP collector inside the cluster.

@@ -32,6 +32,7 @@ from tests.harness.requirements import require
 
 PAGE = Path("docs/deployment.md")
 DOCKER, COMPOSE, KUBERNETES = code_blocks(PAGE, "console")
+(COMPOSE_FILES,) = re.findall(r"`COMPOSE_FILE=(.*?)`", PAGE.read_text())
 SEARCH_PATH = f"{Path(STORYSTATE).parent}:{environment()['PATH']}"
 
 
@@ -155,7 +156,7 @@ def test_compose_takes_every_variable_that_the_page_names(compose):
     names = re.findall(r"`((?:STORYSTATE|OTEL)_\w+)`", section("Compose"))
     values = {name: str(number) for number, name in enumerate(names, 41_000)}
     (profile,) = re.findall(r"docker compose (--profile \w+)", section("Compose"))
-    project = compose(*profile.split(), **values)
+    project = compose(*profile.split(), COMPOSE_FILE=COMPOSE_FILES, **values)
     assert project["secrets"]["monitor_key"]["environment"] in values
     del values[project["secrets"]["monitor_key"]["environment"]]
     assert [name for name, value in values.items() if value not in json.dumps(project["services"])] == []
@@ -165,11 +166,26 @@ def test_compose_takes_every_variable_that_the_page_names(compose):
         assert all(Path(volume["source"]).exists() for volume in service["volumes"] if volume["type"] == "bind")
 
 
+def test_compose_with_a_bucket_and_a_cluster_keeps_nothing_itself(compose, tmp_path):
+    (tmp_path / "deploy/bucket.env").write_text("AWS_SECRET_ACCESS_KEY=hunter2")
+    places = {"STORYSTATE_SNAPSHOT_URL": "s3://stories", "STORYSTATE_REDIS_URL": "redis+cluster://a:6379,b:6379"}
+    project = compose(COMPOSE_FILE=COMPOSE_FILES, **places)
+    api, worker = project["services"].values()
+    assert not any(part.get("volumes") for part in (project, api, worker))
+    assert (places | {"AWS_SECRET_ACCESS_KEY": "hunter2"}).items() <= worker["environment"].items()
+    assert api["environment"]["STORYSTATE_REDIS_URL"] == places["STORYSTATE_REDIS_URL"]
+    assert "hunter2" not in json.dumps(api)
+
+
+def render(*options):
+    """The chart's objects, by kind and name."""
+    rendered = output_of(tool("helm"), "template", *words(KUBERNETES, "helm install "), *options)
+    return {f"{each['kind']}/{each['metadata']['name']}": each for each in yaml.safe_load_all(rendered) if each}
+
+
 @pytest.fixture(scope="module")
 def release():
-    """The chart's objects, by kind and name."""
-    rendered = output_of(tool("helm"), "template", *words(KUBERNETES, "helm install "))
-    return {f"{each['kind']}/{each['metadata']['name']}": each for each in yaml.safe_load_all(rendered) if each}
+    return render()
 
 
 def container_of(release, deployment):
@@ -217,6 +233,30 @@ def test_the_release_has_what_the_page_refers_to(release):
     assert container_of(release, "storystate-api")["image"] == command(KUBERNETES, "docker push ")
     claim = release["PersistentVolumeClaim/storystate-snapshots"]["spec"]
     assert f"`{claim['accessModes'][0]}`, here named `{claim['storageClassName']}`" in section("Kubernetes")
+
+
+def test_the_chart_with_a_bucket_has_no_volume_and_lets_only_workers_reach_it():
+    release = render("--values", "helm/storystate/ci/cluster-values.yaml")
+    api, worker = (container_of(release, f"storystate-{tier}") for tier in ("api", "worker"))
+    assert "persistentvolumeclaim" not in json.dumps(release).lower()
+    assert [mount["mountPath"] for mount in worker["volumeMounts"]] == ["/tmp"]
+    assert (api.get("envFrom"), worker["envFrom"]) == (None, [{"secretRef": {"name": "bucket"}}])
+    chosen = {"SNAPSHOT_URL": "s3://stories/live", "ARCHIVE_SECONDS": "2592000", "REDIS_REPLICAS": "1"}
+    for container in (api, worker):
+        given = {each["name"].removeprefix("STORYSTATE_"): each.get("value") for each in container["env"]}
+        assert chosen.items() <= given.items()
+    policy = release["NetworkPolicy/storystate-bucket"]["spec"]
+    assert policy["podSelector"] == release["Deployment/storystate-worker"]["spec"]["selector"]
+    assert policy["egress"] == [
+        {"ports": [{"port": 8333}], "to": [{"podSelector": {"matchLabels": {"app": "seaweedfs"}}}]}
+    ]
+
+
+def test_a_public_bucket_is_reached_without_public_https():
+    release = render("--set", "snapshots.url=s3://stories,networkPolicy.publicHttps=false")
+    (rule,) = release["NetworkPolicy/storystate-bucket"]["spec"]["egress"]
+    assert (rule["ports"], rule["to"][0]["ipBlock"]["cidr"]) == ([{"port": 443}], "0.0.0.0/0")
+    assert "10.0.0.0/8" in rule["to"][0]["ipBlock"]["except"]
 
 
 def test_every_value_that_the_page_names_is_the_chart_s():

@@ -49,7 +49,7 @@ class Writer:
     def write_until(self, stop, pause):
         while not stop.wait(pause):
             label = f"{self.name} #{len(self.outcomes)}"
-            self.outcomes[label] = self._deliver(label)
+            self.outcomes[label] = self._deliver(label, stop)
             self.acknowledged += self.outcomes[label] == "acknowledged"
 
     def settle(self):
@@ -71,11 +71,13 @@ class Writer:
     def _traces(self):
         raise NotImplementedError
 
-    def _deliver(self, label):
+    def _deliver(self, label, stop):
         headers = {"Idempotency-Key": label} if self.keyed else {}
         request, deadline = self._request(label), time.monotonic() + PATIENCE
         while (outcome := self._attempt(label, *request, headers)) != "acknowledged":
             self.failed_attempts += 1
+            # While faults keep coming, one write may meet them all.
+            deadline = deadline if stop.is_set() else time.monotonic() + PATIENCE
             assert time.monotonic() < deadline, f"the service did not recover for {label}"
             time.sleep(RETRY_SECONDS)
             if not self.keyed:

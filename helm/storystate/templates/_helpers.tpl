@@ -14,6 +14,15 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 
+{{/* The `to` of a rule for the internet. */}}
+{{- define "storystate.publicAddresses" -}}
+- ipBlock:
+    cidr: 0.0.0.0/0
+    except: [10.0.0.0/8, 100.64.0.0/10, 169.254.0.0/16, 172.16.0.0/12, 192.168.0.0/16]
+- ipBlock:
+    cidr: 2000::/3
+{{- end }}
+
 {{/* The rest take (list $ "api") or (list $ "worker"). */}}
 
 {{- define "storystate.tierSelector" -}}
@@ -66,6 +75,9 @@ tolerations: {{ toJson . }}
 {{- with $tier.runtimeClassName }}
 runtimeClassName: {{ quote . }}
 {{- end }}
+{{- with $tier.serviceAccountName }}
+serviceAccountName: {{ quote . }}
+{{- end }}
 {{- end }}
 
 {{- define "storystate.container" -}}
@@ -78,7 +90,11 @@ securityContext:
   capabilities:
     drop: [ALL]
 resources: {{ toJson (get $root.Values (last .)).resources }}
-{{- with $root.Values.envFrom }}
+{{- $sources := $root.Values.envFrom | default list }}
+{{- if and (eq (last .) "worker") $root.Values.snapshots.secret }}
+{{- $sources = append $sources (dict "secretRef" (dict "name" $root.Values.snapshots.secret)) }}
+{{- end }}
+{{- with $sources }}
 envFrom: {{ toJson . }}
 {{- end }}
 {{- end }}
@@ -93,6 +109,11 @@ envFrom: {{ toJson . }}
   valueFrom:
     secretKeyRef: {name: {{ quote .Values.secret.name }}, key: model-key, optional: true}
 {{- $chosen := dict "STORYSTATE_MODEL_URL" .Values.model.url "STORYSTATE_MODEL" .Values.model.name "STORYSTATE_DRAIN_SECONDS" .Values.drainSeconds }}
+{{- range $name, $value := dict "REDIS_REPLICAS" .Values.redis.requiredReplicas "SNAPSHOT_URL" .Values.snapshots.url "ARCHIVE_SECONDS" .Values.snapshots.archiveSeconds }}
+{{- if $value }}
+{{- $_ := set $chosen (print "STORYSTATE_" $name) $value }}
+{{- end }}
+{{- end }}
 {{- range $name, $value := merge (deepCopy .Values.env) $chosen }}
 - name: {{ $name }}
   {{- /* Quoted as it is, a large number would get an exponent. */}}

@@ -26,15 +26,36 @@ spec:
     - ports:
         - port: 443
       to:
-        - ipBlock:
-            cidr: 0.0.0.0/0
-            except: [10.0.0.0/8, 100.64.0.0/10, 169.254.0.0/16, 172.16.0.0/12, 192.168.0.0/16]
-        - ipBlock:
-            cidr: 2000::/3
+        {{- include "storystate.publicAddresses" . | nindent 8 }}
     {{- end }}
     {{- with $policy.extraEgress }}
     {{- toYaml . | nindent 4 }}
     {{- end }}
+{{- if .Values.snapshots.url }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: {{ include "storystate.name" . }}-bucket
+  labels:
+    {{- include "storystate.labels" . | nindent 4 }}
+spec:
+  podSelector:
+    matchLabels:
+      {{- include "storystate.tierSelector" (list . "worker") | nindent 6 }}
+  policyTypes: [Egress]
+  egress:
+    - ports:
+        {{- range required "Set networkPolicy.bucket.ports." ($policy.bucket.ports | default nil) }}
+        - port: {{ . }}
+        {{- end }}
+      to:
+        {{- if $policy.bucket.to }}
+        {{- toYaml $policy.bucket.to | nindent 8 }}
+        {{- else }}
+        {{- include "storystate.publicAddresses" . | nindent 8 }}
+        {{- end }}
+{{- end }}
 {{- /* A rule with an empty `from` would let everyone in. */}}
 {{- with $policy.apiFrom }}
 ---

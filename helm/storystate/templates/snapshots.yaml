@@ -1,4 +1,4 @@
-{{- if not .Values.snapshots.existingClaim }}
+{{- if not (or .Values.snapshots.url .Values.snapshots.existingClaim) }}
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:

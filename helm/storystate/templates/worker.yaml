@@ -1,4 +1,5 @@
-{{- $tier := list . "worker" -}}
+{{- $tier := list . "worker" }}
+{{- $hasVolume := not .Values.snapshots.url -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -21,7 +22,7 @@ spec:
       {{- include "storystate.pod" $tier | nindent 6 }}
       # One drain for the running jobs, and one for the last snapshots.
       terminationGracePeriodSeconds: {{ mul .Values.drainSeconds 2 | add 10 }}
-      {{- if eq .Values.snapshots.accessMode "ReadWriteOnce" }}
+      {{- if and $hasVolume (eq .Values.snapshots.accessMode "ReadWriteOnce") }}
       affinity:
         podAffinity:
           requiredDuringSchedulingIgnoredDuringExecution:
@@ -51,9 +52,13 @@ spec:
             failureThreshold: 6
           volumeMounts:
             {{- include "storystate.mounts" . | nindent 12 }}
+            {{- if $hasVolume }}
             - {name: snapshots, mountPath: /data}
+            {{- end }}
       volumes:
         {{- include "storystate.volumes" . | nindent 8 }}
+        {{- if $hasVolume }}
         - name: snapshots
           persistentVolumeClaim:
             claimName: {{ .Values.snapshots.existingClaim | default (printf "%s-snapshots" (include "storystate.name" .)) }}
+        {{- end }}
