@@ -30,17 +30,17 @@ def run(quick: bool) -> list[Result]:
         return asyncio.run(_measure(author, provider, 20 if quick else 400))
 
 
-def _name(number: int) -> str:
+def name_of(number: int) -> str:
     return "".join(("ka", "lo", "mir", "ten", "sha", "vo", "ril", "un", "de", "bas")[int(n)] for n in f"{number:04}")
 
 
-def _book(size: int) -> dict[str, Any]:
+def book_of(size: int) -> dict[str, Any]:
     """Two entries are constant. Of the others, every fourth recurses, every tenth is sticky, and one in 50 has a
     pattern.
     """
     entries = {}
     for number in range(size):
-        name, mention = _name(number), f"See {_name(number + 1)}." * (number % 4 == 0)
+        name, mention = name_of(number), f"See {name_of(number + 1)}." * (number % 4 == 0)
         entries[number] = {
             "key": [name, f"house of {name}", f"/{name}ians?/i" if number % 50 == 49 else f"{name}ian"],
             "content": f"What {{{{char}}}} knows of {name}: {PROSE * 3}{mention}",
@@ -60,7 +60,7 @@ class Story:
         self._chance = random.Random(1)
 
     async def first_token_ms(self, session: aiohttp.ClientSession) -> float:
-        first, second = (_name(self._chance.randrange(NAMED_ENTRIES)) for _ in range(2))
+        first, second = (name_of(self._chance.randrange(NAMED_ENTRIES)) for _ in range(2))
         self._history.append({"role": "user", "content": f"I ask about {first} and {second}{self._suffix}. {PROSE}"})
         body = {"model": MODEL, "messages": self._history[-SENT_MESSAGES - 1 :], "stream": True}
         started = time.perf_counter()
@@ -77,8 +77,8 @@ async def _measure(author: Author, provider: ScriptedProvider, rounds: int) -> l
     files = {"instructions.md": "You keep the inn at the foot of the pass. " * 50}
     stories = {"none": Story(author.chat(STATS, MEMORY, files=files), "")}
     for side, (size, sets_off, _) in SIDES.items():
-        chat = author.chat(STATS, MEMORY, LOREBOOK, files=files | {".lore.json": _book(size)})
-        stories[side] = Story(chat, f" and the {_name(49)}ians" * sets_off)
+        chat = author.chat(STATS, MEMORY, LOREBOOK, files=files | {".lore.json": book_of(size)})
+        stories[side] = Story(chat, f" and the {name_of(49)}ians" * sets_off)
     samples: dict[str, list[float]] = {side: [] for side in stories}
     order = random.Random(1)
     async with aiohttp.ClientSession(headers={"Authorization": f"Bearer {author.key}"}) as session:
