@@ -73,7 +73,7 @@ export interface paths {
         };
         /**
          * Check readiness
-         * @description Redis answers and a worker is alive.
+         * @description Redis answers and has room, and a worker is alive.
          */
         get: operations["check_readiness"];
         put?: never;

@@ -31,10 +31,10 @@ tests:
       - {series: 'storystate_sandbox_kills_total{reason="cpu"}', values: 0+60x40}
       - {series: storystate_snapshot_lag_seconds, values: 0+60x40}
       - {series: 'storystate_snapshot_failures_total{reason="io"}', values: 0+1x40}
-      - {series: storystate_redis_memory_bytes, values: 90+0x40}
+      - {series: storystate_redis_memory_bytes, values: 100+0x40}
       - {series: storystate_redis_max_memory_bytes, values: 100+0x40}
       - {series: storystate_redis_durable, values: 0+0x40}
     promql_expr_test:
       - expr: count(ALERTS{alertstate="firing"})
         eval_time: 30m
-        exp_samples: [{labels: "{}", value: 11}]
+        exp_samples: [{labels: "{}", value: 12}]

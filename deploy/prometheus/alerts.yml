@@ -94,6 +94,16 @@ groups:
           summary: Redis has used 80% of its maxmemory.
           description: A full Redis refuses writes. Give it more, or move tenants to another deployment.
 
+      - alert: StoryStateRedisFull
+        expr: max_over_time(storystate_redis_memory_bytes[2m]) / (storystate_redis_max_memory_bytes > 0) >= 0.99
+        labels:
+          severity: critical
+        annotations:
+          summary: Redis is full.
+          description: >-
+            Writes get a 503, and the API is not ready. Raise maxmemory, or reach an API process directly to delete
+            data and lower limits, as docs/operations.md shows.
+
       - alert: StoryStateRedisNotDurable
         expr: storystate_redis_durable == 0
         for: 10m

@@ -8,6 +8,7 @@ from storystate.api.openapi import openapi_document
 from storystate.api.request import ApiRequest
 from storystate.errors import Unavailable
 from storystate.storage.queue.jobs import NO_WORKER
+from storystate.storage.redis.room import require_room
 
 
 class Health(Struct):
@@ -22,11 +23,12 @@ async def check_health() -> Health:
 
 @get("/readyz", opt=PUBLIC, tags=["Service"])
 async def check_readiness(request: ApiRequest) -> Health:
-    """Redis answers and a worker is alive."""
+    """Redis answers and has room, and a worker is alive."""
     if request.services.stopping:
         raise Unavailable("This process is shutting down. Use another.")
     if not (await request.services.dispatcher.queue.state()).workers:
         raise Unavailable(NO_WORKER)
+    await require_room(request.database)
     return Health("ready")
 
 

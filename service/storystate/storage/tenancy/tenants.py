@@ -102,6 +102,8 @@ async def update(database: Database, tenant_id: str, change: TenantChange) -> Te
         tenant.moderation = change.moderation
     transaction = Transaction()
     transaction.require(root, "record", stored)
+    # A full Redis lets a script go on if its first write frees memory, and the operator must be able to lower limits.
+    transaction.add("HDEL", root, "record")
     transaction.add("HSET", root, "record", msgspec.json.encode(tenant))
     transaction.touch(root)
     transaction.add("PUBLISH", keys.ACCESS_CHANNEL, "")

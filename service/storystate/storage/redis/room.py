@@ -1,0 +1,37 @@
+"""Whether Redis has room for writes."""
+
+import asyncio
+from contextlib import suppress
+
+from redis.exceptions import ResponseError
+
+from storystate.errors import Unavailable
+from storystate.storage import keys
+from storystate.storage.redis.database import Database, RedisDown
+from storystate.storage.redis.nodes import Node
+
+FULL = "Redis is full, and refuses writes. The operator must raise its maxmemory, delete data or lower limits."
+# A request's own bytes count while Redis reads it, so large writes fail a little before the memory is all used.
+MARGIN_SHARE, LARGEST_MARGIN_BYTES = 100, 16 * 1024 * 1024
+
+
+async def require_room(database: Database) -> None:
+    if any(await asyncio.gather(*map(_is_nearly_full, await database.nodes()))):
+        raise Unavailable(FULL)
+    # This holds where INFO is denied. The write changes nothing, and is refused as any other would be.
+    partitions = {partition.node: partition for partition in database.partitions}.values()
+    try:
+        await asyncio.gather(*(each.call("SET", keys.NEVER_WRITTEN, "", "XX") for each in partitions))
+    except RedisDown:
+        raise
+    except Unavailable:
+        raise Unavailable("Redis refuses writes: it may be full. The operator's log has its reason.") from None
+
+
+async def _is_nearly_full(node: Node) -> bool:
+    with suppress(ResponseError):
+        info = await node.info("memory")
+        most = int(info.get("maxmemory", 0))
+        used = int(info["used_memory"]) - int(info.get("mem_not_counted_for_evict", 0))
+        return most > 0 and used >= most - min(most // MARGIN_SHARE, LARGEST_MARGIN_BYTES)
+    return False
