@@ -51,6 +51,10 @@ class NotFound(Problem):
         return cls(f"There is no {kind} {name!r}. Check the id, or create it first.")
 
 
+class TooSlow(Problem):
+    status = 408
+
+
 class Conflict(Problem):
     status = 409
 
@@ -69,6 +73,10 @@ class Invalid(Problem):
 
 class Throttled(Problem):
     status = 429
+
+
+class HeadTooLarge(Problem):
+    status = 431
 
 
 class ServerProblem(Problem):

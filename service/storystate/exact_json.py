@@ -2,6 +2,7 @@
 
 import re
 from array import array
+from collections.abc import Iterator
 from decimal import Decimal
 from itertools import accumulate
 from typing import Any
@@ -20,8 +21,8 @@ _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]|\xed[\xa0-\xbf]")
 _HALF_OR_WHOLE = re.compile(
     rb"(?i)\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2}|\xed[\xa0-\xbf][\x80-\xbf])"
 )
-_BRACKETS_AS_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
-_ALL_BUT_BRACKETS = bytes(set(range(256)) - set(b"[{]}"))
+BRACKETS_AS_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
+ALL_BUT_BRACKETS = bytes(set(range(256)) - set(b"[{]}"))
 
 
 class BadJson(ValueError):
@@ -29,13 +30,15 @@ class BadJson(ValueError):
 
 
 class TooDeep(BadJson):
-    pass
+    @classmethod
+    def past(cls, max_depth: int) -> "TooDeep":
+        return cls(f"nested more than {max_depth} levels deep (limit json_depth)")
 
 
 def decode(data: bytes, max_depth: int | None = None) -> Any:
     """Pass `max_depth` for any text that comes from outside."""
     if max_depth is not None and nests_deeper(data, max_depth):
-        raise TooDeep(f"nested more than {max_depth} levels deep (limit json_depth)")
+        raise TooDeep.past(max_depth)
     try:
         return _decode(data)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
@@ -46,9 +49,24 @@ def decode(data: bytes, max_depth: int | None = None) -> Any:
 
 def with_whole_characters(data: bytes) -> bytes:
     """Half of a character becomes U+FFFD, for text that is worth more than its exactness."""
-    if not _SURROGATE.search(data):
-        return data
-    return _HALF_OR_WHOLE.sub(lambda found: "\ufffd".encode() if found[1] else found[0], data)
+    return b"".join(mended_stretches(data))
+
+
+def mended_stretches(data: bytes, size: int = 16 * 1024) -> Iterator[bytes]:
+    """`with_whole_characters`, for about `size` bytes at a time."""
+    at = 0
+    while at < len(data):
+        end = min(at + size, len(data))
+        # An escape that begins in this stretch belongs to it, so the search looks a whole pair further.
+        kept, reach = list[bytes](), end + len(rb"\ud83d\ude00")
+        if _SURROGATE.search(data, at, reach) or data[end - 1] == ord("\\"):
+            for found in _HALF_OR_WHOLE.finditer(data, at, reach):
+                if found.start() >= end:
+                    break
+                kept += data[at : found.start()], "\ufffd".encode() if found[1] else found[0]
+                at = found.end()
+        yield b"".join([*kept, data[at:end]])
+        at = max(at, end)
 
 
 def _half_character(data: bytes) -> str | None:
@@ -61,7 +79,7 @@ def nests_deeper(data: bytes, limit: int) -> bool:
     if data.count(b"[") + data.count(b"{") <= limit:
         return False
     outside_strings = b"".join(data.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"')[::2])
-    steps = array("b", outside_strings.translate(_BRACKETS_AS_STEPS, _ALL_BUT_BRACKETS))
+    steps = array("b", outside_strings.translate(BRACKETS_AS_STEPS, ALL_BUT_BRACKETS))
     return any(map(limit.__lt__, accumulate(steps)))
 
 

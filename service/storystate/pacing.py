@@ -9,12 +9,14 @@ from collections.abc import AsyncIterator, Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import islice
+from time import perf_counter
 from typing import ParamSpec, TypeVar
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 ITEMS_AT_ONCE = 250
+STRETCH_SECONDS = 0.001
 # Up to this many items, handing work to a thread would cost more than the pause that it saves.
 FEW_ITEMS = 2000
 # How long the thread may keep the interpreter from the loop, each time that the loop wants it back.
@@ -31,6 +33,16 @@ async def batches(items: Iterable[T], size: int = ITEMS_AT_ONCE) -> AsyncIterato
         yield batch
         if len(batch) == size:
             await asyncio.sleep(0)
+
+
+async def paced(items: Iterable[T]) -> AsyncIterator[T]:
+    """For items of uneven cost. The loop turns whenever making and using them has taken a stretch of time."""
+    due = perf_counter() + STRETCH_SECONDS
+    for item in items:
+        yield item
+        if perf_counter() > due:
+            await asyncio.sleep(0)
+            due = perf_counter() + STRETCH_SECONDS
 
 
 async def gathered(items: Iterable[T]) -> list[T]:

@@ -39,6 +39,10 @@ class Settings(FromEnvironment, frozen=True, kw_only=True):
     tracking_seconds: Annotated[float, Meta(ge=0, le=3600)] = 30
     worker_jobs: Annotated[int, Meta(ge=1)] = 256
     queue_size: Annotated[int, Meta(ge=1)] = 20_000
+    # For one API process.
+    connections: Annotated[int, Meta(ge=2)] = 20_000
+    bytes_in_flight: Annotated[int, Meta(ge=1)] = 64 * 1024 * 1024
+    client_seconds: Annotated[int, Meta(ge=1)] = 30
     drain_seconds: Annotated[int, Meta(ge=1)] = 20
     allow_unconfined: bool = False
     log_level: Literal["debug", "info", "warning", "error"] = "info"

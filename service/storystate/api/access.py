@@ -196,6 +196,7 @@ async def guard(request: Any) -> None:
     principal = scope["auth"] = await services.key_ring.identify(request.header(b"authorization"))
     # Deleting always works, past any limit.
     if (tenant := principal.tenant) and scope["method"] != "DELETE":
+        services.rooms.enter(scope, tenant.namespace)
         if principal.is_token or principal.has_limited_users:
             await services.user_gate.admit(scope, request.path_params.get("conversation_id"))
         else:

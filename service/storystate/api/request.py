@@ -1,5 +1,6 @@
 """The request that controllers get: it enforces the tenant's size limits and reaches the services."""
 
+from io import BytesIO
 from typing import Any
 from urllib.parse import unquote_to_bytes
 
@@ -7,12 +8,17 @@ from litestar import Request, Response
 from litestar.datastructures import State
 
 from storystate import exact_json
+from storystate.api import bodies
 from storystate.api.access import Principal
 from storystate.api.answers import relay
+from storystate.api.bodies import Body, Shape
+from storystate.api.rooms import ORDINARY_BYTES, SMALL_BYTES, VALUE_BYTES, Claims
 from storystate.api.services import Services
 from storystate.contracts.jobs import Caller, Operation
 from storystate.errors import Invalid, Malformed, TooLarge
+from storystate.fairness.time_slices import in_slices
 from storystate.models.moderation import Moderator
+from storystate.pacing import paced
 from storystate.storage.keys import Namespace
 from storystate.storage.redis.database import Database
 from storystate.storage.state.conversation import Conversation
@@ -27,8 +33,18 @@ CHARACTER_BODY = {"body_limit": "character_bytes"}
 MENDED_BODY = {"mended": True}
 
 
+def as_text(field: str) -> dict[str, Any]:
+    """For a route's `opt`: the handler gets this field from `take_text`, so that it is never built whole."""
+    return {"as_text": field}
+
+
+def batch(field: str, limit: str) -> dict[str, Any]:
+    """For a route's `opt`: reading stops where this list passes the tenant's limit. A worker checks short bodies."""
+    return {"batch": (field, limit)}
+
+
 class ApiRequest(Request[None, Principal, State]):
-    __slots__ = ("_content", "_kept")
+    __slots__ = ("_content", "_kept", "_text")
 
     @property
     def services(self) -> Services:
@@ -71,27 +87,42 @@ class ApiRequest(Request[None, Principal, State]):
             raise Invalid("The URL cannot be a file's path: it has an empty segment.")
         return routed.removeprefix("/")
 
+    @property
+    def claims(self) -> Claims:
+        return self.services.rooms.claims_of(self.scope)
+
     async def body(self) -> bytes:
         if not hasattr(self, "_content"):
-            content = await self._read_within_limit()
-            self._content = exact_json.with_whole_characters(content) if "mended" in self.route_handler.opt else content
+            self._content = await self._read_within_limit()
+            if "mended" in self.route_handler.opt:
+                self._content = b"".join([each async for each in paced(exact_json.mended_stretches(self._content))])
         return self._content
 
     async def json(self) -> Any:
-        try:
-            return exact_json.decode(await self.body(), self.auth.limits.json_depth)
-        except exact_json.TooDeep as error:
-            raise Invalid(f"The body is {error}. Flatten it.") from None
-        except exact_json.BadJson as error:
-            raise Malformed(f"The body is {error}. Send JSON in UTF-8.") from None
+        """What Litestar gives a handler as `data`."""
+        opt, field = self.route_handler.opt, self.route_handler.parsed_data_field
+        value, self._text = await self._decode(
+            Shape(field.annotation if field else Any, opt.get("as_text"), opt.get("batch"))
+        )
+        return value
+
+    async def plain_json(self) -> Any:
+        """With the fields that the route's struct does not have."""
+        return (await self._decode(Shape())).value
+
+    def take_text(self) -> bytes:
+        """The field that the route named with `as_text`. Empty if the body lacks it."""
+        text, self._text = self._text, b""
+        return text
 
     async def submit(self, conversation_id: str, operation: Operation) -> Response[Any]:
         """Have a worker do the operation, at most once for each Idempotency-Key, and pass its answer on."""
-        key = self.idempotency_key
+        key, self._content = self.idempotency_key, b""
         dispatcher, deletes = self.services.dispatcher, self.method == "DELETE"
         return relay(await dispatcher.to_conversation(self.caller, conversation_id, operation, key, deletes=deletes))
 
     async def submit_to_character(self, character_id: str, operation: Operation) -> Response[Any]:
+        self._content = b""
         dispatcher, deletes = self.services.dispatcher, self.method == "DELETE"
         return relay(await dispatcher.to_character(self.caller, character_id, operation, deletes=deletes))
 
@@ -112,17 +143,43 @@ class ApiRequest(Request[None, Principal, State]):
         """The next `conversation` need not read it again."""
         self._kept = conversation
 
+    async def _decode(self, shape: Shape) -> Body:
+        content = await self.body()
+        reading = bodies.read(content, shape, self.auth.limits, self._make_room_for_values)
+        try:
+            return await (reading if len(content) <= SMALL_BYTES else in_slices(self._tenant, reading))
+        except exact_json.TooDeep as error:
+            raise Invalid(f"The body is {error}. Flatten it.") from None
+        except exact_json.BadJson as error:
+            raise Malformed(f"The body is {error}. Send JSON in UTF-8.") from None
+
+    @property
+    def _tenant(self) -> str:
+        return self.claims.body.holder.tenant
+
+    async def _make_room_for_values(self, count: int) -> None:
+        if count * VALUE_BYTES > SMALL_BYTES:
+            await self.claims.values.take(count * VALUE_BYTES)
+
     async def _read_within_limit(self) -> bytes:
         # A token sends one message, and never a history or a file.
         name = "request_bytes" if self.auth.is_token else self.route_handler.opt.get("body_limit", "request_bytes")
         limit = getattr(self.auth.limits, name)
-        chunks, size = [], 0
-        announced = int(self.header(b"content-length") or 0)
-        while max(size, announced) <= limit:
+        content, announced = BytesIO(), int(self.header(b"content-length") or 0)
+        while (size := max(content.tell(), announced)) <= limit:
+            # Without a Content-Length, it may be as large as the room takes.
+            if size > ORDINARY_BYTES:
+                await self.claims.large_body.take(announced or limit)
+            elif size > SMALL_BYTES:
+                await self.claims.body.take(announced or min(limit, ORDINARY_BYTES))
             message: Any = await self.receive()
             if message["type"] != "http.request":
                 raise Malformed("The connection closed before the end of the body.")
-            chunks.append(message["body"])
-            if (size := size + len(message["body"])) <= limit and not message["more_body"]:
-                return b"".join(chunks)
+            content.write(message["body"])
+            if content.tell() <= limit and not message["more_body"]:
+                if size > SMALL_BYTES and not announced:
+                    is_large = content.tell() > ORDINARY_BYTES
+                    self.claims.body.hold(0 if is_large else content.tell())
+                    self.claims.large_body.hold(content.tell() if is_large else 0)
+                return content.getvalue()
         raise TooLarge(f"The body is larger than {limit:,} bytes (limit {name}). Send less at once.")

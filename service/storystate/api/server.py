@@ -4,15 +4,23 @@ import asyncio
 import gc
 import signal
 import socket
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
+from typing import Any
 
 import uvicorn
 
+from storystate import pacing
 from storystate.api.app import create_app
+from storystate.api.connections import BoundedProtocol
 from storystate.api.observing import observed
+from storystate.api.rooms import within
 from storystate.api.services import Services
 from storystate.settings import Settings, StartupError, check_all_settings
+
+TICKS_IN_A_SECOND = 10
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -29,9 +37,10 @@ def listen(host: str, port: int) -> socket.socket:
 class ApiServer(uvicorn.Server):
     def __init__(self, settings: Settings) -> None:
         self.services = Services(settings)
+        protocol: Any = partial(BoundedProtocol, self.services.connections)
         config = uvicorn.Config(
-            observed(create_app(self.services)),
-            http="httptools",
+            observed(within(self.services.rooms, create_app(self.services))),
+            http=protocol,
             ws="none",
             lifespan="on",
             log_config=None,
@@ -45,10 +54,16 @@ class ApiServer(uvicorn.Server):
         super().__init__(config)
         # Start-up leaves many objects that live for ever, and a full collection would pause to walk them all.
         gc.freeze()
+        sys.setswitchinterval(pacing.SWITCH_SECONDS)
         check_all_settings()
 
     def stop(self) -> None:
         self.should_exit = True
+
+    async def on_tick(self, counter: int) -> bool:
+        if counter % TICKS_IN_A_SECOND == 0:
+            self.services.connections.sweep()
+        return await super().on_tick(counter)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self.services.stop()

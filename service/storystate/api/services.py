@@ -4,6 +4,8 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 
 from storystate.api.access import KeyRing
+from storystate.api.connections import Connections
+from storystate.api.rooms import Rooms
 from storystate.api.user_gate import UserGate
 from storystate.chat.attempt import Attempts
 from storystate.dispatch.dispatcher import Dispatcher
@@ -26,6 +28,8 @@ class Services:
         self.key_ring = KeyRing(self.database, settings.admin_key)
         self.rate_limiter = RateLimiter(self.database)
         self.user_gate = UserGate(self.database, self.rate_limiter)
+        self.connections = Connections(settings.connections, settings.client_seconds)
+        self.rooms = Rooms(settings, self.connections.most)
         self.stopping = False
         self._endless: set[Callable[[], None]] = set()
 

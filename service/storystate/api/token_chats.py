@@ -18,11 +18,11 @@ FIELDS = {"messages", "model", "stream", "stream_options", "n", "user", *SAMPLIN
 REFUSED_HEADERS = ("StoryState-Tracking", "StoryState-History", "StoryState-Context-Tokens", "StoryState-Card")
 
 
-def restricted(request: ApiRequest, ask: Ask) -> Ask:
+async def restricted(request: ApiRequest, ask: Ask) -> Ask:
     for name in REFUSED_HEADERS:
         if request.header(name.lower().encode()) is not None:
             raise Forbidden(f"A token cannot send {name}. Leave it out: the character's author chooses that.")
-    body = exact_json.decode(ask.body)
+    body = await request.plain_json()
     if other := sorted(body.keys() - FIELDS):
         raise Forbidden(
             f"A token cannot send `{other[0][:50]}`. Send `messages`, and any of: "

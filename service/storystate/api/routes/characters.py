@@ -7,10 +7,11 @@ from storystate.api.answers import attachment
 from storystate.api.openapi import RAW_BODY
 from storystate.api.parameters import PAGE_SIZE, Cursor, IfMatch, IfNoneMatch, Limit, after_of, cursor_of
 from storystate.api.problems import STEPWISE
-from storystate.api.request import CHARACTER_BODY, FILE_BODY, ApiRequest
+from storystate.api.request import CHARACTER_BODY, FILE_BODY, ApiRequest, as_text
 from storystate.contracts.characters import (
     CONFIG_FILE,
     Acknowledge,
+    BinaryFile,
     CharacterPage,
     CharacterSummary,
     CharacterUpload,
@@ -20,6 +21,7 @@ from storystate.contracts.characters import (
 )
 from storystate.contracts.names import check_id
 from storystate.errors import Invalid, TooLarge
+from storystate.pacing import paced
 from storystate.storage import deletion
 from storystate.storage.redis import indexes
 from storystate.storage.redis.transaction import until_fresh
@@ -41,7 +43,7 @@ class Characters(Controller):
         ids, end = await indexes.page(request.database, request.namespace.characters, after_of(cursor, str), limit)
         return CharacterPage(list(map(CharacterSummary, ids)), cursor_of(end))
 
-    @put(ONE, opt=CHARACTER_BODY)
+    @put(ONE, opt=CHARACTER_BODY | as_text("config"))
     async def save_character(
         self,
         request: ApiRequest,
@@ -51,11 +53,12 @@ class Characters(Controller):
     ) -> Response[CharacterView]:
         """Create the character or replace all of its files, whole or not at all. Conversations keep their state."""
         await _check_file_count(request, character_id, len(data.files))
-        files = {path: file.encode() if isinstance(file, str) else file.base64 for path, file in data.files.items()}
+        # Each text is let go as its bytes are made.
+        files = {path: _content(data.files.pop(path)) async for path in paced(list(data.files))}
         if data.config is not None:
             if CONFIG_FILE in files:
                 raise Invalid(f"The body has both `config` and a file {CONFIG_FILE}. Send one of them.")
-            files[CONFIG_FILE] = exact_json.as_file(data.config)
+            files[CONFIG_FILE] = exact_json.pretty(request.take_text())
         operation = SaveCharacter(files, bool(if_none_match))
         return await request.submit_to_character(check_id("character", character_id), operation)
 
@@ -101,6 +104,10 @@ class Characters(Controller):
         return await request.submit_to_character(
             character_id, EditCharacterFile(request.file_path(path), None, if_match)
         )
+
+
+def _content(file: str | BinaryFile) -> bytes:
+    return file.encode() if isinstance(file, str) else file.base64
 
 
 async def _check_file_count(request: ApiRequest, character_id: str, count: int) -> None:

@@ -138,7 +138,7 @@ async def ask_of(
         show_activity=show_activity,
         options=choices.options,
     )
-    return token_chats.restricted(request, ask) if request.auth.is_token else ask
+    return await token_chats.restricted(request, ask) if request.auth.is_token else ask
 
 
 async def _attempt(request: ApiRequest, ask: Ask) -> Attempt:

@@ -17,7 +17,7 @@ from storystate.api.parameters import (
     after_of,
     cursor_of,
 )
-from storystate.api.request import LARGE_BODY, ApiRequest
+from storystate.api.request import LARGE_BODY, ApiRequest, batch
 from storystate.contracts.messages import (
     SPOKEN_ROLES,
     AddMessages,
@@ -37,7 +37,7 @@ class MessageRoutes(Controller):
     tags = ["Messages"]
     opt = END_USER | LARGE_BODY
 
-    @post(opt=PLAYER, status_code=200)
+    @post(opt=PLAYER | batch("messages", "batch_messages"), status_code=200)
     async def add_messages(
         self,
         request: ApiRequest,

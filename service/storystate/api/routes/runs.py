@@ -7,12 +7,11 @@ from litestar import Controller, Response, delete, get, post
 from litestar.params import FromPath, JSONBody, QueryParameter
 from msgspec import Meta
 
-from storystate import exact_json
 from storystate.api import token_views
 from storystate.api.access import AUTHOR, END_USER
 from storystate.api.answers import answer
 from storystate.api.parameters import CONVERSATION, PAGE_SIZE, Cursor, Limit, after_of, cursor_of
-from storystate.api.request import ApiRequest
+from storystate.api.request import ApiRequest, as_text
 from storystate.contracts.runs import (
     AnswerRun,
     CancelRun,
@@ -46,7 +45,7 @@ class RunRoutes(Controller):
     tags = ["Runs"]
     opt = END_USER
 
-    @post(opt=AUTHOR, status_code=200)
+    @post(opt=AUTHOR | as_text("vars"), status_code=200)
     async def start_run(
         self, request: ApiRequest, conversation_id: FromPath[str], data: JSONBody[RunRequest]
     ) -> Response[RunView]:
@@ -54,7 +53,7 @@ class RunRoutes(Controller):
         if (data.source is None) == (data.path is None):
             raise Invalid("Give either `source`, a Lua program, or `path`, the character's file that holds one.")
         log_events = (data.limits or RunLimits()).lua_log_events
-        variables = exact_json.encode(data.vars)
+        variables = request.take_text() or b"{}"
         operation = StartRun(
             data.source, data.path, data.agent, variables, data.tools, log_events, turn=data.turn, parent=data.parent
         )

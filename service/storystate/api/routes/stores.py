@@ -3,10 +3,10 @@ from typing import Annotated, Any
 from litestar import Controller, Response, get, patch, post, put
 from litestar.params import FromPath, JSONBody, QueryParameter
 
-from storystate import exact_json
 from storystate.api.access import AUTHOR
+from storystate.api.bodies import WHOLE_BODY
 from storystate.api.parameters import CONVERSATION, IfMatch, ParentQuery, TurnQuery
-from storystate.api.request import LARGE_BODY, ApiRequest
+from storystate.api.request import LARGE_BODY, ApiRequest, as_text
 from storystate.contracts.stores import (
     DefaultChoice,
     DefaultSaved,
@@ -47,7 +47,7 @@ class Stores(Controller):
     ) -> Response[StoreView]:
         return await request.submit(conversation_id, ReadStore(agent_id, turn))
 
-    @put(ONE)
+    @put(ONE, opt=as_text("store"))
     async def replace_store(
         self,
         request: ApiRequest,
@@ -58,10 +58,10 @@ class Stores(Controller):
         parent: ParentQuery = None,
         if_match: IfMatch = None,
     ) -> Response[StoreView]:
-        operation = ReplaceStore(agent_id, exact_json.encode(data.store), if_match, turn=turn, parent=parent)
+        operation = ReplaceStore(agent_id, request.take_text(), if_match, turn=turn, parent=parent)
         return await request.submit(conversation_id, operation)
 
-    @patch(ONE)
+    @patch(ONE, opt=as_text(WHOLE_BODY))
     async def patch_store(
         self,
         request: ApiRequest,
@@ -75,7 +75,7 @@ class Stores(Controller):
     ) -> Response[StoreView]:
         """Apply a JSON Patch (RFC 6902), whose paths begin inside `store`, whole or not at all."""
         kind = PreviewPatch if preview else PatchStore
-        operation = kind(agent_id, exact_json.encode(data), if_match, turn=turn, parent=parent)
+        operation = kind(agent_id, request.take_text(), if_match, turn=turn, parent=parent)
         return await request.submit(conversation_id, operation)
 
     @post(ONE + "/default", status_code=200)

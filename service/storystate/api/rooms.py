@@ -1,0 +1,212 @@
+"""The memory that one process has for bodies and answers in flight, and each tenant's share of it."""
+
+import asyncio
+from collections import Counter
+from typing import Any, NamedTuple
+
+from litestar.types import ASGIApp, Receive, Send
+
+from storystate.errors import Throttled
+from storystate.settings import PREFIX, Settings
+
+# Up to this size a body or an answer takes about as much as its connection does, and is not counted.
+SMALL_BYTES = 16 * 1024
+# Larger bodies have a room of their own, so that a chat never waits behind uploads.
+ORDINARY_BYTES = 1024 * 1024
+# What a decoded JSON value takes, beside its text.
+VALUE_BYTES = 100
+TENANTS_SHARE, USERS_SHARE = 2, 16
+TENANTS_CONNECTIONS = 0.75
+# For each tenant in one room, and a sixteenth of it for a user. The server has read up to 320 KB of each.
+MOST_WAITING = 512
+
+
+class Holder(NamedTuple):
+    tenant: str
+    # Only for a token, which must not take what the tenant's other users need.
+    user: str | None = None
+
+    @property
+    def shares(self) -> list[tuple["Holder", int]]:
+        """Whom it counts for, and by how much the room's size is divided for each."""
+        whole = Holder(self.tenant), TENANTS_SHARE
+        return [whole] if self.user is None else [whole, (self, USERS_SHARE)]
+
+
+class _Waiter(NamedTuple):
+    claim: "Claim"
+    size: int
+    granted: asyncio.Event
+
+
+class Room:
+    """Whoever holds nothing may take any size, and a room that is not past its size admits one more.
+
+    So the largest request gets in like any other, and a room is overfull by one request at most.
+    """
+
+    def __init__(self, size: int, patience: float) -> None:
+        self.used = 0
+        self._size = size
+        self._patience = patience
+        self._held = Counter[Holder]()
+        self._waiting: list[_Waiter] = []
+
+    async def admit(self, claim: "Claim", size: int) -> None:
+        holder = claim.holder
+        ahead = [each.claim.holder for each in self._waiting if each.claim.holder.tenant == holder.tenant]
+        if len(ahead) >= MOST_WAITING or (holder.user and ahead.count(holder) >= MOST_WAITING // USERS_SHARE):
+            raise _no_room()
+        waiter = _Waiter(claim, size, asyncio.Event())
+        self._waiting.append(waiter)
+        self._grant()
+        try:
+            if not waiter.granted.is_set():
+                await asyncio.wait_for(waiter.granted.wait(), self._patience)
+        except TimeoutError:
+            raise _no_room() from None
+        finally:
+            if not waiter.granted.is_set():
+                self._waiting.remove(waiter)
+                self._grant()
+
+    def resize(self, claim: "Claim", size: int) -> None:
+        is_smaller = size < claim.size
+        self._count(claim, size)
+        if is_smaller:
+            self._grant()
+
+    def is_short_for(self, claim: "Claim") -> bool:
+        """Whether anyone but its holder suffers while the claim stands."""
+        others = (each.claim.holder for each in self._waiting if each.claim.holder != claim.holder)
+        if self.used > self._size:
+            return self.used - claim.size > self._size or any(others)
+        return any(other.tenant == claim.holder.tenant for other in others)
+
+    def _grant(self) -> None:
+        """Of the tenants' next requests, that of the one who holds least goes first."""
+        while self.used <= self._size and (fitting := self._next_in_line()):
+            waiter = min(fitting, key=lambda each: self._held[Holder(each.claim.holder.tenant)])
+            self._waiting.remove(waiter)
+            self._count(waiter.claim, waiter.size)
+            waiter.granted.set()
+
+    def _next_in_line(self) -> list[_Waiter]:
+        """A request that does not fit a share keeps later ones out of that share, or small ones would starve it."""
+        fitting, closed = [], set[Holder]()
+        for waiter in self._waiting:
+            for holder, part in reversed(waiter.claim.holder.shares):
+                held = self._held[holder]
+                if holder in closed or (held and held + waiter.size > self._size // part):
+                    closed.add(holder)
+                    break
+            else:
+                fitting.append(waiter)
+                closed.add(Holder(waiter.claim.holder.tenant))
+        return fitting
+
+    def _count(self, claim: "Claim", size: int) -> None:
+        growth, claim.size = size - claim.size, size
+        self.used += growth
+        for holder, _ in claim.holder.shares:
+            self._held[holder] += growth
+            if not self._held[holder]:
+                del self._held[holder]
+
+
+class Claim:
+    """What one request holds of one room."""
+
+    def __init__(self, room: Room, holder: Holder) -> None:
+        self.room, self.holder, self.size = room, holder, 0
+
+    async def take(self, size: int) -> None:
+        """What it held is given back first, so that no two requests can wait for each other."""
+        if size > self.size:
+            self.hold(0)
+            await self.room.admit(self, size)
+
+    def hold(self, size: int) -> None:
+        """For what is in memory already, whether it fits or not."""
+        self.room.resize(self, size)
+
+
+class Claims(NamedTuple):
+    """One for each room. A request takes them in this order, so that none waits for one that waits for it."""
+
+    body: Claim
+    large_body: Claim
+    values: Claim
+    answer: Claim
+
+    def are_in_the_way(self) -> bool:
+        return any(claim.size and claim.room.is_short_for(claim) for claim in self)
+
+
+class Rooms:
+    def __init__(self, settings: Settings, connections: int) -> None:
+        self._rooms = [Room(settings.bytes_in_flight, settings.job_timeout) for _ in Claims._fields]
+        self._most_open = int(connections * TENANTS_CONNECTIONS)
+        self._open = Counter[str]()
+
+    def enter(self, scope: Any, tenant: str) -> None:
+        if self._open[tenant] >= self._most_open:
+            raise Throttled(
+                f"The tenant has {self._most_open:,} requests and streams open, its share of {PREFIX}CONNECTIONS. "
+                "Close some."
+            )
+        self._open[tenant] += 1
+        scope["entered"] = tenant
+
+    def leave(self, scope: Any) -> None:
+        if tenant := scope.get("entered"):
+            self._open[tenant] -= 1
+            if not self._open[tenant]:
+                del self._open[tenant]
+        for claim in scope.get("claims", ()):
+            claim.hold(0)
+
+    def claims_of(self, scope: Any) -> Claims:
+        """They last until the answer has been sent. All requests without a tenant share one share."""
+        claims: Claims | None = scope.get("claims")
+        if claims is None:
+            holder = _holder_of(scope)
+            claims = scope["claims"] = Claims(*(Claim(room, holder) for room in self._rooms))
+        return claims
+
+
+def _holder_of(scope: Any) -> Holder:
+    key = scope.get("auth")
+    if key is None or key.tenant is None:
+        return Holder("")
+    return Holder(key.tenant.namespace, key.user if key.is_token else None)
+
+
+def within(rooms: Rooms, app: ASGIApp) -> ASGIApp:
+    """Counts each answer until the client has taken it, and ends a request's claims."""
+
+    async def serve(scope: Any, receive: Receive, send: Send) -> None:
+        async def send_counted(message: Any) -> None:
+            if (size := len(message.get("body", b""))) <= SMALL_BYTES:
+                await send(message)
+                return
+            claim = rooms.claims_of(scope).answer
+            reserved, goes_on = claim.size, message.get("more_body", False)
+            claim.hold(max(size, reserved) if goes_on else size)
+            await send(message | {"more_body": True})
+            # The server waits before a write, and not after it, for the client to catch up.
+            await send({"type": "http.response.body", "body": b"", "more_body": goes_on})
+            claim.hold(reserved if goes_on else 0)
+
+        try:
+            await app(scope, receive, send_counted)
+        finally:
+            rooms.leave(scope)
+
+    return serve
+
+
+def _no_room() -> Throttled:
+    return Throttled(
+        f"Too many large requests or answers are under way ({PREFIX}BYTES_IN_FLIGHT). Retry, with fewer at once."
+    )
