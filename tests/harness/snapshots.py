@@ -16,7 +16,7 @@ from storystate.storage.snapshots.saving import Round, Snapshots
 from tests.harness.processes import PATIENCE, environment
 
 # What running processes keep for themselves.
-PASSING = (b"ss:q:", b"ss:format", b"ss:snap:", b"ss:aof:", b"ss:metrics:", b"ss:limit:")
+PASSING = (b"ss:q:", b"ss:format", b"ss:snap:", b"ss:aof:", b"ss:archive:", b"ss:metrics:", b"ss:limit:")
 READERS = {
     b"string": lambda redis, key: redis.get(key),
     b"hash": lambda redis, key: redis.hgetall(key),

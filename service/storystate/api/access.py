@@ -232,10 +232,10 @@ async def check_binding(request: Any, conversation_id: str) -> None:
     # Opening a conversation checks it again, but a kept answer is given without that.
     if conversation_id in principal.own_conversations and request.header(b"idempotency-key") is None:
         return
-    conversation = await Conversation.find(request.database, principal.caller, conversation_id)
+    conversation = await Conversation.peek(request.database, principal.caller, conversation_id)
     if conversation is not None:
         if not conversation.record.is_open_to(principal.caller):
             raise NotFound.named("conversation", conversation_id)
         principal.own_conversations.add(conversation_id)
-        if request.method == "GET":
+        if request.method == "GET" and not conversation.is_archived:
             request.keep(conversation)

@@ -8,11 +8,14 @@ from storystate.api.connections import Connections
 from storystate.api.rooms import Rooms
 from storystate.api.user_gate import UserGate
 from storystate.chat.attempt import Attempts
+from storystate.contracts.conversations import WakeConversation
+from storystate.contracts.jobs import Caller
 from storystate.dispatch.dispatcher import Dispatcher
 from storystate.errors import Unavailable
 from storystate.settings import Settings
 from storystate.storage.redis.database import Database, Subscriber
 from storystate.storage.redis.format import check_format
+from storystate.storage.state import stubs
 from storystate.storage.tenancy.allowances import RateLimiter
 from storystate.telemetry.reporting import telemetry
 
@@ -25,6 +28,7 @@ class Services:
         self.database = Database(settings.require_redis_url(), settings.redis_replicas)
         self.subscriber = Subscriber(self.database)
         self.dispatcher = Dispatcher(self.database, settings)
+        stubs.wake_through(self.database, self._wake)
         self.key_ring = KeyRing(self.database, settings.admin_key)
         self.rate_limiter = RateLimiter(self.database)
         self.user_gate = UserGate(self.database, self.rate_limiter)
@@ -32,6 +36,11 @@ class Services:
         self.rooms = Rooms(settings, self.connections.most)
         self.stopping = False
         self._endless: set[Callable[[], None]] = set()
+
+    async def _wake(self, caller: Caller, conversation_id: str) -> None:
+        """Only workers reach the snapshots."""
+        woken = await self.dispatcher.to_conversation(caller, conversation_id, WakeConversation())
+        woken.checked()
 
     def stop(self) -> None:
         """End the streams that would otherwise keep the process from draining."""

@@ -92,6 +92,12 @@ class DeleteConversation(Operation):
     pass
 
 
+class WakeConversation(Operation):
+    """Brings it back if it is archived."""
+
+    read_only = True
+
+
 class LastMessage(Struct):
     id: str
     role: str

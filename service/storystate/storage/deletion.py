@@ -14,7 +14,8 @@ from storystate.storage.queue.jobs import JobQueue
 from storystate.storage.redis import indexes
 from storystate.storage.redis.database import Database
 from storystate.storage.redis.transaction import Transaction, until_fresh
-from storystate.storage.state.record import ConversationRecord, decode_record, indexes_of, playing_indexes
+from storystate.storage.state import stubs
+from storystate.storage.state.record import ConversationRecord, indexes_of, playing_indexes
 from storystate.storage.state.shared_state import decode_shared_record
 from storystate.storage.tenancy import api_keys, tokens, usage, user_limits
 from storystate.storage.tenancy.characters import decode_character
@@ -28,6 +29,9 @@ def remove_conversation(transaction: Transaction, namespace: Namespace, record: 
     conversation = namespace.conversation(record.id)
     transaction.require(conversation.root, "version", record.version)
     transaction.add("UNLINK", *conversation.all())
+    if isinstance(record, stubs.ArchivedRecord):
+        stubs.remove(transaction, conversation.root)
+    transaction.add("ZREM", keys.AWAKE, conversation.root, where=conversation.root)
     transaction.forget(conversation.root)
     transaction.unlink_listed(keys.kept_answers(conversation.root))
     for index in indexes_of(namespace, record):
@@ -43,8 +47,8 @@ def remove_conversation(transaction: Transaction, namespace: Namespace, record: 
 @until_fresh
 async def delete_conversation(database: Database, namespace: Namespace, index: str, conversation_id: str) -> None:
     """Only if it belongs in `index`: since that was read, the id may have gone to someone else's conversation."""
-    stored = await database.call("HGET", namespace.conversation(conversation_id).root, "record")
-    if stored and index in indexes_of(namespace, record := decode_record(stored)):
+    record = await stubs.find_record(database, namespace.conversation(conversation_id).root)
+    if record and index in indexes_of(namespace, record):
         transaction = Transaction()
         remove_conversation(transaction, namespace, record)
         await transaction.commit(database)

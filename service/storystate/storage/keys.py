@@ -37,6 +37,12 @@ GENERATION = "ss:snap:generation"
 # Names the snapshots that a restore read, from its start until this data set is next saved.
 RESTORED_FROM = "ss:snap:restored-from"
 SNAPSHOT_FAILURE = "ss:snap:failure"
+# The roots of the conversations that are not archived, scored by when each was last written or woken.
+AWAKE = "ss:archive:awake"
+# Exists once the conversations that earlier releases stored are on that list too.
+ENROLLED = "ss:snap:enrolled"
+# How many conversations are archived.
+ARCHIVED = "ss:archive:count"
 # Deletions whose data the append-only file still holds, and the lease of the worker that is rewriting it.
 ERASED = "ss:aof:erased"
 REWRITING = "ss:aof:rewriting"
@@ -174,6 +180,11 @@ def kept_answer(owner: str, name: str) -> str:
 def reservation(owner: str) -> str:
     """Exists while a job that lost a race for a user's shared state has the next turn to write it."""
     return f"{owner}:reservation"
+
+
+def waking(owner: str) -> str:
+    """Exists while a worker is bringing an archived conversation back."""
+    return f"{owner}:waking"
 
 
 def unsaved(owner: str) -> str:

@@ -13,6 +13,7 @@ from storystate.storage.keys import Namespace
 from storystate.storage.queue.jobs import JobQueue
 from storystate.storage.redis.database import Database
 from storystate.storage.snapshots.status import SnapshotStatus, snapshot_status
+from storystate.storage.state import stubs
 from storystate.storage.tenancy import metrics
 from storystate.storage.tenancy.allowances import tokens_used_today
 from storystate.storage.tenancy.tenants import Tenant
@@ -26,19 +27,21 @@ class Overview(NamedTuple):
     queue: Queue
     redis: RedisState
     snapshots: SnapshotStatus
+    archived: int = 0
 
     @classmethod
     async def read(cls, database: Database, settings: Settings) -> Self:
-        measured, processes, state, redis, snapshots = await asyncio.gather(
+        measured, processes, state, redis, snapshots, archived = await asyncio.gather(
             metrics.totals(database),
             metrics.processes(database),
             JobQueue(database).state(),
             metrics.redis_state(database),
             snapshot_status(database),
+            stubs.count_all(database),
         )
         processes.sort(key=lambda process: (process.tier, process.started))
         queue = Queue(state.jobs, settings.queue_size, state.oldest_ms / 1000)
-        return cls(measured, processes, state.workers, queue, redis, snapshots)
+        return cls(measured, processes, state.workers, queue, redis, snapshots, archived)
 
     def series(self) -> dict[Series, float]:
         redis, snapshots = self.redis, self.snapshots
@@ -53,6 +56,7 @@ class Overview(NamedTuple):
             _gauge("redis_replicas", "Replicas connected to Redis"): redis.replicas,
             _gauge("snapshot_lag_seconds", "The age of the oldest change that is not on disk"): snapshots.lag_seconds,
             _gauge("snapshot_pending", "Snapshots that are waiting to be written"): snapshots.pending,
+            _gauge("archived_conversations", "Conversations whose snapshot is their only copy"): self.archived,
         }
         for tier in get_args(Tier):
             peaks = [process.peak_memory_bytes for process in self.processes if process.tier == tier]

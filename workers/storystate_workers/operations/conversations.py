@@ -52,7 +52,9 @@ async def change(work: Work, request: ChangeConversation) -> Answer:
 
 @handles(DeleteConversation)
 async def delete(work: Work, _: DeleteConversation) -> Answer:
-    conversation = await Conversation.open(work.services.database, work.caller, work.subject)
+    conversation = await Conversation.peek(work.services.database, work.caller, work.subject)
+    if conversation is None or not conversation.record.is_open_to(work.caller):
+        raise NotFound.named("conversation", work.subject)
     remove_conversation(work.transaction, conversation.namespace, conversation.record)
     return Answer(204)
 

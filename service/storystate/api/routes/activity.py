@@ -85,7 +85,9 @@ async def _follow(request: ApiRequest, conversation: Conversation, after: int) -
 
 async def _may_go_on(request: ApiRequest, conversation: Conversation) -> bool:
     await request.services.key_ring.identify(request.headers.get("authorization"))
-    return (await request.conversation(conversation.record.id)).record.epoch == conversation.record.epoch
+    # A stream that is left open does not keep its conversation from being archived.
+    found = await Conversation.peek(request.database, request.caller, conversation.record.id)
+    return found is not None and found.record.epoch == conversation.record.epoch
 
 
 def _frame(event_id: int, kind: str, data: bytes) -> bytes:

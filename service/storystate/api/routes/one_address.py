@@ -84,7 +84,7 @@ class OneAddress(Controller):
 
 async def _characters(request: ApiRequest) -> list[str]:
     key, database = request.auth, request.database
-    if key.conversation is not None and (bound := await Conversation.find(database, key.caller, key.conversation)):
+    if key.conversation is not None and (bound := await Conversation.peek(database, key.caller, key.conversation)):
         return [bound.record.character] if bound.record.is_open_to(key.caller) else []
     if key.characters is not None:
         return await existing(database, key.caller, sorted(key.characters))

@@ -96,7 +96,7 @@ async def _open(request: ApiRequest, character_id: str, version: str | None) -> 
 async def _played_by_token(request: ApiRequest, working: CharacterFiles) -> Pin | None:
     """One that is bound to a conversation plays that one's versions."""
     bound, latest = request.auth.conversation, working.record.latest
-    conversation = await Conversation.find(request.database, request.caller, bound) if bound else None
+    conversation = await Conversation.peek(request.database, request.caller, bound) if bound else None
     if conversation is None or not (record := conversation.record).is_open_to(request.caller):
         return latest
     return record.pin if record.character == working.id else record.cast.get(working.id) or latest

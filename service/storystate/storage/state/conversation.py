@@ -18,7 +18,7 @@ from storystate.errors import Conflict, Invalid, NotFound, StillTracking, TooLar
 from storystate.storage.keys import Namespace
 from storystate.storage.redis.database import Database, Script
 from storystate.storage.redis.transaction import Stale, Transaction
-from storystate.storage.state import debug_log, shelves
+from storystate.storage.state import debug_log, shelves, stubs
 from storystate.storage.state.cells import Cells, Known, Memo, keep_memo, recall_memo
 from storystate.storage.state.events import write_events
 from storystate.storage.state.journal import Journal, encode_commit
@@ -26,6 +26,7 @@ from storystate.storage.state.record import (
     ConversationRecord,
     decode_record,
     indexes_of,
+    list_as_awake,
     list_by_recency,
     playing_indexes,
 )
@@ -87,15 +88,38 @@ class Conversation:
         """The one that it plays."""
         return self.record.pin.version if self.record.pin else self.working_version
 
+    @property
+    def is_archived(self) -> bool:
+        return isinstance(self.record, stubs.ArchivedRecord)
+
     @classmethod
     async def find(
         cls, database: Database, caller: Caller, conversation_id: str, root: list[bytes] | None = None
     ) -> Self | None:
-        """Only a job that heads the lane passes `root`. No write can overtake it, so it may trust a memo."""
+        """Only a job that heads the lane passes `root`. No write can overtake it, so it may trust a memo.
+
+        One that is archived is woken, unless it is closed to the caller.
+        """
+        found = await cls.peek(database, caller, conversation_id, root)
+        while found and found.is_archived and found.record.is_open_to(caller):
+            await stubs.wake(database, caller, conversation_id)
+            found = await cls.peek(database, caller, conversation_id)
+        return found
+
+    @classmethod
+    async def peek(
+        cls, database: Database, caller: Caller, conversation_id: str, root: list[bytes] | None = None
+    ) -> Self | None:
+        """As `find`, but one that is archived stays so, and only its `record` can be read."""
         key = Namespace(caller.namespace).conversation(conversation_id).root
         found = root or await database.run(_READ_ROOT, (key,))
         if found is None:
             return None
+        if stubs.is_stub(found[0]):
+            record = await stubs.find_record(database, key)
+            if isinstance(record, stubs.ArchivedRecord):
+                return cls(database, caller, record, "")
+            return await cls.peek(database, caller, conversation_id)
         return cls(database, caller, decode_record(found[0]), found[1].decode(), remembering=root is not None)
 
     @classmethod
@@ -113,6 +137,10 @@ class Conversation:
         tenant, found = await asyncio.gather(tenants.find(database, tenant_id), database.run(_READ_ROOT, (key,)))
         if tenant is None or found is None or not key.startswith(Namespace(tenant.namespace).root):
             return None
+        if stubs.is_stub(found[0]):
+            if stub := await stubs.find_record(database, key):
+                await stubs.wake(database, tenant.caller(), stub.id)
+            return await cls.find_by_key(database, tenant_id, key)
         record = decode_record(found[0])
         return cls(database, tenant.caller(for_token=record.is_tokens), record, found[1].decode())
 
@@ -260,6 +288,7 @@ class Conversation:
             *("HSET", self.keys.root, "record", msgspec.json.encode(record)),
             *("version", record.version, "mark", record.stamp),
         )
+        list_as_awake(transaction, self.keys.root)
         transaction.charge(self.namespace, growth, self.caller.limits if adds else None)
         # With what a fork or an import has added beside the shelves.
         growth = record.bytes - self._bytes_before

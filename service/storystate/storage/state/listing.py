@@ -19,6 +19,7 @@ from storystate.storage.redis.transaction import Stale, until_fresh
 from storystate.storage.state.conversation import Conversation
 from storystate.storage.state.overview import overview
 from storystate.storage.state.record import recency_of
+from storystate.storage.state.stubs import ArchivedRecord
 
 # A filtered page looks at about this many conversations before it is given short.
 MOST_LOOKED_AT = 1000
@@ -75,11 +76,13 @@ class Listing(NamedTuple):
 
     @until_fresh
     async def _view(self, conversation_id: str) -> ConversationView | None:
-        conversation = await Conversation.find(self.database, self.caller, conversation_id)
+        conversation = await Conversation.peek(self.database, self.caller, conversation_id)
         if conversation is None or not (record := conversation.record).is_open_to(self.caller):
             return None
         if self.character not in (None, record.character) or self.user not in (None, record.user):
             return None
+        if isinstance(record, ArchivedRecord):
+            return record.view()
         try:
             await conversation.visit()
             return await overview(conversation)

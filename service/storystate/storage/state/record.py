@@ -1,6 +1,7 @@
 """What is kept about a conversation as a whole, and the lists that it is in."""
 
 import secrets
+import time
 from datetime import UTC, datetime
 from typing import Any
 
@@ -10,7 +11,7 @@ from msgspec import Struct
 from storystate.contracts.conversations import START, ConversationView, ForkSource, Persona
 from storystate.contracts.jobs import Caller
 from storystate.contracts.usage import Payer
-from storystate.storage.keys import Namespace, by_recency, digest
+from storystate.storage.keys import AWAKE, Namespace, by_recency, digest
 from storystate.storage.redis.format import FORMAT_VERSION
 from storystate.storage.redis.transaction import Transaction
 from storystate.storage.state.shelves import Stamp
@@ -110,9 +111,14 @@ def list_by_recency(transaction: Transaction, namespace: Namespace, record: Conv
             transaction.add("ZADD", by_recency(index), recency_of(record.updated), record.id)
 
 
-def recency_of(time: datetime) -> int:
+def list_as_awake(transaction: Transaction, root: str) -> None:
+    """Its idle time begins now."""
+    transaction.add("ZADD", AWAKE, round(time.time(), 3), root, where=root)
+
+
+def recency_of(moment: datetime) -> int:
     """In microseconds, which a score still holds exactly."""
-    return round(time.timestamp() * 1_000_000)
+    return round(moment.timestamp() * 1_000_000)
 
 
 def playing_indexes(namespace: Namespace, record: ConversationRecord) -> list[str]:

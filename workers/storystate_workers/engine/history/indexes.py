@@ -122,8 +122,8 @@ class Indexes:
         self._kept.expire()
         for key in list(self._kept):
             if kept := self._kept.get(key):
-                found = await Conversation.find(self._database, kept.caller, kept.conversation_id)
-                if found is None or found.record.epoch != kept.epoch:
+                found = await Conversation.peek(self._database, kept.caller, kept.conversation_id)
+                if found is None or found.is_archived or found.record.epoch != kept.epoch:
                     self._kept.pop(key, None)
 
     async def close(self) -> None:
