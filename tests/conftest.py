@@ -2,6 +2,7 @@ import pytest
 from hypothesis import settings
 
 from tests.harness.clients import Operator, pool
+from tests.harness.cluster import RedisCluster
 from tests.harness.processes import Deployment
 from tests.harness.provider import ScriptedProvider
 
@@ -11,6 +12,9 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--testcontainers", action="store_true", help="run the shared Redis in a Docker container")
+    parser.addoption(
+        "--cluster", nargs="?", const="redis-server", metavar="PROGRAM", help="share a cluster of this server instead"
+    )
 
 
 def pytest_unconfigure():
@@ -31,9 +35,19 @@ def container_url(request):
 
 
 @pytest.fixture(scope="session")
-def deployment(tmp_path_factory, container_url):
+def shared_redis(request, tmp_path_factory, container_url):
+    """The settings that lead the shared deployment to its Redis."""
+    if program := request.config.getoption("--cluster"):
+        with RedisCluster(tmp_path_factory.mktemp("cluster"), program=program) as cluster:
+            yield {"redis_url": cluster.url, "redis_replicas": 1}
+    else:
+        yield {"redis_url": container_url}
+
+
+@pytest.fixture(scope="session")
+def deployment(tmp_path_factory, shared_redis):
     """Shared by the tests, which keep apart by each having a tenant. One that breaks things makes its own."""
-    with Deployment(tmp_path_factory.mktemp("deployment"), container_url) as running:
+    with Deployment(tmp_path_factory.mktemp("deployment"), **shared_redis) as running:
         yield running
 
 

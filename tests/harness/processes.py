@@ -86,13 +86,13 @@ class Process:
 
 
 class RedisServer(Process):
-    def __init__(self, folder, *options):
+    def __init__(self, folder, *options, program=None):
         folder.mkdir(parents=True, exist_ok=True)
         self.port = free_port()
         self.url = f"redis://127.0.0.1:{self.port}"
         durable = ["--appendonly", "yes", "--appendfsync", "always", "--save", ""]
         place = ["--bind", "127.0.0.1", "--port", str(self.port), "--dir", str(folder)]
-        super().__init__([redis_binary(), *place, *durable, *options], folder / "redis.log")
+        super().__init__([program or redis_binary(), *place, *durable, *options], folder / "redis.log")
 
     def start(self):
         super().start()
@@ -103,6 +103,11 @@ class RedisServer(Process):
             return client.dbsize() >= 0
 
 
+def connect(url):
+    """On a cluster, to its first node."""
+    return redis.Redis.from_url(url.replace("+cluster", "").partition(",")[0] if "+cluster" in url else url)
+
+
 class Deployment:
     """API and worker processes on one Redis: its own, unless a URL is given. Keywords are settings."""
 
@@ -110,7 +115,7 @@ class Deployment:
         self.folder = folder
         self.redis_server = None if redis_url else RedisServer(folder / "redis")
         self.redis_url = redis_url or self.redis_server.url
-        self.redis = redis.Redis.from_url(self.redis_url)
+        self.redis = connect(self.redis_url)
         self.settings = {"redis_url": self.redis_url, "admin_key": ADMIN_KEY, "data_dir": folder / "data"} | settings
         self.apis, self.workers, self.urls = [], [], []
         for _ in range(apis):

@@ -78,7 +78,9 @@ class Principal:
     def caller(self) -> Caller:
         assert self.tenant is not None
         caller = self.tenant.caller(self.user, for_token=self.is_token)
-        return replace(caller, by_token=self.is_token, characters=self.characters)
+        return replace(
+            caller, by_token=self.is_token, characters=self.characters, has_limited_users=self.has_limited_users
+        )
 
 
 class KeyRing:

@@ -31,6 +31,13 @@ class Caller(Struct, frozen=True, array_like=True):
     # For a token, and what it leaves to the background: the limits that hold where its user has none of their own.
     user_limits: UserLimits = NO_USER_LIMITS
     later_limits: LaterLimits = LaterLimits()
+    # Whether any of the tenant's users has limits of their own.
+    has_limited_users: bool = False
+
+    @property
+    def may_be_limited(self) -> bool:
+        """Whether any limit for users may hold for the one whose conversation it writes."""
+        return self.has_limited_users or self.user_limits != NO_USER_LIMITS
 
     def may_use(self, character_id: str) -> bool:
         return self.characters is None or character_id in self.characters

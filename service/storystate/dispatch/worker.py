@@ -60,7 +60,7 @@ class LaneWorker(Worker):
 
     async def main(self) -> None:
         """Returns by cancellation, once arq has let the running jobs finish after SIGTERM or SIGINT."""
-        async with self._heartbeat.beating():
+        async with self._heartbeat.beating(), self._queue.listening():
             # arq waits for its tasks before it stops, so a claim that is under way is not abandoned.
             await self._track(CLAIMING, self._keep_claiming())
             await asyncio.Event().wait()

@@ -99,7 +99,7 @@ class Meter:
 
 async def check_tenant(database: Database, caller: Caller) -> None:
     limit = caller.limits.model_tokens_per_day
-    if await tokens_used_today(database, Namespace(caller.namespace)) >= limit:
+    if await tokens_used_today(database, Namespace(caller.namespace), limit) >= limit:
         raise _until_midnight(
             f"The tenant has used its {limit:,} model tokens for today (limit model_tokens_per_day). "
             "Wait for midnight UTC, or ask the operator for more."

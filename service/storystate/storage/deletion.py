@@ -83,6 +83,7 @@ async def delete_character(database: Database, namespace: Namespace, character_i
         transaction.require_gone(character.users)
         transaction.add("UNLINK", keys.by_recency(character.conversations))
         transaction.add("UNLINK", character.root, character.blobs)
+        transaction.copy_everywhere("UNLINK", character.root)
         transaction.forget(character.root)
         transaction.unlink_listed(keys.kept_answers(character.root))
         transaction.add("ZREM", namespace.characters, character_id)

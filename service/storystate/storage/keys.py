@@ -49,6 +49,9 @@ REWRITING = "ss:aof:rewriting"
 
 # Exists for a while after a worker has begun to drop old usage.
 USAGE_SWEPT = "ss:limit:usage-swept"
+# On a cluster: charges that are not in the tallies yet, and the lease of the worker that is adding them up.
+DEFERRED_USAGE = "ss:usage:deferred"
+USAGE_ADDED_UP = "ss:limit:usage-added-up"
 
 # On a cluster, for transactions that span partitions: see redis/spanning.py.
 PREPARED = "ss:tx:prepared"
@@ -87,7 +90,7 @@ _TAGS = {
 _OF_A_FIRST_KIND = re.compile(r"ss:(?:t:[0-9a-f]+:)?(?:tenant|key|ch|s|c):")
 _KINDS = {tag: kind for kind, tag in _TAGS.items()}
 
-_CENTRAL = re.compile(r"ss:(?:format|tenants|monitor-keys|metrics:|snap:(?!unsaved)|aof:rewriting|limit:usage-swept)")
+_CENTRAL = re.compile(r"ss:(?:format|tenants|monitor-keys|metrics:|snap:(?!unsaved)|aof:rewriting|limit:usage-)")
 _TENANTS_OWN = re.compile(r"ss:t:([0-9a-f]+):(?:keys|characters|signers|limited|erasing)$")
 _DIGEST = re.compile(r"ss:(?!q:)(?:t:[0-9a-f]+:)?[a-z:-]+:([0-9a-f]{32})")
 _LIST_OF_CONVERSATIONS = re.compile(r":recent$|:ch:[0-9a-f]+:(?:conversations|playing:.*)$")

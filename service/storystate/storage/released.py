@@ -57,8 +57,8 @@ def unlist(transaction: Transaction, listing: Listing) -> None:
 
 
 async def overdue(database: Database) -> list[Listing]:
-    found = await database.call("ZRANGEBYSCORE", agenda.DRAFTS.key, "-inf", time.time(), "LIMIT", 0, OVERDUE_AT_ONCE)
-    return [msgspec.json.decode(listing, type=Listing) for listing in found]
+    parts = await database.each("ZRANGEBYSCORE", agenda.DRAFTS.key, "-inf", time.time(), "LIMIT", 0, OVERDUE_AT_ONCE)
+    return [msgspec.json.decode(listing, type=Listing) for part in parts for listing in part]
 
 
 async def count_tokens(database: Database, namespace: Namespace, tokens: int) -> None:

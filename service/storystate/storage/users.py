@@ -28,7 +28,8 @@ from storystate.storage.tenancy import api_keys
 async def check_known(database: Database, namespace: Namespace, user: str) -> None:
     held = namespace.user(user)
     own = namespace.signer(user), namespace.limits_of(user), namespace.tally("user", user)
-    if not await database.call("EXISTS", held.conversations, held.characters, held.api_keys, *own):
+    signs = held.conversations, held.characters, held.api_keys, *own
+    if not any(await asyncio.gather(*(database.call("EXISTS", key) for key in signs))):
         raise NotFound(f"Nothing is held about the user {user!r}: no conversation, shared store or key. Check the id.")
 
 

@@ -1,5 +1,6 @@
 """Asking the model for one chapter."""
 
+import math
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -103,8 +104,8 @@ class _Writer:
 
     async def _ask(self, page: str, so_far: str, window: Window) -> str:
         conversation, messages = self._conversation, messages_for(self._brief, page, so_far)
-        used = await tokens_used_today(conversation.database, conversation.namespace)
-        if used >= TOKEN_SHARE * conversation.caller.limits.model_tokens_per_day:
+        share = math.ceil(TOKEN_SHARE * conversation.caller.limits.model_tokens_per_day)
+        if await tokens_used_today(conversation.database, conversation.namespace, share) >= share:
             raise OverShare(OVER_SHARE)
         await self._models.check_quota()
         tokens = ANSWER_TOKENS

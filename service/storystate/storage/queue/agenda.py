@@ -4,6 +4,7 @@ A job puts an item on an agenda in its own transaction, so the item exists exact
 stays until a transaction removes it. lua/claim_items.lua explains how workers share the items.
 """
 
+import random
 import time
 from collections.abc import Collection
 from typing import NamedTuple
@@ -33,24 +34,30 @@ class Agenda(NamedTuple):
 
     def schedule(self, transaction: Transaction, item: Item, when: float) -> None:
         """Replaces the time that the item had. One that has come wakes the workers."""
-        transaction.add("ZADD", self.key, when, _encode(item))
+        transaction.add("ZADD", self.key, when, _encode(item), where=item.conversation_root)
         if when <= time.time():
-            transaction.add("PUBLISH", self.key, "")
+            transaction.add("PUBLISH", self.key, "", where=item.conversation_root)
 
     def remove(self, transaction: Transaction, item: Item) -> None:
-        transaction.add("ZREM", self.key, _encode(item))
+        transaction.add("ZREM", self.key, _encode(item), where=item.conversation_root)
 
     async def claim(
         self, database: Database, room: int, renew: Collection[Item] = (), release: Collection[Item] = ()
     ) -> list[Item]:
         """Lease items that are due. The same round trip renews or releases the leases that the caller has."""
-        members = await database.run(
-            _CLAIM,
-            (self.key, keys.leases(self.key)),
-            *(time.time(), LEASE_SECONDS, room, len(renew)),
-            *map(_encode, (*renew, *release)),
-        )
-        return [msgspec.json.decode(member, type=Item) for member in members]
+        claimed: list[Item] = []
+        for partition in random.sample(database.partitions, len(database.partitions)):
+            kept, ended = (
+                [i for i in items if database.at(i.conversation_root) is partition] for items in (renew, release)
+            )
+            members = await partition.run(
+                _CLAIM,
+                (self.key, keys.leases(self.key)),
+                *(time.time(), LEASE_SECONDS, room - len(claimed), len(kept)),
+                *map(_encode, (*kept, *ended)),
+            )
+            claimed += (msgspec.json.decode(member, type=Item) for member in members)
+        return claimed
 
 
 # By the run's id: when its wait ends, or when the API process that was carrying it on may have died.

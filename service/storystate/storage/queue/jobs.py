@@ -1,20 +1,31 @@
 """The job queue's side in Redis. lua/lanes.lua explains how a job moves through it."""
 
+import asyncio
+import math
 import secrets
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Awaitable, Iterable, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
+from typing import Any, NamedTuple
 
 import msgspec
 
 from storystate.contracts.jobs import Answer, Caller
 from storystate.errors import Invalid, Throttled, TimedOut, Unavailable
 from storystate.storage import keys
-from storystate.storage.redis.database import Database, Line, Script
+from storystate.storage.queue.bells import Bells
+from storystate.storage.redis import spanning
+from storystate.storage.redis.database import Argument, Database, Line, Script
+from storystate.storage.redis.nodes import Partition
 from storystate.storage.redis.transaction import Transaction, Unready
 
 LEASE_MS = 4_000
 LISTEN_MS = 500
 DELETION_ROOM = 10_000
+# On a cluster, each partition holds this many times its equal share of a limit on jobs, since load is uneven.
+SHARES = 3
+# How long a question to all partitions waits for the last.
+STRAGGLER_SECONDS = 0.5
 # Long enough for a caller who missed the published answer to come and look.
 ANSWER_KEEP_MS = 30_000
 IDEMPOTENCY_KEEP_MS = 24 * 3600 * 1000
@@ -24,7 +35,9 @@ _ENQUEUE = Script("lanes", "enqueue")
 _LISTEN = Script("lanes", "listen")
 _CLAIM = Script("lanes", "root", "claim")
 _FINISH = Script("lanes", "transaction", "finish")
+_FINISH_QUIETLY = Script("lanes", "withholding", "transaction", "finish")
 _CHECK = Script("lanes", "check")
+_CONFIRM = Script("lanes", "withholding", "check")
 _WITHDRAW = Script("lanes", "withdraw")
 _HEARTBEAT = Script("lanes", "heartbeat")
 _STATE = Script("lanes", "queue_state")
@@ -76,21 +89,28 @@ class JobQueue:
         self._database = database
         self._blocking = Line(database.pool)
         self._bell = keys.bell(secrets.token_hex(8))
+        self._bells = Bells(database, self._claim_at) if database.is_cluster else None
+
+    def listening(self) -> AbstractAsyncContextManager[None]:
+        """Around a worker's claims."""
+        return self._bells.listening(self._bell) if self._bells else nullcontext()
 
     async def enqueue(
         self, ticket: Ticket, caller: Caller, payload: bytes, timeout_ms: int, queue_size: int
     ) -> str | bytes:
         """The id of the job to wait for, or the answer that an earlier one left under the same key."""
-        limits, tenant_size = caller.limits, caller.limits.queued_jobs
+        limits, partition = caller.limits, self._database.at(ticket.owner)
+        job_id = f"{ticket.id}@{partition.number}" if partition.tag else ticket.id
+        slots, tenant_size, queue_size = map(self._share, (limits.concurrent_jobs, limits.queued_jobs, queue_size))
         if ticket.deletes:
             # Room that other work cannot fill, so that deleting works and the queue is still bounded.
             tenant_size, queue_size = tenant_size + DELETION_ROOM, queue_size + DELETION_ROOM
-        status, *result = await self._database.run(
+        status, *result = await partition.run(
             _ENQUEUE,
             _KEYS,
-            *(ticket.id, payload, f"{ticket.channel} {ticket.id}"),
+            *(job_id, payload, f"{ticket.channel} {ticket.id}"),
             *(ticket.owner, keys.lane(ticket.owner) if ticket.in_lane else ""),
-            *(keys.Namespace(caller.namespace).job_counts, limits.concurrent_jobs, tenant_size),
+            *(keys.Namespace(caller.namespace).job_counts, slots, tenant_size),
             *(queue_size, timeout_ms),
             *(ticket.answer_key, ticket.idempotency.fingerprint if ticket.idempotency else ""),
             *(int(ticket.deletes), limits.kept_reply_bytes_per_day),
@@ -98,6 +118,8 @@ class JobQueue:
         match status:
             case b"queued":
                 return str(result[0], "ascii")
+            case b"answered" if self._database.replicas or self._database.is_cluster:
+                return await self.check(ticket, job_id) or b""
             case b"answered":
                 return bytes(result[0])
             case b"mismatch":
@@ -117,7 +139,13 @@ class JobQueue:
 
     async def check(self, ticket: Ticket, job_id: str) -> bytes | None:
         """The stored answer; empty if the job had no effect and may be sent again; None while it waits."""
-        status, *result = await self._database.run(_CHECK, _KEYS, job_id, ticket.answer_key, *_WITHDRAWALS)
+        partition = self._database.at(ticket.owner)
+        line, script = (
+            (partition.durable, _CONFIRM) if ticket.in_lane and self._database.replicas else (partition, _CHECK)
+        )
+        status, *result = await line.run(script, _KEYS, job_id, ticket.answer_key, *_WITHDRAWALS)
+        if status == b"answered" and ticket.in_lane and self._database.is_cluster:
+            await spanning.repair(self._database, partition, 0)
         if status == b"queued":
             return None
         if status == b"gone" and ticket.in_lane:
@@ -126,39 +154,78 @@ class JobQueue:
 
     async def claim(self, room: int) -> list[Claim]:
         """Wait briefly for work. The claim is sent behind the wait, so it needs no round trip of its own."""
-        # Only the last answer matters. Unlike a pop, reading a stream is not a write, and so costs no fsync.
-        self._blocking.run(_LISTEN, _KEYS, self._bell).cancel()
-        self._blocking.call("XREAD", "BLOCK", LISTEN_MS, "STREAMS", self._bell, 0).cancel()
-        claims = await self._blocking.run(_CLAIM, _KEYS, self._bell, room, LEASE_MS)
+        if self._bells:
+            claims = await self._bells.claim(room)
+        else:
+            # Only the last answer matters. Unlike a pop, reading a stream is not a write, and so costs no fsync.
+            self._blocking.run(_LISTEN, _KEYS, self._bell).cancel()
+            self._blocking.call("XREAD", "BLOCK", LISTEN_MS, "STREAMS", self._bell, 0).cancel()
+            claims = await self._blocking.run(_CLAIM, _KEYS, self._bell, room, LEASE_MS)
         return [Claim(job_id.decode(), *rest) for job_id, *rest in claims]
 
     async def finish(self, job_id: str, answer: Answer, transaction: Transaction | None = None) -> None:
         """Commit and answer. Raises the transaction's refusal, with the job still open, if a guard fails."""
         transaction = transaction or Transaction()
-        result = await self._database.run(
-            _FINISH,
-            _KEYS,
-            *(job_id, msgspec.msgpack.encode(answer), int(answer.is_final), int(bool(transaction))),
-            *(ANSWER_KEEP_MS, IDEMPOTENCY_KEEP_MS),
-            *transaction.arguments(),
-        )
-        if isinstance(result, int):
-            if not isinstance(refusal := transaction.refusal(result), Unready):
-                raise refusal
+
+        def commit(partition: Partition, given: list[Argument], spans: bool) -> Awaitable[Any]:
+            # Even a job that wrote nothing may have found its work done by a write that the replicas lack.
+            is_withheld = spans or (self._database.replicas > 0 and answer.is_final)
+            return (partition.durable if spans else partition).run(
+                _FINISH_QUIETLY if is_withheld else _FINISH,
+                _KEYS,
+                *(job_id, msgspec.msgpack.encode(answer), int(answer.is_final), int(is_withheld or bool(transaction))),
+                *(ANSWER_KEEP_MS, IDEMPOTENCY_KEEP_MS),
+                *given,
+            )
+
+        try:
+            result = await transaction.commit_by(self._database, commit, _partition_of(job_id))
+        except Unready as refusal:
             await refusal.prepare(self._database)
             await self.finish(job_id, answer, transaction)
-        elif result == b"late":
-            await self.finish(job_id, LATE)
+        else:
+            if result == b"late":
+                await self.finish(job_id, LATE)
 
     async def withdraw(self, owners: Sequence[str], answer: Answer) -> None:
         """End the jobs of these conversations or characters, whether waiting or running, with this answer."""
-        await self._database.run(_WITHDRAW, _KEYS, msgspec.msgpack.encode(answer), *owners)
+        by_partition, encoded = defaultdict[Partition, list[str]](list), msgspec.msgpack.encode(answer)
+        for owner in owners:
+            by_partition[self._database.at(owner)].append(owner)
+        await asyncio.gather(*(each.run(_WITHDRAW, _KEYS, encoded, *its) for each, its in by_partition.items()))
 
     async def heartbeat(self, worker: str, running: Iterable[str]) -> None:
-        await self._database.run(_HEARTBEAT, _KEYS, worker, LEASE_MS, *running)
+        jobs = defaultdict[int, list[str]](list)
+        for job_id in running:
+            jobs[_partition_of(job_id)].append(job_id)
+        partitions = self._database.partitions
+        await _those_in_time([each.run(_HEARTBEAT, _KEYS, worker, LEASE_MS, *jobs[each.number]) for each in partitions])
 
     async def leave(self, worker: str) -> None:
-        await self._database.call("ZREM", keys.WORKERS, worker)
+        await _those_in_time([each.call("ZREM", keys.WORKERS, worker) for each in self._database.partitions])
 
     async def state(self) -> QueueState:
-        return QueueState(*await self._database.run(_STATE, _KEYS))
+        """Of the partitions that answer, since the rest of a cluster goes on serving without one."""
+        states = await _those_in_time([each.run(_STATE, _KEYS) for each in self._database.partitions])
+        workers, jobs, oldest_ms = zip(*states, strict=True)
+        return QueueState(max(workers), sum(jobs), max(oldest_ms))
+
+    def _claim_at(self, partition: Partition, room: int) -> asyncio.Future[Any]:
+        return partition.run(_CLAIM, _KEYS, self._bell, room, LEASE_MS)
+
+    def _share(self, limit: int) -> int:
+        return min(limit, math.ceil(limit * SHARES / len(self._database.partitions)))
+
+
+def _partition_of(job_id: str) -> int:
+    return int(job_id.partition("@")[2] or 0)
+
+
+async def _those_in_time(answers: list[asyncio.Future[Any]]) -> list[Any]:
+    """The results that come soon after the first. It fails only if all of those do."""
+    try:
+        await asyncio.wait(answers, return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait(answers, timeout=STRAGGLER_SECONDS)
+    finally:
+        ended = [answer for answer in answers if not answer.cancel()]
+    return [answer.result() for answer in ended if not answer.exception()] or ended[0].result()

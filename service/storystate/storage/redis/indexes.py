@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Iterable
+from itertools import chain
 
 from storystate.storage.redis.database import Database
 
@@ -10,18 +11,21 @@ WALK_PAGE_SIZE = 100
 
 async def page(database: Database, index: str, after: str | None, limit: int) -> tuple[list[str], str | None]:
     """Up to `limit` names, and the `after` of the next page if there is one."""
-    found = await database.call("ZRANGEBYLEX", index, "-" if after is None else f"({after}", "+", "LIMIT", 0, limit + 1)
+    parts = await database.each("ZRANGEBYLEX", index, "-" if after is None else f"({after}", "+", "LIMIT", 0, limit + 1)
+    found = sorted(chain(*parts))
     names = [name.decode() for name in found[:limit]]
     return names, names[-1] if len(found) > limit else None
 
 
 async def pages(database: Database, index: str) -> AsyncIterator[list[str]]:
-    after = None
-    while True:
-        names, after = await page(database, index, after, WALK_PAGE_SIZE)
-        yield names
-        if after is None:
-            return
+    """On a cluster, a list that is spread is in order only within each partition."""
+    for partition in database.holding(index):
+        start = b"-"
+        while found := await partition.call("ZRANGEBYLEX", index, start, "+", "LIMIT", 0, WALK_PAGE_SIZE):
+            yield [name.decode() for name in found]
+            if len(found) < WALK_PAGE_SIZE:
+                break
+            start = b"(" + found[-1]
 
 
 async def records(database: Database, roots: Iterable[str]) -> list[bytes]:

@@ -130,7 +130,7 @@ class Source(NamedTuple):
     @classmethod
     def of(cls, names: Sequence[str]) -> "Source":
         folder = files(__package__) / "lua"
-        constants = "".join(f"local {name} = '{text}' " for name, text in SCRIPT_CONSTANTS.items())
+        constants = "".join(f"local {name} = '{text}' " for name, text in (SCRIPT_CONSTANTS | {"TAG": ""}).items())
         text = constants + "\n".join((folder / f"{name}.lua").read_text("utf-8") for name in names)
         return cls(text, sha1(text.encode(), usedforsecurity=False).hexdigest())
 

@@ -31,8 +31,12 @@ ABANDONED_MS = 2000
 LOCKED_SECONDS = 10
 LONGEST_PAUSE_SECONDS = 0.1
 
+# One of the words above. Or, for a spread key, a partition's number or an owner in whose partition it is meant.
+# Otherwise a spread key is guarded and deleted everywhere, and written beside the conversation that is changed.
+Where = str | int
 # Runs a script that ends in transaction.lua's `transact`. A number above 0 is that of the guard which failed.
-Commit = Callable[[Partition, list[Argument]], Awaitable[Any]]
+# It is told whether other partitions take part.
+Commit = Callable[[Partition, list[Argument], bool], Awaitable[Any]]
 
 _TRANSACT = Script("transaction", "transact")
 _PREPARE = Script("transaction", "prepare")
@@ -45,14 +49,12 @@ class Guard(NamedTuple):
     # The test, the key, the field and the value.
     terms: tuple[str, str, str, Argument]
     refusal: Callable[[], Exception]
-    where: str = ""
+    where: Where = ""
 
 
 class Write(NamedTuple):
     command: tuple[Argument, ...]
-    # One of the words above, or an owner in whose partition a spread key is written. Without one, that is the
-    # conversation which the transaction changes, or else the home partition.
-    where: str = ""
+    where: Where = ""
 
 
 class _Locked(Exception):
@@ -66,7 +68,7 @@ class _Part:
 
     async def send(self, partition: Partition, commit: Commit, name: str = "") -> Any:
         guards = [Guard(("unlocked", "", name, ""), _Locked), *self.guards]
-        result = await commit(partition, arguments(guards, self.writes))
+        result = await commit(partition, arguments(guards, self.writes), bool(name))
         if isinstance(result, int) and result:
             raise guards[result - 1].refusal()
         return result
@@ -82,7 +84,7 @@ def arguments(guards: Sequence[Guard], writes: Iterable[Write]) -> list[Argument
     return flat
 
 
-def transact(partition: Partition, given: list[Argument]) -> Awaitable[Any]:
+def transact(partition: Partition, given: list[Argument], _spans: bool) -> Awaitable[Any]:
     return partition.durable.run(_TRANSACT, (), *given)
 
 
@@ -159,7 +161,7 @@ class _Plan:
             # Each partition has a copy.
             self.parts[self._home].guards.append(guard)
         else:
-            for partition in held:
+            for partition in held if guard.where == "" else [self._partition(guard.where)]:
                 self.parts[partition.number].guards.append(guard)
 
     async def carry_out(self, by: Commit) -> Any:
@@ -169,7 +171,7 @@ class _Plan:
         name, own = secrets.token_hex(12), self.parts[home]
         note = Write(("NOTE-COMMITTED", name, " ".join(map(str, others))))
 
-        def prepare(partition: Partition, given: list[Argument]) -> Awaitable[Any]:
+        def prepare(partition: Partition, given: list[Argument], _spans: bool) -> Awaitable[Any]:
             return partition.durable.run(_PREPARE, (), name, home, *given)
 
         prepared = (self.parts[number].send(partitions[number], prepare) for number in others)
@@ -194,7 +196,7 @@ class _Plan:
             with suppress(Unavailable):
                 await self._database.at(str(write.command[1])).run(_TRANSACT, (), *arguments((), [write]))
 
-    def _place(self, command: tuple[Argument, ...], where: str) -> None:
+    def _place(self, command: tuple[Argument, ...], where: Where) -> None:
         name, key = command[0], str(command[1])
         held = [partition.number for partition in self._database.holding(key)]
         if where == EVERYWHERE:
@@ -202,12 +204,15 @@ class _Plan:
             # Or two changes could reach the copies in different orders.
             for number in held:
                 self.parts[number].guards.append(Guard(("held", key, "", ""), _Locked))
-        elif len(held) > 1 and (where or name not in ("DEL", "UNLINK")):
-            held = [self._database.at(where).number if where else self._owners]
+        elif len(held) > 1 and (where != "" or name not in ("DEL", "UNLINK")):
+            held = [self._owners if where == "" else self._partition(where).number]
             if name in ("HINCRBY", "INCRBY"):
                 self._growth[key, str(command[2]) if name == "HINCRBY" else ""] += int(command[-1])
         for number in held:
             self.parts[number].writes.append(Write(command))
+
+    def _partition(self, where: Where) -> Partition:
+        return self._database.partitions[where] if isinstance(where, int) else self._database.at(where)
 
     async def _undo(self, name: str, others: list[int]) -> None:
         """What cannot be undone now is left to `repair`."""

@@ -13,7 +13,7 @@ from storystate.storage import keys
 from storystate.storage.keys import Namespace
 from storystate.storage.redis import spanning
 from storystate.storage.redis.database import Argument, Database
-from storystate.storage.redis.spanning import EVERYWHERE, Commit, Guard, Write
+from storystate.storage.redis.spanning import EVERYWHERE, Commit, Guard, Where, Write
 
 # Lua can spread only so many values into one call. Even, so that pairs stay together.
 ARGUMENTS_PER_COMMAND = 2000
@@ -71,12 +71,12 @@ class Transaction:
         self.require_by("gone", key, "", "", Stale)
 
     def require_by(
-        self, test: str, key: str, field: str, value: Argument, refusal: Callable[[], Exception], where: str = ""
+        self, test: str, key: str, field: str, value: Argument, refusal: Callable[[], Exception], where: Where = ""
     ) -> None:
-        """`test` is one of those in transaction.lua. `where` matters on a cluster: see `spanning.Write`."""
+        """`test` is one of those in transaction.lua. `where` matters on a cluster: see spanning.py."""
         self._guards.append(Guard((test, key, field, value), refusal, where))
 
-    def add(self, *command: Argument, where: str = "") -> None:
+    def add(self, *command: Argument, where: Where = "") -> None:
         self._writes.append(Write(command, where))
 
     def copy_everywhere(self, *command: Argument) -> None:
@@ -133,7 +133,7 @@ class Transaction:
         if database.is_cluster:
             owner = next(filter(keys.is_conversation, self._touched), None)
             return await spanning.commit(database, self._guards, self._all_writes(), commit, home, owner)
-        result = await commit(database.partitions[0], self.arguments())
+        result = await commit(database.partitions[0], self.arguments(), False)
         if isinstance(result, int) and result:
             raise self.refusal(result)
         return result

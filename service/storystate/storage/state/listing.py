@@ -1,11 +1,13 @@
 """Pages of conversations, by id or by recency.
 
 Each list by id has a twin that is scored by time. The first release knows only the former, so what its processes have
-made or deleted is put right in the twin when that is read.
+made or deleted is put right in the twin when that is read. On a cluster, where that release cannot run, the twin lies
+in parts beside the conversations, and a page is merged from them.
 """
 
 import asyncio
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from storystate.contracts.conversations import ConversationView
@@ -15,10 +17,11 @@ from storystate.storage import keys
 from storystate.storage.keys import Namespace
 from storystate.storage.redis import indexes
 from storystate.storage.redis.database import Database, Script, pairs
+from storystate.storage.redis.nodes import Partition
 from storystate.storage.redis.transaction import Stale, until_fresh
 from storystate.storage.state.conversation import Conversation
 from storystate.storage.state.overview import overview
-from storystate.storage.state.record import recency_of
+from storystate.storage.state.record import UNDATED, recency_of
 from storystate.storage.state.stubs import ArchivedRecord
 
 # A filtered page looks at about this many conversations before it is given short.
@@ -90,13 +93,17 @@ class Listing(NamedTuple):
             # It was deleted while it was being read.
             return None
 
-    @until_fresh
     async def _stretch(self, after: Position | None, count: int) -> list[Position]:
-        twins, wanted = (keys.by_recency(self._index), self._index), count + 1
+        parts = await asyncio.gather(*(self._stretch_in(each, after, count) for each in self.database.partitions))
+        return sorted(chain(*parts), reverse=True)[:count]
+
+    @until_fresh
+    async def _stretch_in(self, partition: Partition, after: Position | None, count: int) -> list[Position]:
+        twins, wanted = [keys.by_recency(self._index), *([] if self.database.is_cluster else [self._index])], count + 1
         while True:
-            flat = await self.database.run(_RECENT_PAGE, twins, "+inf" if after is None else after[0], wanted, COMPARED)
+            flat = await partition.run(_RECENT_PAGE, twins, "+inf" if after is None else after[0], wanted, COMPARED)
             if flat is None:
-                await self._mend()
+                await self._mend(partition)
                 raise Stale
             found = [(int(float(score)), name.decode()) for name, score in pairs(flat)]
             # Several may share the cursor's time.
@@ -105,20 +112,21 @@ class Listing(NamedTuple):
                 return following[:count]
             wanted *= 2
 
-    async def _mend(self) -> None:
+    async def _mend(self, partition: Partition) -> None:
         """What a write undoes meanwhile shows as another difference, and is mended next."""
-        database, by_id, recent = self.database, self._index, keys.by_recency(self._index)
-        gone, missing = await asyncio.gather(
-            database.call("ZDIFF", 2, recent, by_id), database.call("ZDIFF", 2, by_id, recent)
-        )
-        for start in range(0, len(gone), MENDED_AT_ONCE):
-            await database.call("ZREM", recent, *gone[start : start + MENDED_AT_ONCE])
-        for start in range(0, len(missing), MENDED_AT_ONCE):
-            ids = [name.decode() for name in missing[start : start + MENDED_AT_ONCE]]
-            scores = await asyncio.gather(*map(self._recency, ids))
-            await database.call(
-                "ZADD", recent, "GT", *(part for pair in zip(scores, ids, strict=True) for part in pair)
+        by_id, recent = self._index, keys.by_recency(self._index)
+        if not self.database.is_cluster:
+            gone, missing = await asyncio.gather(
+                partition.call("ZDIFF", 2, recent, by_id), partition.call("ZDIFF", 2, by_id, recent)
             )
+            for start in range(0, len(gone), MENDED_AT_ONCE):
+                await partition.call("ZREM", recent, *gone[start : start + MENDED_AT_ONCE])
+            for start in range(0, len(missing), MENDED_AT_ONCE):
+                undated = ((UNDATED, name) for name in missing[start : start + MENDED_AT_ONCE])
+                await partition.call("ZADD", recent, "NX", *chain(*undated))
+        while ids := await partition.call("ZRANGEBYSCORE", recent, UNDATED, UNDATED, "LIMIT", 0, MENDED_AT_ONCE):
+            scores = await asyncio.gather(*(self._recency(name.decode()) for name in ids))
+            await partition.call("ZADD", recent, "XX", "GT", *chain(*zip(scores, ids, strict=True)))
 
     async def _recency(self, conversation_id: str) -> int:
         unfiltered = Listing(

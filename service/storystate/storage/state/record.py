@@ -17,6 +17,9 @@ from storystate.storage.redis.transaction import Transaction
 from storystate.storage.state.shelves import Stamp
 from storystate.storage.tenancy.characters import Pin
 
+# The recency of a record without a time, until `listing` has worked one out.
+UNDATED = -1
+
 
 class ConversationRecord(Struct, kw_only=True):
     format: int = FORMAT_VERSION
@@ -105,10 +108,9 @@ def indexes_of(namespace: Namespace, record: ConversationRecord) -> list[str]:
 
 
 def list_by_recency(transaction: Transaction, namespace: Namespace, record: ConversationRecord) -> None:
-    """A record without a time is left to `listing`, which works one out."""
-    if record.updated is not None:
-        for index in indexes_of(namespace, record):
-            transaction.add("ZADD", by_recency(index), recency_of(record.updated), record.id)
+    recency = UNDATED if record.updated is None else recency_of(record.updated)
+    for index in indexes_of(namespace, record):
+        transaction.add("ZADD", by_recency(index), recency, record.id)
 
 
 def list_as_awake(transaction: Transaction, root: str) -> None:

@@ -114,8 +114,13 @@ def _today(namespace: Namespace) -> str:
     return namespace.tokens(datetime.now(UTC).date())
 
 
-async def tokens_used_today(database: Database, namespace: Namespace) -> int:
-    return int(await database.call("GET", _today(namespace)) or 0)
+async def tokens_used_today(database: Database, namespace: Namespace, limit: int = 0) -> int:
+    """On a cluster it may be a few seconds old while it is far below `limit`."""
+    return await database.totals.read(_today(namespace), "", limit)
+
+
+def note_tokens(database: Database, namespace: Namespace, tokens: int) -> None:
+    database.totals.note(_today(namespace), "", tokens)
 
 
 def add_tokens(transaction: Transaction, namespace: Namespace, tokens: int) -> None:

@@ -235,6 +235,7 @@ class CharacterFiles:
             [part for digest in has - had for part in (digest, self._unsaved[digest])],
         )
         transaction.add("HSET", self._keys.root, "record", msgspec.json.encode(record), "version", record.version)
+        transaction.copy_everywhere("HSET", self._keys.root, "version", record.version)
         transaction.touch(self._keys.root, "blobs", had ^ has)
         transaction.add("ZADD", self._namespace.characters, 0, self.id)
         transaction.charge(self._namespace, record.bytes - (before.bytes if before else 0), caller.limits)

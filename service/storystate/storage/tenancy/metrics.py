@@ -102,12 +102,12 @@ async def recent_by_tenant(database: Database, namespaces: list[str], name: str)
 
 async def holdings(database: Database, namespace: keys.Namespace) -> Holdings:
     counts = await asyncio.gather(
-        database.call("ZCARD", namespace.characters),
-        database.call("ZCARD", namespace.conversations),
-        database.call("HGET", namespace.usage, "bytes"),
-        database.call("HGET", namespace.job_counts, "queued"),
+        database.total("ZCARD", namespace.characters),
+        database.total("ZCARD", namespace.conversations),
+        database.total("HGET", namespace.usage, "bytes"),
+        database.total("HGET", namespace.job_counts, "queued"),
     )
-    return Holdings(*(int(count or 0) for count in counts))
+    return Holdings(*counts)
 
 
 async def redis_state(database: Database) -> RedisState:

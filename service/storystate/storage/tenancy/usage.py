@@ -5,9 +5,9 @@ one tally for each row, and erasing a user's leaves the totals.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator
 from datetime import UTC, date, datetime, timedelta
-from typing import NamedTuple, get_args
+from typing import get_args
 
 import msgspec
 from msgspec import Struct
@@ -19,62 +19,34 @@ from storystate.storage.keys import Namespace
 from storystate.storage.redis import indexes
 from storystate.storage.redis.database import Database, Script
 from storystate.storage.redis.transaction import Transaction
-from storystate.storage.tenancy import allowances
+from storystate.storage.tenancy import allowances, deferred_usage
+from storystate.storage.tenancy.tallies import (
+    KEPT_DAYS,
+    MODEL_CHARACTERS,
+    MOST_MODELS,
+    OTHER_MODELS,
+    ROW_BYTES,
+    ROWS,
+    TALLY_BYTES,
+    WHOLE_TENANT,
+    Counts,
+    Row,
+    Tally,
+    decode_counts,
+    decode_row,
+    decode_tally,
+    let_expire,
+)
 from storystate.storage.tenancy.tenants import decode_tenant
 
-ROWS = "rows"
-KEPT_DAYS = 90
+__all__ = ["ROWS", "Counts", "Tally", "decode_tally"]
+
 SWEEP_SECONDS = 12 * 3600
-# A request names its model, and some providers take any name.
-MOST_MODELS, MODEL_CHARACTERS, OTHER_MODELS = 1000, 200, "(other)"
-# What Redis needs beside the names.
-TALLY_BYTES, ROW_BYTES = 400, 60
-# Workers drop old rows sooner. This is for a tenant that was deleted by a release which knows no tallies.
-TOTALS_SECONDS = 2 * KEPT_DAYS * 24 * 3600
 # Longer than a request to a model can outlive its user.
 ERASING_SECONDS = 24 * 3600
 
-_COUNT = Script("transaction", "count_usage")
+_COUNT = Script("transaction", "today", "count_usage")
 _DROP = Script("transaction", "drop_usage")
-
-
-class Counts(NamedTuple):
-    replies: int = 0
-    prompt_tokens: int = 0
-    completion_tokens: int = 0
-    estimated_tokens: int = 0
-
-
-class Row(Struct, frozen=True, array_like=True):
-    """The name of a tally's row. Only a user's has more than the day."""
-
-    day: str
-    character: str | None = None
-    model: str = ""
-
-
-class Tally(Struct, frozen=True):
-    by: Grouping
-    name: str
-
-    @property
-    def bytes(self) -> int:
-        """Only a user's counts towards the tenant's storage, since only that can be deleted."""
-        return TALLY_BYTES + 2 * len(self.name.encode()) if self.by == "user" else 0
-
-    def bytes_of(self, row: str) -> int:
-        return ROW_BYTES + len(row.encode()) if self.by == "user" else 0
-
-    def keys_in(self, namespace: Namespace) -> tuple[str, str, str]:
-        """Its root, its rows, and the index that lists it."""
-        root = namespace.tally(self.by, self.name)
-        return root, keys.section(root, ROWS), namespace.tallies(self.by)
-
-
-WHOLE_TENANT = Tally("day", "")
-decode_tally = msgspec.json.Decoder(Tally).decode
-decode_row = msgspec.json.Decoder(Row).decode
-decode_counts = msgspec.json.Decoder(Counts).decode
 
 
 class _Place(Struct):
@@ -126,20 +98,25 @@ def first_kept_day() -> date:
 async def charge(database: Database, caller: Caller, payer: Payer, model: str, counts: Counts, tokens: int) -> None:
     """`tokens` is what the limits for the day count. It may include more, such as reasoning."""
     namespace, day, model = Namespace(caller.namespace), str(today()), model[:MODEL_CHARACTERS]
+    if database.is_cluster:
+        entry = deferred_usage.Entry(caller.tenant, namespace.name, day, payer.user, payer.character, model, counts)
+        await deferred_usage.note(database, entry, tokens)
+        return
     tallies = [Tally("model", model), WHOLE_TENANT, *([Tally("character", payer.character)] if payer.character else [])]
     totals, transaction = [_Place.of(namespace, tally, Row(day)) for tally in tallies], Transaction()
     plan = _Charge(keys.tenant(caller.tenant), namespace.name, namespace.usage, counts, totals)
     plan.most_models = None if model == OTHER_MODELS else MOST_MODELS
     allowances.add_tokens(transaction, namespace, tokens)
     for place in totals:
-        _let_expire(transaction, (place.root, place.rows, place.index))
+        let_expire(transaction, place.root, (place.root, place.rows, place.index))
         transaction.touch(place.root, ROWS, [place.row])
     if (user := payer.user) is not None:
         place, held = _Place.of(namespace, Tally("user", user), Row(day, payer.character, model)), namespace.user(user)
         signs = [place.root, held.conversations, held.characters, held.api_keys, namespace.signer(user)]
         plan.user = _UsersPart(place, held.today, day, str(tokens), allowances.KEEP_SECONDS, namespace.erasing, signs)
         transaction.touch(place.root, ROWS, [place.row])
-    if await database.run(_COUNT, (), msgspec.json.encode(plan), *transaction.arguments()) == b"too-many-models":
+    given = msgspec.json.encode(plan), *transaction.arguments()
+    if await database.at().durable.run(_COUNT, (), *given) == b"too-many-models":
         await charge(database, caller, payer, OTHER_MODELS, counts, tokens)
 
 
@@ -172,10 +149,12 @@ async def erase_user(database: Database, namespace: Namespace, user: str) -> Non
     transaction.add("UNLINK", namespace.erasing)
     transaction.add("SET", namespace.erasing, 1, "EX", ERASING_SECONDS)
     await transaction.commit(database)
+    await deferred_usage.add_up(database)
     await _drop(database, namespace, Tally("user", user), None)
 
 
 async def erase_all(database: Database, namespace: Namespace) -> None:
+    await deferred_usage.add_up(database)
     async for tallies in all_tallies(database, namespace):
         await asyncio.gather(*(_drop(database, namespace, tally, None) for tally in tallies))
 
@@ -184,12 +163,12 @@ def restore(transaction: Transaction, namespace: Namespace, tally: Tally, rows: 
     """For a tally whose rows are in Redis again. Gives its size."""
     root, _, index = tally.keys_in(namespace)
     transaction.add("HSET", root, "record", msgspec.json.encode(tally))
-    transaction.add("ZADD", index, 0, tally.name)
+    transaction.add("ZADD", index, 0, tally.name, where=root)
     day = str(today())
     todays = [decode_counts(counts) for row, counts in rows.items() if decode_row(row).day == day]
     tokens = sum(counts.prompt_tokens + counts.completion_tokens for counts in todays)
     if tally.by != "user":
-        _let_expire(transaction, tally.keys_in(namespace))
+        let_expire(transaction, root, tally.keys_in(namespace))
     elif tokens:
         transaction.add("HSET", namespace.user(tally.name).today, "day", day, "used", tokens)
         transaction.add("EXPIRE", namespace.user(tally.name).today, allowances.KEEP_SECONDS)
@@ -203,14 +182,9 @@ async def _drop(database: Database, namespace: Namespace, tally: Tally, first_ke
         transaction.forget(root)
     else:
         transaction.touch_all(root)
-    await database.run(
+    await database.at(root).durable.run(
         _DROP,
         (root, rows, index, namespace.usage),
         *(tally.name, str(first_kept or date.max), int(tally.by == "user"), ROW_BYTES, tally.bytes or TALLY_BYTES),
         *transaction.arguments(),
     )
-
-
-def _let_expire(transaction: Transaction, totals: Iterable[str]) -> None:
-    for key in totals:
-        transaction.add("EXPIRE", key, TOTALS_SECONDS)

@@ -10,8 +10,8 @@ from storystate.contracts.usage import Grouping, UsageEntry, UsageRow
 from storystate.storage.keys import Namespace
 from storystate.storage.redis import indexes
 from storystate.storage.redis.database import Database, pairs
-from storystate.storage.tenancy import usage
-from storystate.storage.tenancy.usage import Counts, Row, Tally
+from storystate.storage.tenancy import deferred_usage, usage
+from storystate.storage.tenancy.tallies import WHOLE_TENANT, Counts, Row, Tally, decode_counts, decode_row
 
 # A page looks at no more tallies than this, so it may be short, or empty, and still have a next one.
 MOST_READ = 2000
@@ -34,10 +34,11 @@ async def page(
     limit: int,
 ) -> tuple[list[UsageRow], str | None]:
     """In the order of the keys, with the `after` of the next page."""
+    await deferred_usage.add_up(database)
     if user is None and by != "day":
         return await _of_each(database, namespace, by, period, after, limit)
     groups = defaultdict[str, list[Counts]](list)
-    tally = usage.WHOLE_TENANT if user is None else Tally("user", user)
+    tally = WHOLE_TENANT if user is None else Tally("user", user)
     for row, counts in await _rows(database, namespace, tally, period):
         key = user if by == "user" else getattr(row, by)
         if key is not None and (after is None or key > after):
@@ -47,6 +48,7 @@ async def page(
 
 
 async def entries_of(database: Database, namespace: Namespace, user: str) -> list[UsageEntry]:
+    await deferred_usage.add_up(database)
     rows = await _rows(database, namespace, Tally("user", user), Period())
     entries = (UsageEntry(row.day, row.character, row.model, *counts) for row, counts in rows)
     return sorted(entries, key=lambda entry: (entry.day, entry.character or "", entry.model))
@@ -70,11 +72,7 @@ async def _of_each(
 async def _rows(database: Database, namespace: Namespace, tally: Tally, period: Period) -> list[tuple[Row, Counts]]:
     first, last = str(max(period.first, usage.first_kept_day())), str(period.last)
     stored = pairs(await database.call("HGETALL", tally.keys_in(namespace)[1]))
-    return [
-        (row, usage.decode_counts(counts))
-        for name, counts in stored
-        if first <= (row := usage.decode_row(name)).day <= last
-    ]
+    return [(row, decode_counts(counts)) for name, counts in stored if first <= (row := decode_row(name)).day <= last]
 
 
 def _sum(key: str, counts: Iterable[Counts]) -> UsageRow:

@@ -14,6 +14,7 @@ from storystate.storage import keys
 from storystate.storage.keys import Namespace
 from storystate.storage.redis import indexes
 from storystate.storage.redis.database import Database, Script, pairs
+from storystate.storage.redis.spanning import LOOSELY, UNPARTITIONED
 from storystate.storage.redis.transaction import Stale, Transaction, Unready, until_fresh
 
 # What Redis needs beside the name.
@@ -22,7 +23,6 @@ OVERHEAD_BYTES = 500
 # earlier release has written, which keeps none.
 COUNTED_SECONDS = 600
 
-_OF_CONVERSATION = Script("limited_user")
 _COUNT_STORED = Script("count_stored")
 _decode_limits = msgspec.json.Decoder(UserLimits).decode
 
@@ -36,6 +36,14 @@ class LimitsRecord(Struct, frozen=True):
         return OVERHEAD_BYTES + 2 * len(self.user.encode())
 
 
+class _Owned(Struct):
+    """Of the record of a conversation or a shared state."""
+
+    user: str | None
+    bytes: int = 0
+
+
+_decode_owned = msgspec.json.Decoder(_Owned).decode
 decode_limits_record = msgspec.json.Decoder(LimitsRecord).decode
 
 
@@ -50,10 +58,10 @@ async def of_user(database: Database, namespace: Namespace, user: str) -> UserLi
 
 async def of_conversation(database: Database, namespace: Namespace, conversation_id: str) -> LimitedUser | None:
     """None if there is no such conversation."""
-    found = await database.run(
-        _OF_CONVERSATION, (namespace.conversation(conversation_id).root, namespace.limited_users)
-    )
-    return LimitedUser(found[0].decode(), _decode_limits(found[1] or b"{}")) if found else None
+    if (stored := await database.call("HGET", namespace.conversation(conversation_id).root, "record")) is None:
+        return None
+    user = _decode_owned(stored).user
+    return LimitedUser(user or "", await of_user(database, namespace, user) if user else NO_USER_LIMITS)
 
 
 async def all_users(database: Database, namespace: Namespace) -> AsyncIterator[list[str]]:
@@ -104,18 +112,25 @@ def charge(transaction: Transaction, namespace: Namespace, user: str | None, siz
     if user is None or not size:
         return
     total = namespace.user(user).stored_bytes
+    # On a cluster the count lies in another partition, which is visited only if some limit may need it.
+    where = LOOSELY if size < 0 or (by is not None and by.may_be_limited) else UNPARTITIONED
     if by is not None and size > 0:
         guard = total, namespace.limits_of(user), f"stored_bytes {size} {by.user_limits.stored_bytes or 0}"
-        transaction.require_by("user-counted", *guard, lambda: Unready(partial(_count_stored, namespace, user)))
-        transaction.require_by("user-total", *guard, partial(_past, "store more bytes", "stored_bytes"))
-    transaction.add("INCRBY-EXISTING", total, size)
+        transaction.require_by("user-counted", *guard, lambda: Unready(partial(_count_stored, namespace, user)), where)
+        transaction.require_by("user-total", *guard, partial(_past, "store more bytes", "stored_bytes"), where)
+    transaction.add("INCRBY-EXISTING", total, size, where=where)
 
 
 def require_room_for_conversation(transaction: Transaction, caller: Caller, user: str | None) -> None:
     if user is not None:
         namespace, value = Namespace(caller.namespace), f"conversations 1 {caller.user_limits.conversations or 0}"
         guard = namespace.user(user).conversations, namespace.limits_of(user), value
-        transaction.require_by("user-members", *guard, partial(_past, "have more conversations", "conversations"))
+        transaction.require_by(
+            "user-members",
+            *guard,
+            partial(_past, "have more conversations", "conversations"),
+            "" if caller.may_be_limited else UNPARTITIONED,
+        )
 
 
 def _remove(transaction: Transaction, namespace: Namespace, user: str, stored: bytes | None) -> None:
@@ -135,6 +150,10 @@ async def _count_stored(namespace: Namespace, user: str, database: Database) -> 
         roots += (namespace.conversation(each).root for each in ids)
     async for ids in indexes.pages(database, held.characters):
         roots += (namespace.shared(each, user).owner for each in ids)
+    if database.is_cluster:
+        total = sum(_decode_owned(record).bytes for record in await indexes.records(database, roots))
+        await database.call("SET", held.stored_bytes, total, "EX", COUNTED_SECONDS)
+        return
     counted = (held.stored_bytes, held.conversations, held.characters, *roots)
     if not await database.run(_COUNT_STORED, counted, COUNTED_SECONDS):
         raise Stale

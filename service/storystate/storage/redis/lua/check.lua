@@ -7,6 +7,9 @@ if not job then
   if fingerprint == '' then
     -- Without an idempotency key, nobody else will ask for it.
     durably(redis.call, 'UNLINK', answer_key)
+  elseif answer and is_withheld then
+    -- Waiting for the replicas to have this write waits for the commit too.
+    durably(redis.call, 'PEXPIRE', answer_key, redis.call('PTTL', answer_key))
   end
   return answer and { 'answered', answer } or { 'gone' }
 end

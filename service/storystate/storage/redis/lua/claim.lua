@@ -14,6 +14,9 @@ for i = 1, math.min(room, #due) do
   claims[i] = { id, payload, attempt, deadline - now, read_root(owner) }
 end
 if #due > room then
-  wake_a_worker()
+  wake_a_worker(due[#due])
+elseif TAG ~= '' and #due < room then
+  -- On a cluster a worker comes back only when it is rung, so this is also where it listens.
+  redis.call('ZADD', LISTENERS, now, bell)
 end
 return claims

@@ -16,16 +16,6 @@ local function add_to(place)
   end
 end
 
-local function add_to_today(user)
-  if redis.call('HGET', user.today, 'day') ~= user.day then
-    redis.call('DEL', user.today)
-  end
-  local largest = math.max(charge.counts[2], tonumber(redis.call('HGET', user.today, 'largest') or 0))
-  redis.call('HINCRBY', user.today, 'used', user.tokens)
-  redis.call('HSET', user.today, 'day', user.day, 'largest', largest)
-  redis.call('EXPIRE', user.today, user.keep_seconds)
-end
-
 if redis.call('HGET', charge.tenant, 'namespace') ~= charge.namespace then
   return 'deleted'
 end
@@ -41,7 +31,7 @@ end
 local user = charge.user
 if user and (redis.call('EXISTS', user.erasing) == 0 or redis.call('EXISTS', unpack(user.signs)) > 0) then
   add_to(user.place)
-  add_to_today(user)
+  add_to_today(user.today, user.day, user.tokens, charge.counts[2], user.keep_seconds)
 end
 transact(2)
 return 'counted'

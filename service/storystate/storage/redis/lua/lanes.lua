@@ -6,6 +6,10 @@
 -- away from replicas. Only what is written `durably` goes there, and a job costs one fsync: that of its end.
 local DUE, LISTENERS, JOBS, WORKERS, ENDINGS, JOB = unpack(KEYS)
 local BELL_MS = 10000
+-- A worker with room says so more often than this.
+local LISTENING_MS = 2000
+-- Set where an answer is not to be given before its writes have reached replicas or other partitions.
+local is_withheld = false
 
 redis.set_repl(redis.REPL_NONE)
 
@@ -28,22 +32,42 @@ local function ignore_maxmemory()
   redis.call('DEL', JOB)
 end
 
+-- Whether anyone may have heard. A worker cannot block on every partition of a cluster, so there it subscribes.
 local function ring(bell)
+  if TAG ~= '' then
+    return redis.pcall('PUBLISH', bell, '') ~= 0
+  end
   redis.call('XADD', bell, '*', 'due', '')
   -- Its worker may have died.
   redis.call('PEXPIRE', bell, BELL_MS)
+  return true
 end
 
-local function wake_a_worker()
-  local bell = redis.call('ZPOPMIN', LISTENERS)[1]
-  if bell then
-    ring(bell)
+-- A worker remembers the conversations that it has served, so the same owner always ranks the workers alike.
+local function rank(bells, id)
+  local owner, scores = redis.call('HGET', JOB .. id, 'owner'), {}
+  for _, bell in ipairs(bells) do
+    scores[bell] = redis.sha1hex(bell .. owner)
+  end
+  table.sort(bells, function(one, other) return scores[one] < scores[other] end)
+end
+
+local function wake_a_worker(id)
+  local bells = redis.call('ZRANGEBYSCORE', LISTENERS, now - LISTENING_MS, '+inf')
+  if #bells > 1 then
+    rank(bells, id)
+  end
+  for _, bell in ipairs(bells) do
+    redis.call('ZREM', LISTENERS, bell)
+    if ring(bell) then
+      return
+    end
   end
 end
 
 local function make_due(id)
   redis.call('ZADD', DUE, now, id)
-  wake_a_worker()
+  wake_a_worker(id)
 end
 
 local function admit(id, counts, slots)
@@ -109,10 +133,12 @@ local function retire(job, answer)
     -- It was the tenant's only job, so none waits behind it.
     clear_around(job)
   end
+  -- An empty answer sends its caller to look, and so to make sure first.
+  local published = is_withheld and job.lane ~= '' and '' or answer
   -- A subscriber writes nothing, so it does not notice that a failover has made its server a replica.
   redis.set_repl(redis.REPL_REPLICA)
   for channel, token in string.gmatch(job.waiters, '(%S+) (%S+)') do
-    redis.call('PUBLISH', channel, token .. answer)
+    redis.pcall('PUBLISH', channel, token .. published)
   end
   redis.set_repl(redis.REPL_NONE)
 end

@@ -1,0 +1,153 @@
+"""Transactions whose keys lie in several partitions. No worker runs here, so nothing is repaired unasked."""
+
+import asyncio
+
+import pytest
+
+from storystate.storage import keys
+from storystate.storage.keys import Namespace
+from storystate.storage.redis import spanning
+from storystate.storage.redis.database import RedisDown
+from storystate.storage.redis.transaction import Stale, Transaction, until_fresh
+from tests.harness.clients import unique
+
+pytestmark = pytest.mark.long
+
+
+def apart(database, number):
+    """Keys in as many partitions."""
+    namespace, found = Namespace("ab"), {}
+    while len(found) < number:
+        root = namespace.conversation(unique("chat")).root
+        found[database.at(root)] = root
+    return list(found.values())
+
+
+def adding_to(*roots):
+    transaction = Transaction()
+    for root in roots:
+        transaction.add("HINCRBY", root, "gold", 1)
+    return transaction
+
+
+async def gold(database, *roots):
+    return [int(await database.call("HGET", root, "gold") or 0) for root in roots]
+
+
+async def repair_all(database):
+    await asyncio.sleep(spanning.ABANDONED_MS / 1000)
+    for partition in database.partitions:
+        await spanning.repair(database, partition)
+
+
+async def leftovers(database):
+    return [await database.total("EXISTS", key) for key in (keys.PREPARED, keys.COMMITTED)]
+
+
+@pytest.mark.parametrize("failing", [0, 1, 2])
+def test_a_guard_that_fails_in_any_partition_stops_the_writes_in_all(on_cluster, failing):
+    async def scenario(database):
+        roots = apart(database, 3)
+        transaction = adding_to(*roots)
+        transaction.require(roots[failing], "version", "another")
+        with pytest.raises(Stale):
+            await transaction.commit(database)
+        return await gold(database, *roots), await leftovers(database)
+
+    assert on_cluster(scenario) == ([0, 0, 0], [0, 0])
+
+
+def test_rivals_that_move_gold_between_partitions_lose_none(on_cluster):
+    @until_fresh
+    async def move(database, source, target):
+        transaction = Transaction()
+        for root, change in ((source, -1), (target, 1)):
+            stored = await database.call("HGET", root, "gold")
+            transaction.require(root, "gold", stored)
+            transaction.add("HSET", root, "gold", int(stored or 0) + change)
+        await transaction.commit(database)
+
+    async def scenario(database):
+        a, b, c = apart(database, 3)
+        moves = [(a, b)] * 6 + [(b, c)] * 4 + [(c, a)] * 3
+        await asyncio.gather(*(move(database, *each) for each in moves))
+        return await gold(database, a, b, c)
+
+    assert on_cluster(scenario) == [-3, 2, 1]
+
+
+def test_of_two_that_each_need_the_other_absent_one_commits(on_cluster):
+    async def claim(database, own, other):
+        transaction = adding_to(own)
+        transaction.require_gone(other)
+        await transaction.commit(database)
+
+    async def scenario(database):
+        totals = []
+        for _ in range(10):
+            a, b = apart(database, 2)
+            await asyncio.gather(claim(database, a, b), claim(database, b, a), return_exceptions=True)
+            totals.append(sum(await gold(database, a, b)))
+        return totals
+
+    assert on_cluster(scenario) == [1] * 10
+
+
+@pytest.mark.parametrize("has_committed", [False, True])
+def test_what_a_lost_process_left_between_the_phases_is_finished_or_undone(on_cluster, has_committed):
+    async def scenario(database):
+        roots, late = apart(database, 3), []
+
+        async def lose_the_answer(partition, given, spans):
+            late.append(lambda: spanning.transact(partition, given, spans))
+            if has_committed:
+                await late[0]()
+            raise RedisDown("unknown")
+
+        with pytest.raises(RedisDown):
+            await adding_to(*roots).commit_by(database, lose_the_answer, database.at(roots[0]).number)
+        assert await gold(database, *roots) == [has_committed, 0, 0]
+        await asyncio.gather(repair_all(database), repair_all(database))
+        if not has_committed:
+            assert await late[0](), "a commit that arrives after it was given up must be refused"
+        return await gold(database, *roots), await leftovers(database)
+
+    assert on_cluster(scenario) == ([int(has_committed)] * 3, [0, 0])
+
+
+def test_a_write_that_meets_an_abandoned_lock_clears_it_and_sees_the_outcome(on_cluster):
+    async def scenario(database):
+        home, other = apart(database, 2)
+
+        async def lose_the_answer(partition, given, spans):
+            await spanning.transact(partition, given, spans)
+            raise RedisDown("unknown")
+
+        with pytest.raises(RedisDown):
+            await adding_to(home, other).commit_by(database, lose_the_answer, database.at(home).number)
+        outdated = adding_to(other)
+        outdated.require(other, "gold", None)
+        with pytest.raises(Stale):
+            await outdated.commit(database)
+        return await gold(database, home, other)
+
+    assert on_cluster(scenario) == [1, 1]
+
+
+def test_no_script_is_half_applied_while_its_slot_moves_key_by_key(on_cluster, cluster):
+    async def scenario(database):
+        (root,) = apart(database, 1)
+        names, partition = [f"{root}:{number}" for number in range(30)], database.at(root)
+        await adding_to(*names).commit(database)
+        target = next(node for node in cluster.primaries if node is not cluster.primary_of(partition.slot))
+        moving = asyncio.create_task(asyncio.to_thread(cluster.move, partition.slot, target, 1))
+        commits = 1
+        while not moving.done():
+            await adding_to(*names).commit(database)
+            commits += 1
+        await moving
+        assert cluster.primary_of(partition.slot) is target
+        return set(await gold(database, *names)), commits
+
+    counts, commits = on_cluster(scenario)
+    assert counts == {commits}
