@@ -1,6 +1,7 @@
 """Installs packages from conda-forge: `install_tools.py PREFIX SPEC...`."""
 
 import asyncio
+import os
 import sys
 
 import rattler
@@ -12,3 +13,5 @@ async def install(prefix: str, *specs: str) -> None:
 
 
 asyncio.run(install(*sys.argv[1:]))
+# Rattler's threads are still running, and can crash an interpreter that shuts down in the usual way.
+os._exit(0)

@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import settings
 
+from tests.harness.bucket import bucket, bucket_server  # noqa: F401
 from tests.harness.clients import Operator, pool
 from tests.harness.cluster import RedisCluster
 from tests.harness.processes import Deployment

@@ -130,6 +130,8 @@ ALIASES: dict[str, str] = {
     "storystate.storage.shelves": "storystate.storage.state.shelves",
     "storystate.storage.shelves:Mark": "Stamp",
     "storystate.storage.shelves:Reading(mark)": "stamp",
+    "storystate.storage.snapshots.folders:Step": "storystate.storage.snapshots.stores:Step",
+    "storystate.storage.snapshots.saving:Snapshots.folder": "store",
     "storystate.storage.splices": "storystate.storage.state.splices",
     "storystate.storage.state.record:ConversationRecord.mark": "stamp",
     "storystate.storage.state.shelves:Reading.mark": "stamp",

@@ -13,6 +13,7 @@ from unittest.mock import patch
 from storystate.cli import main
 from storystate.storage.redis.database import Database
 from storystate.storage.snapshots.saving import Round, Snapshots
+from storystate.storage.snapshots.settings import open_store
 from tests.harness.processes import PATIENCE, environment
 
 # What running processes keep for themselves.
@@ -48,19 +49,30 @@ def command(deployment, *arguments, status=0, **settings):
     return printed.getvalue()
 
 
-def save(deployment):
-    """One round of a worker, which unlike the command also takes to an empty folder."""
+def with_snapshots(deployment, work, store=None):
+    """What `work(snapshots, database)` gives, on the deployment's own store unless another is named."""
 
-    async def once():
+    async def run():
         database = Database(deployment.redis_url)
-        with Snapshots(database, deployment.settings["data_dir"]) as snapshots:
+        with Snapshots(database, store or store_of(deployment)) as snapshots:
             try:
-                await snapshots.save(this := Round(math.inf, PATIENCE))
+                return await work(snapshots, database)
             finally:
                 await database.close()
-        assert (this.failures, this.postponed) == ([], 0)
 
-    asyncio.run(once())
+    return asyncio.run(run())
+
+
+def store_of(deployment):
+    with patch.dict(os.environ, environment(**deployment.settings), clear=True):
+        return open_store(deployment.settings["data_dir"])
+
+
+def save(deployment, store=None):
+    """One round of a worker, which unlike the command also takes to an empty store."""
+    this = Round(math.inf, PATIENCE)
+    with_snapshots(deployment, lambda snapshots, _: snapshots.save(this), store)
+    assert (this.failures, this.postponed) == ([], 0)
 
 
 def wipe(deployment):

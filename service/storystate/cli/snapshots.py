@@ -30,10 +30,10 @@ def snapshot(rewrite: bool) -> None:
 def restore(check: bool) -> None:
     """Rebuild an empty Redis from DATA_DIR/snapshots. Exits with 3 if damage kept something from being restored."""
     from storystate.storage.snapshots import restoring
-    from storystate.storage.snapshots.folders import SnapshotFolder
+    from storystate.storage.snapshots.settings import open_store
 
     settings, faults = Settings.load(), []
-    folder = SnapshotFolder(settings.data_dir)
+    folder = open_store(settings.data_dir)
 
     def report(fault: str) -> None:
         faults.append(fault)
@@ -74,7 +74,7 @@ async def _snapshot(settings: Settings, rewrite: bool) -> None:
                 await snapshots.save(this)
             except OSError as error:
                 this.failures.append(error)
-    place = snapshots.folder.path
+    place = snapshots.store.path
     if this.failures:
         raise StartupError(f"Cannot write every snapshot in {place}: {this.failures[0]}. Redis still has the data.")
     if this.postponed:

@@ -199,6 +199,10 @@ def unsaved_list(owner: str) -> str:
     return UNSAVED if _OF_A_FIRST_KIND.match(owner) else UNSAVED_LATER_KINDS
 
 
+def snapshot_lease(name: str) -> str:
+    return f"ss:snap:lease:{name}"
+
+
 def answered_early(run_id: str, revision: int) -> str:
     return f"ss:runs:early:{digest(run_id, str(revision))}"
 

@@ -88,7 +88,7 @@ class _Schedule:
         if isinstance(failure, StartupError):
             logger.error("%s", failure)
         elif isinstance(failure, OSError):
-            folder = self._snapshots.folder.path
+            folder = self._snapshots.store.path
             logger.error("Cannot write snapshots in %s (%s): %s. Redis still has the data.", folder, reason, failure)
         else:
             logger.error("A snapshot failed", exc_info=failure)

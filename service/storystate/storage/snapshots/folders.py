@@ -3,80 +3,26 @@
 import fcntl
 import os
 import re
-import secrets
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from datetime import datetime
 from hashlib import sha256
 from pathlib import Path
-from typing import Annotated, BinaryIO, Self, TypeVar
+from typing import BinaryIO
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Struct
 
 from storystate import exact_json
-from storystate.settings import StartupError
-from storystate.storage.redis.format import FORMAT_VERSION
 from storystate.storage.snapshots.entries import Entry, decode_entries, encode_entries
-from storystate.storage.snapshots.owners import Kind, Owner
+from storystate.storage.snapshots.owners import OUTSIDE, Kind, Owner
+from storystate.storage.snapshots.stores import ORIGIN, Damaged, Manifest, Missing, Origin, Part, decode_versioned
 
-MANIFEST, ORIGIN = "manifest.json", "origin.json"
+MANIFEST = "manifest.json"
 # Owners share a lock by the first digit of their digest. A fixed set never has to be cleaned up.
 LOCKS = (*"0123456789abcdef", "origin")
 
-T = TypeVar("T")
 _HEX = re.compile("[0-9a-f]+")
-
-
-class Damaged(Exception):
-    def __init__(self, file: Path, fault: str) -> None:
-        super().__init__(f"{file} {fault}")
-
-
-class Part(Struct):
-    file: Annotated[str, Meta(pattern=r"^[0-9a-f-]+\.json$")]
-    bytes: int
-    sha256: str
-
-
-class Step(Struct):
-    """What one snapshot added. The steps up to any one of them give a state that the owner really had."""
-
-    time: datetime
-    parts: list[Part]
-
-    @property
-    def bytes(self) -> int:
-        return sum(part.bytes for part in self.parts)
-
-
-class Manifest(Struct):
-    format: int
-    # Also kept in Redis. Changes may be added only while the two agree.
-    token: str
-    last_event: int
-    steps: Annotated[list[Step], Meta(min_length=1)]
-
-    @property
-    def parts(self) -> list[Part]:
-        return [part for step in self.steps for part in step.parts]
-
-
-class Origin(Struct):
-    format: int
-    id: str
-    # Counts up while snapshots are written, here and in Redis. `time` is when it last did.
-    generation: int = 0
-    time: datetime | None = None
-
-    @classmethod
-    def new(cls) -> Self:
-        return cls(FORMAT_VERSION, secrets.token_hex(8))
-
-
-class _Versioned(Struct):
-    format: int
 
 
 class OwnerFolder:
@@ -87,7 +33,9 @@ class OwnerFolder:
         self._draft = self.path.with_suffix(".draft")
 
     def manifest(self) -> Manifest:
-        return _read_versioned(self.path / MANIFEST, Manifest)
+        if not self.path.exists():
+            raise Missing(self.path)
+        return decode_versioned(self.path / MANIFEST, _read(self.path / MANIFEST), Manifest)
 
     def intact_manifest(self) -> Manifest | None:
         """None unless every file is there at its full length. Checksums are left to `read`."""
@@ -159,9 +107,8 @@ class SnapshotFolder:
 
     def owners(self) -> Iterator[Owner]:
         """Each comes after those that it belongs to."""
-        outside: tuple[Kind, ...] = ("tenants", "keys")
         inside: tuple[Kind, ...] = ("characters", "shared", "conversations", "signers", "limits", "tallies")
-        for kind in outside:
+        for kind in OUTSIDE:
             yield from (Owner(kind, None, digest) for digest in _hex_names(self.path / kind))
         for namespace in _hex_names(self.path / "stories"):
             for kind in inside:
@@ -172,7 +119,7 @@ class SnapshotFolder:
         return next(self.owners(), None) is None
 
     def origin(self) -> Origin:
-        return _read_versioned(self.path / ORIGIN, Origin)
+        return decode_versioned(self.path / ORIGIN, _read(self.path / ORIGIN), Origin)
 
     def set_origin(self, origin: Origin) -> None:
         _replace(self.path / ORIGIN, origin)
@@ -207,18 +154,7 @@ def _read(file: Path) -> bytes:
     except FileNotFoundError:
         raise Damaged(file, "is missing") from None
     except OSError as error:
-        raise Damaged(file, f"cannot be read ({error.strerror})") from None
-
-
-def _read_versioned(file: Path, kind: type[T]) -> T:
-    content = _read(file)
-    try:
-        if (found := msgspec.json.decode(content, type=_Versioned).format) == FORMAT_VERSION:
-            return msgspec.json.decode(content, type=kind)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise Damaged(file, f"cannot be understood ({error})") from None
-    fault = f"has format {found}, and this release reads format {FORMAT_VERSION}"
-    raise StartupError(f"{file} {fault}. Upgrade StoryState.") if kind is Origin else Damaged(file, fault)
+        raise Damaged(file, f"cannot be read ({error.strerror})") from error
 
 
 def _make_folder(folder: Path) -> None:

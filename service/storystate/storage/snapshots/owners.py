@@ -6,6 +6,8 @@ from typing import Literal, NamedTuple, Self, cast
 from storystate.storage import keys
 
 Kind = Literal["tenants", "keys", "characters", "shared", "conversations", "signers", "limits", "tallies"]
+# The kinds that lie in no namespace.
+OUTSIDE: tuple[Kind, ...] = ("tenants", "keys")
 
 _SECTIONS: dict[Kind, tuple[str, ...]] = {
     "characters": ("blobs",),

@@ -1,13 +1,12 @@
 """Whether a snapshot folder and a Redis belong together. An id pairs them, and a count tells either from its copies."""
 
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 from storystate.settings import StartupError
 from storystate.storage import keys
 from storystate.storage.redis.database import Database
 from storystate.storage.redis.transaction import Transaction
-from storystate.storage.snapshots.folders import Origin
+from storystate.storage.snapshots.stores import Origin, Place
 
 GENERATION_TIME = timedelta(seconds=30)
 # The file is written first, so a crash or a failover may leave Redis this far behind with nothing amiss.
@@ -19,7 +18,7 @@ OLDER_FOLDER = "are an older copy of those that this Redis was last saved to"
 
 
 class ForeignFolder(StartupError):
-    def __init__(self, folder: Path, fault: str = ANOTHER_REDIS) -> None:
+    def __init__(self, folder: Place, fault: str = ANOTHER_REDIS) -> None:
         super().__init__(
             f"The snapshots in {folder} {fault}, so they are left alone and none are written. "
             "To go on from the snapshots, run `storystate restore` with an empty Redis. "

@@ -1,7 +1,7 @@
 """Putting one owner's entries back into Redis, with the indexes that follow from them."""
 
 import secrets
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 import msgspec
 
@@ -11,6 +11,7 @@ from storystate.storage.redis.database import Database
 from storystate.storage.redis.transaction import Transaction
 from storystate.storage.snapshots.entries import EVENTS, SHELVES, Entry
 from storystate.storage.snapshots.owners import Owner
+from storystate.storage.snapshots.reading import Snapshot
 from storystate.storage.state import runs, shelves
 from storystate.storage.state.events import KEPT_EVENTS
 from storystate.storage.state.record import ConversationRecord, indexes_of, list_by_recency, playing_indexes
@@ -27,9 +28,14 @@ class Rebuilding(Transaction):
         """What comes from a snapshot needs no new one."""
 
 
-async def fill(database: Database, owner: Owner, entries: list[Entry]) -> None:
-    """Write an owner's hashes and events, in place of any that an interrupted restore left."""
-    transaction = Rebuilding()
+async def fill(
+    database: Database, owner: Owner, entries: list[Entry], begin: Callable[[], Rebuilding] = Rebuilding
+) -> None:
+    """Write an owner's hashes and events, in place of any that an interrupted restore left.
+
+    It takes several transactions. `begin` makes each, and may give it guards.
+    """
+    transaction = begin()
     for section in (*owner.sections, EVENTS):
         shelf = Shelf(owner.root, section)
         transaction.add("UNLINK", shelf.values, shelf.order)
@@ -39,7 +45,15 @@ async def fill(database: Database, owner: Owner, entries: list[Entry]) -> None:
     await transaction.commit(database)
     for section in owner.sections:
         for batch in _batches([entry for entry in entries if entry.section == section]):
-            await _writing(owner, section, batch).commit(database)
+            await _writing(begin(), owner, section, batch).commit(database)
+
+
+async def put_back(database: Database, snapshot: Snapshot, begin: Callable[[], Rebuilding] = Rebuilding) -> Rebuilding:
+    """`fill`, and then the transaction that writes the record, for the caller to add the lists to and commit."""
+    await fill(database, snapshot.owner, snapshot.entries, begin)
+    last, token = begin(), snapshot.token or secrets.token_hex(8)
+    last.add("HSET", snapshot.owner.root, "record", snapshot.stored_record, "snapshot", token)
+    return last
 
 
 def list_character(transaction: Transaction, namespace: Namespace, record: CharacterRecord) -> None:
@@ -73,8 +87,7 @@ def list_open_runs(transaction: Transaction, tenant_id: str, owner: Owner, entri
             runs.reindex(transaction, tenant_id, owner.root, run)
 
 
-def _writing(owner: Owner, section: str, entries: list[Entry]) -> Transaction:
-    transaction = Rebuilding()
+def _writing(transaction: Transaction, owner: Owner, section: str, entries: list[Entry]) -> Transaction:
     if section in SHELVES:
         cells: Changes = {}
         for entry in entries:

@@ -17,10 +17,10 @@ from storystate.storage.redis.format import check_format
 from storystate.storage.redis.transaction import Stale
 from storystate.storage.snapshots import pairing, rebuilding
 from storystate.storage.snapshots.entries import BLOBS, Entry
-from storystate.storage.snapshots.folders import Damaged, Origin, SnapshotFolder
 from storystate.storage.snapshots.owners import Kind, Owner
 from storystate.storage.snapshots.reading import Snapshot, read_snapshot
 from storystate.storage.snapshots.rebuilding import Rebuilding
+from storystate.storage.snapshots.stores import Damaged, Origin, Store
 from storystate.storage.state.record import ConversationRecord
 from storystate.storage.state.shared_state import SharedRecord
 from storystate.storage.tenancy import api_keys, tenants, tokens, usage, user_limits
@@ -35,7 +35,7 @@ BLANK_CONFIG = b'{"agents": []}'
 Report = Callable[[str], None]
 
 
-async def restore(database: Database, folder: SnapshotFolder, report: Report) -> Counter[Kind]:
+async def restore(database: Database, folder: Store, report: Report) -> Counter[Kind]:
     """Returns how many of each kind were restored. `report` hears of everything that was not restored as it was."""
     await _check_empty(database)
     origin = _origin(folder, report)
@@ -45,13 +45,13 @@ async def restore(database: Database, folder: SnapshotFolder, report: Report) ->
     restoration = _Restoration(database, report)
     owners = folder.owners()
     while batch := list(islice(owners, AT_ONCE)):
-        found = [read_snapshot(folder, owner, report) for owner in batch]
+        found = await asyncio.gather(*(asyncio.to_thread(read_snapshot, folder, owner, report) for owner in batch))
         await asyncio.gather(*map(restoration.add, filter(None, found)))
     await restoration.finish()
     return restoration.counts
 
 
-def verify(folder: SnapshotFolder, report: Report) -> Counter[Kind]:
+def verify(folder: Store, report: Report) -> Counter[Kind]:
     """Read everything that a restore would."""
     _check_present(folder)
     try:
@@ -134,12 +134,10 @@ class _Restoration:
         await transaction.commit(self._database)
 
     async def _add_story(self, snapshot: Snapshot, record: CharacterRecord | SharedRecord | ConversationRecord) -> None:
-        owner, transaction = snapshot.owner, Rebuilding()
+        owner = snapshot.owner
         assert owner.namespace is not None
         namespace, tenant = Namespace(owner.namespace), self._tenant_of(owner.namespace)
-        await rebuilding.fill(self._database, owner, snapshot.entries)
-        transaction.add("HSET", owner.root, "record", snapshot.stored_record)
-        transaction.add("HSET", owner.root, "snapshot", snapshot.token or secrets.token_hex(8))
+        transaction = await rebuilding.put_back(self._database, snapshot)
         if isinstance(record, CharacterRecord):
             rebuilding.list_character(transaction, namespace, record)
             self._characters.add((namespace.name, record.view.id))
@@ -194,14 +192,15 @@ async def _check_empty(database: Database) -> None:
             raise StartupError(NOT_EMPTY)
 
 
-def _check_present(folder: SnapshotFolder) -> None:
+def _check_present(folder: Store) -> None:
     if folder.is_empty():
         raise StartupError(
-            f"There are no snapshots in {folder.path}. Set STORYSTATE_DATA_DIR to the folder above them."
+            f"There are no snapshots in {folder.path}. "
+            "Set STORYSTATE_DATA_DIR to the folder above them, or STORYSTATE_SNAPSHOT_URL to their bucket."
         )
 
 
-def _origin(folder: SnapshotFolder, report: Report) -> Origin:
+def _origin(folder: Store, report: Report) -> Origin:
     _check_present(folder)
     try:
         return folder.origin()

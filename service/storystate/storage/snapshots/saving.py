@@ -22,21 +22,32 @@ from storystate.storage.redis.format import FORMAT_VERSION
 from storystate.storage.snapshots import changes, pairing
 from storystate.storage.snapshots.changes import Field, Taken
 from storystate.storage.snapshots.entries import Entry
-from storystate.storage.snapshots.folders import Damaged, Manifest, Origin, OwnerFolder, Part, SnapshotFolder, Step
+from storystate.storage.snapshots.folders import SnapshotFolder
+from storystate.storage.snapshots.leases import Release, try_lease
 from storystate.storage.snapshots.owners import Owner
 from storystate.storage.snapshots.pairing import ForeignFolder
+from storystate.storage.snapshots.reading import Snapshot, read_whole
+from storystate.storage.snapshots.settings import open_store
+from storystate.storage.snapshots.stores import (
+    Damaged,
+    Manifest,
+    Origin,
+    OwnerFiles,
+    Part,
+    Postponed,
+    Step,
+    Store,
+    part_name,
+)
 
 WRITERS = 4
+READERS = 8
 PART_BYTES = 1024 * 1024
 MAX_STEPS = 100
 SCAN_ATTEMPTS = 3
 LOCK_POLL_SECONDS = 0.05
 
 T = TypeVar("T")
-
-
-class Postponed(Exception):
-    """The owner stays listed as unsaved."""
 
 
 @dataclass
@@ -58,11 +69,14 @@ class Round:
 class Snapshots:
     """Do not cancel its work: a lock would be released while a thread still writes. Move the round's deadline."""
 
-    def __init__(self, database: Database, data_dir: Path) -> None:
-        self.folder = SnapshotFolder(data_dir)
+    def __init__(self, database: Database, data_dir: Path | Store) -> None:
+        """Given the data folder, it uses the store that the settings name."""
+        self.store = open_store(data_dir) if isinstance(data_dir, Path) else data_dir
         self._database = database
         # Threads of its own, so that a volume that hangs holds up nothing else.
         self._threads = ThreadPoolExecutor(WRITERS, "snapshots")
+        # A reader has a request waiting, so it does not queue behind the writers.
+        self._reading_threads = ThreadPoolExecutor(READERS, "snapshots-read")
         self._writers = asyncio.Semaphore(WRITERS)
 
     def __enter__(self) -> Self:
@@ -70,6 +84,21 @@ class Snapshots:
 
     def __exit__(self, *_: object) -> None:
         self._threads.shutdown()
+        self._reading_threads.shutdown(cancel_futures=True)
+
+    async def read(self, owner: Owner) -> Snapshot:
+        """`read_whole`, in a thread. This alone may be cancelled."""
+        return await asyncio.get_running_loop().run_in_executor(self._reading_threads, read_whole, self.store, owner)
+
+    async def save_whole(self, owner: Owner, patience: float = 0) -> Manifest | None:
+        """Write one owner afresh now, as a single step. None if it is gone.
+
+        The snapshot is all that Redis holds for as long as the root's field `snapshot` is the manifest's token, and
+        `keys.unsaved` of the root does not exist. Raises `Postponed`, `ForeignFolder` or `OSError`.
+        """
+        origin = await self._paired_origin()
+        async with self._locked(owner.digest[0], patience):
+            return await self._save_and_unlist(owner, origin.id, afresh=True)
 
     async def save(self, this: Round) -> None:
         try:
@@ -97,36 +126,36 @@ class Snapshots:
         with suppress(ForeignFolder):
             return await self._paired_origin()
         known = await self._database.call("EXISTS", keys.ORIGIN)
-        if known and this.manual and await self._in_thread(self.folder.is_empty):
+        if known and this.manual and await self._in_thread(self.store.is_empty):
             raise StartupError(
-                f"The workers do not keep their snapshots in {self.folder.path}. Set STORYSTATE_DATA_DIR as they do."
+                f"The workers do not keep their snapshots in {self.store.path}. Set STORYSTATE_DATA_DIR as they do."
             )
         async with self._locked("origin", this.patience):
             await self._follow_restore()
             try:
                 return await self._paired_origin()
             except ForeignFolder:
-                if not await self._in_thread(self.folder.is_empty):
+                if not await self._in_thread(self.store.is_empty):
                     raise
             # Redis first, which stops whoever writes to the folder before. The file last, once all is listed.
             origin = Origin.new()
             await self._database.call("MSET", keys.ORIGIN, origin.id, keys.GENERATION, origin.generation)
             await changes.mark_all_unsaved(self._database)
-            await self._in_thread(lambda: self.folder.set_origin(origin))
+            await self._in_thread(lambda: self.store.set_origin(origin))
             return origin
 
     async def _follow_restore(self) -> None:
         with suppress(Damaged):
-            if successor := await pairing.successor(self._database, await self._in_thread(self.folder.origin)):
-                await self._in_thread(lambda: self.folder.set_origin(successor))
+            if successor := await pairing.successor(self._database, await self._in_thread(self.store.origin)):
+                await self._in_thread(lambda: self.store.set_origin(successor))
 
     async def _paired_origin(self) -> Origin:
         try:
-            origin = await self._in_thread(self.folder.origin)
+            origin = await self._in_thread(self.store.origin)
         except Damaged as damage:
-            raise ForeignFolder(self.folder.path, f"cannot be matched with this Redis ({damage})") from None
+            raise ForeignFolder(self.store.path, f"cannot be matched with this Redis ({damage})") from None
         if fault := await pairing.mismatch(self._database, origin):
-            raise ForeignFolder(self.folder.path, fault)
+            raise ForeignFolder(self.store.path, fault)
         return origin
 
     async def _advance(self, origin: Origin, patience: float) -> None:
@@ -136,7 +165,7 @@ class Snapshots:
                 if await self._paired_origin() == origin:
                     following = pairing.following(origin)
                     await pairing.note_generation(self._database, origin)
-                    await self._in_thread(lambda: self.folder.set_origin(following))
+                    await self._in_thread(lambda: self.store.set_origin(following))
                     await pairing.note_generation(self._database, following)
 
     async def _save_under(self, lock: str, owners: list[Owner], origin: str, this: Round) -> None:
@@ -153,25 +182,31 @@ class Snapshots:
             return
         if not await changes.is_unsaved(self._database, owner, this.until):
             return
-        began, folder = time.time(), self.folder.of(owner)
         try:
-            await self._save(owner, folder, origin)
+            await self._save_and_unlist(owner, origin)
         except (Unavailable, ForeignFolder):
             raise
+        except Postponed:
+            this.postponed += 1
         except Exception as error:
-            if isinstance(error, Postponed):
-                this.postponed += 1
-            else:
-                this.failures.append(error)
-            with suppress(OSError):
-                await self._in_thread(folder.tidy)
+            this.failures.append(error)
         else:
-            await changes.mark_saved(self._database, owner, began)
             this.saved += 1
 
-    async def _save(self, owner: Owner, folder: OwnerFolder, origin: str) -> None:
+    async def _save_and_unlist(self, owner: Owner, origin: str, *, afresh: bool = False) -> Manifest | None:
+        began, files = time.time(), self.store.of(owner)
+        try:
+            manifest = await self._save(owner, files, origin, afresh)
+        except Exception:
+            with suppress(OSError):
+                await self._in_thread(files.tidy)
+            raise
+        await changes.mark_saved(self._database, owner, began)
+        return manifest
+
+    async def _save(self, owner: Owner, folder: OwnerFiles, origin: str, afresh: bool) -> Manifest | None:
         before = await self._in_thread(folder.intact_manifest)
-        if before is None or not owner.sections or _has_grown(before):
+        if afresh or before is None or not owner.sections or _has_grown(before):
             before = Manifest(FORMAT_VERSION, "", 0, [])
         token = secrets.token_hex(8)
         taken = await changes.take(self._database, origin, owner, before.token, token, before.last_event)
@@ -185,23 +220,25 @@ class Snapshots:
             parts, scanned = await self._scan(owner, folder, token)
             taken = await changes.take(self._database, origin, owner, token, token, 0)
         if await self._has_changes(taken, folder):
-            name = _part_name(len(before.steps), len(parts), token)
+            name = part_name(len(before.steps), len(parts), token)
             parts.append(await self._write(folder, name, chain(changes.entries_of(scanned), taken.entries())))
             steps = [*before.steps, Step(datetime.now(UTC), parts)]
             manifest = Manifest(FORMAT_VERSION, token, taken.last_event or before.last_event, steps)
             await self._in_thread(lambda: folder.publish(manifest))
+            return manifest
+        return None
 
-    async def _has_changes(self, taken: Taken, folder: OwnerFolder) -> bool:
+    async def _has_changes(self, taken: Taken, folder: OwnerFiles) -> bool:
         match taken.status:
             case "foreign":
-                raise ForeignFolder(self.folder.path)
+                raise ForeignFolder(self.store.path)
             case "unknown":
                 raise Postponed
             case "deleted":
                 await self._in_thread(folder.remove)
         return taken.status == "changes"
 
-    async def _scan(self, owner: Owner, folder: OwnerFolder, token: str) -> tuple[list[Part], list[Field]]:
+    async def _scan(self, owner: Owner, folder: OwnerFiles, token: str) -> tuple[list[Part], list[Field]]:
         """The parts that were filled, and the fields that are left over."""
         parts: list[Part] = []
         fields: list[Field] = []
@@ -210,27 +247,31 @@ class Snapshots:
             for each in page:
                 fields.append(each)
                 if (size := size + len(each[1]) + len(each[2] or b"")) >= PART_BYTES:
-                    parts.append(
-                        await self._write(folder, _part_name(0, len(parts), token), changes.entries_of(fields))
-                    )
+                    parts.append(await self._write(folder, part_name(0, len(parts), token), changes.entries_of(fields)))
                     fields, size = [], 0
         return parts, fields
 
-    async def _write(self, folder: OwnerFolder, name: str, entries: Iterable[Entry]) -> Part:
+    async def _write(self, folder: OwnerFiles, name: str, entries: Iterable[Entry]) -> Part:
         """`entries` is lazy, so that it is converted in the thread too."""
         return await self._in_thread(lambda: folder.write(name, entries))
 
     @asynccontextmanager
     async def _locked(self, name: str, patience: float) -> AsyncIterator[None]:
         give_up = time.monotonic() + patience
-        while (lock := await self._in_thread(lambda: self.folder.try_lock(name))) is None:
+        while (release := await self._try_lock(name)) is None:
             if time.monotonic() >= give_up:
                 raise Postponed
             await asyncio.sleep(LOCK_POLL_SECONDS)
         try:
             yield
         finally:
-            await self._in_thread(lock.close)
+            await release()
+
+    async def _try_lock(self, name: str) -> Release | None:
+        if not isinstance(folder := self.store, SnapshotFolder):
+            return await try_lease(self._database, name)
+        lock = await self._in_thread(lambda: folder.try_lock(name))
+        return None if lock is None else lambda: self._in_thread(lock.close)
 
     async def _in_thread(self, work: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._threads, work)
@@ -240,7 +281,3 @@ def _has_grown(manifest: Manifest) -> bool:
     """Whether the additions outweigh the first step, so that writing it all again costs no more than they did."""
     first, *added = manifest.steps
     return len(manifest.steps) >= MAX_STEPS or sum(step.bytes for step in added) > first.bytes
-
-
-def _part_name(step: int, number: int, token: str) -> str:
-    return f"{step:03}-{number:04}-{token}.json"
