@@ -2002,7 +2002,29 @@ export interface components {
             capacity: number;
             oldest_seconds: number;
         };
-        /** RedisState */
+        /** RedisNode */
+        RedisNode: {
+            address: string;
+            partitions: number;
+            /** @description Null if it does not answer INFO. */
+            state: components["schemas"]["RedisNodeState"] | null;
+        };
+        /** RedisNodeState */
+        RedisNodeState: {
+            memory_bytes: number;
+            max_memory_bytes: number | null;
+            /** @description Whether the append-only file is on. */
+            durable: boolean;
+            replicas: number;
+            eviction_policy: string | null;
+            evicted_keys: number;
+            /** @description How many it has run since it started. */
+            commands: number;
+        };
+        /**
+         * RedisState
+         * @description Of all the nodes that report their state, together.
+         */
         RedisState: {
             memory_bytes: number;
             max_memory_bytes: number | null;
@@ -2206,6 +2228,7 @@ export interface components {
             queue: components["schemas"]["Queue"];
             workers: number;
             processes: components["schemas"]["Process"][];
+            /** @description Of all the nodes that report their state, together. */
             redis: components["schemas"]["RedisState"];
             snapshot_lag_seconds: number;
             snapshot_pending: number;
@@ -2216,6 +2239,9 @@ export interface components {
             };
             tenants: components["schemas"]["TenantUsage"][];
             next_cursor: string | null;
+            redis_nodes?: components["schemas"]["RedisNode"][];
+            /** @description What to change about Redis, and why. */
+            redis_warnings?: string[];
         };
         /** TenantChange */
         TenantChange: {

@@ -12,9 +12,16 @@ tests:
       - {series: storystate_queue_depth, values: 10+0x40}
       - {series: storystate_queue_capacity, values: 100+0x40}
       - {series: 'storystate_snapshot_failures_total{reason="io"}', values: 3+0x40}
-      - {series: storystate_redis_memory_bytes, values: 90+0x40}
-      - {series: storystate_redis_max_memory_bytes, values: 0+0x40}
-      - {series: storystate_redis_durable, values: 1+0x40}
+      - {series: storystate_redis_required_replicas, values: 1+0x40}
+      - {series: 'storystate_redis_node_reporting{node="a"}', values: 1+0x40}
+      - {series: 'storystate_redis_node_memory_bytes{node="a"}', values: 90+0x40}
+      - {series: 'storystate_redis_node_max_memory_bytes{node="a"}', values: 0+0x40}
+      - {series: 'storystate_redis_node_durable{node="a"}', values: 1+0x40}
+      - {series: 'storystate_redis_node_replicas{node="a"}', values: 1+0x40}
+      - {series: 'storystate_redis_node_evicts{node="a"}', values: 0+0x40}
+      - {series: 'storystate_redis_node_evicted_keys_total{node="a"}', values: 7+0x40}
+      - {series: 'storystate_redis_node_commands_total{node="a"}', values: 0+900000x40}
+      - {series: 'storystate_redis_node_commands_total{node="b"}', values: 0+600000x40}
     promql_expr_test:
       - {expr: ALERTS, eval_time: 30m, exp_samples: []}
 
@@ -31,10 +38,36 @@ tests:
       - {series: 'storystate_sandbox_kills_total{reason="cpu"}', values: 0+60x40}
       - {series: storystate_snapshot_lag_seconds, values: 0+60x40}
       - {series: 'storystate_snapshot_failures_total{reason="io"}', values: 0+1x40}
-      - {series: storystate_redis_memory_bytes, values: 100+0x40}
-      - {series: storystate_redis_max_memory_bytes, values: 100+0x40}
-      - {series: storystate_redis_durable, values: 0+0x40}
     promql_expr_test:
       - expr: count(ALERTS{alertstate="firing"})
         eval_time: 30m
-        exp_samples: [{labels: "{}", value: 12}]
+        exp_samples: [{labels: "{}", value: 9}]
+
+  # In a cluster, each alert names the node that is at fault, and no other.
+  - interval: 1m
+    input_series:
+      - {series: storystate_redis_required_replicas, values: 1+0x50}
+      - {series: 'storystate_redis_node_reporting{node="mute"}', values: 0+0x50}
+      - {series: 'storystate_redis_node_memory_bytes{node="well"}', values: 10+0x50}
+      - {series: 'storystate_redis_node_memory_bytes{node="sick"}', values: 100+0x50}
+      - {series: 'storystate_redis_node_max_memory_bytes{node="well"}', values: 100+0x50}
+      - {series: 'storystate_redis_node_max_memory_bytes{node="sick"}', values: 100+0x50}
+      - {series: 'storystate_redis_node_durable{node="sick"}', values: 0+0x50}
+      - {series: 'storystate_redis_node_replicas{node="well"}', values: 1+0x50}
+      - {series: 'storystate_redis_node_replicas{node="sick"}', values: 0+0x50}
+      - {series: 'storystate_redis_node_evicts{node="sick"}', values: 1+0x50}
+      - {series: 'storystate_redis_node_evicted_keys_total{node="sick"}', values: 0+1x50}
+      - {series: 'storystate_redis_node_commands_total{node="well"}', values: 0+70000x50}
+      - {series: 'storystate_redis_node_commands_total{node="sick"}', values: 0+900000x50}
+    promql_expr_test:
+      - expr: count by (alertname, node) (ALERTS{alertstate="firing"})
+        eval_time: 45m
+        exp_samples:
+          - {labels: '{alertname="StoryStateRedisFilling", node="sick"}', value: 1}
+          - {labels: '{alertname="StoryStateRedisFull", node="sick"}', value: 1}
+          - {labels: '{alertname="StoryStateRedisNotDurable", node="sick"}', value: 1}
+          - {labels: '{alertname="StoryStateRedisMayEvict", node="sick"}', value: 1}
+          - {labels: '{alertname="StoryStateRedisEvicting", node="sick"}', value: 1}
+          - {labels: '{alertname="StoryStateRedisShortOfReplicas", node="sick"}', value: 1}
+          - {labels: '{alertname="StoryStateRedisUneven", node="sick"}', value: 1}
+          - {labels: '{alertname="StoryStateRedisUnwatched", node="mute"}', value: 1}

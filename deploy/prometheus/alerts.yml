@@ -75,7 +75,7 @@ groups:
           severity: warning
         annotations:
           summary: Snapshots are more than five minutes behind.
-          description: Redis has the data, but the backup is ageing. Check the workers' volume.
+          description: Redis has the data, but the backup is ageing. Check the workers' volume or the bucket.
 
       - alert: StoryStateSnapshotsFailing
         expr: increase(storystate_snapshot_failures_total[10m]) > 0
@@ -86,29 +86,75 @@ groups:
           description: The workers' logs name the cause. docs/backups.md has the remedies.
 
       - alert: StoryStateRedisFilling
-        expr: storystate_redis_memory_bytes / (storystate_redis_max_memory_bytes > 0) > 0.8
+        expr: storystate_redis_node_memory_bytes / (storystate_redis_node_max_memory_bytes > 0) > 0.8
         for: 10m
         labels:
           severity: warning
         annotations:
-          summary: Redis has used 80% of its maxmemory.
-          description: A full Redis refuses writes. Give it more, or move tenants to another deployment.
+          summary: Redis at {{ $labels.node }} has used 80% of its maxmemory.
+          description: A full Redis refuses writes. Give it more, archive idle conversations, or add a primary to the cluster.
 
       - alert: StoryStateRedisFull
-        expr: max_over_time(storystate_redis_memory_bytes[2m]) / (storystate_redis_max_memory_bytes > 0) >= 0.99
+        expr: max_over_time(storystate_redis_node_memory_bytes[2m]) / (storystate_redis_node_max_memory_bytes > 0) >= 0.99
         labels:
           severity: critical
         annotations:
-          summary: Redis is full.
+          summary: Redis at {{ $labels.node }} is full.
           description: >-
             Writes get a 503, and the API is not ready. Raise maxmemory, or reach an API process directly to delete
             data and lower limits, as docs/operations.md shows.
 
       - alert: StoryStateRedisNotDurable
-        expr: storystate_redis_durable == 0
+        expr: storystate_redis_node_durable == 0
         for: 10m
         labels:
           severity: warning
         annotations:
-          summary: Redis keeps no append-only file.
+          summary: Redis at {{ $labels.node }} keeps no append-only file.
           description: A restart would lose acknowledged writes. Set appendonly yes and appendfsync always.
+
+      - alert: StoryStateRedisMayEvict
+        expr: storystate_redis_node_evicts == 1
+        labels:
+          severity: warning
+        annotations:
+          summary: Redis at {{ $labels.node }} has an eviction policy.
+          description: When full it drops data, and a retried write may apply twice. Set maxmemory-policy noeviction.
+
+      - alert: StoryStateRedisEvicting
+        expr: increase(storystate_redis_node_evicted_keys_total[10m]) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: Redis at {{ $labels.node }} is dropping keys.
+          description: Set maxmemory-policy noeviction. If the policy was one of allkeys, restore from the snapshots.
+
+      - alert: StoryStateRedisShortOfReplicas
+        expr: storystate_redis_node_replicas < ignoring (node) group_left storystate_redis_required_replicas
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: Redis at {{ $labels.node }} has fewer replicas than a write needs.
+          description: It acknowledges no write. Bring a replica back, or lower STORYSTATE_REDIS_REPLICAS.
+
+      - alert: StoryStateRedisUneven
+        expr: >-
+          rate(storystate_redis_node_commands_total[15m]) > 1000
+          and rate(storystate_redis_node_commands_total[15m]) > ignoring (node) group_left
+          1.75 * avg without (node) (rate(storystate_redis_node_commands_total[15m]))
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: Redis at {{ $labels.node }} does far more than its share of the work.
+          description: Compare the primaries' partitions, and move slots. One very busy user also stays on one primary.
+
+      - alert: StoryStateRedisUnwatched
+        expr: storystate_redis_node_reporting == 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: Redis at {{ $labels.node }} does not answer INFO.
+          description: No alert about its memory, eviction or durability can fire. Allow INFO, or watch it another way.

@@ -104,6 +104,7 @@ ALIASES: dict[str, str] = {
     "storystate.storage.memos:recall": "recall_memo",
     "storystate.storage.messages": "storystate.storage.state.messages",
     "storystate.storage.metrics": "storystate.storage.tenancy.metrics",
+    "storystate.storage.metrics:redis_state": "storystate.storage.redis.health:redis_state",
     "storystate.storage.pools": "storystate.storage.redis.pools",
     "storystate.storage.queue.jobs:Ticket.reply_key": "answer_key",
     "storystate.storage.queue:Claim": "storystate.storage.queue.jobs:Claim",

@@ -23,8 +23,11 @@ class ForkedProcess:
         self._child = _forks.Process(target=_run, args=self._order)
         self._child.start()
 
+    def output(self):
+        return self.log.read_text()
+
     def stop(self, number=signal.SIGTERM):
-        assert self._child.is_alive(), f"the process ended by itself:\n{self.log.read_text()[-3000:]}"
+        assert self._child.is_alive(), f"the process ended by itself:\n{self.output()[-3000:]}"
         os.kill(self._child.pid, number)
         self._child.join(PATIENCE)
         self._child.kill()

@@ -18,6 +18,7 @@ from storystate.loops import outlasting
 from storystate.settings import Settings, StartupError, check_all_settings
 from storystate.storage.redis.database import RECONNECT_SECONDS
 from storystate.storage.redis.format import check_format
+from storystate.storage.redis.health import check_redis
 from storystate.telemetry.reporting import telemetry
 from storystate_workers import background, operations
 from storystate_workers.engine.services import Services
@@ -64,6 +65,7 @@ async def _keep_running(chore: ModuleType, services: Services, drained: asyncio.
 async def _wait_for_redis(services: Services) -> None:
     while True:
         with suppress(Unavailable):
+            await check_redis(services.database)
             return await check_format(services.database)
         await asyncio.sleep(RECONNECT_SECONDS)
 

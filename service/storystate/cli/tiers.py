@@ -40,10 +40,12 @@ def serve(host: str, port: int, example: Path | None) -> None:
 def api(host: str, port: int) -> None:
     """Start the API alone."""
     from storystate.api.server import ApiServer, listen
+    from storystate.storage.redis.health import check_redis_if_up
 
     settings = Settings.load()
     configure_logging(settings)
     server = ApiServer(settings)
+    uvloop.run(check_redis_if_up(settings))
     with listen(host, port) as listener:
         uvloop.run(server.serve([listener]))
 

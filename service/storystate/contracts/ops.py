@@ -63,6 +63,24 @@ class RedisState(Struct):
     replicas: int
 
 
+class RedisNodeState(RedisState):
+    eviction_policy: str | None
+    evicted_keys: int
+    commands: Annotated[int, Meta(description="How many it has run since it started.")]
+
+    @property
+    def evicts(self) -> bool:
+        return self.eviction_policy not in (None, "noeviction")
+
+
+class RedisNode(Struct):
+    """One primary. A single Redis holds the only partition."""
+
+    address: str
+    partitions: int
+    state: Annotated[RedisNodeState | None, Meta(description="Null if it does not answer INFO.")]
+
+
 class TenantUsage(Struct):
     """`requests` and `throttled` cover the same time as the summary's traffic."""
 
@@ -83,10 +101,12 @@ class Summary(Struct):
     queue: Queue
     workers: int
     processes: list[Process]
-    redis: RedisState
+    redis: Annotated[RedisState, Meta(description="Of all the nodes that report their state, together.")]
     snapshot_lag_seconds: float
     snapshot_pending: int
     snapshot_failure: Annotated[str | None, Meta(description="Why snapshots are failing, while they are.")]
     sandbox_kills: dict[str, int]
     tenants: list[TenantUsage]
     next_cursor: str | None
+    redis_nodes: list[RedisNode] = []
+    redis_warnings: Annotated[list[str], Meta(description="What to change about Redis, and why.")] = []

@@ -17,11 +17,14 @@ from storystate.local.children import WORKER_COMMAND, supervised
 from storystate.local.embedded_redis import embedded_redis
 from storystate.local.example import install_example
 from storystate.settings import PREFIX, Settings
+from storystate.storage.redis.health import check_redis_if_up
 
 
 async def serve(settings: Settings, listener: socket.socket, example: Path | None) -> None:
     host, port = listener.getsockname()[:2]
     address = ipaddress.ip_address(host)
+    if settings.redis_url:
+        await check_redis_if_up(settings)
     async with AsyncExitStack() as children:
         redis_url = settings.redis_url or await children.enter_async_context(embedded_redis(settings.data_dir))
         admin_key = settings.admin_key or saved_keys.admin_key(settings.data_dir)

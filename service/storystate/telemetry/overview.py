@@ -2,21 +2,24 @@
 
 import asyncio
 from collections import Counter
+from collections.abc import Sequence
 from importlib.metadata import version
 from typing import NamedTuple, Self, get_args
 
 import msgspec
 
-from storystate.contracts.ops import Process, Queue, RedisState, Series, Summary, TenantUsage, Tier
+from storystate.contracts.ops import Process, Queue, RedisNode, RedisState, Series, Summary, TenantUsage, Tier
 from storystate.settings import Settings
 from storystate.storage.keys import Namespace
 from storystate.storage.queue.jobs import JobQueue
+from storystate.storage.redis import health
 from storystate.storage.redis.database import Database
 from storystate.storage.snapshots.status import SnapshotStatus, snapshot_status
 from storystate.storage.state import stubs
 from storystate.storage.tenancy import metrics
 from storystate.storage.tenancy.allowances import tokens_used_today
 from storystate.storage.tenancy.tenants import Tenant
+from storystate.telemetry.redis_series import redis_series
 from storystate.telemetry.timings import summarize_traffic
 
 
@@ -28,32 +31,31 @@ class Overview(NamedTuple):
     redis: RedisState
     snapshots: SnapshotStatus
     archived: int = 0
+    nodes: Sequence[RedisNode] = ()
+    required_replicas: int = 0
 
     @classmethod
     async def read(cls, database: Database, settings: Settings) -> Self:
-        measured, processes, state, redis, snapshots, archived = await asyncio.gather(
+        measured, processes, state, nodes, snapshots, archived = await asyncio.gather(
             metrics.totals(database),
             metrics.processes(database),
             JobQueue(database).state(),
-            metrics.redis_state(database),
+            health.read_nodes(database),
             snapshot_status(database),
             stubs.count_all(database),
         )
         processes.sort(key=lambda process: (process.tier, process.started))
         queue = Queue(state.jobs, settings.queue_size, state.oldest_ms / 1000)
-        return cls(measured, processes, state.workers, queue, redis, snapshots, archived)
+        redis = health.together(nodes)
+        return cls(measured, processes, state.workers, queue, redis, snapshots, archived, nodes, database.replicas)
 
     def series(self) -> dict[Series, float]:
-        redis, snapshots = self.redis, self.snapshots
+        snapshots = self.snapshots
         gauges = {
             _gauge("workers", "Workers that are taking jobs"): self.workers,
             _gauge("queue_depth", "Jobs that are waiting or running"): self.queue.jobs,
             _gauge("queue_capacity", "The depth at which jobs are refused"): self.queue.capacity,
             _gauge("queue_oldest_age_seconds", "The age of the oldest unfinished job"): self.queue.oldest_seconds,
-            _gauge("redis_memory_bytes", "The memory that Redis uses"): redis.memory_bytes,
-            _gauge("redis_max_memory_bytes", "Redis's maxmemory, or 0 for none"): redis.max_memory_bytes or 0,
-            _gauge("redis_durable", "1 if Redis keeps an append-only file"): redis.durable,
-            _gauge("redis_replicas", "Replicas connected to Redis"): redis.replicas,
             _gauge("snapshot_lag_seconds", "The age of the oldest change that is not on disk"): snapshots.lag_seconds,
             _gauge("snapshot_pending", "Snapshots that are waiting to be written"): snapshots.pending,
             _gauge("archived_conversations", "Conversations whose snapshot is their only copy"): self.archived,
@@ -62,7 +64,7 @@ class Overview(NamedTuple):
             peaks = [process.peak_memory_bytes for process in self.processes if process.tier == tier]
             gauges[_gauge("processes", "Live processes", tier=tier)] = len(peaks)
             gauges[_gauge("peak_memory_bytes", "The largest live process's peak", tier=tier)] = max(peaks, default=0)
-        return self.measured | gauges
+        return self.measured | gauges | dict(redis_series(self.nodes, self.required_replicas))
 
     async def summary(self, database: Database, tenants: list[Tenant], next_cursor: str | None) -> Summary:
         kills = Counter[str]()
@@ -82,6 +84,8 @@ class Overview(NamedTuple):
             dict(kills),
             await _usage(database, tenants),
             next_cursor,
+            list(self.nodes),
+            list(health.warnings(self.nodes, self.required_replicas)),
         )
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from storystate.contracts.ops import Process, RedisState, Series
+from storystate.contracts.ops import Process, Series
 from storystate.storage import keys
 from storystate.storage.redis.database import Database, pairs
 from storystate.storage.redis.transaction import Transaction
@@ -108,12 +108,6 @@ async def holdings(database: Database, namespace: keys.Namespace) -> Holdings:
         database.total("HGET", namespace.job_counts, "queued"),
     )
     return Holdings(*counts)
-
-
-async def redis_state(database: Database) -> RedisState:
-    info = await database.info("memory", "persistence", "replication")
-    limit, replicas = int(info.get("maxmemory", 0)), int(info.get("connected_slaves", 0))
-    return RedisState(int(info["used_memory"]), limit or None, info.get("aof_enabled") == "1", replicas)
 
 
 def _steps() -> range:

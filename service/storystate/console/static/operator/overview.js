@@ -35,7 +35,7 @@ export async function overview(signal) {
 function sections(summary) {
   const requests = summary.traffic.history.map((step) => step.requests);
   return [
-    !summary.redis.durable && notice("warning", "Redis has its append-only file off, so a restart loses writes."),
+    ...summary.redis_warnings.map((warning) => notice("warning", warning)),
     h("div.figures", figures(summary)),
     h(
       "section.card.stack",
@@ -45,6 +45,7 @@ function sections(summary) {
     ),
     h("section.card.stack", h("h2", "Tenants"), usage(summary)),
     h("section.card.stack", h("h2", "Processes"), processes(summary)),
+    summary.redis_nodes.length > 1 && h("section.card.stack", h("h2", "Redis nodes"), nodes(summary)),
   ];
 }
 
@@ -119,6 +120,17 @@ function usage({ tenants, next_cursor: more }) {
     table(headings, busiestFirst.map(row)),
     more && h("small", `Only the first ${number(tenants.length)} tenants are shown.`),
   ];
+}
+
+function nodes(summary) {
+  const row = ({ address, partitions, state }) => [
+    address,
+    number(partitions),
+    state ? bytes(state.memory_bytes) : "–",
+    state?.max_memory_bytes ? bytes(state.max_memory_bytes) : "–",
+    state ? number(state.replicas) : "–",
+  ];
+  return table(["Address", "Partitions", "Memory", "Cap", "Replicas"], summary.redis_nodes.map(row));
 }
 
 function processes(summary) {
