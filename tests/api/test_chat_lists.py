@@ -61,7 +61,7 @@ def test_a_filtered_page_is_filled(author, chats):
 
 
 def test_paging_passes_conversations_of_the_same_moment(author, chats, deployment, namespace):
-    deployment.redis.zadd(keys.by_recency(namespace.conversations), dict.fromkeys(chats, 5))
+    deployment.redis.zadd(keys.by_recency(namespace.conversations), dict.fromkeys(chats, 5), xx=True)
     assert recent(author, limit=1) == ["d", "c", "b", "a"]
 
 

@@ -88,7 +88,7 @@ def test_one_tenant_lies_on_every_primary_and_is_listed_whole(author, cluster):
 
 
 def test_a_users_store_is_written_once_by_each_of_their_conversations(author):
-    character = author.character(STATS, files={f"{STATS}.agent.json": {"scope": "user"}})
+    character = author.character({"id": STATS, "scope": "user"})
     chats = [author.conversation(character, user="ann") for _ in range(6)]
     chats[0].call("set_stat", name="gold", value=0)
     with ThreadPoolExecutor(len(chats)) as threads:

@@ -12,6 +12,7 @@ import psutil
 import redis
 
 from storystate.local.redis_binary import redis_binary
+from tests.harness.partitioned import PartitionedRedis
 
 ADMIN_KEY = "test-admin-key"
 STORYSTATE = str(Path(sys.executable).with_name("storystate"))
@@ -104,8 +105,7 @@ class RedisServer(Process):
 
 
 def connect(url):
-    """On a cluster, to its first node."""
-    return redis.Redis.from_url(url.replace("+cluster", "").partition(",")[0] if "+cluster" in url else url)
+    return PartitionedRedis(url) if "+cluster" in url else redis.Redis.from_url(url)
 
 
 class Deployment:
