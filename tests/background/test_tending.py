@@ -51,10 +51,13 @@ class Desk:
                 loop.cancel()
                 await asyncio.wait([loop])
 
+    def item(self, name):
+        return Item(*self._owner, name)
+
     async def schedule(self, services, *names, after=0):
         transaction = Transaction()
         for name in names:
-            self.agenda.schedule(transaction, Item(*self._owner, name), time.time() + after)
+            self.agenda.schedule(transaction, self.item(name), time.time() + after)
         await transaction.commit(services.database)
 
     async def finish(self, errand):
@@ -203,3 +206,24 @@ def test_looking_claiming_and_renewing_write_nothing_to_disk(desk, own):
     asyncio.run(scenario())
     assert writes_on_disk() == 1
     assert not any(b"leases" in file.read_bytes() for file in own.folder.rglob("*.aof"))
+
+
+def test_an_item_that_waits_in_line_follows_a_commit_that_removes_it_or_puts_it_off(desk):
+    go_on = asyncio.Event()
+
+    async def when_told(errand):
+        await go_on.wait()
+        await desk.finish(errand)
+
+    async def scenario():
+        async with desk.worker(when_told, at_once=1) as services:
+            await desk.schedule(services, "first", "removed", "put off", "z")
+            await until(desk.begun.qsize)
+            await desk.schedule(services, "put off", after=NEVER)
+            await tending.strike_off(services, desk.agenda, desk.item("removed"))
+            go_on.set()
+            await until(lambda: len(desk.times()) == 1)
+
+    asyncio.run(scenario())
+    assert [desk.begun.get_nowait() for _ in range(desk.begun.qsize())] == ["first", "z"]
+    assert not desk.redis.keys(keys.leases(desk.agenda.key) + ":*")

@@ -36,10 +36,15 @@ def unschedule(transaction: Transaction, due: Due) -> None:
 
 
 async def claim(database: Database, limit: int) -> list[Due]:
-    items = await agenda.RUNS.claim(database, limit)
-    # Its callers release nothing, and expect a run to come due at the time that its next commit sets.
-    await agenda.RUNS.claim(database, 0, release=items)
-    return [Due(*item) for item in items]
+    claimed: list[Due] = []
+    for partition in database.partitions:
+        for tenant in (await agenda.RUNS.survey(partition)).waiting:
+            if len(claimed) < limit:
+                items, _ = await agenda.RUNS.take(partition, tenant, limit - len(claimed))
+                # Its callers release nothing, and expect a run to come due at the time that its next commit sets.
+                await agenda.RUNS.survey(partition, release=items)
+                claimed += [Due(*item) for item in items]
+    return claimed
 
 
 class Listing(NamedTuple):

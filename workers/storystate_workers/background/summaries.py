@@ -3,8 +3,6 @@
 import asyncio
 import logging
 import time
-from functools import partial
-from weakref import WeakValueDictionary
 
 from storystate.contracts.summary import AdvanceSummary, Setback
 from storystate.errors import Problem, Unavailable
@@ -21,7 +19,7 @@ from storystate_workers.summaries.planning import plan, summary_of
 from storystate_workers.work import load_character
 
 AT_ONCE, AT_ONCE_FOR_A_TENANT = 256, 4
-# How long an errand goes on, or waits among its tenant's, before it leaves its place to another.
+# How long an errand goes on before it leaves its place to another.
 TURN_SECONDS = 5
 # Between one conversation's chapters, which bounds the rate at which a long import catches up.
 PAUSE_SECONDS = 0.05
@@ -35,23 +33,15 @@ logger = logging.getLogger(__name__)
 
 
 async def run(services: Services) -> None:
-    await tend(services, agenda.SUMMARIES, partial(_take_turns, WeakValueDictionary()), AT_ONCE)
+    await tend(services, agenda.SUMMARIES, _take_a_turn, AT_ONCE, AT_ONCE_FOR_A_TENANT)
 
 
-async def _take_turns(by_tenant: WeakValueDictionary[str, asyncio.Semaphore], errand: Errand) -> None:
-    places = by_tenant.setdefault(errand.item.tenant, asyncio.Semaphore(AT_ONCE_FOR_A_TENANT))
-    try:
-        await asyncio.wait_for(places.acquire(), TURN_SECONDS)
-    except TimeoutError:
-        return
-    try:
-        deadline = time.monotonic() + TURN_SECONDS
-        while conversation := await _between_replies(errand):
-            if not await _submit(errand, await _ask(errand.services, conversation)) or time.monotonic() > deadline:
-                break
-            await asyncio.sleep(PAUSE_SECONDS)
-    finally:
-        places.release()
+async def _take_a_turn(errand: Errand) -> None:
+    deadline = time.monotonic() + TURN_SECONDS
+    while conversation := await _between_replies(errand):
+        if not await _submit(errand, await _ask(errand.services, conversation)) or time.monotonic() > deadline:
+            break
+        await asyncio.sleep(PAUSE_SECONDS)
 
 
 async def _between_replies(errand: Errand) -> Conversation | None:

@@ -6,6 +6,7 @@ import time
 
 from storystate.contracts.tracking import EndPass
 from storystate.errors import Problem, Unavailable
+from storystate.fairness.time_slices import in_slices
 from storystate.storage.queue import agenda
 from storystate.storage.redis.transaction import Stale, until_fresh
 from storystate.storage.state import passes
@@ -34,7 +35,7 @@ async def _track(errand: Errand) -> None:
     if found is None:
         await strike_off(errand.services, agenda.PASSES, errand.item)
         return
-    asking = asyncio.create_task(_ask(errand, *found))
+    asking = asyncio.create_task(in_slices(errand.item.tenant, _ask(errand, *found)))
     try:
         while not (await asyncio.wait([asking], timeout=LOOK_SECONDS))[0]:
             if not await _is_wanted(errand):

@@ -1,23 +1,24 @@
 """Work that outlives a request: what every tenant has left for later, in the order in which it comes due.
 
 A job puts an item on an agenda in its own transaction, so the item exists exactly if the job's writes do. The item
-stays until a transaction removes it. lua/claim_items.lua explains how workers share the items.
+stays until a transaction removes it. lua/agenda.lua explains how workers share the items.
 """
 
-import random
 import time
 from collections.abc import Collection
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
 from storystate.storage import keys
-from storystate.storage.redis.database import Database, Script
+from storystate.storage.redis.database import Argument, Script
+from storystate.storage.redis.nodes import Partition
 from storystate.storage.redis.transaction import Transaction
 
 LEASE_SECONDS = 5
 
-_CLAIM = Script("claim_items")
+_SURVEY = Script("agenda", "survey_items")
+_TAKE = Script("agenda", "take_items")
 _encode = msgspec.json.encode
 
 
@@ -29,7 +30,15 @@ class Item(NamedTuple):
     name: str
 
 
+class Survey(NamedTuple):
+    # Tenants with items that are due. Of very many, a sample.
+    waiting: list[str]
+    is_complete: bool
+
+
 class Agenda(NamedTuple):
+    """Each partition has its own part, with the items of the conversations that lie there."""
+
     key: str
 
     def schedule(self, transaction: Transaction, item: Item, when: float) -> None:
@@ -41,23 +50,20 @@ class Agenda(NamedTuple):
     def remove(self, transaction: Transaction, item: Item) -> None:
         transaction.add("ZREM", self.key, _encode(item), where=item.conversation_root)
 
-    async def claim(
-        self, database: Database, room: int, renew: Collection[Item] = (), release: Collection[Item] = ()
-    ) -> list[Item]:
-        """Lease items that are due. The same round trip renews or releases the leases that the caller has."""
-        claimed: list[Item] = []
-        for partition in random.sample(database.partitions, len(database.partitions)):
-            kept, ended = (
-                [i for i in items if database.at(i.conversation_root) is partition] for items in (renew, release)
-            )
-            members = await partition.run(
-                _CLAIM,
-                (self.key, keys.leases(self.key)),
-                *(time.time(), LEASE_SECONDS, room - len(claimed), len(kept)),
-                *map(_encode, (*kept, *ended)),
-            )
-            claimed += (msgspec.json.decode(member, type=Item) for member in members)
-        return claimed
+    async def survey(
+        self, partition: Partition, renew: Collection[Item] = (), release: Collection[Item] = ()
+    ) -> Survey:
+        """Who is waiting. The same round trip renews or releases the leases that the caller has."""
+        tenants, has_more = await self._run(partition, _SURVEY, len(renew), *map(_encode, (*renew, *release)))
+        return Survey([tenant.decode() for tenant in tenants], not has_more)
+
+    async def take(self, partition: Partition, tenant: str, room: int) -> tuple[list[Item], int]:
+        """Lease the tenant's oldest items among those that a survey has found due. Also gives how many are left."""
+        members, left = await self._run(partition, _TAKE, tenant, room)
+        return [msgspec.json.decode(member, type=Item) for member in members], left
+
+    async def _run(self, partition: Partition, script: Script, *arguments: Argument) -> Any:
+        return await partition.run(script, (self.key, keys.leases(self.key)), time.time(), LEASE_SECONDS, *arguments)
 
 
 # By the run's id: when its wait ends, or when the API process that was carrying it on may have died.
