@@ -10,7 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import islice
 from time import perf_counter
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
+
+from storystate.fairness.time_slices import working_for
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -19,6 +21,8 @@ ITEMS_AT_ONCE = 250
 STRETCH_SECONDS = 0.001
 # Up to this many items, handing work to a thread would cost more than the pause that it saves.
 FEW_ITEMS = 2000
+# Work that goes by bytes, such as hashing or copying, counts this many as an item.
+ITEM_BYTES = 256
 # How long the thread may keep the interpreter from the loop, each time that the loop wants it back.
 SWITCH_SECONDS = 0.0005
 
@@ -54,4 +58,17 @@ async def aside(items: int, work: Callable[P, T], /, *args: P.args, **kwargs: P.
     """Call a function that goes through this many items: in a thread, if they are many. Nothing else may touch them."""
     if items <= FEW_ITEMS:
         return work(*args, **kwargs)
-    return await asyncio.get_running_loop().run_in_executor(_thread, partial(work, *args, **kwargs))
+    # A worker's tenants have threads of their own.
+    thread = None if working_for.get() else _thread
+    return await asyncio.get_running_loop().run_in_executor(thread, partial(work, *args, **kwargs))
+
+
+async def empty(*heaps: list[Any] | dict[Any, Any]) -> None:
+    removals = (heap.pop if isinstance(heap, list) else heap.popitem for heap in heaps for _ in range(len(heap)))
+    async for batch in batches(removals, FEW_ITEMS):
+        for remove in batch:
+            remove()
+
+
+def items_in(*contents: bytes) -> int:
+    return sum(map(len, contents)) // ITEM_BYTES

@@ -47,6 +47,17 @@ class Caller(Struct, frozen=True, array_like=True):
             raise Forbidden(f"This token is not for the character {character_id!r}. Ask the site for one that is.")
 
 
+class Parcel(Struct, frozen=True, array_like=True):
+    """Names content that is too large for the queue."""
+
+    name: str
+    size: int
+
+
+# Before the function of a job whose operation is in a parcel, so that a worker which cannot unpack it refuses it.
+PARCELLED = "parcelled "
+
+
 class Job(Struct, array_like=True):
     function: str
     caller: Caller
@@ -54,6 +65,9 @@ class Job(Struct, array_like=True):
     subject: str
     operation: msgspec.Raw
     trace: dict[str, str] = {}
+    parcel: Parcel | None = None
+    # Not if the answer is to be kept, nor for an earlier release's API.
+    takes_parcel: bool = False
 
 
 class Answer(Struct, array_like=True, omit_defaults=True):
@@ -66,6 +80,8 @@ class Answer(Struct, array_like=True, omit_defaults=True):
     awaits: tuple[str, str] | None = None
     # What the job has asked of models, in OpenAI's format.
     usage: dict[str, Any] | None = None
+    # In place of a large body.
+    parcel: Parcel | None = None
 
     @classmethod
     def of(cls, answer: Any, status: int = 200, etag: str | None = None) -> Self:

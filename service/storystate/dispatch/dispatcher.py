@@ -10,15 +10,18 @@ from hashlib import blake2b
 from random import getrandbits
 
 import msgspec
+from msgspec.structs import replace
 from opentelemetry.trace import SpanKind
 
+from storystate import pacing
 from storystate.contracts.conversations import TurnView
-from storystate.contracts.jobs import Answer, Caller, Job, Operation
+from storystate.contracts.jobs import PARCELLED, Answer, Caller, Job, Operation
 from storystate.contracts.tracking import EndPass
 from storystate.dispatch.shares import Shares
-from storystate.errors import Unavailable
+from storystate.errors import Outcome, Problem, Unavailable
 from storystate.settings import PREFIX, Settings
 from storystate.storage import keys
+from storystate.storage.queue import parcels
 from storystate.storage.queue.jobs import LATE, Idempotency, JobQueue, Ticket
 from storystate.storage.redis.database import Database, Subscriber
 from storystate.storage.redis.transaction import until_fresh
@@ -32,6 +35,7 @@ TICKET_ID_LENGTH = 24
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.005, 0.2
 OVERTAKEN = f"The story went on before the pass had ended. Use a quicker model, or raise {PREFIX}TRACKING_SECONDS."
 
+_NOTHING = msgspec.Raw(msgspec.msgpack.encode(None))
 _decode_answer = msgspec.msgpack.Decoder(Answer).decode
 
 
@@ -100,22 +104,37 @@ class Dispatcher:
         function, arguments = type(operation).__name__, msgspec.msgpack.encode(operation)
         idempotency = None
         if idempotency_key is not None and not operation.read_only:
-            idempotency = Idempotency(
-                idempotency_key, blake2b(function.encode() + arguments, digest_size=16).hexdigest()
-            )
+            fingerprint = blake2b(function.encode(), digest_size=16)
+            await pacing.aside(pacing.items_in(arguments), fingerprint.update, arguments)
+            idempotency = Idempotency(idempotency_key, fingerprint.hexdigest())
         with tracing.span("queue", SpanKind.PRODUCER):
-            payload = msgspec.msgpack.encode(Job(function, caller, subject, msgspec.Raw(arguments), tracing.carrier()))
+            job = Job(function, caller, subject, msgspec.Raw(arguments), tracing.carrier(), None, idempotency is None)
             deadline = time.monotonic() + self._settings.job_timeout
             while True:
                 ticket_id = f"{getrandbits(4 * TICKET_ID_LENGTH):0{TICKET_ID_LENGTH}x}"
                 ticket = Ticket(ticket_id, self._channel, owner, not operation.read_only, idempotency, deletes)
                 try:
-                    if answer := await self._await_answer(ticket, caller, payload):
-                        return _decode_answer(answer)
+                    if answer := await self._send(ticket, job):
+                        outcome: Outcome = "unknown" if ticket.in_lane else "not_applied"
+                        return await parcels.unpack_answer(self._database, _decode_answer(answer), outcome)
                 finally:
                     self._waiting.pop(ticket_id, None)
                 if time.monotonic() > deadline:
                     return LATE
+
+    async def _send(self, ticket: Ticket, job: Job) -> bytes:
+        if len(job.operation) <= parcels.LARGEST_UNPACKED:
+            return await self._await_answer(ticket, job.caller, msgspec.msgpack.encode(job))
+        parcel = await parcels.pack(self._database, memoryview(job.operation), round(self._settings.job_timeout * 1000))
+        job = replace(job, function=PARCELLED + job.function, operation=_NOTHING, parcel=parcel)
+        # A job outlives a caller who hangs up, and its worker then removes the parcel.
+        try:
+            answer = await self._await_answer(ticket, job.caller, msgspec.msgpack.encode(job))
+        except Problem:
+            parcels.remove(self._database, parcel)
+            raise
+        parcels.remove(self._database, parcel)
+        return answer
 
     async def _await_answer(self, ticket: Ticket, caller: Caller, payload: bytes) -> bytes:
         """Empty if the answer was missed and the job had no effect."""

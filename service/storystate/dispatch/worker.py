@@ -11,17 +11,20 @@ import msgspec
 from arq.worker import Worker, func
 from opentelemetry.trace import SpanKind, StatusCode
 
-from storystate.contracts.jobs import Answer, Job
+from storystate.contracts.jobs import PARCELLED, Answer, Job
 from storystate.dispatch.heartbeat import Heartbeat
 from storystate.errors import Problem, ServerProblem, Unavailable
+from storystate.fairness import large_jobs
 from storystate.fairness.slots import Slots
 from storystate.fairness.time_slices import in_slices
 from storystate.loops import outlasting
 from storystate.settings import Settings
 from storystate.storage import keys
+from storystate.storage.queue import parcels
 from storystate.storage.queue.jobs import LATE, Claim, JobQueue
 from storystate.storage.redis.database import RECONNECT_SECONDS, Database, RedisDown
-from storystate.storage.redis.transaction import Transaction, until_fresh
+from storystate.storage.redis.staging import StagingTransaction
+from storystate.storage.redis.transaction import Stale, Transaction, until_fresh
 from storystate.telemetry import tracing
 from storystate.telemetry.timings import JOBS
 
@@ -52,6 +55,7 @@ class LaneWorker(Worker):
             max_tries=MAX_ATTEMPTS,
             job_completion_wait=settings.drain_seconds,
         )
+        self._database = database
         self._queue = JobQueue(database)
         self._slots = Slots(settings.worker_jobs)
         self._waiting_bytes = 0
@@ -105,6 +109,7 @@ class LaneWorker(Worker):
             answer, committed = await self._outcome_of(claim, job)
             if not committed:
                 await self._queue.finish(claim.id, answer)
+            parcels.remove(self._database, job.parcel if job else None)
             if answer.awaits:
                 # It comes again, and is no failure.
                 return
@@ -144,24 +149,40 @@ class LaneWorker(Worker):
             finally:
                 self._waiting_bytes -= size
         try:
-            return await in_slices(tenant, self._attempt(claim, job, [claim.root]))
+            return await in_slices(tenant, self._work(claim, job))
         finally:
             self._slots.give_back(tenant)
+
+    async def _work(self, claim: Claim, job: Job) -> Answer:
+        async with large_jobs.one_job():
+            if job.parcel:
+                await large_jobs.take_turn()
+                job.operation = msgspec.Raw(await parcels.unpack(self._database, job.parcel))
+            return await self._attempt(claim, job, [claim.root])
 
     @until_fresh
     async def _attempt(self, claim: Claim, job: Job, roots: list[list[bytes] | None]) -> Answer:
         function: Any = self.functions[job.function].coroutine
-        transaction = Transaction()
-        # What came with the claim is good for the first attempt only.
-        answer: Answer = await function(job, roots.pop() if roots else None, transaction)
-        with tracing.span("commit", SpanKind.CLIENT):
-            await self._queue.finish(claim.id, answer, transaction)
+        async with StagingTransaction(self._database, job.caller.namespace) as transaction:
+            # What came with the claim is good for the first attempt only.
+            answer: Answer = await function(job, roots.pop() if roots else None, transaction)
+            with tracing.span("commit", SpanKind.CLIENT):
+                await transaction.stage()
+                if job.takes_parcel:
+                    answer = await parcels.pack_answer(self._database, answer)
+                try:
+                    await self._queue.finish(claim.id, answer, transaction)
+                except Stale:
+                    parcels.remove(self._database, answer.parcel)
+                    raise
         return answer
 
 
 def _readable(payload: bytes) -> Job | None:
     """None for a job from a later release, such as one with a limit that this one does not know."""
     try:
-        return _decode_job(payload)
+        job = _decode_job(payload)
     except msgspec.DecodeError:
         return None
+    job.function = job.function.removeprefix(PARCELLED)
+    return job

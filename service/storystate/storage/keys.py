@@ -94,6 +94,7 @@ _CENTRAL = re.compile(r"ss:(?:format|tenants|monitor-keys|metrics:|snap:(?!unsav
 _TENANTS_OWN = re.compile(r"ss:t:([0-9a-f]+):(?:keys|characters|signers|limited|erasing)$")
 _DIGEST = re.compile(r"ss:(?!q:)(?:t:[0-9a-f]+:)?[a-z:-]+:([0-9a-f]{32})")
 _LIST_OF_CONVERSATIONS = re.compile(r":recent$|:ch:[0-9a-f]+:(?:conversations|playing:.*)$")
+_STAGEABLE = re.compile(r":(?:(?:state|records)(?::order)?|journal|blobs)$")
 
 
 @lru_cache(maxsize=4096)
@@ -201,6 +202,28 @@ def unsaved_list(owner: str) -> str:
 
 def snapshot_lease(name: str) -> str:
     return f"ss:snap:lease:{name}"
+
+
+def is_stageable(key: str) -> bool:
+    """Whether it is a hash or an order that only changes together with its owner's version."""
+    return bool(_STAGEABLE.search(key))
+
+
+def is_order(key: str) -> bool:
+    return key.endswith(":order")
+
+
+def staged(live: str, name: str) -> tuple[str, str]:
+    """A copy that a large write is made in, and the hash that says how far that has got."""
+    return f"{live}:staged:{name}", f"{live}:staged:{name}:progress"
+
+
+def staging_turn(namespace: str) -> str:
+    return f"ss:limit:staging:{digest(namespace)}"
+
+
+def parcel(name: str) -> str:
+    return f"ss:in-transit:{name}"
 
 
 def answered_early(run_id: str, revision: int) -> str:

@@ -10,7 +10,7 @@ from difflib import get_close_matches
 from functools import cached_property, partial
 from typing import Any, NamedTuple, Self, TypeVar
 
-from storystate import exact_json
+from storystate import exact_json, pacing
 from storystate.cards import display_name
 from storystate.contracts.activity import CallPath, LogEntry
 from storystate.contracts.calls import ContextBlock, Toast, ToolDefinition
@@ -266,7 +266,7 @@ class Scene:
 
     async def save(self, transaction: Transaction) -> None:
         conversation = self.conversation
-        changed = {agent_of(collection) for cells in self._all_cells for collection in cells.changes()}
+        changed = {agent_of(collection) for cells in self._all_cells for collection in await cells.collect()}
         for agent_id in sorted(changed - {""}):
             drafts.announce(conversation, "store", {"agent": agent_id})
         for toast in self.toasts:
@@ -274,7 +274,7 @@ class Scene:
         if self._log:
             await debug_log.write(conversation.records, self._log)
         if self._shared:
-            self._shared.save(transaction)
+            await pacing.aside(self._shared.cells.writes, self._shared.save, transaction)
         await conversation.save(transaction)
 
     async def _macro(self, name: str, argument: str) -> str | None:

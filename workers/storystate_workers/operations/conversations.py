@@ -3,7 +3,13 @@ from typing import Any
 from msgspec import UNSET
 
 from storystate.cards import read_greetings
-from storystate.contracts.conversations import ChangeConversation, CreateConversation, DeleteConversation, ForkSource
+from storystate.contracts.conversations import (
+    ChangeConversation,
+    ConversationView,
+    CreateConversation,
+    DeleteConversation,
+    ForkSource,
+)
 from storystate.contracts.jobs import Answer
 from storystate.errors import Conflict, Invalid, NotFound, StillTracking, TooLarge
 from storystate.storage.deletion import remove_conversation
@@ -32,8 +38,9 @@ async def create(work: Work, request: CreateConversation) -> Answer:
         pinning.check_repeat(existing.record, request)
         await existing.visit()
         return Answer.of(await overview(existing))
-    conversation = await (_fork(work, request, request.source) if request.source else _begin(work, request))
-    return Answer.of(await overview(conversation))
+    if request.source:
+        return Answer.of(await _fork(work, request, request.source))
+    return Answer.of(await overview(await _begin(work, request)))
 
 
 @handles(ChangeConversation)
@@ -107,7 +114,7 @@ async def _greet(work: Work, scene: Scene, chosen: int) -> None:
     await transcripts.add_greetings(scene.conversation, texts, chosen, work.transaction)
 
 
-async def _fork(work: Work, request: CreateConversation, origin: ForkSource) -> Conversation:
+async def _fork(work: Work, request: CreateConversation, origin: ForkSource) -> ConversationView:
     database, caller = work.services.database, work.caller
     source = await Conversation.open(database, caller, origin.conversation)
     character, user = source.record.character, source.record.user
@@ -128,4 +135,7 @@ async def _fork(work: Work, request: CreateConversation, origin: ForkSource) -> 
     await fork(source, copy, work.transaction, history=origin.messages)
     await planning.in_any_case(work, copy)
     await copy.save(work.transaction)
-    return copy
+    view = await overview(copy)
+    # The copy's messages cannot be read until it has committed.
+    view.last_message = (await overview(source)).last_message if origin.messages else None
+    return view

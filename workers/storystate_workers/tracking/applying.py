@@ -73,7 +73,8 @@ async def _commit_at_start(conversation: Conversation, pending: Pass) -> int:
     commit = conversation.turn.commit
     if commit > pending.since:
         steps = await conversation.journal.steps(conversation.turn.base, commit)
-        commit = max((step.number for step in steps if step.number <= pending.since), default=conversation.turn.base)
+        earlier = (step.number for step in steps if step.first_number <= pending.since)
+        commit = max(earlier, default=conversation.turn.base)
     return commit
 
 

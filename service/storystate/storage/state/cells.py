@@ -12,6 +12,7 @@ from typing import NamedTuple
 from cachetools import LRUCache
 
 from storystate import pacing
+from storystate.fairness import large_jobs
 from storystate.storage.keys import Shelf
 from storystate.storage.redis.database import Database
 from storystate.storage.state import shelves
@@ -68,6 +69,7 @@ class Cells:
         self._known, self._totals, self._tails, self._value_bytes = known or Known(defaultdict(dict), {}, {}, 0)
         self._staged: defaultdict[str, dict[str, Cell | None]] = defaultdict(dict)
         self._growth: defaultdict[str, int] = defaultdict(int)
+        self._learnt = 0
         self._steps = itertools.count(1)
         self._undo: list[tuple[str, str, Cell | None]] = []
         self._changes: Changes | None = {}
@@ -212,6 +214,10 @@ class Cells:
         """How many cells it holds in memory."""
         return sum(map(len, self._known.values()))
 
+    @property
+    def is_small(self) -> bool:
+        return self.size <= FEW_CELLS
+
     def changes(self) -> Changes:
         if self._changes is None:
             self._changes = {}
@@ -260,6 +266,7 @@ class Cells:
         if not next(self._steps) % STEPS_BETWEEN_PAUSES:
             # Work on a large store would otherwise hold up every other job of the process.
             await asyncio.sleep(0)
+            await self._wait_if_large()
         if key not in self._known[collection]:
             await self._get(collection, (key,))
         return self._current(collection, key)
@@ -292,6 +299,7 @@ class Cells:
         corrections = await self._corrections(collection, reading, self._lens)
         cells = {key: corrections[key].after if key in corrections else cell for key, cell in reading.cells.items()}
         self._learn(collection, cells)
+        await self._wait_if_large()
 
     def _learn(self, collection: str, cells: dict[str, Cell | None]) -> None:
         """What was read first stays: a write is journalled against the value that it was computed from."""
@@ -299,6 +307,17 @@ class Cells:
         new = {key: cell for key, cell in cells.items() if key not in known}
         known.update(new)
         self._value_bytes += _value_bytes(new.values())
+        self._learnt += len(new)
+
+    async def _wait_if_large(self) -> None:
+        if self._value_bytes + OVERHEAD_BYTES * (self._learnt + self.writes) > large_jobs.SMALL_BYTES:
+            large_jobs.tidy_afterwards(self._let_go)
+            await large_jobs.take_turn()
+
+    async def _let_go(self) -> None:
+        """Python would free them all without a pause."""
+        self._tails.clear()
+        await pacing.empty(self._undo, *(self._changes or {}).values(), *self._staged.values(), *self._known.values())
 
     async def _corrections(self, collection: str, reading: Reading, lens: Lens) -> dict[str, Change]:
         corrections = (await lens(reading.stamp)).get(collection, {})
@@ -347,6 +366,7 @@ class Cells:
                         cells.update(corrected)
             self._learn(collection, piece)
             cells.update(piece)
+            await self._wait_if_large()
         joins_tail = after is None or (reverse and after == self._tails.get(collection))
         if joins_tail and (reverse or end is None):
             self._tails[collection] = end or 0

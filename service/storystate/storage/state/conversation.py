@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import msgspec
 
+from storystate import pacing
 from storystate.contracts.conversations import START
 from storystate.contracts.etags import etag_of
 from storystate.contracts.jobs import Caller
@@ -21,7 +22,7 @@ from storystate.storage.redis.transaction import Stale, Transaction
 from storystate.storage.state import debug_log, shelves, stubs
 from storystate.storage.state.cells import Cells, Known, Memo, keep_memo, recall_memo
 from storystate.storage.state.events import write_events
-from storystate.storage.state.journal import Journal, encode_commit
+from storystate.storage.state.journal import Journal, Step, encode_parts
 from storystate.storage.state.record import (
     ConversationRecord,
     decode_record,
@@ -191,7 +192,7 @@ class Conversation:
         """Commit what was written to the `state_at` of another turn. This work cannot then choose that turn."""
         if changes := shelves.compose(state.rewritten(), state.changes()):
             turn = await self.turns.get(turn_id)
-            await self._commit(turn_id, turn, encode_commit(turn.commit, changes, carried=carried))
+            await self._commit(turn_id, turn, changes, carried)
             self.state.last_position = max(self.state.last_position, state.last_position)
 
     def move_head(self) -> None:
@@ -228,11 +229,15 @@ class Conversation:
     def drop_commit(self, number: int, size: int) -> None:
         self._dropped_commits[number] = size
 
+    def drop_write(self, step: Step) -> None:
+        for part in step.parts or [step]:
+            self.drop_commit(part.number, len(part.stored))
+
     async def save(self, transaction: Transaction) -> None:
         record = self.record
         if record.head != self._head_before:
             self.announce("head", {"turn": record.head})
-        changes, noted = await self._state_changes(), self.records.changes()
+        changes, noted = await self._state_changes(), await self.records.collect()
         if changes and self._is_others_draft:
             raise Conflict(
                 f"The reply at {self.turn_id!r} is still being written, and would take this write with it if it "
@@ -240,13 +245,13 @@ class Conversation:
             )
         if changes or noted or self._events or self._is_amended:
             await self._write(transaction, changes, noted)
-        if not self._is_new:
+        if not self._is_new and self.records.is_small and self.state.is_small:
             # While Redis commits, rather than ahead of that.
             asyncio.get_running_loop().call_soon(self._keep_memo)
 
     async def _state_changes(self) -> Changes:
         """Setting the value that an item has is no change, but a reply or a pass in flight must give way to it."""
-        changes, same = self.state.changes(), self.state.rewritten()
+        changes, same = await self.state.collect(), await pacing.aside(self.state.writes, self.state.rewritten)
         if not same or (self.turn.status == "pending" and not self._is_others_draft):
             return changes
         is_racing = self.turn.tracking == "pending" or await self.records.count(INDEX + PENDING)
@@ -262,10 +267,11 @@ class Conversation:
         # The debug log is capped, and notes deletions as well.
         kept = {collection: by_key for collection, by_key in noted.items() if collection not in debug_log.COLLECTIONS}
         labels = record.label_bytes if self._is_new else self._label_growth
-        adds = labels > 0 or (bool(changes or kept) and shelves.size_change(changes, kept) >= 0)
+        size_change = await pacing.aside(shelves.count(changes, kept), shelves.size_change, changes, kept)
+        adds = labels > 0 or (bool(changes or kept) and size_change >= 0)
         transaction.require(self.keys.root, "version", record.version)
         growth = labels + await self._save_state(transaction, changes)
-        growth += shelves.write(transaction, self.keys.records, self.records.changes())
+        growth += await shelves.write_paced(transaction, self.keys.records, await self.records.collect())
         record.last_event = write_events(transaction, self.keys, record.last_event, self._events)
         record.last_state_position = self.state.last_position
         record.last_record_position = self.records.last_position
@@ -321,18 +327,18 @@ class Conversation:
         if self._is_new:
             # The first state has nothing before it to go back to.
             record.shelved = turn.commit
-            return shelves.write(transaction, self.keys.state, changes)
+            return await shelves.write_paced(transaction, self.keys.state, changes)
         if not (changes or self._dropped_commits or self.turn_id == record.head):
             return 0
         path = await self.journal.changes(record.stamp, turn.commit)
-        growth = shelves.write(transaction, self.keys.state, shelves.compose(path, changes))
+        moved = await pacing.aside(shelves.count(changes) if path else 0, shelves.compose, path, changes)
+        growth = await shelves.write_paced(transaction, self.keys.state, moved)
         if changes:
-            commit = encode_commit(turn.commit, changes, at_head=self._is_at_head, carried=self.carried)
-            await self._commit(self.turn_id, turn, commit)
+            await self._commit(self.turn_id, turn, changes, self.carried, at_head=self._is_at_head)
             if self._is_at_head:
                 record.last_head_commit = turn.commit
         for number, commit in self._new_commits.items():
-            transaction.add("HSET", self.keys.journal, number, commit)
+            transaction.add_many("HSET", self.keys.journal, (number, commit))
             transaction.touch(self.keys.root, "journal", [number])
             growth += len(commit)
         record.shelved = turn.commit
@@ -341,9 +347,14 @@ class Conversation:
             transaction.touch(self.keys.root, "journal", self._dropped_commits)
         return growth - sum(self._dropped_commits.values())
 
-    async def _commit(self, turn_id: str, turn: Turn, commit: bytes) -> None:
-        turn.commit = self.record.last_commit = self.record.last_commit + 1
-        self._new_commits[turn.commit] = commit
+    async def _commit(
+        self, turn_id: str, turn: Turn, changes: Changes, carried: Sequence[int], *, at_head: bool = False
+    ) -> None:
+        first = self.record.last_commit + 1
+        encode = partial(encode_parts, turn.commit, first, changes, at_head=at_head, carried=carried)
+        parts = await pacing.aside(shelves.count(changes), encode)
+        self._new_commits.update(enumerate(parts, first))
+        turn.commit = self.record.last_commit = first + len(parts) - 1
         await self.turns.put(turn_id, turn)
 
     def _register(self, transaction: Transaction) -> None:

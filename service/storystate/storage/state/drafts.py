@@ -94,7 +94,7 @@ async def rebase(conversation: Conversation, turn_id: str, lease: Lease, origin:
     messages = added_by(step for step in by_number.values() if step.number not in at_parent)
     own = await journal.steps(base, draft.commit)
     for step in own:
-        conversation.drop_commit(step.number, len(step.stored))
+        conversation.drop_write(step)
     draft.base = draft.commit = parent.commit
     await conversation.turns.put(conversation.turn_id, draft)
     await conversation.visit(conversation.turn_id)

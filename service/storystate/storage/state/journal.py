@@ -56,6 +56,10 @@ class Step(NamedTuple):
     # The stored commits, if it joins several.
     parts: Sequence["Step"] = ()
 
+    @property
+    def first_number(self) -> int:
+        return self.parts[0].number if self.parts else self.number
+
 
 decode_commit = msgspec.json.Decoder(Commit).decode
 
@@ -221,6 +225,9 @@ async def _joined(steps: list[Step]) -> list[Step]:
     writes = []
     for _, group in groupby(steps, lambda step: step.number - step.commit.earlier_parts):
         first, *rest = parts = sorted(group)
+        if first.commit.earlier_parts:
+            # The way begins at the first number of this write, and so means what came after it.
+            continue
         async for (part,) in pacing.batches(rest, 1):
             for collection, pairs in part.commit.replaced.items():
                 first.commit.replaced.setdefault(collection, {}).update(pairs)

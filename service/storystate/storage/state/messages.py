@@ -9,6 +9,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Struct
 
+from storystate import pacing
 from storystate.contracts.chat import Said
 from storystate.contracts.messages import KeptCall, Message, NewMessage, text_of
 from storystate.errors import Conflict, NotFound
@@ -58,6 +59,11 @@ def added_by(steps: Iterable[Step]) -> list[str]:
     return [message_id for message_id, (before, _) in placed if before is None]
 
 
+def with_uses(stored: bytes, uses: int) -> bytes:
+    """The same `StoredMessage` with another count, without decoding its text."""
+    return stored[: stored.rindex(b",")] + b",%d]" % uses
+
+
 def trail_of(placings: dict[str, Placing], length: int, turn_id: str) -> Trail:
     """`placings` are the last of a branch that has `length` messages, by id."""
     marks = {message_id: placing.mark for message_id, placing in placings.items() if placing.mark}
@@ -77,7 +83,7 @@ class Messages:
 
     async def add(self, messages: Sequence[NewMessage]) -> list[str]:
         """A message whose id is on the branch already is not added again."""
-        ids = [message.id or secrets.token_hex(8) for message in messages]
+        ids = await pacing.gathered(message.id or secrets.token_hex(8) for message in messages)
         await self._fetch(ids)
         added, trail = list[str | None](), self._conversation.turn.trail
         for message_id, new in zip(ids, messages, strict=True):
@@ -90,7 +96,7 @@ class Messages:
                     "Give each swipe's message its own id, or PATCH the message to edit it everywhere."
                 )
             text, turn = text_of(new.content), self._conversation.turn_id
-            added.append(mark_of(new.role, text))
+            added.append(await pacing.aside(len(text) // pacing.ITEM_BYTES, mark_of, new.role, text))
             await self._place(message_id, added[-1])
             await self._use(Message(message_id, new.role, new.name, text, turn, new.time or _now()), even_if_blank=True)
         if added:

@@ -7,6 +7,7 @@ also returns the owner's stamp, which says what state the shelf was in at that m
 from collections.abc import AsyncIterator, Sequence
 from typing import NamedTuple
 
+from storystate import pacing
 from storystate.storage.keys import Shelf
 from storystate.storage.redis.database import Argument, Database, Script, pairs
 from storystate.storage.redis.transaction import Transaction
@@ -154,6 +155,10 @@ def write(transaction: Transaction, shelf: Shelf, changes: Changes) -> int:
             transaction.add_many(command, key, arguments)
     transaction.touch(shelf.owner, shelf.name, fields)
     return growth
+
+
+async def write_paced(transaction: Transaction, shelf: Shelf, changes: Changes) -> int:
+    return await pacing.aside(count(changes), write, transaction, shelf, changes)
 
 
 def count(*all_changes: Changes) -> int:

@@ -10,6 +10,7 @@ from hashlib import blake2b
 import msgspec
 from msgspec import Struct
 
+from storystate import pacing
 from storystate.contracts.conversations import TurnStatus, TurnView
 from storystate.contracts.tracking import TrackingStatus
 from storystate.errors import NotFound
@@ -24,6 +25,7 @@ TRACKING = "tracking"
 
 
 TRAIL_LENGTH = 32
+MARKED_AT_ONCE = 64 * 1024
 
 _USER, _REPLY = "u", "a"
 
@@ -55,7 +57,11 @@ def mark_of(role: str, text: str) -> str | None:
     kind = {"user": _USER, "assistant": _REPLY}.get(role)
     if kind is None or (kind == _USER and not text.strip()):
         return None
-    return kind + urlsafe_b64encode(blake2b("".join(text.split()).encode(), digest_size=6).digest()).decode()
+    digest = blake2b(digest_size=6)
+    # Splitting a long text at once would take ten times its memory.
+    for start in range(0, len(text), MARKED_AT_ONCE):
+        digest.update("".join(text[start : start + MARKED_AT_ONCE].split()).encode())
+    return kind + urlsafe_b64encode(digest.digest()).decode()
 
 
 EMPTY_REPLY = mark_of("assistant", "")
@@ -122,7 +128,7 @@ class Turn(Struct, array_like=True, omit_defaults=True):
         return TurnView(turn_id, self.parent, datetime.fromtimestamp(self.created, UTC), self.status, self.tracking)
 
 
-_decode = msgspec.json.Decoder(Turn).decode
+decode_turn = msgspec.json.Decoder(Turn).decode
 
 
 class Turns:
@@ -134,7 +140,7 @@ class Turns:
 
     async def find(self, turn_id: str) -> Turn | None:
         stored = await self._records.get(TURNS, turn_id)
-        return None if stored is None else _decode(stored)
+        return None if stored is None else decode_turn(stored)
 
     async def find_for_draft(self, turn_id: str) -> Turn | None:
         """Reads, in the same round trip, what making it a pending turn will need."""
@@ -162,15 +168,17 @@ class Turns:
         return {row.key: await self.get(row.key) for row in rows}
 
     async def all(self) -> dict[str, Turn]:
-        return {row.key: _decode(row.value) for row in await self._records.scan(TURNS)}
+        return {row.key: decode_turn(row.value) async for row in pacing.paced(await self._records.scan(TURNS))}
 
     async def newest(self, limit: int) -> list[Turn]:
-        return [_decode(row.value) for row in await self._records.scan(TURNS, limit, reverse=True)]
+        return [decode_turn(row.value) for row in await self._records.scan(TURNS, limit, reverse=True)]
 
     async def children(self, turn_id: str) -> dict[str, Turn]:
         own = await self._records.row(TURNS, turn_id)
         later = await self._records.scan(TURNS, after=own.position if own else None)
-        return {row.key: turn for row in later if (turn := _decode(row.value)).parent == turn_id}
+        return {
+            row.key: turn async for row in pacing.paced(later) if (turn := decode_turn(row.value)).parent == turn_id
+        }
 
     async def page(self, after: int | None, limit: int) -> tuple[list[TurnView], int | None]:
         rows, end = await self._records.page(TURNS, after, limit)
@@ -189,4 +197,4 @@ class Turns:
 
 
 def _view(row: Row) -> TurnView:
-    return _decode(row.value).view(row.key)
+    return decode_turn(row.value).view(row.key)

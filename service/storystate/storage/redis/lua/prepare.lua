@@ -15,4 +15,6 @@ end
 redis.call('DEL', PREPARED .. ':' .. name)
 redis.call('SET', PREPARED .. ':' .. name, cmsgpack.pack(commands))
 redis.call('HSET', PREPARED, name, cmsgpack.pack({ time = redis.call('TIME'), home = home, reads = reads, writes = writes }))
+-- However long it takes to settle.
+with_copies(commands, 'PERSIST')
 return 0

@@ -1,5 +1,6 @@
 -- Applies or drops what a transaction has prepared, if nobody has yet.
 local name, is_committed = ARGV[1], ARGV[2] == '1'
+local RETRY_MS = 10000
 
 local commands = redis.call('GET', PREPARED .. ':' .. name)
 redis.call('HDEL', PREPARED, name)
@@ -10,4 +11,7 @@ if not commands then
   redis.call('DEL', PREPARED .. ':' .. name)
 elseif is_committed then
   apply(cmsgpack.unpack(commands), 1)
+else
+  -- Its worker may be about to try again.
+  with_copies(cmsgpack.unpack(commands), 'PEXPIRE', RETRY_MS)
 end

@@ -16,6 +16,8 @@ end
 local function holds(test, key, field, value)
   if test == 'gone' then
     return redis.call('EXISTS', key) == 0
+  elseif test == 'exists' then
+    return redis.call('EXISTS', key) == 1
   elseif string.sub(test, 1, 5) == 'user-' then
     return user_holds(test, key, field, value)
   end
@@ -31,6 +33,24 @@ local function unlink_listed(index)
     redis.call('UNLINK', key)
   end
   redis.call('UNLINK', index)
+end
+
+local function swap_in(live, staged)
+  -- RENAME alone would free the old one on Redis's main thread.
+  redis.call('UNLINK', live)
+  redis.call('RENAME', staged, live)
+  redis.call('PERSIST', live)
+end
+
+-- Applies a command to each staged copy that the commands would swap in.
+local function with_copies(commands, name, ...)
+  local at = 1
+  while at <= #commands do
+    if commands[at + 1] == 'SWAP-IN' then
+      redis.call(name, commands[at + 3], ...)
+    end
+    at = at + tonumber(commands[at]) + 1
+  end
 end
 
 -- The keys that the guards read and the commands write, as two sets.
@@ -93,6 +113,8 @@ local function apply(commands, at)
       announcements[#announcements + 1] = { key, commands[last] }
     elseif name == 'UNLINK-LISTED' then
       unlink_listed(key)
+    elseif name == 'SWAP-IN' then
+      swap_in(key, commands[last])
     elseif name == 'INCRBY-EXISTING' then
       if redis.call('EXISTS', key) == 1 then
         redis.call('INCRBY', key, commands[last])

@@ -1,0 +1,84 @@
+"""A worker runs one large job of a tenant's at a time, since each holds several copies of its data in memory.
+
+Few jobs know their size when they begin. One becomes large when it is about to load much, and waits for its turn there.
+"""
+
+import asyncio
+import gc
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from contextvars import ContextVar
+from weakref import WeakValueDictionary
+
+from storystate.fairness.time_slices import working_for
+
+# What a job may load without a turn.
+SMALL_BYTES = 8 * 1024 * 1024
+# A job that takes longer is probably waiting, for a model or for the very job that is next, and loses its turn.
+TURN_SECONDS = 20
+NEVER = 2**30
+
+Tidying = Callable[[], Awaitable[None]]
+
+_locks: WeakValueDictionary[str | None, asyncio.Lock] = WeakValueDictionary()
+_usual_thresholds = gc.get_threshold()
+
+
+class _Job:
+    def __init__(self) -> None:
+        self.is_large = False
+        self.task = asyncio.current_task()
+        self.tidyings = set[Tidying]()
+        self._is_over = False
+        self._turn: tuple[asyncio.Lock, asyncio.TimerHandle] | None = None
+
+    async def take_turn(self) -> None:
+        self.is_large = True
+        lock = _locks.setdefault(working_for.get(), asyncio.Lock())
+        await lock.acquire()
+        self._turn = lock, asyncio.get_running_loop().call_later(TURN_SECONDS, self.end_turn)
+        _in_turn.add(self)
+        # A full collection would stop the process to walk all that the job holds, again and again as that grows.
+        gc.set_threshold(*_usual_thresholds[:2], NEVER)
+        if self._is_over:
+            self.end_turn()
+
+    def end_turn(self) -> None:
+        self._is_over = True
+        if self._turn:
+            (lock, timer), self._turn = self._turn, None
+            timer.cancel()
+            lock.release()
+            _in_turn.remove(self)
+            if not _in_turn:
+                gc.set_threshold(*_usual_thresholds)
+
+
+_in_turn = set[_Job]()
+_job: ContextVar[_Job | None] = ContextVar("job", default=None)
+
+
+@asynccontextmanager
+async def one_job() -> AsyncIterator[None]:
+    token = _job.set(job := _Job())
+    try:
+        yield
+    finally:
+        _job.reset(token)
+        try:
+            for tidy in job.tidyings:
+                await tidy()
+        finally:
+            job.end_turn()
+
+
+async def take_turn() -> None:
+    """Until the job ends. Outside a job it does nothing."""
+    if (job := _job.get()) and not job.is_large:
+        await job.take_turn()
+
+
+def tidy_afterwards(tidy: Tidying) -> None:
+    """Not for another task, such as one that builds an index, since that may outlive the job."""
+    if (job := _job.get()) and job.task is asyncio.current_task():
+        job.tidyings.add(tidy)
