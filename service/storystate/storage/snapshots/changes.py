@@ -26,7 +26,7 @@ Field = tuple[bytes, bytes, bytes | None]
 
 class Taken(NamedTuple):
     # With "unknown", Redis cannot tell what has changed since the snapshot that was named.
-    status: Literal["changes", "unknown", "deleted", "foreign"]
+    status: Literal["changes", "unknown", "deleted", "archived", "foreign"]
     record: bytes = b""
     fields: list[Field] = []
     events: list[tuple[bytes, list[bytes]]] = []

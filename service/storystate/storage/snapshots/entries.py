@@ -9,6 +9,8 @@ from msgspec import Raw, Struct
 from storystate.storage.state import shelves
 
 RECORD, EVENTS, BLOBS, JOURNAL = "record", "events", "blobs", "journal"
+# Written when a conversation is archived: see `stubs.Preview`.
+PREVIEW = "preview"
 SHELVES = ("state", "records")
 
 _NO_VALUE = Raw()

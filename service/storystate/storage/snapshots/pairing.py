@@ -1,5 +1,7 @@
 """Whether a snapshot folder and a Redis belong together. An id pairs them, and a count tells either from its copies."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from datetime import UTC, datetime, timedelta
 
 from storystate.settings import StartupError
@@ -7,6 +9,7 @@ from storystate.storage import keys
 from storystate.storage.redis.database import Database
 from storystate.storage.redis.transaction import Transaction
 from storystate.storage.snapshots.stores import Origin, Place
+from storystate.storage.state import stubs
 
 GENERATION_TIME = timedelta(seconds=30)
 # The file is written first, so a crash or a failover may leave Redis this far behind with nothing amiss.
@@ -24,6 +27,31 @@ class ForeignFolder(StartupError):
             "To go on from the snapshots, run `storystate restore` with an empty Redis. "
             "To go on from Redis, move that folder's contents away."
         )
+
+
+class WithoutArchive(ForeignFolder):
+    def __init__(self, folder: Place, archived: int) -> None:
+        StartupError.__init__(
+            self,
+            f"{folder} is not the store that this Redis was last saved to, so nothing is written to it. That store "
+            f"has the only copy of the archived conversations ({archived:,}): name it again, and keep its contents.",
+        )
+
+
+async def refuse_while_archived(database: Database, folder: Place) -> None:
+    if archived := await stubs.count_all(database):
+        raise WithoutArchive(folder, archived)
+
+
+@asynccontextmanager
+async def taking_over(database: Database, origin: Origin, folder: Place) -> AsyncIterator[None]:
+    """Pairs Redis with an empty store. The body marks everything as unsaved, which stops any archiving in flight."""
+    paired, generation = await database.call("MGET", keys.ORIGIN, keys.GENERATION)
+    await database.call("MSET", keys.ORIGIN, origin.id, keys.GENERATION, origin.generation)
+    yield
+    if paired and (archived := await stubs.count_all(database)):
+        await database.call("MSET", keys.ORIGIN, paired, keys.GENERATION, generation or 0)
+        raise WithoutArchive(folder, archived)
 
 
 async def mismatch(database: Database, origin: Origin) -> str | None:

@@ -9,12 +9,18 @@ from storystate.storage import keys
 from storystate.storage.keys import Namespace, Shelf
 from storystate.storage.redis.database import Database
 from storystate.storage.redis.transaction import Transaction
-from storystate.storage.snapshots.entries import EVENTS, SHELVES, Entry
+from storystate.storage.snapshots.entries import EVENTS, PREVIEW, SHELVES, Entry
 from storystate.storage.snapshots.owners import Owner
 from storystate.storage.snapshots.reading import Snapshot
-from storystate.storage.state import runs, shelves
+from storystate.storage.state import runs, shelves, stubs
 from storystate.storage.state.events import KEPT_EVENTS
-from storystate.storage.state.record import ConversationRecord, indexes_of, list_by_recency, playing_indexes
+from storystate.storage.state.record import (
+    ConversationRecord,
+    indexes_of,
+    list_as_awake,
+    list_by_recency,
+    playing_indexes,
+)
 from storystate.storage.state.shared_state import SharedRecord
 from storystate.storage.state.shelves import Cell, Change, Changes
 from storystate.storage.tenancy.characters import CharacterRecord
@@ -75,9 +81,27 @@ def list_conversation(transaction: Transaction, namespace: Namespace, record: Co
         *("HSET", root, "record", msgspec.json.encode(record), "version", record.version or ""),
         *("mark", record.stamp, "character", namespace.character(record.character).root),
     )
-    for index in (*indexes_of(namespace, record), *playing_indexes(namespace, record)):
-        transaction.add("ZADD", index, 0, record.id)
-    list_by_recency(transaction, namespace, record)
+    _add_to_lists(transaction, namespace, record)
+    list_as_awake(transaction, root)
+
+
+async def put_back_archived(
+    database: Database, namespace: Namespace, snapshot: Snapshot, record: ConversationRecord
+) -> Rebuilding | None:
+    """The transaction that writes and lists a stub. None if the conversation was not archived as it is here."""
+    root, transaction = snapshot.owner.root, Rebuilding()
+    if await database.call("HEXISTS", root, stubs.FIELD):
+        # An interrupted restore has counted it.
+        stubs.remove(earlier := Rebuilding(), root)
+        await earlier.commit(database)
+    noted = next((entry.content for entry in snapshot.entries if entry.section == PREVIEW), None)
+    preview = msgspec.json.decode(noted, type=stubs.Preview) if noted and snapshot.token else None
+    if preview is None or preview.version != record.version:
+        return None
+    record.epoch, record.updated = secrets.token_hex(6), preview.updated
+    stubs.put(transaction, root, record, preview, snapshot.token)
+    _add_to_lists(transaction, namespace, record)
+    return transaction
 
 
 def list_open_runs(transaction: Transaction, tenant_id: str, owner: Owner, entries: list[Entry]) -> None:
@@ -85,6 +109,12 @@ def list_open_runs(transaction: Transaction, tenant_id: str, owner: Owner, entri
         is_run = (entry.section, entry.collection) == ("records", runs.RUNS)
         if is_run and (run := msgspec.json.decode(entry.content, type=runs.Run)).is_open:
             runs.reindex(transaction, tenant_id, owner.root, run)
+
+
+def _add_to_lists(transaction: Transaction, namespace: Namespace, record: ConversationRecord) -> None:
+    for index in (*indexes_of(namespace, record), *playing_indexes(namespace, record)):
+        transaction.add("ZADD", index, 0, record.id)
+    list_by_recency(transaction, namespace, record)
 
 
 def _writing(transaction: Transaction, owner: Owner, section: str, entries: list[Entry]) -> Transaction:

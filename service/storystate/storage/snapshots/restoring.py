@@ -86,6 +86,8 @@ class _Restoration:
             await self._add_signer(snapshot.owner, snapshot.record)
         elif isinstance(snapshot.record, user_limits.LimitsRecord | usage.Tally):
             await self._add_account(snapshot, snapshot.record)
+        elif isinstance(snapshot.record, ConversationRecord):
+            await self._add_conversation(snapshot, snapshot.record)
         else:
             await self._add_story(snapshot, snapshot.record)
 
@@ -133,22 +135,31 @@ class _Restoration:
             self._bytes[owner.namespace] += record.bytes
         await transaction.commit(self._database)
 
-    async def _add_story(self, snapshot: Snapshot, record: CharacterRecord | SharedRecord | ConversationRecord) -> None:
+    async def _add_story(self, snapshot: Snapshot, record: CharacterRecord | SharedRecord) -> None:
         owner = snapshot.owner
         assert owner.namespace is not None
-        namespace, tenant = Namespace(owner.namespace), self._tenant_of(owner.namespace)
+        namespace = Namespace(self._tenant_of(owner.namespace).namespace)
         transaction = await rebuilding.put_back(self._database, snapshot)
         if isinstance(record, CharacterRecord):
             rebuilding.list_character(transaction, namespace, record)
             self._characters.add((namespace.name, record.view.id))
         else:
             self._needed_characters.add((namespace.name, record.character))
-            if isinstance(record, SharedRecord):
-                rebuilding.list_shared_state(transaction, namespace, record)
-            else:
-                rebuilding.list_conversation(transaction, namespace, record)
-                # A worker would drop a run that came due before its tenant is there.
-                rebuilding.list_open_runs(self._last, tenant.id, owner, snapshot.entries)
+            rebuilding.list_shared_state(transaction, namespace, record)
+        self._bytes[namespace.name] += record.bytes
+        await transaction.commit(self._database)
+
+    async def _add_conversation(self, snapshot: Snapshot, record: ConversationRecord) -> None:
+        owner = snapshot.owner
+        assert owner.namespace is not None
+        namespace, tenant = Namespace(owner.namespace), self._tenant_of(owner.namespace)
+        transaction = await rebuilding.put_back_archived(self._database, namespace, snapshot, record)
+        if transaction is None:
+            transaction = await rebuilding.put_back(self._database, snapshot)
+            rebuilding.list_conversation(transaction, namespace, record)
+        # A worker would drop a run that came due before its tenant is there.
+        rebuilding.list_open_runs(self._last, tenant.id, owner, snapshot.entries)
+        self._needed_characters.add((namespace.name, record.character))
         self._bytes[namespace.name] += record.bytes
         await transaction.commit(self._database)
 

@@ -5,7 +5,7 @@ import math
 import secrets
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
@@ -90,15 +90,15 @@ class Snapshots:
         """`read_whole`, in a thread. This alone may be cancelled."""
         return await asyncio.get_running_loop().run_in_executor(self._reading_threads, read_whole, self.store, owner)
 
-    async def save_whole(self, owner: Owner, patience: float = 0) -> Manifest | None:
-        """Write one owner afresh now, as a single step. None if it is gone.
+    async def save_whole(self, owner: Owner, patience: float = 0, notes: Sequence[Entry] = ()) -> Manifest | None:
+        """Write one owner afresh now, as a single step that holds the `notes` too. None if it is gone or archived.
 
         The snapshot is all that Redis holds for as long as the root's field `snapshot` is the manifest's token, and
         `keys.unsaved` of the root does not exist. Raises `Postponed`, `ForeignFolder` or `OSError`.
         """
         origin = await self._paired_origin()
         async with self._locked(owner.digest[0], patience):
-            return await self._save_and_unlist(owner, origin.id, afresh=True)
+            return await self._save_and_unlist(owner, origin.id, afresh=True, notes=notes)
 
     async def save(self, this: Round) -> None:
         try:
@@ -135,12 +135,13 @@ class Snapshots:
             try:
                 return await self._paired_origin()
             except ForeignFolder:
+                await pairing.refuse_while_archived(self._database, self.store.path)
                 if not await self._in_thread(self.store.is_empty):
                     raise
             # Redis first, which stops whoever writes to the folder before. The file last, once all is listed.
             origin = Origin.new()
-            await self._database.call("MSET", keys.ORIGIN, origin.id, keys.GENERATION, origin.generation)
-            await changes.mark_all_unsaved(self._database)
+            async with pairing.taking_over(self._database, origin, self.store.path):
+                await changes.mark_all_unsaved(self._database)
             await self._in_thread(lambda: self.store.set_origin(origin))
             return origin
 
@@ -193,10 +194,12 @@ class Snapshots:
         else:
             this.saved += 1
 
-    async def _save_and_unlist(self, owner: Owner, origin: str, *, afresh: bool = False) -> Manifest | None:
+    async def _save_and_unlist(
+        self, owner: Owner, origin: str, *, afresh: bool = False, notes: Sequence[Entry] = ()
+    ) -> Manifest | None:
         began, files = time.time(), self.store.of(owner)
         try:
-            manifest = await self._save(owner, files, origin, afresh)
+            manifest = await self._save(owner, files, origin, afresh, notes)
         except Exception:
             with suppress(OSError):
                 await self._in_thread(files.tidy)
@@ -204,7 +207,9 @@ class Snapshots:
         await changes.mark_saved(self._database, owner, began)
         return manifest
 
-    async def _save(self, owner: Owner, folder: OwnerFiles, origin: str, afresh: bool) -> Manifest | None:
+    async def _save(
+        self, owner: Owner, folder: OwnerFiles, origin: str, afresh: bool, notes: Sequence[Entry]
+    ) -> Manifest | None:
         before = await self._in_thread(folder.intact_manifest)
         if afresh or before is None or not owner.sections or _has_grown(before):
             before = Manifest(FORMAT_VERSION, "", 0, [])
@@ -221,7 +226,7 @@ class Snapshots:
             taken = await changes.take(self._database, origin, owner, token, token, 0)
         if await self._has_changes(taken, folder):
             name = part_name(len(before.steps), len(parts), token)
-            parts.append(await self._write(folder, name, chain(changes.entries_of(scanned), taken.entries())))
+            parts.append(await self._write(folder, name, chain(changes.entries_of(scanned), taken.entries(), notes)))
             steps = [*before.steps, Step(datetime.now(UTC), parts)]
             manifest = Manifest(FORMAT_VERSION, token, taken.last_event or before.last_event, steps)
             await self._in_thread(lambda: folder.publish(manifest))

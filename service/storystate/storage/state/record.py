@@ -38,6 +38,8 @@ class ConversationRecord(Struct, kw_only=True):
     cast: dict[str, Pin | None] = {}
     # How often it has been moved to another version.
     moves: int = 0
+    # How often it has come back from the archive.
+    wakes: int = 0
     # A token has written to it since a key last played, so work in the background has a token's limits too.
     is_tokens: bool = False
     # The `lineage` of the conversation that this one descends from by forks.

@@ -43,6 +43,15 @@ class Summary(Struct):
     bytes: int
 
 
+class Preview(Struct):
+    """What a list shows beyond the record. A snapshot with the preview of its own record is restored as a stub."""
+
+    # The record's.
+    version: str | None
+    updated: datetime
+    last_message: LastMessage | None
+
+
 class Stub(Struct, array_like=True):
     id: str
     character: str
@@ -50,6 +59,7 @@ class Stub(Struct, array_like=True):
     created: datetime
     updated: datetime
     epoch: str
+    wakes: int
     last_event: int
     last_message: tuple[str, str, str | None, str, datetime] | None
     persona: Persona | None
@@ -60,9 +70,9 @@ class Stub(Struct, array_like=True):
     cast: dict[str, Pin | None]
 
     @classmethod
-    def of(cls, record: ConversationRecord, updated: datetime, last_message: LastMessage | None) -> Self:
+    def of(cls, record: ConversationRecord, preview: Preview) -> Self:
         known = asdict(record)
-        known.update(updated=updated, last_message=last_message and astuple(last_message))
+        known.update(updated=preview.updated, last_message=preview.last_message and astuple(preview.last_message))
         return cls(*map(known.__getitem__, cls.__struct_fields__))
 
 
@@ -99,9 +109,9 @@ async def find_record(database: Database, root: str) -> ConversationRecord | Non
     return ArchivedRecord(version=fields[b"version"].decode(), **known)
 
 
-def put(transaction: Transaction, root: str, record: ConversationRecord, stub: Stub, token: str) -> None:
+def put(transaction: Transaction, root: str, record: ConversationRecord, preview: Preview, token: str) -> None:
     """In place of whatever is at `root`. `token` names the snapshot that holds the rest."""
-    packed = zlib.compress(msgspec.msgpack.encode(stub), zlib.Z_BEST_COMPRESSION, _HEADLESS)
+    packed = zlib.compress(msgspec.msgpack.encode(Stub.of(record, preview)), zlib.Z_BEST_COMPRESSION, _HEADLESS)
     size = PIECE_BYTES if len(packed) <= PIECE_BYTES * MOST_PIECES else len(packed)
     first, *others = (packed[start : start + size] for start in range(0, len(packed), size))
     transaction.add("UNLINK", root)

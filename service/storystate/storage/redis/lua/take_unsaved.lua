@@ -22,6 +22,9 @@ local names = can_add and redis.call('SMEMBERS', unsaved)
 redis.call('UNLINK', unsaved)
 if not record then
   return { 'deleted' }
+elseif redis.call('HEXISTS', root, 'stub') == 1 then
+  -- Its snapshot is its only copy, and must stay as it is.
+  return { 'archived' }
 end
 redis.call('HSET', root, 'snapshot', new_token)
 if not names then

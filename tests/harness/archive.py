@@ -1,0 +1,83 @@
+"""Archiving and waking in the test's own process, where either can be held up or ended between any two steps."""
+
+from contextlib import ExitStack, contextmanager
+from functools import wraps
+from unittest.mock import patch
+
+from storystate.storage import keys
+from storystate.storage.archive import archiving, idle, waking
+from storystate.storage.keys import Namespace
+from storystate.storage.redis.transaction import Transaction
+from storystate.storage.snapshots import changes
+from storystate.storage.snapshots.saving import Snapshots
+from storystate.storage.state import stubs
+from storystate.storage.tenancy import tenants
+from tests.harness.snapshots import save, with_snapshots
+
+STEPS = (
+    (Transaction, "commit"),
+    (changes, "take"),
+    (changes, "mark_saved"),
+    (Snapshots, "_in_thread"),
+    (Snapshots, "read"),
+)
+
+
+class Killed(BaseException):
+    """Not an `Exception`, so that nothing is tidied up after it."""
+
+
+def namespace_of(deployment, author):
+    return Namespace(deployment.redis.hget(keys.tenant(author.tenant), "namespace").decode())
+
+
+def root_of(deployment, author, chat):
+    return namespace_of(deployment, author).conversation(chat.id).root
+
+
+def is_archived(deployment, author, chat):
+    return deployment.redis.hexists(root_of(deployment, author, chat), stubs.FIELD)
+
+
+def count_archived(deployment):
+    return int(deployment.redis.get(keys.ARCHIVED) or 0)
+
+
+def archive_all(deployment):
+    """Every conversation, however lately it was used. Returns how many left Redis."""
+
+    async def work(snapshots, database):
+        found = [each for partition in database.partitions for each in await idle.claim(partition, -60, 1, 10_000)]
+        return sum([await archiving.archive(database, snapshots, each) for each in found])
+
+    save(deployment)
+    return with_snapshots(deployment, work)
+
+
+def wake(deployment, author, chat):
+    async def work(snapshots, database):
+        return await waking.wake(database, snapshots, (await tenants.find(database, author.tenant)).caller(), chat.id)
+
+    return with_snapshots(deployment, work)
+
+
+@contextmanager
+def interrupted(step, action):
+    """Calls `action` before the step of this number. Gives a list, which is empty if there were fewer steps."""
+    taken, done = [], []
+
+    def counting(function):
+        @wraps(function)
+        async def counted(*arguments, **options):
+            taken.append(function)
+            if len(taken) == step + 1:
+                done.append(function.__name__)
+                action()
+            return await function(*arguments, **options)
+
+        return counted
+
+    with ExitStack() as patches:
+        for holder, name in STEPS:
+            patches.enter_context(patch.object(holder, name, counting(getattr(holder, name))))
+        yield done
