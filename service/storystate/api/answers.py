@@ -13,6 +13,9 @@ from litestar.types import Receive, Scope, Send
 
 from storystate.contracts.jobs import Answer
 
+# nginx buffers an answer unless it is told not to.
+UNBUFFERED = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
+
 
 class _Relayed(Response[Any]):
     """A worker's bytes. Litestar's general way to send them takes a tenth of the API's time for a tool call."""
@@ -69,6 +72,26 @@ async def zip_attachment(name: str, files: Iterable[tuple[str, bytes]]) -> Respo
 
 
 def event_stream(frames: AsyncIterator[bytes], headers: dict[str, str] | None = None) -> Stream:
-    # nginx buffers an answer unless it is told not to.
-    unbuffered = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
-    return Stream(frames, media_type="text/event-stream", headers=unbuffered | (headers or {}))
+    return Stream(frames, media_type="text/event-stream", headers=UNBUFFERED | (headers or {}))
+
+
+class _FiniteStream(Response[Any]):
+    __slots__ = ()
+
+    def __init__(self, frames: AsyncIterator[bytes], headers: dict[str, str]) -> None:
+        self.content, self.headers = frames, {"Content-Type": "text/event-stream; charset=utf-8"} | UNBUFFERED | headers
+
+    def to_asgi_response(self, *_: Any, **__: Any) -> Any:
+        return self._send
+
+    async def _send(self, _scope: Scope, _receive: Receive, send: Send) -> None:
+        headers = [(name.lower().encode(), value.encode("latin-1")) for name, value in self.headers.items()]
+        await send({"type": "http.response.start", "status": 200, "headers": headers})
+        async for frame in self.content:
+            await send({"type": "http.response.body", "body": frame, "more_body": True})
+        await send({"type": "http.response.body", "body": b"", "more_body": False})
+
+
+def finite_event_stream(frames: AsyncIterator[bytes], headers: dict[str, str]) -> Response[Any]:
+    """For frames that end by themselves once the client has gone. That spares the tasks which would watch for it."""
+    return _FiniteStream(frames, headers)

@@ -15,11 +15,37 @@ from storystate.models.metering import BYTES_PER_TOKEN, USUAL_ANSWER_TOKENS, Met
 from storystate.storage.keys import Namespace
 from storystate.storage.redis.database import Database
 from storystate.storage.tenancy import allowances
+from storystate.storage.tenancy.usage import Counts
 
 # How long a reply waits for others to give back the tokens that they hold and do not use.
 WAIT_SECONDS, PAUSE_SECONDS = 5, 0.1
 # A request up to this size is let in on the user's last token. A larger one must fit in what is left.
 SHORT_REQUEST_TOKENS = 32_000
+
+
+class _ReplyMeter(Meter):
+    """Holds a charge back until it matters, so that a reply's last request and the reply itself are one write."""
+
+    _owed: tuple[str, Counts, int] | None = None
+
+    async def check(self) -> None:
+        await self.settle()
+        await super().check()
+
+    async def count_reply(self, model: str) -> None:
+        _, counts, tokens = self._owed or (model, Counts(), 0)
+        self._owed = model, counts._replace(replies=1), tokens
+        await self.settle()
+
+    async def settle(self) -> None:
+        owed, self._owed = self._owed, None
+        if owed:
+            await super()._charge(*owed)
+
+    async def _charge(self, model: str, counts: Counts, tokens: int) -> None:
+        earlier, self._owed = self._owed, (model, counts, tokens)
+        if earlier:
+            await super()._charge(*earlier)
 
 
 @dataclass
@@ -29,21 +55,23 @@ class Admission:
     limited: LimitedUser | None
     attempt: str
     _tokens_left: int | None = None
-    _meter: Meter | None = None
+    _meter: _ReplyMeter | None = None
 
     async def begin(self, request_bytes: int, answer_tokens: int | None, seconds: float) -> None:
         """Call `end` whether or not this refuses."""
-        tenant, user = check_tenant(self.database, self.caller), self._admit(request_bytes, answer_tokens, seconds)
+        limited, tenant = self.limited, check_tenant(self.database, self.caller)
+        if limited is None or not (limited.limits.replies_per_minute or limited.limits.model_tokens_per_day):
+            await tenant
+            return
+        user = self._admit(limited, request_bytes, answer_tokens, seconds)
         # Both end before either's refusal is raised, so that nothing is held after `end`.
         for refusal in await asyncio.gather(tenant, user, return_exceptions=True):
             if refusal is not None:
                 raise refusal
 
-    async def _admit(self, request_bytes: int, answer_tokens: int | None, seconds: float) -> None:
+    async def _admit(self, limited: LimitedUser, request_bytes: int, answer_tokens: int | None, seconds: float) -> None:
         """Tokens are held for the reply, so that those which begin together cannot each spend what is left."""
-        limited, give_up = self.limited, time.monotonic() + WAIT_SECONDS
-        if limited is None or not (limited.limits.replies_per_minute or limited.limits.model_tokens_per_day):
-            return
+        give_up = time.monotonic() + WAIT_SECONDS
         namespace, per_day = Namespace(self.caller.namespace), limited.limits.model_tokens_per_day
         read = request_bytes // BYTES_PER_TOKEN
         wanted = min(read + (answer_tokens or USUAL_ANSWER_TOKENS), per_day or 0)
@@ -69,13 +97,18 @@ class Admission:
         self._tokens_left = number
 
     def meter(self, payer: Payer, spent: Json) -> Meter:
-        self._meter = Meter(self.database, self.caller, payer, spent)
+        self._meter = _ReplyMeter(self.database, self.caller, payer, spent)
         self._meter.tokens_left = self._tokens_left
         return self._meter
 
+    async def settle(self) -> None:
+        """Charge what the model has used so far."""
+        if self._meter:
+            await self._meter.settle()
+
     async def end(self, model: str, *, has_replied: bool) -> None:
-        counting = [self._meter.count_reply(model)] if has_replied and self._meter else []
-        await asyncio.gather(self._release(), *counting)
+        await (self._meter.count_reply(model) if has_replied and self._meter else self.settle())
+        await self._release()
 
     async def _release(self) -> None:
         if self.limited and self.limited.limits.model_tokens_per_day:

@@ -14,6 +14,7 @@ from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from storystate.chat.admission import Admission
+from storystate.chat.outbox import Outbox
 from storystate.chat.rounds import Outgrown, Rounds
 from storystate.chat.screening import Flagged, Screen
 from storystate.chat.transcript import Transcript, closing_chunks, opening_chunks
@@ -100,8 +101,7 @@ class Stopped(Unavailable):
 class Attempt:
     def __init__(self, ask: Ask, models: Models, dispatcher: Dispatcher) -> None:
         self.place: Place | None = None
-        # The chunks of a streamed reply, and then None.
-        self.chunks = asyncio.Queue[Json | None]()
+        self.outbox = Outbox()
         self._ask = ask
         self._id = secrets.token_hex(8)
         self._settings = models.settings
@@ -112,7 +112,7 @@ class Attempt:
         self._admission = Admission(models.database, ask.caller, ask.limited_user, self._id)
         self._history = History(ask.request.messages)
         moderator = Moderator(models, ask.tenant.moderation) if ask.tenant.moderation else None
-        self._screen = Screen(moderator, self.chunks.put_nowait, self._interrupt)
+        self._screen = Screen(moderator, self.outbox.put, self._interrupt)
         send = self._screen.take if ask.request.stream else None
         self._transcript = Transcript(f"chatcmpl-{self._id}", self._model, send, show_activity=ask.show_activity)
         self._interruption: Exception | None = None
@@ -129,7 +129,7 @@ class Attempt:
             return self._close(self._transcript.filtered())
         finally:
             self._screen.close()
-            self.chunks.put_nowait(None)
+            self.outbox.close()
 
     async def preview(self) -> PromptView:
         """What `run` would ask the model first."""
@@ -313,10 +313,13 @@ class Attempt:
             with_usage = bool(request.stream_options and request.stream_options.include_usage)
             closing = closing_chunks(answer, has_role=is_repeat or self._transcript.has_output, with_usage=with_usage)
             for chunk in (*(opening_chunks(answer) if is_repeat else ()), *closing):
-                self.chunks.put_nowait(chunk)
+                self.outbox.put(chunk)
         return answer
 
     async def _submit(self, operation: Operation) -> Answer:
+        # Any other job may lead to a request to a model, or to an answer that is given without this attempt.
+        if not (isinstance(operation, CompleteDraft) and operation.track is None and operation.kept is None):
+            await self._admission.settle()
         answer = await self._dispatcher.to_conversation(self._ask.caller, self._ask.conversation, operation)
         add_usage(self._transcript.usage, answer.usage or {})
         return answer.checked()

@@ -185,7 +185,12 @@ def parsed(call: Json) -> Json | None:
 
 
 def without(fields: Json, *names: str) -> Json:
-    return {name: value for name, value in fields.items() if name not in names}
+    # Several times as quick as a comprehension, and done often for every chunk.
+    rest = fields.copy()
+    for name in names:
+        if name in rest:
+            del rest[name]
+    return rest
 
 
 def merge(whole: Json, piece: Json) -> None:

@@ -1,7 +1,6 @@
 import asyncio
 import dataclasses
 from collections.abc import AsyncIterator
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -16,13 +15,14 @@ from litestar.params import FromPath, JSONBody
 
 from storystate.api import token_chats, token_views
 from storystate.api.access import END_USER, PLAYER
-from storystate.api.answers import event_stream
+from storystate.api.answers import finite_event_stream
 from storystate.api.chat_errors import chat_error, chat_error_response
 from storystate.api.chat_headers import CHOICES, ActivityHeader, Choices
 from storystate.api.parameters import CONVERSATION
 from storystate.api.problems import as_problem, problem_response
 from storystate.api.request import LARGE_BODY, MENDED_BODY, ApiRequest
 from storystate.chat.attempt import Ask, Attempt
+from storystate.chat.outbox import Outbox
 from storystate.contracts.chat import ChatAnswer, ChatErrorAnswer, ChatRequest, ModelList, Place
 from storystate.contracts.prompts import PromptView
 from storystate.contracts.tenants import Provider
@@ -162,34 +162,26 @@ async def _whole(request: ApiRequest, attempt: Attempt, running: asyncio.Task[Js
 
 async def _streamed(request: ApiRequest, attempt: Attempt, running: asyncio.Task[Json]) -> Response[Any]:
     """The headers wait for the first chunk, so that a failure before it has a status of its own."""
-    frame = await _next_frame(request, attempt)
-    while frame == KEEP_ALIVE and attempt.place is None:
-        frame = await _next_frame(request, attempt)
-    if frame is None:
+    chunks = await attempt.outbox.take(KEEP_ALIVE_SECONDS)
+    while not (chunks or attempt.outbox.is_closed or attempt.place):
+        chunks = await attempt.outbox.take(KEEP_ALIVE_SECONDS)
+    if attempt.outbox.is_closed and not chunks:
         await running
-    return event_stream(_frames(request, attempt, running, frame), _headers(attempt.place))
+    return finite_event_stream(_frames(request, attempt.outbox, running, chunks), _headers(attempt.place))
 
 
 async def _frames(
-    request: ApiRequest, attempt: Attempt, running: asyncio.Task[Json], frame: bytes | None
+    request: ApiRequest, outbox: Outbox, running: asyncio.Task[Json], chunks: list[Json]
 ) -> AsyncIterator[bytes]:
-    while frame is not None:
-        yield frame
-        frame = await _next_frame(request, attempt)
+    while chunks or not outbox.is_closed:
+        yield b"".join([_frame(_shown(request, chunk)) for chunk in chunks]) or KEEP_ALIVE
+        chunks = await outbox.take(KEEP_ALIVE_SECONDS)
     try:
         running.result()
     except Exception as error:
         yield _frame(chat_error(as_problem(request, error)))
     else:
         yield b"data: [DONE]\n\n"
-
-
-async def _next_frame(request: ApiRequest, attempt: Attempt) -> bytes | None:
-    with suppress(TimeoutError):
-        async with asyncio.timeout(KEEP_ALIVE_SECONDS):
-            chunk = await attempt.chunks.get()
-        return None if chunk is None else _frame(_shown(request, chunk))
-    return KEEP_ALIVE
 
 
 def _shown(request: ApiRequest, completion: Json) -> Json:
