@@ -16,7 +16,8 @@ _decode = msgspec.json.Decoder(float_hook=Decimal).decode
 LARGEST_INDENTED = 2 * 1024 * 1024
 
 _HALF_CHARACTER = re.compile(rb"(?i)\\ud(?:[89ab]\w\w(?!\\ud[c-f])|(?<!\\ud[89ab]\w\w\\ud)[c-f]\w\w)")
-_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]|\xed[\xa0-\xbf]")
+# Apart, since a pattern that begins with fixed bytes is found ten times as quickly.
+_ESCAPED_HALF, _ENCODED_HALF = re.compile(rb"\\u[dD][89a-fA-F]"), re.compile(rb"\xed[\xa0-\xbf]")
 # An escaped backslash and a whole pair are matched so that they are passed over.
 _HALF_OR_WHOLE = re.compile(
     rb"(?i)\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2}|\xed[\xa0-\xbf][\x80-\xbf])"
@@ -59,7 +60,7 @@ def mended_stretches(data: bytes, size: int = 16 * 1024) -> Iterator[bytes]:
         end = min(at + size, len(data))
         # An escape that begins in this stretch belongs to it, so the search looks a whole pair further.
         kept, reach = list[bytes](), end + len(rb"\ud83d\ude00")
-        if _SURROGATE.search(data, at, reach) or data[end - 1] == ord("\\"):
+        if _ESCAPED_HALF.search(data, at, reach) or _ENCODED_HALF.search(data, at, reach) or data[end - 1] == ord("\\"):
             for found in _HALF_OR_WHOLE.finditer(data, at, reach):
                 if found.start() >= end:
                     break

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from msgspec import Raw
+from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from storystate.contracts.prompts import Priority, PromptPart
@@ -21,7 +21,7 @@ CHAT_SHARE = 1 / 3
 NO_ROOM = "The window has no room for it."
 
 
-class Sent(NamedTuple):
+class Sent(Struct, gc=False):
     """A message of the chat. One of the client's stays the bytes that it sent."""
 
     role: str

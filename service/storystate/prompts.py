@@ -1,9 +1,14 @@
 """A client's request: its messages summed up for the workers, and with a briefing, the requests for the provider."""
 
+from array import array
 from collections.abc import Iterable, Sequence
-from itertools import groupby, islice
+from hashlib import sha256
+from itertools import accumulate, compress, count, groupby, islice
+from operator import sub
+from threading import Lock
 
 import msgspec
+from cachetools import LRUCache, cached
 from msgspec import Raw
 
 from storystate.contracts.chat import Briefing, ChatMessage, ChatRequest, Handover, HistoryEnd, Said
@@ -26,7 +31,10 @@ READABLE_MESSAGES, READABLE_CHARACTERS = 100, 64 * 1024
 # What a picture or a file takes of the window, about 1,000 tokens, however long its data is.
 ATTACHMENT_BYTES = 4000
 CUT_RESULT = "… (cut off, to fit the context window)"
+# The marks and sizes of so many runs of messages are remembered, in about 12 MB. Their texts are not.
+RUN_MESSAGES, REMEMBERED_RUNS = 64, 8000
 
+_DIALOGUE = frozenset({"user", "assistant", "tool"})
 _TOOL_FIELDS = ("tools", "tool_choice", "parallel_tool_calls")
 _LENGTH_FIELDS = ("max_completion_tokens", "max_tokens")
 
@@ -39,55 +47,68 @@ class History:
     """What the user and the assistant have said, as the client tells it."""
 
     def __init__(self, messages: Sequence[ChatMessage]) -> None:
-        dialogue = [at for at, message in enumerate(messages) if message.role in ("user", "assistant", "tool")]
-        self._last_role = messages[dialogue[-1]].role if dialogue else None
-        self._omitted = sum(messages[at].role != "tool" for at in dialogue[:-MAX_RECORDED])
-        self.texts = [each.content if isinstance(each.content, str) else text_of(each.content) for each in messages]
-        self.sizes = list(map(_size, messages, self.texts))
-        found = {at: said for at in dialogue[-MAX_RECORDED:] if (said := _said(messages[at], self.texts[at]))}
+        self._messages, self.roles = messages, [each.role for each in messages]
+        self._last_role = next(filter(_DIALOGUE.__contains__, reversed(self.roles)), None)
+        dialogue = compress(count(), map(_DIALOGUE.__contains__, self.roles)) if len(messages) > MAX_RECORDED else ()
+        start = max(list(dialogue)[:-MAX_RECORDED], default=-1) + 1
+        self._omitted = start - sum(role not in ("user", "assistant") for role in self.roles[:start])
+        self.texts = [each.content if type(each.content) is str else text_of(each.content) for each in messages]
+        marks, sizes = _measured(messages[start:])
+        self.sizes = [*map(_size, messages[:start], self.texts), *sizes]
         # Where each of those that are marked stands among all the messages.
-        self.places, self._said = list(found), list(found.values())
-        self.opening = next((at for at, each in enumerate(messages) if each.role not in SYSTEM_ROLES), len(messages))
+        self.places, self._marks = list(compress(count(start), marks)), list(filter(None, marks))
+        self.opening = next((at for at, role in enumerate(self.roles) if role not in SYSTEM_ROLES), len(messages))
 
     def end(self) -> HistoryEnd:
-        last = self._said[-TRAIL_LENGTH:]
+        last = self._last(TRAIL_LENGTH)
         runs = (list(run) for role, run in groupby(reversed(last), lambda each: each.role) if role == "assistant")
         texts = {each.mark: each.text for run in islice(runs, REPLY_RUNS) for each in run}
         if all(each.role == "user" for each in last[:-1]):
             longest = max((each for each in last if each.role == "user"), key=lambda each: len(each.text), default=None)
             texts |= {longest.mark: longest.text[-QUOTING_CHARACTERS:]} if longest else {}
-        ends = [*self.places[1:], len(self.sizes)]
-        sizes = [sum(self.sizes[start:end]) for start, end in zip(self.places, ends, strict=False)]
         return HistoryEnd(
-            marks=[each.mark for each in self._said],
+            marks=self._marks,
             omitted=self._omitted,
             texts=texts,
             is_open=self._last_role == "assistant",
             brings_results=self._last_role == "tool",
-            sizes=sizes,
+            sizes=self._marked_sizes(),
             other_size=sum(self.sizes[: self.opening] if self.places else self.sizes),
             last=self._readable(),
         )
 
     def said(self, places: Iterable[int]) -> dict[int, Said]:
         """The messages at these places among the marks."""
-        return {place: self._said[place] for place in places}
+        return {place: self._said(place) for place in places}
 
     def last_of_the_user(self) -> list[str]:
         """The texts of the user's last messages in a row."""
-        runs = (run for role, run in groupby(reversed(self._said), lambda each: each.role) if role == "user")
-        return [each.text for each in next(runs, ())]
+        runs = (run for role, run in groupby(reversed(self.places), self.roles.__getitem__) if role == "user")
+        return [self.texts[at] for at in next(runs, ())]
 
     def users_among(self, news: Iterable[int | Said]) -> list[str]:
-        added = (each if isinstance(each, Said) else self._said[each] for each in news)
+        added = (each if isinstance(each, Said) else self._said(each) for each in news)
         return [each.text for each in added if each.role == "user"]
+
+    def _said(self, place: int) -> Said:
+        at, mark = self.places[place], self._marks[place]
+        return Said("user" if self.roles[at] == "user" else "assistant", self._messages[at].name, self.texts[at], mark)
+
+    def _last(self, most: int) -> list[Said]:
+        return list(map(self._said, range(len(self.places))[-most:]))
+
+    def _marked_sizes(self) -> list[int]:
+        """Of each marked message, with the unmarked ones after it."""
+        totals = [0, *accumulate(self.sizes)]
+        starts = [totals[at] for at in self.places]
+        return list(map(sub, [*starts[1:], totals[-1]], starts))
 
     def _readable(self) -> list[Spoken]:
         last, room = list[Spoken](), READABLE_CHARACTERS
-        for said in reversed(self._said[-READABLE_MESSAGES:]):
-            if (room := room - len(said.text)) < 0 and any(each.role == "user" for each in last):
+        for at in reversed(self.places[-READABLE_MESSAGES:]):
+            if (room := room - len(text := self.texts[at])) < 0 and any(each.role == "user" for each in last):
                 break
-            last.append(Spoken(said.role, said.name, said.text[-QUOTING_CHARACTERS:]))
+            last.append(Spoken(self.roles[at], self._messages[at].name, text[-QUOTING_CHARACTERS:]))
         return last[::-1]
 
 
@@ -116,7 +137,7 @@ class Prompt:
         self.handovers: list[Handover] = []
         history = history or History(request.messages)
         encoded = _split_array(self._fields["messages"]) or []
-        sent = list(map(Sent, (each.role for each in request.messages), encoded, history.texts, history.sizes))
+        sent = list(map(Sent, history.roles, encoded, history.texts, history.sizes))
         sent = self._resumed(sent) if context.is_stored else self._restored(sent)
         # A request of nothing but system messages says what is to come after the stored chat.
         at = 0 if history.opening == len(encoded) and context.is_stored else history.opening
@@ -223,17 +244,41 @@ def too_long(window: Window, size: int) -> ModelProblem:
 
 
 def reply_said(text: str, calls: Sequence[Json], name: str | None = None) -> Said:
+    return Said("assistant", name, text, _reply_mark(text, calls))
+
+
+def _reply_mark(text: str, calls: Sequence[Json]) -> str:
     """A reply without text is recognised by its calls."""
     mark = mark_of("assistant", text.strip() or " ".join(str(call.get("id")) for call in calls))
     assert mark is not None
-    return Said("assistant", name, text, mark)
+    return mark
 
 
-def _said(message: ChatMessage, text: str) -> Said | None:
-    if message.role == "assistant":
-        return reply_said(text, message.tool_calls or (), message.name)
-    mark = mark_of(message.role, text)
-    return Said("user", message.name, text, mark) if mark else None
+def _measured(messages: Sequence[ChatMessage]) -> tuple[list[str], list[int]]:
+    """Each message's mark, which is empty if it has none, and its size."""
+    marks, sizes = list[str](), list[int]()
+    for start in range(0, len(messages), RUN_MESSAGES):
+        run = messages[start : start + RUN_MESSAGES]
+        joined_marks, packed_sizes = (_measure_once if len(run) == RUN_MESSAGES else _measure)(run)
+        marks += joined_marks.split(" ")
+        sizes += packed_sizes
+    return marks, sizes
+
+
+def _measure(run: Sequence[ChatMessage]) -> tuple[str, Sequence[int]]:
+    """In a form that takes little memory."""
+    texts = [text_of(each.content) for each in run]
+    marks = (
+        _reply_mark(text, each.tool_calls or ()) if each.role == "assistant" else mark_of(each.role, text) or ""
+        for each, text in zip(run, texts, strict=True)
+    )
+    return " ".join(marks), array("Q", map(_size, run, texts))
+
+
+# Frontends resend the whole history with every turn. Hashing a run at once costs a tenth of measuring its messages.
+_measure_once = cached(LRUCache(REMEMBERED_RUNS), lambda run: sha256(msgspec.json.encode(run)).digest(), Lock())(
+    _measure
+)
 
 
 def _size(message: ChatMessage, text: str) -> int:

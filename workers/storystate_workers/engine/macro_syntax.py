@@ -12,7 +12,7 @@ _TOKEN = re.compile(
     r"\{\{(?!\{)(?:\s{0,20}(?P<name>//|[a-z_][\w-]{0,50})(?:\s{0,20}::?)?)?|(?P<close>\}\})|<(?P<tag>user|bot|char)>",
     re.IGNORECASE,
 )
-_OPENING = re.compile(r"\{\{|<(?:user|bot|char)>", re.IGNORECASE)
+_TAG = re.compile(r"<(?:user|bot|char)>", re.IGNORECASE)
 _BLANK_LINE = re.compile(r"\n\r?\n")
 
 
@@ -37,7 +37,7 @@ Node = str | Macro
 
 
 def has_macros(text: str) -> bool:
-    return _OPENING.search(text) is not None
+    return "{{" in text or _TAG.search(text) is not None
 
 
 def parse(text: str, most: int) -> tuple[list[Node], int]:

@@ -58,12 +58,12 @@ class Alignment:
         self._notes = notes
         skipped = places_of_notes(history.marks, set(notes))
         # What each of the marks stands for.
-        self._sent: list[int | Said] = [place for place in range(len(history.marks)) if place not in skipped]
+        self._sent: list[int | Said] = list(range(len(history.marks)))
         self._history = replace(
-            history,
-            marks=[mark for place, mark in enumerate(history.marks) if place not in skipped],
-            is_open=history.is_open and len(history.marks) - 1 not in skipped,
+            history, marks=list(history.marks), is_open=history.is_open and len(history.marks) - 1 not in skipped
         )
+        for place in sorted(skipped, reverse=True):
+            del self._sent[place], self._history.marks[place]
         self._meeting: Meeting | None = None
 
     @classmethod

@@ -84,7 +84,7 @@ def after_last_reply(marks: Sequence[str]) -> int:
 
 def places_of_notes(marks: Sequence[str], notes: Set[str]) -> set[int]:
     """A note stands once in a history. One in the user's role is never all that the user says at that point."""
-    if notes.isdisjoint(marks):
+    if not notes or notes.isdisjoint(marks):
         return set()
     last = {mark: place for place, mark in enumerate(marks) if mark in notes}
     found = {place for mark, place in last.items() if is_reply(mark)}

@@ -1,6 +1,7 @@
 """Which of a chat's messages the model sees: those of the request, and of the branch, that its window holds."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import accumulate, pairwise
 from math import inf
 from typing import Self
@@ -105,7 +106,7 @@ class ChatInView:
             self._scene.sight = await self._sight(seen)
         return shares
 
-    @property
+    @cached_property
     def _asked(self) -> int:
         """Where the request has the user's last message. From there on, nothing is left out."""
         return max(0, len(before_replies(self._history.marks)) - 1)
