@@ -8,6 +8,7 @@ from typing import Annotated, Any, Self
 import msgspec
 from msgspec import Meta, Struct
 
+from storystate import pacing
 from storystate.contracts.characters import CONFIG_FILE, Diagnostic
 from storystate.contracts.jobs import Caller
 from storystate.storage.tenancy.characters import CharacterFiles
@@ -106,13 +107,15 @@ class Stats(TypedStore):
         return lost
 
     async def edit(self, document: bytes) -> None:
-        before = {stat.key.casefold(): stat.value for stat in await self.stats.items()}
+        before = {stat.key.casefold(): stat.value async for stat in pacing.paced(await self.stats.items())}
+        told = await self.history.as_json()
         await self.replace(document)
-        changed = [stat for stat in await self.stats.items() if stat.value != before.get(stat.key.casefold())]
+        after = pacing.paced(await self.stats.items())
+        changed = [stat async for stat in after if stat.value != before.get(stat.key.casefold())]
         # The history can be far longer than the stats, so it is read only if it is needed.
-        history = await self.history.items() if changed else []
-        audited = {change.value.name.casefold(): change.value.value for change in history}
-        for name, stat, _ in changed:
+        history = await self.history.items() if changed and await self.history.as_json() != told else []
+        audited = {change.value.name.casefold(): change.value.value async for change in pacing.paced(history)}
+        async for name, stat, _ in pacing.paced(changed):
             # A store that is brought in with its own history needs no second account of it.
             if stat.value != audited.get(name.casefold()):
                 await self.audit(name, before.get(name.casefold()), stat, "edited by hand")

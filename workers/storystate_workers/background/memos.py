@@ -4,6 +4,7 @@ import asyncio
 
 from storystate.storage.snapshots.settings import SnapshotSettings
 from storystate.storage.state.cells import forget_memos
+from storystate.storage.state.kept_lists import forget_lists
 from storystate_workers.engine.services import Services
 
 LONGEST_KEEP_SECONDS = 300
@@ -14,3 +15,4 @@ async def run(_: Services) -> None:
     while True:
         await asyncio.sleep(seconds)
         forget_memos()
+        forget_lists()

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import msgspec
 
-from storystate import exact_json
+from storystate import exact_json, pacing
 from storystate.contracts.characters import DEFAULT_STORE_SUFFIX, Diagnostic
 from storystate.contracts.limits import Limits
 from storystate.storage.keys import Shelf
@@ -32,7 +32,8 @@ async def seed(character: Character, agent_id: str, cells: Cells, limits: Limits
     if path not in character.files.index:
         return None
     try:
-        document = read_json(path, await character.files.read(path), limits.json_depth)
+        content = await character.files.read(path)
+        document = await pacing.aside(pacing.items_in(content), read_json, path, content, limits.json_depth)
         with cells.savepoint():
             await character.store_type(agent_id)(cells, agent_id, limits).replace(exact_json.encode(document))
     except Unreadable as error:
@@ -46,7 +47,7 @@ async def give_first(character: Character, agent_id: str, cells: Cells, limits: 
     """`seed` a story's new store, and note what it got."""
     if agent_id + DEFAULT_STORE_SUFFIX in character.files.index and not await seed(character, agent_id, cells, limits):
         table = character.store_type(agent_id)(cells, agent_id, limits).open_to_defaults()
-        keys = [table.key_of(item.key) for item in await table.items()] if table else []
+        keys = [table.key_of(item.key) async for item in pacing.paced(await table.items())] if table else []
         await cells.put(GIVEN, agent_id, msgspec.json.encode(keys))
 
 

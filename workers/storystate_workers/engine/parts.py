@@ -3,7 +3,7 @@
 import string
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from decimal import Decimal
 from types import GenericAlias
 from typing import Annotated, Any, Generic, NamedTuple, Self, TypeVar
@@ -11,7 +11,7 @@ from typing import Annotated, Any, Generic, NamedTuple, Self, TypeVar
 import msgspec
 from msgspec import Meta, Raw
 
-from storystate import exact_json
+from storystate import exact_json, pacing
 from storystate.storage.state.cells import Cells, Row
 from storystate.storage.state.shelves import Changes
 from storystate_workers.engine.budget import MOST_LISTED, Block, listing
@@ -68,6 +68,9 @@ class Part(ABC, Generic[T]):
 
     @abstractmethod
     async def dump(self) -> Any: ...
+
+    async def as_json(self) -> bytes:
+        return exact_json.encode(await self.dump())
 
     @abstractmethod
     async def restore(self, written: Raw | None) -> None:
@@ -135,7 +138,8 @@ class Items(Part[T]):
     async def items(
         self, limit: int | None = None, *, after: int | None = None, reverse: bool = False
     ) -> list[Item[T]]:
-        return list(map(self._item, await self._cells.scan(self._collection, limit, after=after, reverse=reverse)))
+        rows = await self._cells.scan(self._collection, limit, after=after, reverse=reverse)
+        return await pacing.aside(len(rows), list, map(self._item, rows))
 
     async def trim(self, keep: int) -> None:
         """Delete the oldest items beyond `keep`."""
@@ -196,18 +200,22 @@ class Table(Items[T]):
 
     async def replace(self, values: dict[str, T]) -> None:
         await self._check_room(len(values))
+        await self._become(values.items())
+
+    async def _become(self, items: Iterable[tuple[str, T]]) -> None:
         wanted: dict[str, bytes] = {}
-        for name, value in values.items():
+        async for name, value in pacing.paced(items):
             if (key := self.key_of(name)) in wanted:
                 raise InvalidStore(f"The store's {self.name} has {name!r} twice, apart from case. Keep one.")
             wanted[key] = self._encode(name, value)
-        before = {row.key: row for row in await self._cells.scan(self._collection)}
-        for key in before.keys() - wanted.keys():
-            await self._cells.delete(self._collection, key)
+        before = {row.key: row async for row in pacing.paced(await self._cells.scan(self._collection))}
+        async for key in pacing.paced(before):
+            if key not in wanted:
+                await self._cells.delete(self._collection, key)
         await self._cells.fetch(self._collection, list(wanted))
         # Items keep their places for as long as those are in order. The rest follow them.
         last_place, in_order = 0, True
-        for key, encoded in wanted.items():
+        async for key, encoded in pacing.paced(wanted.items()):
             in_order = in_order and key in before and before[key].position > last_place
             if in_order:
                 last_place = before[key].position
@@ -218,12 +226,13 @@ class Table(Items[T]):
         return GenericAlias(dict, (Name, self.kind))
 
     async def dump(self) -> dict[str, Raw]:
-        return dict(map(self._split, await self._cells.scan(self._collection)))
+        rows = await self._cells.scan(self._collection)
+        return {name: value async for name, value in pacing.paced(map(self._split, rows))}
 
     async def restore(self, written: Raw | None) -> None:
         items = {} if written is None else self._parse(written, dict[Name, Raw], "")
         await self._check_room(len(items))
-        await self.replace({name: self._parse(item, self.kind, f"[{name!r}]") for name, item in items.items()})
+        await self._become((name, self._parse(item, self.kind, f"[{name!r}]")) for name, item in items.items())
 
     def key_of(self, name: str) -> str:
         return unicodedata.normalize("NFC", name).casefold() if self._ignore_case else name
@@ -268,18 +277,20 @@ class Series(Items[T]):
 
     async def replace(self, values: list[T]) -> None:
         await self._check_room(len(values))
-        wanted = list(map(exact_json.encode, values))
+        await self._become(values)
+
+    async def _become(self, values: Iterable[T]) -> None:
+        wanted = await pacing.gathered(map(exact_json.encode, values))
         rows = await self._cells.scan(self._collection)
         # An equal end is left alone, unless items must go in before it.
         if len(wanted) <= len(rows):
-            while wanted and wanted[-1] == rows[-1].value:
-                del wanted[-1], rows[-1]
-        for row, encoded in zip(rows, wanted, strict=False):
+            await pacing.aside(len(wanted), _drop_equal_end, wanted, rows)
+        async for row, encoded in pacing.paced(zip(rows, wanted, strict=False)):
             if row.value != encoded:
                 await self._cells.put(self._collection, row.key, encoded)
         for row in rows[len(wanted) :]:
             await self._cells.delete(self._collection, row.key)
-        for encoded in wanted[len(rows) :]:
+        async for encoded in pacing.paced(wanted[len(rows) :]):
             self._cells.append(self._collection, encoded)
 
     def json_type(self) -> Any:
@@ -288,9 +299,20 @@ class Series(Items[T]):
     async def dump(self) -> list[Raw]:
         return [Raw(row.value) for row in await self._cells.scan(self._collection)]
 
+    async def as_json(self) -> bytes:
+        return await self._cells.as_array(self._collection)
+
     async def restore(self, written: Raw | None) -> None:
+        if written == Raw(await self.as_json()):
+            return
         items = [] if written is None else self._parse(written, list[Raw], "")
-        await self.replace([self._parse(item, self.kind, f"[{index}]") for index, item in enumerate(items)])
+        await self._check_room(len(items))
+        await self._become(self._parse(item, self.kind, f"[{index}]") for index, item in enumerate(items))
+
+
+def _drop_equal_end(wanted: list[bytes], rows: list[Row]) -> None:
+    while wanted and wanted[-1] == rows[-1].value:
+        del wanted[-1], rows[-1]
 
 
 _decode_named = msgspec.json.Decoder(tuple[str, Raw]).decode

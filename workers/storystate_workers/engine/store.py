@@ -12,6 +12,7 @@ from storystate.contracts.stores import Beginning
 from storystate.storage.state.cells import Cells
 from storystate.storage.state.shelves import Change
 from storystate.storage.state.shelves import Changes as Changes
+from storystate_workers.engine import large_json
 from storystate_workers.engine.failures import InvalidStore, StoreFull
 from storystate_workers.engine.json_edits import GONE, edited_alike, is_same
 from storystate_workers.engine.parts import Part, Series, Table
@@ -109,7 +110,7 @@ class JsonStore(Store):
         return lost
 
     async def count(self) -> int:
-        values = exact_json.decode(await self.dump()).values()
+        values = (await large_json.read(await self.dump())).values()
         return sum(len(value) if isinstance(value, list | dict) else 1 for value in values)
 
 
@@ -138,7 +139,7 @@ class TypedStore(Store):
         return object_schema(msgspec.defstruct(cls.__name__, fields, forbid_unknown_fields=True))
 
     async def dump(self) -> bytes:
-        return exact_json.encode({name: await part.dump() for name, part in self._public.items()})
+        return exact_json.encode({name: Raw(await part.as_json()) for name, part in self._public.items()})
 
     async def replace(self, document: bytes) -> None:
         try:

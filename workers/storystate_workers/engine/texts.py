@@ -6,6 +6,7 @@ from typing import Any
 
 from storystate import exact_json
 from storystate.contracts.characters import Diagnostic
+from storystate_workers.engine import large_json
 
 _UNSEEN = re.compile("[\u00a0\u00ad\u2000-\u200f\u2028-\u202f\u205f\u2060\u3000\ufeff]")
 
@@ -38,7 +39,7 @@ def read_text(path: str, content: bytes) -> str:
 def read_json(path: str, content: bytes, max_depth: int | None) -> Any:
     data = read_text(path, content).encode()
     try:
-        return exact_json.decode(data, max_depth)
+        return large_json.decode(data, max_depth)
     except exact_json.BadJson as error:
         offset = re.search(r"\(byte (\d+)\)", str(error))
         if offset is None:

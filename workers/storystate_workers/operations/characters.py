@@ -15,8 +15,7 @@ async def replace_files(work: Work, operation: SaveCharacter) -> Answer:
     check_is_new(operation.create_only, f"The character {files.id!r}", exists=bool(files.saved))
     acknowledged = await _acknowledged(files)
     files.index.clear()
-    for path, content in ({CONFIG_FILE: b"{}\n"} | operation.files).items():
-        files.put(path, content)
+    await files.put_all({CONFIG_FILE: b"{}\n"} | operation.files)
     await _take_config(work, files, acknowledged)
     return await _save(work, files)
 
@@ -31,7 +30,7 @@ async def edit_file(work: Work, edit: EditCharacterFile) -> Answer:
         check_if_match(edit.if_match, f"The file {edit.path!r}", files.index[edit.path].etag)
     if edit.content is not None:
         acknowledged = await _acknowledged(files) if edit.path == CONFIG_FILE else None
-        files.put(edit.path, edit.content)
+        await files.put_all({edit.path: edit.content})
         if acknowledged is not None:
             await _take_config(work, files, acknowledged)
         return await _save(work, files, files.index[edit.path].etag)

@@ -102,8 +102,7 @@ async def _replace_files(files: CharacterFiles, old: Config, project: Project, k
     new, before = parse_config(project.files[CONFIG_FILE], max_depth), dict(files.index)
     from_card = await asyncio.to_thread(FromCard.of, await files.read(CARD_FILE) if CARD_FILE in before else None)
     files.index = {path: before[path] for path in from_card.added_paths(before, project.files)} if keep else {}
-    for path, content in project.files.items():
-        files.put(path, content)
+    await files.put_all(project.files)
     changed = [path for path in project.files if before.get(path) != files.index[path]]
     config = from_card.merged(old, new) if keep and before else dict(new.document)
     # Whether to trust the code is for the importer to say, not for whoever made the file.

@@ -1,6 +1,6 @@
 from msgspec import Raw
 
-from storystate import exact_json
+from storystate import exact_json, pacing
 from storystate.contracts.characters import DEFAULT_STORE_SUFFIX
 from storystate.contracts.etags import check_if_match, etag_of
 from storystate.contracts.jobs import Answer
@@ -34,7 +34,7 @@ async def list_stores(work: Work, request: ListStores) -> Answer:
         try:
             with contained(entry):
                 document = await (await scene.store_of(entry.id)).dump()
-                if f"{entry.id}:{etag_of(document)}" not in request.known:
+                if f"{entry.id}:{await _etag(document)}" not in request.known:
                     listed.stores.append(await _view(scene, entry.id, document))
         except AgentError as error:
             listed.errors[entry.id] = error.message
@@ -72,10 +72,12 @@ async def patch(work: Work, request: PatchStore) -> Answer:
 async def _edit(work: Work, request: ReplaceStore | PatchStore) -> Answer:
     scene = await work.enter(request.turn, request.parent)
     store = await scene.store_of(request.agent)
-    before = await store.dump()
-    check_if_match(request.if_match, "The store", etag_of(before))
-    limits = work.caller.limits
-    after = request.document if isinstance(request, ReplaceStore) else await patched(before, request.patch, limits)
+    if request.if_match is not None:
+        check_if_match(request.if_match, "The store", await _etag(await store.dump()))
+    if isinstance(request, ReplaceStore):
+        after = request.document
+    else:
+        after = await patched(await store.dump(), request.patch, work.caller.limits)
     try:
         await store.edit(after)
     except StoreFull as error:
@@ -99,5 +101,9 @@ async def _view(scene: Scene, agent_id: str, dumped: bytes | None = None) -> Sto
         count=await store.count(),
         store=Raw(document),
         view=await store.view(),
-        etag=etag_of(document),
+        etag=await _etag(document),
     )
+
+
+async def _etag(document: bytes) -> str:
+    return await pacing.aside(pacing.items_in(document), etag_of, document)

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from operator import countOf, itemgetter
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from cachetools import LRUCache
 
@@ -57,7 +57,17 @@ class Known(NamedTuple):
         return self.value_bytes + names + OVERHEAD_BYTES * entries
 
 
+class Lists(Protocol):
+    """Remembers how many values a collection has in the state that is read, and their text: see kept_lists.py."""
+
+    async def find(self, collection: str) -> tuple[int, bytes] | None: ...
+
+    def keep(self, collection: str, length: int, text: bytes) -> None: ...
+
+
 class Cells:
+    lists: Lists | None = None
+
     def __init__(
         self, database: Database, shelf: Shelf, last_position: int, lens: Lens | None, known: Known | None = None
     ) -> None:
@@ -70,6 +80,7 @@ class Cells:
         self._staged: defaultdict[str, dict[str, Cell | None]] = defaultdict(dict)
         self._growth: defaultdict[str, int] = defaultdict(int)
         self._learnt = 0
+        self._texts: dict[str, bytes] = {}
         self._steps = itertools.count(1)
         self._undo: list[tuple[str, str, Cell | None]] = []
         self._changes: Changes | None = {}
@@ -106,6 +117,32 @@ class Cells:
             if after is None:
                 break
         return rows[:limit]
+
+    async def as_array(self, collection: str) -> bytes:
+        """The values as one JSON array, for a collection whose cells are only ever added at its end."""
+        known, staged = self._known[collection], self._staged[collection]
+        if self.lists and len(staged) <= FEW_CELLS and not any(map(known.get, staged)):
+            stored = self._texts.get(collection) or await self._stored_text(collection, self.lists)
+            self._texts[collection] = stored
+            text = stored + _listed(sorted(filter(None, staged.values())))
+        else:
+            rows = await self.scan(collection)
+            text = await pacing.aside(len(rows), _listed, rows)
+        return b"[" + text[1:] + b"]"
+
+    async def _stored_text(self, collection: str, lists: Lists) -> bytes:
+        added = [cell.position for cell in self._staged[collection].values() if cell]
+        before = min(added, default=None)
+        kept, last = await asyncio.gather(lists.find(collection), self.scan(collection, 1, after=before, reverse=True))
+        length = await self.count(collection) - len(added)
+        # After a restore, or a failover that lost writes, a commit's number may have been given again.
+        if kept and kept[0] == length and kept[1].endswith(_listed(last)):
+            text = kept[1]
+        else:
+            rows = last if length <= 1 else (await self.scan(collection))[:length]
+            text = await pacing.aside(length, _listed, rows)
+        lists.keep(collection, length, text)
+        return text
 
     async def page(
         self, collection: str, after: int | None, limit: int, *, reverse: bool = False
@@ -383,6 +420,10 @@ def _in_order(
     found.sort(key=itemgetter(0))
     # A short scan wants no more than `size`, however many cells are known.
     return [Row(key, *cell) for _, key, cell in found[:size]]
+
+
+def _listed(cells: Iterable[Cell | Row]) -> bytes:
+    return b",".join([b"", *(cell.value for cell in cells)])
 
 
 def _value_bytes(cells: Iterable[Cell | None]) -> int:

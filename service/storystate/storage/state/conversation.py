@@ -23,6 +23,7 @@ from storystate.storage.state import debug_log, shelves, stubs
 from storystate.storage.state.cells import Cells, Known, Memo, keep_memo, recall_memo
 from storystate.storage.state.events import write_events
 from storystate.storage.state.journal import Journal, Step, encode_parts
+from storystate.storage.state.kept_lists import KeptLists
 from storystate.storage.state.record import (
     ConversationRecord,
     decode_record,
@@ -167,7 +168,9 @@ class Conversation:
 
     def state_at(self, commit: int, known: Known | None = None) -> Cells:
         lens = None if self._is_new else partial(self.journal.changes, target=commit)
-        return Cells(self.database, self.keys.state, self.record.last_state_position, lens, known)
+        state = Cells(self.database, self.keys.state, self.record.last_state_position, lens, known)
+        state.lists = None if self._is_new else KeptLists(self.journal, commit)
+        return state
 
     async def enter(self, turn_id: str | None, parent: str | None, *, pending: bool = False) -> None:
         """Choose a turn, beginning it if it is new. A pending turn does not become the head."""

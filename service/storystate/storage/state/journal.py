@@ -120,6 +120,8 @@ class Journal:
         self._database = database
         self._keys = keys
         self._epoch = epoch
+        # No other conversation has had it, even under the same id.
+        self.name = f"{keys.root} {epoch}"
         self._last_path: tuple[int, int, Changes] = (0, 0, {})
 
     async def walk(self, origin: int, target: int) -> AsyncIterator[list[Step]]:

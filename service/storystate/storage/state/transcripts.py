@@ -58,7 +58,7 @@ async def add(conversation: Conversation, lines: list[ChatLine], transaction: Tr
     await _add_records(conversation, unsaved)
 
     # The new commits are not in Redis yet, so `save` could not follow them. The shelf is moved here.
-    size = shelves.write(transaction, conversation.keys.state, shelves.compose(to_head, {BRANCH: branch}))
+    size = await shelves.write_paced(transaction, conversation.keys.state, shelves.compose(to_head, {BRANCH: branch}))
     _add_commits(conversation, commits, transaction, size)
     record.shelved = base
     await conversation.visit(parent)

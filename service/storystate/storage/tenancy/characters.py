@@ -14,6 +14,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from storystate import pacing
 from storystate.contracts.characters import CharacterView
 from storystate.contracts.conversations import VersionChoice
 from storystate.contracts.jobs import Caller
@@ -181,6 +182,11 @@ class CharacterFiles:
     def put(self, path: str, content: bytes) -> None:
         self.index[path] = info = FileInfo.of(content)
         self._unsaved[info.digest] = content
+
+    async def put_all(self, files: Mapping[str, bytes]) -> None:
+        """As `put`, without holding up the loop."""
+        async for path, content in pacing.paced(files.items()):
+            await pacing.aside(pacing.items_in(content), self.put, path, content)
 
     def check_limits(self, caller: Caller) -> None:
         """A character that is past a lowered limit may still shrink."""
