@@ -3,6 +3,7 @@
 import re
 import struct
 from collections.abc import Container, Iterator
+from io import BytesIO
 from typing import Any
 
 from storystate.cards import asset_path, embedded_path, text_in
@@ -41,7 +42,12 @@ def picture_type(content: bytes) -> str | None:
 
 def bare_png(content: bytes) -> bytes:
     """The picture alone, since a card's PNG holds the whole definition. No pixel is decoded."""
-    return b"".join([PNG_SIGNATURE, *(chunk for kind, chunk in _chunks(content) if kind in _PICTURE_CHUNKS)])
+    picture = BytesIO()
+    picture.write(PNG_SIGNATURE)
+    for kind, chunk in _chunks(content):
+        if kind in _PICTURE_CHUNKS:
+            picture.write(chunk)
+    return picture.getvalue()
 
 
 def _chunks(content: bytes) -> Iterator[tuple[bytes, bytes]]:

@@ -1,10 +1,11 @@
 """How a character presents itself. Its config says so, and the card that it came from fills the gaps."""
 
 from collections.abc import Mapping
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from storystate.card_macros import as_plain_text, with_name
 
@@ -16,6 +17,10 @@ CARD_FILE = "card.json"
 ASSETS_FOLDER = "assets/"
 # The specification spells it so.
 EMBEDDED = "embeded://"
+# In one field of a front.
+MOST_PARTS = 100_000
+
+_NULL = Raw(b"null")
 
 
 class Front(Struct):
@@ -32,8 +37,20 @@ class Front(Struct):
     assets: Any = None
 
 
-class _Card(Front):
-    data: Front | None = None
+class _Card(Struct):
+    data: Raw = _NULL
+
+
+class _Presented(Front):
+    """Those of a config."""
+
+    greetings: Any = None
+
+
+@cache
+def _unread(kind: type[Front]) -> type[Struct]:
+    """With the same fields, each left as its text."""
+    return msgspec.defstruct("Unread", [(name, Raw, Raw()) for name in kind.__struct_fields__])
 
 
 def display_name(config: Mapping[str, Any], character_id: str) -> str:
@@ -59,8 +76,8 @@ async def read_greetings(files: "CharacterFiles") -> list[str]:
 
 
 def config_of(files: "CharacterFiles") -> dict[str, Any]:
-    config: dict[str, Any] = msgspec.json.decode(files.record.view.config)
-    return config
+    """Only the fields that present the character."""
+    return _fields_in(files.record.view.config, _Presented)
 
 
 async def read_front(files: "CharacterFiles") -> Front:
@@ -70,10 +87,21 @@ async def read_front(files: "CharacterFiles") -> Front:
 def front_of(content: bytes) -> Front:
     """An author may have a file of this name that is no card."""
     try:
-        card = msgspec.json.decode(content, type=_Card)
+        data = msgspec.json.decode(content, type=_Card).data
+        return Front(**_fields_in(content if data == _NULL else data, Front))
     except (ValueError, RecursionError):
         return Front()
-    return card.data or card
+
+
+def _fields_in(document: bytes | Raw, kind: type[Front]) -> dict[str, Any]:
+    """One of very many values or macros is passed over, since building it would stop the process for seconds."""
+    unread = msgspec.json.decode(document, type=_unread(kind))
+    texts = {name: bytes(getattr(unread, name)) for name in kind.__struct_fields__}
+    return {name: msgspec.json.decode(text) for name, text in texts.items() if text and not _is_crowded(text)}
+
+
+def _is_crowded(text: bytes) -> bool:
+    return len(text) > MOST_PARTS and any(text.count(mark) > MOST_PARTS for mark in b",[{")
 
 
 def embedded_path(uri: str) -> str:

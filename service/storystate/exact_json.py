@@ -84,6 +84,17 @@ def nests_deeper(data: bytes, limit: int) -> bool:
     return any(map(limit.__lt__, accumulate(steps)))
 
 
+def has_more_values(value: Any, most: int) -> bool:
+    """Looks at no more of them than that."""
+    found = [value]
+    for each in found:
+        if isinstance(each, list | dict):
+            if len(found) + len(each) > most:
+                return True
+            found += each.values() if isinstance(each, dict) else each
+    return False
+
+
 def pretty(data: bytes) -> bytes:
     indented = msgspec.json.format(data, indent=2) if len(data) <= LARGEST_INDENTED else data
     return indented + b"\n"

@@ -16,6 +16,7 @@ from storystate.exact_json import ALL_BUT_BRACKETS, BRACKETS_AS_STEPS, BadJson, 
 
 # The densest JSON of this size takes about two milliseconds. A longer string is still read whole.
 PIECE_BYTES = 16 * 1024
+LONGEST_NUMBER = 1024 * 1024
 
 # No document has these, since nobody can guess them.
 EARLIER, _LATER = secrets.token_hex(8), secrets.token_hex(8)
@@ -32,15 +33,20 @@ class Span(NamedTuple):
     before: bytes
     after: bytes
     values: int
+    # Its texts have at least about this many bytes once their escapes are read.
+    least_bytes: int
 
 
 def spans(data: bytes, max_depth: int, size: int = PIECE_BYTES) -> Iterator[Span | None]:
     """Builds nothing. None only says that time has passed within a long piece."""
-    start = at = values = 0
+    start = at = values = escaping = bare = 0
     before = brackets = b""
     in_string = False
     while at < len(data):
-        window = data[at : at + size].replace(b"\\\\", b"__").replace(b'\\"', b"__")
+        window = data[at : at + size]
+        if b"\\" in window:
+            escaping += window.count(b"\\") + 4 * window.count(b"\\u")
+            window = window.replace(b"\\\\", b"__").replace(b'\\"', b"__")
         is_last = at + len(window) == len(data)
         # An escape stays with what it escapes.
         parts = (window if is_last else window.removesuffix(b"\\")).split(b'"')
@@ -48,15 +54,17 @@ def spans(data: bytes, max_depth: int, size: int = PIECE_BYTES) -> Iterator[Span
         at += sum(map(len, parts)) + len(parts) - 1
         outside = b'"'.join(parts[in_string::2]).translate(None, b" \t\r\n")
         in_string ^= not len(parts) % 2
+        if (bare := bare + len(outside)) > LONGEST_NUMBER + size:
+            raise BadJson(f"not usable JSON: a number or a word has more than {LONGEST_NUMBER:,} characters")
         values += sum(map(outside.count, b",[{")) - outside.count(b"[]") - outside.count(b"{}")
         brackets = _still_open(brackets, outside.translate(None, ALL_BUT_BRACKETS), max_depth)
         if is_last or (is_cut and not brackets) or brackets.strip(b"[{"):
             # If the brackets do not match, decoding the piece says where.
-            yield Span(start, at + is_cut, before, b"", values)
+            yield Span(start, at + is_cut, before, b"", values, at - start - escaping)
             return
         if is_cut:
-            yield Span(start, at, before, brackets, values)
-            start, at, before, values = at, at + 1, brackets, 1
+            yield Span(start, at, before, brackets, values, at - start - escaping)
+            start, at, before, values, escaping, bare = at, at + 1, brackets, 1, 0, 0
         else:
             yield None
 

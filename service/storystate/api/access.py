@@ -118,6 +118,12 @@ class KeyRing:
             raise Unauthenticated(f"The {'token' if principal.is_token else 'key'} has expired. Ask for a new one.")
         return principal
 
+    def guess_tenant(self, authorization: bytes) -> str:
+        """Without waiting, and for taking turns only. A credential that is not remembered stands for itself."""
+        secret_hash = api_keys.hash_of(authorization.decode("latin-1").partition(" ")[2].strip())
+        principal = self._known.get(secret_hash)
+        return principal.tenant.namespace if principal and principal.tenant else secret_hash
+
     async def _look_up(self, secret_hash: str) -> Principal:
         if principal := await self._holder_of(await api_keys.find_by_hash(self._database, secret_hash)):
             return principal

@@ -2,9 +2,11 @@
 
 from collections.abc import Awaitable, Callable
 from functools import cache
-from typing import Any, NamedTuple, get_args, get_origin, get_type_hints
+from types import UnionType
+from typing import Any, NamedTuple, Union, get_args, get_origin, get_type_hints
 
 import msgspec
+from litestar.exceptions import ValidationException
 from msgspec import Struct
 
 from storystate import exact_json, json_pieces, pacing
@@ -15,20 +17,33 @@ from storystate.json_pieces import EARLIER, Piece, Span, Tree
 # In Python a value takes about 100 bytes, even if it is written in two. So a body may have one for every so many bytes
 # of `large_request_bytes`: fewer where the API builds them, and more where it only passes their text on.
 BYTES_FOR_A_BUILT_VALUE, BYTES_FOR_ANY_VALUE = 32, 8
+MOST_FIELDS = 10_000
+LONGEST_FAULT = 500
 # As `Shape.as_text`.
 WHOLE_BODY = "*"
+
+_USUAL = Limits()
+
+
+class Batch(NamedTuple):
+    """A list or a map in a body, whose length one of the tenant's limits bounds."""
+
+    field: str
+    limit: str
+    # The handler judges any length up to this, since what is stored already may stay past a lowered limit.
+    tolerated: int = 0
+    # Gives what takes less memory than an item does.
+    shrink: Callable[[Any], Any] | None = None
 
 
 class Shape(NamedTuple):
     kind: Any = Any
     # The field that is wanted as compact JSON. The struct gets an empty object or list for it.
     as_text: str | None = None
-    # The list that may be only so long, and the name of that limit.
-    batch: tuple[str, str] | None = None
+    batch: Batch | None = None
 
 
 class Body(NamedTuple):
-    # Of the shape's kind. If it does not fit that, then enough plain values for Litestar to say why.
     value: Any
     text: bytes
 
@@ -36,28 +51,29 @@ class Body(NamedTuple):
 async def read(content: bytes, shape: Shape, limits: Limits, make_room: Callable[[int], Awaitable[None]]) -> Body:
     """`make_room` is told how many values will be built."""
     if len(content) <= json_pieces.PIECE_BYTES and shape.as_text is None:
-        return Body(_typed(exact_json.decode(content, limits.json_depth), shape.kind), b"")
-    room = max(limits.large_request_bytes, Limits().large_request_bytes)
+        return Body(_convert(exact_json.decode(content, limits.json_depth), shape.kind), b"")
+    room = max(limits.large_request_bytes, _USUAL.large_request_bytes)
     # A request or a custom store may hold nothing but `0,`.
     most_built = max(room // BYTES_FOR_A_BUILT_VALUE, limits.request_bytes // 2)
     most = max(room // BYTES_FOR_ANY_VALUE, limits.custom_store_bytes // 2, most_built)
+    # That of a file in base64, in a piece with other values.
+    longest = max(room, limits.request_bytes, limits.file_bytes) * 4 // 3 + 2 * json_pieces.PIECE_BYTES
     spans, values = list[Span](), 0
     async for span in pacing.paced(json_pieces.spans(content, limits.json_depth)):
         if span is not None:
             spans.append(span)
             _check_values(values := values + span.values, most)
+            if span.least_bytes > longest:
+                raise TooLarge(f"A text in the body is larger than {limits.file_bytes:,} bytes (limit file_bytes).")
     await make_room(min(values, most_built))
     reader = _Reader(shape, limits, most_built)
     async for span in pacing.paced(spans):
         reader.add(Piece.read(content, span), span.values)
-        if reader.is_wrong:
-            break
     return reader.body()
 
 
 class _Reader:
     def __init__(self, shape: Shape, limits: Limits, most_built: int) -> None:
-        self.is_wrong = False
         self._shape, self._limits, self._most_built = shape, limits, most_built
         self._built = 0
         self._value: Any = None
@@ -76,14 +92,14 @@ class _Reader:
                     self._name, self._tree = name, Tree()
                 self._value[self._name] = self._add_to_field(part)
                 names.append(self._name)
-                if self.is_wrong:
-                    return
+            if len(self._value) > MOST_FIELDS:
+                raise TooLarge(f"A body may have {MOST_FIELDS:,} fields. Send only those that the route takes.")
         if names != [self._shape.as_text]:
             self._built += values
             _check_values(self._built, self._most_built)
 
     def body(self) -> Body:
-        return Body(_typed(self._value, self._shape.kind), b"".join(self._texts))
+        return Body(_convert(self._value, self._shape.kind), b"".join(self._texts))
 
     def _add_to_field(self, part: Piece) -> Any:
         if self._name == self._shape.as_text:
@@ -91,26 +107,27 @@ class _Reader:
                 self._texts.clear()
             self._texts.append(part.text())
             return type(part.value)() if isinstance(part.value, dict | list) else part.value
-        self._convert_items(part)
+        batch = self._shape.batch if self._shape.batch and self._shape.batch.field == self._name else None
+        self._convert_items(part, batch.shrink if batch else None)
         self._tree.add(part)
-        if self._shape.batch and self._shape.batch[0] == self._name and isinstance(self._tree.value, list):
-            field, name = self._shape.batch
-            if len(self._tree.value) > (limit := getattr(self._limits, name)):
-                raise TooLarge(f"A request may have {limit:,} `{field}` (limit {name}). Send the rest in another.")
+        if batch and isinstance(self._tree.value, list | dict):
+            limit = getattr(self._limits, batch.limit)
+            if len(self._tree.value) > max(limit, batch.tolerated):
+                raise TooLarge(f"A request may have {limit:,} `{batch.field}` (limit {batch.limit}). Send fewer.")
         return self._tree.value
 
-    def _convert_items(self, part: Piece) -> None:
+    def _convert_items(self, part: Piece, shrink: Callable[[Any], Any] | None) -> None:
         """Those that are whole. It drops their unknown fields, and finds a wrong one before any more are built."""
-        container, item = _collections_of(self._shape.kind).get(self._name, (None, None))
+        container, kind = _collections_of(self._shape.kind).get(self._name, (None, None))
         items: Any = part.value
-        if type(part.value) is container:
-            places = list(items if container is dict else range(len(items)))
-            for place in places[bool(part.before) : max(0, len(places) - len(part.after[:2]))]:
-                try:
-                    items[place] = _convert(items[place], item)
-                except msgspec.ValidationError:
-                    self.is_wrong = True
-                    return
+        if type(part.value) is not container:
+            return
+        places = list(items if container is dict else range(len(items)))
+        # A piece that goes on from another begins with that one's last item, and an unfinished one ends with a mark.
+        offset = len(self._tree.value) - 1 if part.before else 0
+        for place in places[bool(part.before) : max(0, len(places) - len(part.after[:2]))]:
+            item = _convert(items[place], kind, self._name, "..." if container is dict else offset + place)
+            items[place] = shrink(item) if shrink else item
 
 
 def _check_values(count: int, most: int) -> None:
@@ -121,21 +138,26 @@ def _check_values(count: int, most: int) -> None:
         )
 
 
-def _convert(value: Any, kind: Any) -> Any:
-    """As lax as Litestar, which takes "5" for 5."""
-    return msgspec.convert(value, kind, strict=False, str_keys=True)
-
-
-def _typed(value: Any, kind: Any) -> Any:
+def _convert(value: Any, kind: Any, field: str = "", place: int | str = "") -> Any:
+    """As lax as Litestar, which takes "5" for 5. It would find a fault by converting the whole body twice more."""
     try:
-        return _convert(value, kind)
-    except msgspec.ValidationError:
-        return value
+        return msgspec.convert(value, kind, strict=False, str_keys=True)
+    except msgspec.ValidationError as error:
+        fault = str(error)
+    message, is_placed, path = fault.rpartition(" - at `$")
+    if not is_placed:
+        message, path = fault, ""
+    key = ((f"{field}[{place}]" if field else "") + path.removesuffix("`")).removeprefix(".")
+    raise ValidationException(extra=[{"key": key or "data", "message": message[:LONGEST_FAULT], "source": "body"}])
 
 
 @cache
 def _collections_of(kind: Any) -> dict[str, tuple[type, Any]]:
     """For each of a struct's lists and maps: which of the two it is, and the kind of its items."""
     fields = get_type_hints(kind) if isinstance(kind, type) and issubclass(kind, Struct) else {}
-    found = ((name, get_origin(each), get_args(each)) for name, each in fields.items())
-    return {name: (container, inner[-1]) for name, container, inner in found if container in (list, dict)}
+    return {
+        name: (get_origin(choice), get_args(choice)[-1])
+        for name, hint in fields.items()
+        for choice in (get_args(hint) if get_origin(hint) in (Union, UnionType) else [hint])
+        if get_origin(choice) in (list, dict)
+    }

@@ -4,7 +4,7 @@ import asyncio
 import math
 import resource
 from http import HTTPStatus
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
@@ -13,11 +13,14 @@ from storystate.api.problems import MEDIA_TYPE
 from storystate.errors import HeadTooLarge, Problem, TooSlow
 
 HEAD_BYTES = 128 * 1024
-HEADERS = 256
+USUAL_HEAD_BYTES = 8 * 1024
+HEADERS, USUAL_HEADERS = 256, 32
+# What Python spends on a header, beside its text.
+HEADER_BYTES = 150
 PIPELINED = 128
 # Roughly what a request takes beside its head, once it has been parsed.
 REQUEST_BYTES = 4096
-# For all connections together: heads that are unfinished, and requests that wait behind others.
+# For all connections together: unfinished heads, long ones of idle connections, and requests that wait behind others.
 PENDING_BYTES = 32 * 1024 * 1024
 # For Redis, providers and files.
 SPARE_DESCRIPTORS = 128
@@ -144,9 +147,12 @@ class BoundedProtocol(HttpToolsProtocol):
         super().on_header(name, value)
 
     def on_headers_complete(self) -> None:
-        if self._head_bytes > HEAD_BYTES < len(self.url) + sum(len(name) + len(value) for name, value in self.headers):
-            self._refuse(HeadTooLarge(TOO_LARGE))
-            raise _Enough
+        if self._head_bytes > USUAL_HEAD_BYTES or len(self.headers) > USUAL_HEADERS:
+            size = len(self.url) + sum(len(name) + len(value) for name, value in self.headers)
+            if size > HEAD_BYTES:
+                self._refuse(HeadTooLarge(TOO_LARGE))
+                raise _Enough
+            self.scope["head_bytes"] = size + HEADER_BYTES * len(self.headers)  # type: ignore[typeddict-unknown-key]
         super().on_headers_complete()
         self._head_bytes, self._is_in_head, self._is_in_body = 0, False, True
         if not self.pipeline:
@@ -177,8 +183,12 @@ class BoundedProtocol(HttpToolsProtocol):
             self.flow.pause_reading()
         elif is_last and self in self._all.open:
             self._all.idle[self], self._seconds_left = None, self._all.patience
+            # uvicorn keeps the last request until the next, with what nobody has read of its body.
+            self.cycle.body = self.cycle.body[:0]
             if not self._is_in_head:
                 self._all.clear_pending(self)
+                if size := cast("int", self.cycle.scope.get("head_bytes")):
+                    self._all.add_pending(self, size)
 
     def resume_writing(self) -> None:
         self._seconds_left = self._all.patience

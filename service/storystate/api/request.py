@@ -11,12 +11,11 @@ from storystate import exact_json
 from storystate.api import bodies
 from storystate.api.access import Principal
 from storystate.api.answers import relay
-from storystate.api.bodies import Body, Shape
+from storystate.api.bodies import Batch, Body, Shape
 from storystate.api.rooms import ORDINARY_BYTES, SMALL_BYTES, VALUE_BYTES, Claims
 from storystate.api.services import Services
 from storystate.contracts.jobs import Caller, Operation
 from storystate.errors import Invalid, Malformed, TooLarge
-from storystate.fairness.time_slices import in_slices
 from storystate.models.moderation import Moderator
 from storystate.pacing import paced
 from storystate.storage.keys import Namespace
@@ -38,9 +37,9 @@ def as_text(field: str) -> dict[str, Any]:
     return {"as_text": field}
 
 
-def batch(field: str, limit: str) -> dict[str, Any]:
-    """For a route's `opt`: reading stops where this list passes the tenant's limit. A worker checks short bodies."""
-    return {"batch": (field, limit)}
+def batch(bounded: Batch) -> dict[str, Any]:
+    """For a route's `opt`: reading stops where this passes the tenant's limit. A worker checks short bodies."""
+    return {"batch": bounded}
 
 
 class ApiRequest(Request[None, Principal, State]):
@@ -104,6 +103,9 @@ class ApiRequest(Request[None, Principal, State]):
         value, self._text = await self._decode(
             Shape(field.annotation if field else Any, opt.get("as_text"), opt.get("batch"))
         )
+        # Only a chat's body is passed on as it came.
+        if "mended" not in opt:
+            self._content = b""
         return value
 
     async def plain_json(self) -> Any:
@@ -144,22 +146,17 @@ class ApiRequest(Request[None, Principal, State]):
         self._kept = conversation
 
     async def _decode(self, shape: Shape) -> Body:
-        content = await self.body()
-        reading = bodies.read(content, shape, self.auth.limits, self._make_room_for_values)
         try:
-            return await (reading if len(content) <= SMALL_BYTES else in_slices(self._tenant, reading))
+            return await bodies.read(await self.body(), shape, self.auth.limits, self._make_room_for_values)
         except exact_json.TooDeep as error:
             raise Invalid(f"The body is {error}. Flatten it.") from None
         except exact_json.BadJson as error:
             raise Malformed(f"The body is {error}. Send JSON in UTF-8.") from None
 
-    @property
-    def _tenant(self) -> str:
-        return self.claims.body.holder.tenant
-
     async def _make_room_for_values(self, count: int) -> None:
         if count * VALUE_BYTES > SMALL_BYTES:
             await self.claims.values.take(count * VALUE_BYTES)
+            self.services.rooms.time_collections()
 
     async def _read_within_limit(self) -> bytes:
         # A token sends one message, and never a history or a file.

@@ -4,8 +4,8 @@ import asyncio
 from collections import Counter
 from typing import Any, NamedTuple
 
-from litestar.types import ASGIApp, Receive, Send
-
+from storystate.api.connections import USUAL_HEAD_BYTES
+from storystate.api.garbage import Collector
 from storystate.errors import Throttled
 from storystate.settings import PREFIX, Settings
 
@@ -15,6 +15,8 @@ SMALL_BYTES = 16 * 1024
 ORDINARY_BYTES = 1024 * 1024
 # What a decoded JSON value takes, beside its text.
 VALUE_BYTES = 100
+# A full collection takes a few milliseconds for this many.
+MANY_VALUES = 50_000
 TENANTS_SHARE, USERS_SHARE = 2, 16
 TENANTS_CONNECTIONS = 0.75
 # For each tenant in one room, and a sixteenth of it for a user. The server has read up to 320 KB of each.
@@ -107,6 +109,7 @@ class Room:
 
     def _count(self, claim: "Claim", size: int) -> None:
         growth, claim.size = size - claim.size, size
+        claim.peak = max(claim.peak, size)
         self.used += growth
         for holder, _ in claim.holder.shares:
             self._held[holder] += growth
@@ -118,7 +121,8 @@ class Claim:
     """What one request holds of one room."""
 
     def __init__(self, room: Room, holder: Holder) -> None:
-        self.room, self.holder, self.size = room, holder, 0
+        self.room, self.holder = room, holder
+        self.size = self.peak = 0
 
     async def take(self, size: int) -> None:
         """What it held is given back first, so that no two requests can wait for each other."""
@@ -145,26 +149,40 @@ class Claims(NamedTuple):
 
 class Rooms:
     def __init__(self, settings: Settings, connections: int) -> None:
-        self._rooms = [Room(settings.bytes_in_flight, settings.job_timeout) for _ in Claims._fields]
+        size, patience = settings.bytes_in_flight, settings.job_timeout
+        self._values = Room(size, patience)
+        # A chat keeps its body for as long as the model writes, so ordinary bodies get more.
+        self._rooms = Room(2 * size, patience), Room(size, patience), self._values, Room(size, patience)
+        self._collector = Collector(size // 2)
         self._most_open = int(connections * TENANTS_CONNECTIONS)
         self._open = Counter[str]()
 
     def enter(self, scope: Any, tenant: str) -> None:
+        """A request with a long head counts as several."""
         if self._open[tenant] >= self._most_open:
             raise Throttled(
                 f"The tenant has {self._most_open:,} requests and streams open, its share of {PREFIX}CONNECTIONS. "
                 "Close some."
             )
-        self._open[tenant] += 1
-        scope["entered"] = tenant
+        weight = 1 + scope.get("head_bytes", 0) // USUAL_HEAD_BYTES
+        self._open[tenant] += weight
+        scope["entered"] = tenant, weight
 
     def leave(self, scope: Any) -> None:
-        if tenant := scope.get("entered"):
-            self._open[tenant] -= 1
+        scope["has_left"] = True
+        if entered := scope.get("entered"):
+            tenant, weight = entered
+            self._open[tenant] -= weight
             if not self._open[tenant]:
                 del self._open[tenant]
-        for claim in scope.get("claims", ()):
-            claim.hold(0)
+        if claims := scope.get("claims"):
+            for claim in claims:
+                claim.hold(0)
+            self._collector.note_litter(sum(claim.peak for claim in claims))
+            self.time_collections()
+
+    def time_collections(self) -> None:
+        self._collector.hold_off(self._values.used > MANY_VALUES * VALUE_BYTES)
 
     def claims_of(self, scope: Any) -> Claims:
         """They last until the answer has been sent. All requests without a tenant share one share."""
@@ -180,30 +198,6 @@ def _holder_of(scope: Any) -> Holder:
     if key is None or key.tenant is None:
         return Holder("")
     return Holder(key.tenant.namespace, key.user if key.is_token else None)
-
-
-def within(rooms: Rooms, app: ASGIApp) -> ASGIApp:
-    """Counts each answer until the client has taken it, and ends a request's claims."""
-
-    async def serve(scope: Any, receive: Receive, send: Send) -> None:
-        async def send_counted(message: Any) -> None:
-            if (size := len(message.get("body", b""))) <= SMALL_BYTES:
-                await send(message)
-                return
-            claim = rooms.claims_of(scope).answer
-            reserved, goes_on = claim.size, message.get("more_body", False)
-            claim.hold(max(size, reserved) if goes_on else size)
-            await send(message | {"more_body": True})
-            # The server waits before a write, and not after it, for the client to catch up.
-            await send({"type": "http.response.body", "body": b"", "more_body": goes_on})
-            claim.hold(reserved if goes_on else 0)
-
-        try:
-            await app(scope, receive, send_counted)
-        finally:
-            rooms.leave(scope)
-
-    return serve
 
 
 def _no_room() -> Throttled:

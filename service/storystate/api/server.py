@@ -16,8 +16,9 @@ from storystate import pacing
 from storystate.api.app import create_app
 from storystate.api.connections import BoundedProtocol
 from storystate.api.observing import observed
-from storystate.api.rooms import within
 from storystate.api.services import Services
+from storystate.api.sharing import shared
+from storystate.fairness.threads import TenantThreads
 from storystate.settings import Settings, StartupError, check_all_settings
 
 TICKS_IN_A_SECOND = 10
@@ -39,7 +40,7 @@ class ApiServer(uvicorn.Server):
         self.services = Services(settings)
         protocol: Any = partial(BoundedProtocol, self.services.connections)
         config = uvicorn.Config(
-            observed(within(self.services.rooms, create_app(self.services))),
+            observed(shared(self.services, create_app(self.services))),
             http=protocol,
             ws="none",
             lifespan="on",
@@ -59,6 +60,10 @@ class ApiServer(uvicorn.Server):
 
     def stop(self) -> None:
         self.should_exit = True
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        asyncio.get_running_loop().set_default_executor(TenantThreads())
+        await super().startup(sockets)
 
     async def on_tick(self, counter: int) -> bool:
         if counter % TICKS_IN_A_SECOND == 0:

@@ -14,6 +14,7 @@ START = "start"
 GREETING = "greeting-"
 
 METADATA_BYTES = 4096
+_LARGE_METADATA = f"Expected `metadata` of at most {METADATA_BYTES:,} bytes"
 PREVIEW_CHARACTERS = 200
 LAST_VERSION = 2**31
 
@@ -47,13 +48,15 @@ def _checked_metadata(metadata: Any) -> Any:
     """With floats for the request's decimals, which a job would carry as strings."""
     if metadata is UNSET:
         return metadata
+    if exact_json.has_more_values(metadata, METADATA_BYTES):
+        raise ValueError(_LARGE_METADATA)
     try:
         plain = msgspec.json.decode(exact_json.encode(metadata))
         msgspec.msgpack.encode(plain)
     except (msgspec.DecodeError, OverflowError):
         raise ValueError("Expected the numbers in `metadata` to fit 64 bits") from None
     if len(msgspec.json.encode(plain)) > METADATA_BYTES:
-        raise ValueError(f"Expected `metadata` of at most {METADATA_BYTES:,} bytes")
+        raise ValueError(_LARGE_METADATA)
     return plain
 
 

@@ -2,6 +2,7 @@ from litestar import Controller, Response, post
 from litestar.params import FromPath, JSONBody
 
 from storystate.api.access import AUTHOR, PLAYER
+from storystate.api.bodies import Batch
 from storystate.api.parameters import CONVERSATION
 from storystate.api.request import ApiRequest, batch
 from storystate.contracts.calls import CallTools, CommandsRun, Preload, Preloaded, RunCommands, ToolsCalled
@@ -18,7 +19,7 @@ class Calls(Controller):
         """The context to give the model, and the tools to offer it."""
         return await request.submit(conversation_id, data or Preload())
 
-    @post("/tool-calls", opt=PLAYER | batch("tool_calls", "batch_calls"), status_code=200)
+    @post("/tool-calls", opt=PLAYER | batch(Batch("tool_calls", "batch_calls")), status_code=200)
     async def call_tools(
         self, request: ApiRequest, conversation_id: FromPath[str], data: JSONBody[CallTools]
     ) -> Response[ToolsCalled]:

@@ -4,10 +4,11 @@ from litestar.params import FromPath, JSONBody
 from storystate import exact_json
 from storystate.api.access import AUTHOR
 from storystate.api.answers import attachment
+from storystate.api.bodies import Batch
 from storystate.api.openapi import RAW_BODY
 from storystate.api.parameters import PAGE_SIZE, Cursor, IfMatch, IfNoneMatch, Limit, after_of, cursor_of
 from storystate.api.problems import STEPWISE
-from storystate.api.request import CHARACTER_BODY, FILE_BODY, ApiRequest, as_text
+from storystate.api.request import CHARACTER_BODY, FILE_BODY, ApiRequest, as_text, batch
 from storystate.contracts.characters import (
     CONFIG_FILE,
     Acknowledge,
@@ -21,7 +22,6 @@ from storystate.contracts.characters import (
 )
 from storystate.contracts.names import check_id
 from storystate.errors import Invalid, TooLarge
-from storystate.pacing import paced
 from storystate.storage import deletion
 from storystate.storage.redis import indexes
 from storystate.storage.redis.transaction import until_fresh
@@ -29,6 +29,14 @@ from storystate.storage.tenancy.characters import CharacterFiles
 
 ONE = "/{character_id:str}"
 FILE = ONE + "/files/{path:path}"
+
+
+def _as_bytes(file: str | BinaryFile) -> BinaryFile:
+    """One emoji makes Python spend four bytes on each character of a text."""
+    return BinaryFile(file.encode()) if isinstance(file, str) else file
+
+
+FILES = Batch("files", "character_files", tolerated=50_000, shrink=_as_bytes)
 
 
 class Characters(Controller):
@@ -43,7 +51,7 @@ class Characters(Controller):
         ids, end = await indexes.page(request.database, request.namespace.characters, after_of(cursor, str), limit)
         return CharacterPage(list(map(CharacterSummary, ids)), cursor_of(end))
 
-    @put(ONE, opt=CHARACTER_BODY | as_text("config"))
+    @put(ONE, opt=CHARACTER_BODY | as_text("config") | batch(FILES))
     async def save_character(
         self,
         request: ApiRequest,
@@ -53,8 +61,7 @@ class Characters(Controller):
     ) -> Response[CharacterView]:
         """Create the character or replace all of its files, whole or not at all. Conversations keep their state."""
         await _check_file_count(request, character_id, len(data.files))
-        # Each text is let go as its bytes are made.
-        files = {path: _content(data.files.pop(path)) async for path in paced(list(data.files))}
+        files = {path: _as_bytes(file).base64 for path, file in data.files.items()}
         if data.config is not None:
             if CONFIG_FILE in files:
                 raise Invalid(f"The body has both `config` and a file {CONFIG_FILE}. Send one of them.")
@@ -106,12 +113,8 @@ class Characters(Controller):
         )
 
 
-def _content(file: str | BinaryFile) -> bytes:
-    return file.encode() if isinstance(file, str) else file.base64
-
-
 async def _check_file_count(request: ApiRequest, character_id: str, count: int) -> None:
-    """Ahead of the worker's check, since a body can name millions of files. Past a lowered limit it may not grow."""
+    """Ahead of the worker's check, which would first be sent them all. Past a lowered limit it may not grow."""
     if count > (limit := request.caller.limits.character_files):
         saved = await CharacterFiles.open_or_begin(request.database, request.caller, character_id)
         if count > len(saved.index):

@@ -36,17 +36,24 @@ def get_console_file(request: ApiRequest, path: FromPath[str]) -> Response[bytes
 def _serve(request: ApiRequest, name: str) -> Response[bytes]:
     if (file := _files().get(name)) is None:
         raise NotFound("The console has no such file. It begins at /console.")
-    content = file.read_bytes()
+    content, etag = _read(file, file.stat().st_mtime_ns)
     headers = {
         "Content-Security-Policy": MONACO_POLICY if name == MONACO_PAGE else POLICY,
         "X-Content-Type-Options": "nosniff",
         "Referrer-Policy": "no-referrer",
         "Cache-Control": "no-cache",
-        "ETag": etag_of(content),
+        "ETag": etag,
     }
     if headers["ETag"] in request.headers.get("if-none-match", ""):
         return Response(b"", status_code=304, headers=headers)
     return Response(content, media_type=MEDIA_TYPES.get(file.suffix, "text/plain"), headers=headers)
+
+
+@cache
+def _read(file: Path, _changed: int) -> tuple[bytes, str]:
+    """Kept, so that any number of slow clients with no key share one copy."""
+    content = file.read_bytes()
+    return content, etag_of(content)
 
 
 @cache

@@ -18,6 +18,7 @@ from storystate.contracts.importing import (
 )
 from storystate.contracts.names import check_id
 from storystate.errors import Conflict
+from storystate.fairness import loading
 from storystate.storage.redis.transaction import until_fresh
 from storystate.storage.tenancy.characters import CharacterFiles
 
@@ -77,7 +78,9 @@ async def _open_for_export(request: ApiRequest, character_id: str) -> CharacterF
 @until_fresh
 async def _shared_files(request: ApiRequest, character_id: str) -> dict[str, bytes]:
     files = await _open_for_export(request, character_id)
-    return {path: await files.read(path) for path in sorted(files.index) if is_shared(path)}
+    paths = sorted(filter(is_shared, files.index))
+    await loading.make_room(sum(files.info(path).size for path in paths))
+    return {path: await files.read(path) for path in paths}
 
 
 ROUTES = [export_character, import_character, import_chat]

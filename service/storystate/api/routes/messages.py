@@ -7,6 +7,7 @@ from litestar.params import FromPath, JSONBody, QueryParameter
 from storystate.api import token_views
 from storystate.api.access import END_USER, PLAYER
 from storystate.api.answers import answer
+from storystate.api.bodies import Batch
 from storystate.api.parameters import (
     CONVERSATION,
     PAGE_SIZE,
@@ -37,7 +38,7 @@ class MessageRoutes(Controller):
     tags = ["Messages"]
     opt = END_USER | LARGE_BODY
 
-    @post(opt=PLAYER | batch("messages", "batch_messages"), status_code=200)
+    @post(opt=PLAYER | batch(Batch("messages", "batch_messages")), status_code=200)
     async def add_messages(
         self,
         request: ApiRequest,
