@@ -4,6 +4,7 @@ import asyncio
 import errno
 import logging
 import math
+import os
 import time
 from contextlib import suppress
 
@@ -18,6 +19,7 @@ from storystate.storage.snapshots.status import report_failure
 from storystate_workers.engine.services import Services
 
 FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+DENIED = " Let the user {user} write there. On Kubernetes, a shared volume may ignore fsGroup."
 LOG_AGAIN_SECONDS = 60
 
 logger = logging.getLogger(__name__)
@@ -47,6 +49,7 @@ class _Schedule:
         self._seconds = seconds
         self._stopping = asyncio.Event()
         self._round = Round(0)
+        self._was_writable = False
         self._logged: dict[str, float] = {}
 
     def stop(self) -> None:
@@ -66,6 +69,8 @@ class _Schedule:
 
     async def _save(self, this: Round) -> None:
         self._round = this
+        if not self._was_writable:
+            await self._check_writable(this)
         try:
             await self._snapshots.save(this)
         except Unavailable:
@@ -79,6 +84,13 @@ class _Schedule:
             with suppress(Unavailable):
                 await report_failure(self._services.database, _reason(this.failures[-1]), max(self._seconds, 2))
 
+    async def _check_writable(self, this: Round) -> None:
+        try:
+            await self._snapshots.check_writable()
+            self._was_writable = True
+        except OSError as error:
+            this.failures.append(error)
+
     def _record(self, failure: Exception) -> None:
         reason, now = _reason(failure), time.monotonic()
         failures.add(1, {"reason": reason})
@@ -89,7 +101,9 @@ class _Schedule:
             logger.error("%s", failure)
         elif isinstance(failure, OSError):
             folder = self._snapshots.store.path
-            logger.error("Cannot write snapshots in %s (%s): %s. Redis still has the data.", folder, reason, failure)
+            advice = DENIED.format(user=os.geteuid()) if failure.errno in (errno.EACCES, errno.EROFS) else ""
+            message = "Cannot write snapshots in %s (%s): %s. Redis still has the data.%s"
+            logger.error(message, folder, reason, failure, advice)
         else:
             logger.error("A snapshot failed", exc_info=failure)
 

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import chain
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Self, TypeVar
 
 from storystate.errors import Unavailable
@@ -89,6 +90,15 @@ class Snapshots:
     async def read(self, owner: Owner) -> Snapshot:
         """`read_whole`, in a thread. This alone may be cancelled."""
         return await asyncio.get_running_loop().run_in_executor(self._reading_threads, read_whole, self.store, owner)
+
+    async def check_writable(self) -> None:
+        """Raises `OSError`. Without this, a volume that can only be read goes unnoticed until something changes."""
+
+        def write_in(folder: Path) -> None:
+            TemporaryFile(dir=next(filter(Path.exists, (folder, *folder.parents)))).close()
+
+        if isinstance(store := self.store, SnapshotFolder):
+            await self._in_thread(lambda: write_in(store.path))
 
     async def save_whole(self, owner: Owner, patience: float = 0, notes: Sequence[Entry] = ()) -> Manifest | None:
         """Write one owner afresh now, as a single step that holds the `notes` too. None if it is gone or archived.
