@@ -85,6 +85,33 @@ groups:
           summary: Snapshots are failing ({{ $labels.reason }}).
           description: The workers' logs name the cause. docs/backups.md has the remedies.
 
+      - alert: StoryStateWakesFailing
+        expr: increase(storystate_archive_failures_total{step="wake"}[10m]) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: Archived conversations cannot be brought back ({{ $labels.reason }}).
+          description: Their requests get a 503. The workers' logs name the store's error, or the damaged file.
+
+      - alert: StoryStateWakesSlow
+        expr: >-
+          histogram_quantile(0.9, sum by (job, le) (rate(storystate_wake_duration_seconds_bucket[10m]))) > 2.5
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: One wake-up in ten takes over 2.5 seconds.
+          description: Players wait that long when they return. Look at the store's latency and the workers' CPU.
+
+      - alert: StoryStateArchivingFailing
+        expr: increase(storystate_archive_failures_total{step="archive"}[10m]) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: Idle conversations cannot be archived ({{ $labels.reason }}).
+          description: They stay in Redis, which will fill. The workers' logs name the cause.
+
       - alert: StoryStateRedisFilling
         expr: storystate_redis_node_memory_bytes / (storystate_redis_node_max_memory_bytes > 0) > 0.8
         for: 10m

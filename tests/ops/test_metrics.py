@@ -117,15 +117,32 @@ def test_a_report_that_is_sent_again_is_counted_once(deployment):
     assert asyncio.run(send_twice()) == 2
 
 
+@pytest.fixture(scope="module")
+def archiving(tmp_path_factory):
+    """The operator of a deployment that has archived a conversation, and woken it."""
+    with Deployment(tmp_path_factory.mktemp("archiving"), archive_seconds=0.5) as deployment:
+        operator = Operator(deployment.url)
+        chat = operator.tenant().chat()
+        wait_until(lambda: total(operator, "storystate_archived_conversations") == 1, "the archiving")
+        chat.say("Good morning.")
+        yield operator
+
+
+def test_archivings_and_wake_ups_are_counted(archiving):
+    wait_until(lambda: total(archiving, "storystate_wake_duration_seconds_count") >= 1)
+    wait_until(lambda: total(archiving, "storystate_archivings_total") >= 2)
+    assert total(archiving, "storystate_archive_failures_total") == 0
+
+
 @pytest.mark.parametrize(
     "file", ["deploy/grafana/dashboard.json", "deploy/prometheus/alerts.yml", "docs/operations.md"]
 )
-def test_every_metric_that_is_named_exists(operator, busy, file):
+def test_every_metric_that_is_named_exists(operator, busy, archiving, file):
     named = set(re.findall(r"\bstorystate_[a-z_]+", Path(file).read_text()))
     assert len(named) > 10
 
     def missing():
-        served = {sample.name for sample in samples(operator.url, operator.key)}
+        served = {sample.name for each in (operator, archiving) for sample in samples(each.url, each.key)}
         return named - served - {name.removesuffix("_bucket") for name in served}
 
     with suppress(AssertionError):
