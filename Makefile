@@ -7,7 +7,7 @@ GENERATOR := .tools/openapi-typescript
 TYPES := $(GENERATOR)/node_modules/.bin/openapi-typescript openapi/openapi.json --output openapi/openapi.ts \
 	--default-non-nullable=false --empty-objects-unknown
 
-.PHONY: setup run site test test-long lint format monaco openapi bench
+.PHONY: setup run site test test-long test-cluster lint format monaco openapi bench
 
 setup: .venv/.synced
 
@@ -39,6 +39,10 @@ test-long: SUITES := long
 test test-long: setup
 	$(BIN)/python -m storystate_workers.sandboxes.python.build
 	$(BIN)/pytest -n 2 -m "$(SUITES)" $(ARGS)
+
+test-cluster: setup
+	valkey=$$($(BIN)/python -m tests.harness.programs valkey-server) && \
+		$(BIN)/pytest -n 2 -m "not long" tests/api --cluster="$$valkey" $(ARGS)
 
 lint: setup $(BIOME) $(GENERATOR)/.installed
 	$(BIN)/ruff check .
