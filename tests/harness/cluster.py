@@ -16,18 +16,6 @@ class ClusterNode(RedisServer):
         super().__init__(folder, *clustered, *prompt, *fixed, *options, program=program)
         self.id = self.ask("CLUSTER", "MYID")
 
-    @property
-    def is_running(self):
-        return self.popen.poll() is None
-
-    def ask(self, *command):
-        with redis.Redis.from_url(self.url, decode_responses=True, socket_timeout=60) as client:
-            client.response_callbacks.clear()
-            return client.execute_command(*command)
-
-    def info(self, section):
-        return dict(line.split(":", 1) for line in self.ask("INFO", section).splitlines() if ":" in line)
-
 
 class RedisCluster:
     """Real primaries, each with its replicas. `program` is the server's path, if it is not the usual one."""

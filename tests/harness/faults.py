@@ -4,8 +4,13 @@ import random
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 
+from redis.crc import key_slot
+
+from storystate.storage.redis.cluster import TAGS
+from storystate.storage.redis.lines import REPLICATION_MS
 from tests.harness.clients import Operator
 from tests.harness.processes import wait_until
 from tests.harness.provider import ScriptedProvider
@@ -15,6 +20,8 @@ from tests.harness.writers import Caller, Chatter, Poster, answer, hire
 SETTINGS = {"apis": 2, "workers": 2, "snapshot_seconds": 0.4}
 # Between one writer's requests. Without it the simplest writers would take all of the service's time.
 PAUSE_SECONDS = 0.05
+# Long enough for a write to go unconfirmed, and for its retry to arrive.
+CUT_OFF_SECONDS = 1.5 * REPLICATION_MS / 1000
 
 
 def write_through(faults, deployment, users, seed=1):
@@ -62,6 +69,45 @@ def kills(deployment, count, seed=1):
         # In turn, so that the other of its tier has had time to start.
         tier = tiers[number % 3]
         yield partial(_restart, tier[number // 3 % len(tier)])
+
+
+def failovers(servers, count, seed=1):
+    """Of a `RedisCluster` or of `Sentinels`. Each four take two that are planned and two by SIGKILL, in any order."""
+    chance, ways = random.Random(seed), [servers.fail_over, servers.kill, servers.fail_over]
+    ways.append(partial(cut_off_and_kill, servers))
+    for number in range(count):
+        if number % len(ways) == 0:
+            chance.shuffle(ways)
+        yield partial(ways[number % len(ways)], chance.choice(servers.primaries))
+
+
+def cut_off_and_kill(servers, primary):
+    """On loopback a replica is hardly ever behind. This primary dies with writes that no replica has."""
+    with cut_off(primary, servers.replicas_of(primary)):
+        time.sleep(CUT_OFF_SECONDS)
+        servers.kill(primary)
+
+
+@contextmanager
+def cut_off(primary, replicas):
+    """With a password that its primary does not want, a replica cannot connect again."""
+    for replica in replicas:
+        replica.ask("CONFIG", "SET", "masterauth", "cut-off")
+    primary.ask("CLIENT", "KILL", "TYPE", "replica")
+    try:
+        yield
+    finally:
+        for replica in replicas:
+            replica.ask("CONFIG", "SET", "masterauth", "")
+
+
+def resharding(cluster, count, seed=1):
+    """Moves partitions to other primaries, key by key. Those with the most keys go, since writers are using them."""
+    chance, slots = random.Random(seed), [key_slot(b"%d" % tag) for tag in TAGS]
+    slots.sort(key=lambda slot: -cluster.primary_of(slot).ask("CLUSTER", "COUNTKEYSINSLOT", slot))
+    for slot in slots[:count]:
+        target = chance.choice([node for node in cluster.primaries if node is not cluster.primary_of(slot)])
+        yield partial(cluster.move, slot, target)
 
 
 def _restart(process):

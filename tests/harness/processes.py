@@ -99,13 +99,30 @@ class RedisServer(Process):
         super().start()
         wait_until(self._answers, "Redis to start")
 
+    @property
+    def is_running(self):
+        return self.popen.poll() is None
+
+    def ask(self, *command):
+        with redis.Redis.from_url(self.url, decode_responses=True, socket_timeout=60) as client:
+            client.response_callbacks.clear()
+            return client.execute_command(*command)
+
+    def info(self, section):
+        return dict(line.split(":", 1) for line in self.ask("INFO", section).splitlines() if ":" in line)
+
     def _answers(self):
         with suppress(redis.ConnectionError), redis.Redis.from_url(self.url) as client:
             return client.dbsize() >= 0
 
 
 def connect(url):
-    return PartitionedRedis(url) if "+cluster" in url else redis.Redis.from_url(url)
+    if "+cluster" in url:
+        return PartitionedRedis(url)
+    if "+sentinel" in url:
+        hosts, name = url.split("/")[2:]
+        return redis.Sentinel([host.split(":") for host in hosts.split(",")]).master_for(name)
+    return redis.Redis.from_url(url)
 
 
 class Deployment:

@@ -10,11 +10,11 @@ import pytest
 import redis
 
 from storystate.errors import Unavailable
-from storystate.local.redis_binary import redis_binary
 from storystate.settings import StartupError
 from storystate.storage.redis.database import Database
 from tests.harness.clients import STATS, Operator, ok, tool_call
-from tests.harness.processes import Deployment, Process, RedisServer, free_port, wait_until
+from tests.harness.processes import Deployment, RedisServer, free_port, wait_until
+from tests.harness.sentinel import Sentinel
 
 
 @pytest.fixture
@@ -53,21 +53,6 @@ def answers(url):
     return asyncio.run(ping())
 
 
-def start_sentinel(folder, master_port, *lines):
-    folder.mkdir()
-    port = free_port()
-    config = [
-        *("bind 127.0.0.1", f"port {port}", f"dir {folder}"),
-        f"sentinel monitor story 127.0.0.1 {master_port} 1",
-        "sentinel failover-timeout story 3000",
-        *lines,
-    ]
-    (folder / "sentinel.conf").write_text("\n".join(config) + "\n")
-    sentinel = Process([redis_binary(), folder / "sentinel.conf", "--sentinel"], folder / "sentinel.log")
-    sentinel.port = port
-    return sentinel
-
-
 def test_tls_checks_the_certificate_and_its_name_also_through_sentinel(tmp_path, running):
     certificate, key, port, sentinel_port = tmp_path / "redis.crt", tmp_path / "redis.key", free_port(), free_port()
     request = "openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -subj /CN=redis"
@@ -79,7 +64,7 @@ def test_tls_checks_the_certificate_and_its_name_also_through_sentinel(tmp_path,
     ask(server.port, "CONFIG", "SET", "requirepass", "p@ss/word")
     lines = [f"{name} {value}" for name, value in tls.items()]
     lines += [f"tls-port {sentinel_port}", "tls-replication yes", "requirepass watch"]
-    running(start_sentinel(tmp_path / "sentinel", port, *lines, "sentinel auth-pass story p@ss/word"))
+    running(Sentinel(tmp_path / "sentinel", port, *lines, "sentinel auth-pass story p@ss/word"))
 
     password, trusting = ":p%40ss%2Fword", f"ssl_ca_certs={certificate}"
     assert answers(f"rediss://{password}@127.0.0.1:{port}?{trusting}")
@@ -97,9 +82,9 @@ def test_a_failover_keeps_what_was_replicated_once_and_loses_what_was_not(tmp_pa
     replica = running(RedisServer(tmp_path / "replica", "--replicaof", "127.0.0.1", str(master.port)))
     wait_until(lambda: ask(replica.port, "INFO")["master_link_status"] == "up", "the replica")
     # The first sentinel in the URL is one that has died.
-    absent = running(start_sentinel(tmp_path / "absent", master.port))
+    absent = running(Sentinel(tmp_path / "absent", master.port))
     absent.kill()
-    sentinel = running(start_sentinel(tmp_path / "sentinel", master.port))
+    sentinel = running(Sentinel(tmp_path / "sentinel", master.port))
     url = f"redis+sentinel://127.0.0.1:{absent.port},127.0.0.1:{sentinel.port}/story"
 
     with Deployment(tmp_path, master.url, apis=0, workers=0) as deployment:

@@ -76,6 +76,17 @@ class _SentinelPool(SentinelConnectionPool):
     """
 
     _followers: tuple[asyncio.Task[None], ...] = ()
+    _switches = 0
+
+    async def get_connection(self, *arguments: Any, **options: Any) -> Any:
+        """One that was being made during an announcement may lead to the old primary."""
+        while True:
+            switches = self._switches
+            connection = await super().get_connection(*arguments, **options)
+            if switches == self._switches:
+                return connection
+            await connection.disconnect(nowait=True)
+            await self.release(connection)
 
     async def get_master_address(self) -> Any:
         self._followers = self._followers or tuple(
@@ -107,6 +118,7 @@ class _SentinelPool(SentinelConnectionPool):
             await asyncio.sleep(SENTINEL_SECONDS)
 
     def _leave(self, name: str, host: str, port: str) -> None:
+        self._switches += name == self.service_name
         connections: Any = self._in_use_connections
         for each in connections:
             if (self.service_name, each.host, str(each.port)) == (name, host, port) and each._writer:
