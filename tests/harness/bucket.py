@@ -54,7 +54,9 @@ class BucketServer(Process):
         options |= {"master.volumeSizeLimitMB": 256, "volume.max": 16, "volume.minFreeSpace": "0"}
         options |= {"master.raftHashicorp": "true", "master.electionTimeout": "1s"}
         arguments = [f"-{name}={value}" for name, value in options.items()]
-        super().__init__([weed_binary(), "-logtostderr", "server", *arguments], folder / "weed.log", cwd=folder)
+        # A new server would wait fifteen seconds before it makes a second volume, and hold up puts meanwhile.
+        variables = os.environ | {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
+        super().__init__([weed_binary(), "-logtostderr", "server", *arguments], folder / "weed.log", variables, folder)
 
     def __enter__(self):
         return self

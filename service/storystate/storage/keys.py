@@ -200,6 +200,11 @@ def unsaved_list(owner: str) -> str:
     return UNSAVED if _OF_A_FIRST_KIND.match(owner) else UNSAVED_LATER_KINDS
 
 
+def snapshot_writers(owner: str) -> str:
+    """The tokens of the owner's snapshots that may still be on their way to a bucket."""
+    return f"{owner}:writers"
+
+
 def snapshot_lease(name: str) -> str:
     return f"ss:snap:lease:{name}"
 

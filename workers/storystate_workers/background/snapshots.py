@@ -59,9 +59,12 @@ class _Schedule:
     async def keep_saving(self) -> None:
         # A change waits half of the interval for others to join it, which leaves a quarter for the writing.
         while not self._stopping.is_set():
-            await self._save(Round(time.time() - self._seconds / 2))
+            began = time.monotonic()
+            await self._save(this := Round(time.time() - self._seconds / 2))
+            # What another worker was in the way of may not have been in that worker's round.
+            interval = self._seconds / (30 if this.postponed and not this.failures else 4)
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._stopping.wait(), self._seconds / 4)
+                await asyncio.wait_for(self._stopping.wait(), began + interval - time.monotonic())
         limit = self._services.settings.drain_seconds
         await self._save(last := Round(math.inf, limit, time.monotonic() + limit))
         if time.monotonic() > last.deadline:

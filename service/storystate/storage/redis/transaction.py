@@ -108,7 +108,7 @@ class Transaction:
         self.add("UNLINK", keys.unsaved(owner))
         self.add("HSETNX", keys.ERASED, "since", time.time(), where=owner)
         self.add("HINCRBY", keys.ERASED, "count", 1, where=owner)
-        self.touch(owner)
+        self.touch_all(owner)
 
     def charge(self, namespace: Namespace, size: int, limits: Limits | None = None) -> None:
         """Count stored bytes. With `limits`, refuse to grow past the tenant's quota."""

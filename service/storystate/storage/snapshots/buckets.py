@@ -42,8 +42,9 @@ if TYPE_CHECKING:
 SCHEMES = ("s3", "gs", "az")
 # Each save reads and writes the owner's object whole, which is cheap up to about this size.
 INSIDE_BYTES = 256 * 1024
+# A read fails after this long without a byte. An upload is silent until it ends, so only the second limit is for puts.
 SILENCE = timedelta(seconds=10)
-LONGEST_REQUEST = timedelta(seconds=60)
+LONGEST_REQUEST = timedelta(seconds=30)
 
 _MAGIC = b"StoryState pack 1\n"
 _FIRST_PART = part_name(0, 0, "").removesuffix(".json")
@@ -55,6 +56,8 @@ class _Pack(Struct, array_like=True):
     manifest: Manifest
     # By the names of their files.
     inside: dict[str, bytes]
+    # Objects that it has replaced. Its writer may have died before deleting them.
+    spare: list[str]
 
 
 _decode_pack = msgspec.msgpack.Decoder(_Pack).decode
@@ -71,7 +74,7 @@ class Objects:
                 "Keys and endpoints go in the provider's own variables, such as AWS_ACCESS_KEY_ID."
             )
         self.url = url.rstrip("/")
-        options: Any = {"timeout": LONGEST_REQUEST, "read_timeout": SILENCE}
+        options: Any = {"timeout": LONGEST_REQUEST}
         endpoints = (os.environ.get(name, "") for name in ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"))
         if any(endpoint.startswith("http://") for endpoint in endpoints):
             # As AWS's own clients do. obstore would want a second variable.
@@ -79,7 +82,8 @@ class Objects:
         try:
             # Few retries, since the next round tries again, and a request may be waiting.
             retries: Any = {"max_retries": 3, "retry_timeout": SILENCE / 2}
-            self._store = from_url(self.url, client_options=options, retry_config=retries)
+            self._uploads = from_url(self.url, client_options=options, retry_config=retries)
+            self._store = from_url(self.url, client_options=options | {"read_timeout": SILENCE}, retry_config=retries)
         except (exceptions.BaseError, ValueError) as error:
             raise StartupError(f"Cannot use {self.url}: {_cause(error)}") from None
 
@@ -95,7 +99,7 @@ class Objects:
         with self._failing():
             try:
                 # An upload in parts that breaks off would leave bytes that no listing shows.
-                self._store.put(name, content, mode=condition, use_multipart=False)
+                self._uploads.put(name, content, mode=condition, use_multipart=False)
             except (exceptions.PreconditionError, exceptions.AlreadyExistsError):
                 raise Postponed from None
 
@@ -123,9 +127,12 @@ class OwnerObjects:
         self._name, self._outside = f"{owner.path}.pack", str(owner.path)
         self.path = f"{objects.url}/{self._name}"
         self._inside: dict[str, bytes] = {}
+        self._spare: list[str] = []
         self._condition: PutMode = "create"
+        self._is_new, self._is_afresh = True, False
 
     def manifest(self) -> Manifest:
+        self._is_new = False
         content, self._condition = self._objects.get(self._name)
         if content is None:
             raise Missing(self.path)
@@ -136,7 +143,7 @@ class OwnerObjects:
             pack = _decode_pack(body)
         except msgspec.DecodeError as error:
             raise Damaged(self.path, f"cannot be understood ({error})") from None
-        self._inside = pack.inside
+        self._inside, self._spare = pack.inside, pack.spare
         return pack.manifest
 
     def intact_manifest(self) -> Manifest | None:
@@ -159,8 +166,7 @@ class OwnerObjects:
 
     def write(self, name: str, entries: Iterable[Entry]) -> Part:
         if name.startswith(_FIRST_PART):
-            # Nothing from before will be kept.
-            self._inside = {}
+            self._inside, self._is_afresh = {}, True
         content, file = packing.pack(entries), f"{name.removesuffix('.json')}.zst"
         if len(content) + sum(map(len, self._inside.values())) <= INSIDE_BYTES:
             self._inside[file] = content
@@ -170,11 +176,14 @@ class OwnerObjects:
 
     def publish(self, manifest: Manifest) -> None:
         named = {part.file for part in manifest.parts}
-        # Listed before the put, whose success shows that none of these belongs to a writer who could still publish.
-        spare = [name for name in self._objects.names(self._outside) if name.rpartition("/")[2] not in named]
-        inside = {file: content for file, content in self._inside.items() if file in named}
-        self._objects.put(self._name, self._sealed(msgspec.msgpack.encode(_Pack(manifest, inside))), self._condition)
-        self._objects.delete(spare)
+        pack = _Pack(manifest, {file: content for file, content in self._inside.items() if file in named}, [])
+        if not self._is_afresh:
+            self._objects.delete(self._spare)
+        elif not self._is_new:
+            # Listed before the put, whose success shows that none of these belongs to a writer who could still publish.
+            pack.spare = [name for name in self._objects.names(self._outside) if name.rpartition("/")[2] not in named]
+        self._objects.put(self._name, self._sealed(msgspec.msgpack.encode(pack)), self._condition)
+        self._objects.delete(pack.spare)
 
     def tidy(self) -> None:
         """A put that failed may yet arrive, and need its parts. They are left to the next snapshot."""
@@ -188,6 +197,8 @@ class OwnerObjects:
 
 
 class SnapshotBucket:
+    late_seconds = 120
+
     def __init__(self, url: str) -> None:
         self._objects = Objects(url)
         self.path = self._objects.url

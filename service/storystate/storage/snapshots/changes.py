@@ -1,14 +1,16 @@
 """The side of snapshots in Redis: which owners have changed, and what they hold."""
 
+import asyncio
+import math
 import time
 from collections.abc import AsyncIterator, Iterator
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
 from storystate.storage import keys
 from storystate.storage.keys import Namespace
 from storystate.storage.redis import indexes
-from storystate.storage.redis.database import Database, Script, pairs
-from storystate.storage.redis.transaction import ALL_CHANGED, Transaction
+from storystate.storage.redis.database import Argument, Database, Script, pairs
+from storystate.storage.redis.transaction import Transaction
 from storystate.storage.snapshots.entries import EVENTS, RECORD, Entry, entry_of
 from storystate.storage.snapshots.owners import Owner
 from storystate.storage.tenancy import api_keys, tenants, tokens, usage, user_limits
@@ -16,17 +18,22 @@ from storystate.storage.tenancy import api_keys, tenants, tokens, usage, user_li
 # Redis serves nobody else while it reads, so a read is kept to about this many fields.
 PAGE_SIZE = 500
 MOST_CHANGES = 10_000
+# Up to these, a snapshot is read in one step, and many are written at once.
+SMALL_FIELDS, SMALL_BYTES = 200, 128 * 1024
 
+_STANDING = Script("standing")
 _TAKE = Script("take_unsaved")
 _MARK_SAVED = Script("mark_saved")
 
 # A section, a field of its hash, and the value unless the field is gone.
 Field = tuple[bytes, bytes, bytes | None]
+Standing = Literal["saved", "changed", "new"]
 
 
 class Taken(NamedTuple):
-    # With "unknown", Redis cannot tell what has changed since the snapshot that was named.
-    status: Literal["changes", "unknown", "deleted", "archived", "foreign"]
+    # Where Redis cannot tell what has changed since the snapshot that was named, it gives a small owner "whole", and
+    # else says "unknown". With "large", nothing was taken.
+    status: Literal["changes", "whole", "unknown", "large", "deleted", "archived", "foreign"]
     record: bytes = b""
     fields: list[Field] = []
     events: list[tuple[bytes, list[bytes]]] = []
@@ -47,22 +54,63 @@ def entries_of(fields: list[Field]) -> Iterator[Entry]:
 
 
 async def unsaved(database: Database, until: float) -> AsyncIterator[list[Owner]]:
-    """Pages of the owners whose first unsaved change is no later than `until`."""
-    for listed in keys.UNSAVED_LISTS:
-        async for page in _scan_pages(database, "ZSCAN", listed):
-            yield [Owner.of(root.decode()) for root, since in page if float(since) <= until]
+    """Pages of the owners whose first unsaved change is no later than `until`, the oldest first."""
+    lists = [(partition, name) for partition in database.partitions for name in keys.UNSAVED_LISTS]
+
+    async def scored(start: str, end: float, *options: Argument) -> list[tuple[float, bytes]]:
+        asked = (each.call("ZRANGEBYSCORE", name, start, end, "WITHSCORES", *options) for each, name in lists)
+        return [(float(since), root) for flat in await asyncio.gather(*asked) for root, since in pairs(flat)]
+
+    if until == math.inf:
+        # An end is needed, since writes go on. Other machines' clocks may be ahead.
+        newest = await asyncio.gather(*(each.call("ZRANGE", name, -1, -1, "WITHSCORES") for each, name in lists))
+        until = max([time.time(), *(float(last[1]) for last in newest if last)])
+    start, end = "-inf", -math.inf
+    while end < until:
+        # A page ends at a time and not at a rank, because other workers are taking owners off the lists too.
+        end = min([until, *(since for since, _ in await scored(start, until, "LIMIT", PAGE_SIZE // len(lists), 1))])
+        roots = [root.decode() for _, root in sorted(await scored(start, end))]
+        for first in range(0, len(roots), PAGE_SIZE):
+            yield list(map(Owner.of, roots[first : first + PAGE_SIZE]))
+        start = f"({end}"
+
+
+async def standing(database: Database, owner: Owner, until: float) -> Standing:
+    """As of `until`. Nothing of a new owner was ever sent to the store."""
+    touched = (keys.unsaved_list(owner.root), owner.root, keys.unsaved(owner.root))
+    return cast(Standing, (await database.run(_STANDING, touched, until)).decode())
 
 
 async def is_unsaved(database: Database, owner: Owner, until: float) -> bool:
-    since = await database.call("ZSCORE", keys.unsaved_list(owner.root), owner.root)
-    return since is not None and float(since) <= until
+    return await standing(database, owner, until) != "saved"
 
 
-async def take(database: Database, origin: str, owner: Owner, token: str, new_token: str, last_event: int) -> Taken:
-    sections = [keys.section(owner.root, name) for name in (EVENTS, *owner.sections)]
-    touched = (keys.ORIGIN, owner.root, keys.unsaved(owner.root), *sections)
-    status, *found = await database.run(
-        _TAKE, touched, origin, token, new_token, last_event, MOST_CHANGES, *owner.sections
+async def take(
+    database: Database,
+    origin: str,
+    owner: Owner,
+    token: str,
+    new_token: str,
+    last_event: int,
+    *,
+    if_small: bool = False,
+    late_seconds: int = 0,
+) -> Taken:
+    """The changes since the snapshot `token`. `late_seconds` is the store's."""
+    own = (owner.root, keys.unsaved(owner.root), keys.snapshot_writers(owner.root))
+    sections = (keys.section(owner.root, name) for name in (EVENTS, *owner.sections))
+    most: tuple[Argument, ...] = (SMALL_FIELDS, SMALL_BYTES) if if_small else (MOST_CHANGES, "any")
+    # Each partition has a copy of the origin.
+    status, *found = await database.at(owner.root).run(
+        _TAKE,
+        (keys.ORIGIN, *own, *sections),
+        origin,
+        token,
+        new_token,
+        last_event,
+        *most,
+        late_seconds,
+        *owner.sections,
     )
     return Taken(status.decode(), *found)
 
@@ -74,17 +122,22 @@ async def scan(database: Database, owner: Owner) -> AsyncIterator[list[Field]]:
             yield [(section.encode(), field, stored) for field, stored in page]
 
 
-async def mark_saved(database: Database, owner: Owner, began: float) -> None:
-    await database.run(_MARK_SAVED, (keys.unsaved_list(owner.root), keys.unsaved(owner.root)), owner.root, began)
+async def mark_saved(
+    database: Database, owner: Owner, began: float, token: str = "", was_removed: bool = False
+) -> None:
+    own = (owner.root, keys.unsaved(owner.root), keys.snapshot_writers(owner.root))
+    await database.run(_MARK_SAVED, (keys.unsaved_list(owner.root), *own), began, token, int(was_removed))
+
+
+async def mark_unsaved(database: Database, root: str) -> None:
+    transaction = Transaction()
+    transaction.touch_all(root)
+    await transaction.commit(database)
 
 
 async def mark_all_unsaved(database: Database) -> None:
     async for roots in _all_roots(database):
-        transaction = Transaction()
-        for root in roots:
-            transaction.add("SADD", keys.unsaved(root), ALL_CHANGED)
-            transaction.add("ZADD", keys.unsaved_list(root), "NX", int(time.time()), root)
-        await transaction.commit(database)
+        await asyncio.gather(*(mark_unsaved(database, root) for root in roots))
 
 
 async def _all_roots(database: Database) -> AsyncIterator[list[str]]:

@@ -57,27 +57,30 @@ class OwnerFolder:
 
     def write(self, name: str, entries: Iterable[Entry]) -> Part:
         content, folder = encode_entries(entries), self._working()
-        _make_folder(folder)
+        if folder == self._draft:
+            # Its name need not be on disk before it is renamed.
+            _make_folder(folder.parent)
+            folder.mkdir(mode=0o700, exist_ok=True)
         _write(folder / name, content)
         return Part(name, len(content), sha256(content).hexdigest())
 
     def publish(self, manifest: Manifest) -> None:
         """The one step at which a snapshot takes the place of the one before."""
-        folder = self._working()
-        _replace(folder / MANIFEST, manifest)
-        if folder == self._draft:
-            folder.rename(self.path)
+        if self._working() == self._draft:
+            _write(self._draft / MANIFEST, exact_json.as_file(manifest))
+            _sync(self._draft)
+            self._draft.rename(self.path)
             _sync(self.path.parent)
-        self.tidy()
+        else:
+            _replace(self.path / MANIFEST, manifest)
+            self._remove_draft()
+        self._keep_only(manifest)
 
     def tidy(self) -> None:
         """Remove what the manifest does not name: replaced parts, and those of a snapshot that failed."""
         self._remove_draft()
         with suppress(Damaged):
-            named = {MANIFEST, *(part.file for part in self.manifest().parts)}
-            for file in self.path.iterdir():
-                if file.name not in named:
-                    file.unlink()
+            self._keep_only(self.manifest())
 
     def remove(self) -> None:
         self._remove_draft()
@@ -90,6 +93,12 @@ class OwnerFolder:
             for parent in self.path.relative_to(self._top).parents[:-1]:
                 (self._top / parent).rmdir()
 
+    def _keep_only(self, manifest: Manifest) -> None:
+        named = {MANIFEST, *(part.file for part in manifest.parts)}
+        for file in self.path.iterdir():
+            if file.name not in named:
+                file.unlink()
+
     def _working(self) -> Path:
         return self.path if self.path.exists() else self._draft
 
@@ -99,6 +108,8 @@ class OwnerFolder:
 
 
 class SnapshotFolder:
+    late_seconds = 0
+
     def __init__(self, data_dir: Path) -> None:
         self.path = data_dir / "snapshots"
 
@@ -122,6 +133,7 @@ class SnapshotFolder:
         return decode_versioned(self.path / ORIGIN, _read(self.path / ORIGIN), Origin)
 
     def set_origin(self, origin: Origin) -> None:
+        _make_folder(self.path)
         _replace(self.path / ORIGIN, origin)
 
     def try_lock(self, name: str) -> BinaryIO | None:

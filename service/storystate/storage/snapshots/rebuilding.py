@@ -63,7 +63,9 @@ async def put_back(database: Database, snapshot: Snapshot, begin: Callable[[], R
 
 
 def list_character(transaction: Transaction, namespace: Namespace, record: CharacterRecord) -> None:
-    transaction.add("HSET", namespace.character(record.view.id).root, "version", record.version)
+    root = namespace.character(record.view.id).root
+    transaction.add("HSET", root, "version", record.version)
+    transaction.copy_everywhere("HSET", root, "version", record.version)
     transaction.add("ZADD", namespace.characters, 0, record.view.id)
 
 

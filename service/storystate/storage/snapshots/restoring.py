@@ -55,7 +55,7 @@ def verify(folder: Store, report: Report) -> Counter[Kind]:
     """Read everything that a restore would."""
     _check_present(folder)
     try:
-        folder.origin()
+        _check_finished(folder, folder.origin(), report)
     except Damaged as damage:
         report(f"{damage}. A restore would replace it.")
     return Counter(owner.kind for owner in folder.owners() if read_snapshot(folder, owner, report))
@@ -196,11 +196,13 @@ async def _check_empty(database: Database) -> None:
     """What running processes and an interrupted restore leave in Redis does not count."""
     if await database.call("EXISTS", keys.TENANTS, keys.MONITOR_KEYS):
         raise StartupError(NOT_EMPTY)
-    cursor = None
-    while cursor != b"0":
-        cursor, names = await database.call("SCAN", cursor or 0, "COUNT", 1000)
-        if not all(name.startswith(keys.PREFIX.encode()) for name in names):
-            raise StartupError(NOT_EMPTY)
+    ours = tuple(f"{partition.tag}{keys.PREFIX}".encode() for partition in database.partitions)
+    for node in await database.nodes():
+        cursor = None
+        while cursor != b"0":
+            cursor, names = await node.call("SCAN", cursor or 0, "COUNT", 1000)
+            if not all(name.startswith(ours) for name in names):
+                raise StartupError(NOT_EMPTY)
 
 
 def _check_present(folder: Store) -> None:
@@ -214,8 +216,13 @@ def _check_present(folder: Store) -> None:
 def _origin(folder: Store, report: Report) -> Origin:
     _check_present(folder)
     try:
-        return folder.origin()
+        _check_finished(folder, origin := folder.origin(), report)
     except Damaged as damage:
         report(f"{damage}. It is replaced, and nothing is lost.")
         folder.set_origin(origin := Origin.new())
-        return origin
+    return origin
+
+
+def _check_finished(folder: Store, origin: Origin, report: Report) -> None:
+    if origin.copy_of:
+        report(f"A move to {folder.path} was not finished, so snapshots may be missing. The old store has all.")

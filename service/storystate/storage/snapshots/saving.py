@@ -2,15 +2,12 @@
 
 import asyncio
 import math
-import secrets
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
-from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Self, TypeVar
@@ -19,33 +16,28 @@ from storystate.errors import Unavailable
 from storystate.settings import StartupError
 from storystate.storage import keys
 from storystate.storage.redis.database import Database
-from storystate.storage.redis.format import FORMAT_VERSION
 from storystate.storage.snapshots import changes, pairing
-from storystate.storage.snapshots.changes import Field, Taken
 from storystate.storage.snapshots.entries import Entry
 from storystate.storage.snapshots.folders import SnapshotFolder
 from storystate.storage.snapshots.leases import Release, try_lease
 from storystate.storage.snapshots.owners import Owner
-from storystate.storage.snapshots.pairing import ForeignFolder
+from storystate.storage.snapshots.pairing import BeingMoved, ForeignFolder
 from storystate.storage.snapshots.reading import Snapshot, read_whole
 from storystate.storage.snapshots.settings import open_store
 from storystate.storage.snapshots.stores import (
     Damaged,
     Manifest,
     Origin,
-    OwnerFiles,
-    Part,
     Postponed,
-    Step,
     Store,
-    part_name,
 )
+from storystate.storage.snapshots.writing import Writing
 
-WRITERS = 4
+# Most of a small snapshot's time is spent waiting for the store. A large one takes memory, and the processor from jobs.
+WRITERS, LARGE_WRITERS = 16, 2
+# The other locks are left to other workers.
+LOCKS_AT_ONCE = 4
 READERS = 8
-PART_BYTES = 1024 * 1024
-MAX_STEPS = 100
-SCAN_ATTEMPTS = 3
 LOCK_POLL_SECONDS = 0.05
 
 T = TypeVar("T")
@@ -79,6 +71,8 @@ class Snapshots:
         # A reader has a request waiting, so it does not queue behind the writers.
         self._reading_threads = ThreadPoolExecutor(READERS, "snapshots-read")
         self._writers = asyncio.Semaphore(WRITERS)
+        self._large = asyncio.Semaphore(LARGE_WRITERS)
+        self._locks = asyncio.Semaphore(LOCKS_AT_ONCE)
 
     def __enter__(self) -> Self:
         return self
@@ -106,9 +100,18 @@ class Snapshots:
         The snapshot is all that Redis holds for as long as the root's field `snapshot` is the manifest's token, and
         `keys.unsaved` of the root does not exist. Raises `Postponed`, `ForeignFolder` or `OSError`.
         """
-        origin = await self._paired_origin()
-        async with self._locked(owner.digest[0], patience):
-            return await self._save_and_unlist(owner, origin.id, afresh=True, notes=notes)
+        origin = await self.origin(patience)
+        async with self.locked(owner.digest[0], patience):
+            return await self._writing(owner, origin.id).save(self._large, afresh=True, notes=notes)
+
+    async def origin(self, patience: float) -> Origin:
+        """The store's. Raises `ForeignFolder` unless it is paired with this Redis."""
+        with suppress(ForeignFolder):
+            return await self._paired_origin()
+        # Another writer may have been between the file and Redis.
+        async with self.locked("origin", patience):
+            await self._follow_restore()
+            return await self._paired_origin()
 
     async def save(self, this: Round) -> None:
         try:
@@ -118,16 +121,13 @@ class Snapshots:
             return
         must_advance = this.manual or pairing.is_aged(origin)
         async for owners in changes.unsaved(self._database, this.until):
-            if owners and must_advance:
+            if must_advance:
                 await self._advance(origin, this.patience)
                 must_advance = False
             by_lock = defaultdict(list)
             for owner in owners:
                 by_lock[owner.digest[0]].append(owner)
-            work = [self._save_under(lock, group, origin.id, this) for lock, group in by_lock.items()]
-            for failure in await asyncio.gather(*work, return_exceptions=True):
-                if failure is not None:
-                    raise failure
+            await _all(self._save_under(lock, group, origin.id, this) for lock, group in by_lock.items())
             if time.monotonic() > this.deadline:
                 return
 
@@ -138,12 +138,15 @@ class Snapshots:
         known = await self._database.call("EXISTS", keys.ORIGIN)
         if known and this.manual and await self._in_thread(self.store.is_empty):
             raise StartupError(
-                f"The workers do not keep their snapshots in {self.store.path}. Set STORYSTATE_DATA_DIR as they do."
+                f"The workers do not keep their snapshots in {self.store.path}. "
+                "Set STORYSTATE_DATA_DIR and STORYSTATE_SNAPSHOT_URL as they do."
             )
-        async with self._locked("origin", this.patience):
+        async with self.locked("origin", this.patience):
             await self._follow_restore()
             try:
                 return await self._paired_origin()
+            except BeingMoved:
+                raise
             except ForeignFolder:
                 await pairing.refuse_while_archived(self._database, self.store.path)
                 if not await self._in_thread(self.store.is_empty):
@@ -166,13 +169,13 @@ class Snapshots:
         except Damaged as damage:
             raise ForeignFolder(self.store.path, f"cannot be matched with this Redis ({damage})") from None
         if fault := await pairing.mismatch(self._database, origin):
-            raise ForeignFolder(self.store.path, fault)
+            raise BeingMoved(self.store.path) if fault == pairing.MOVING else ForeignFolder(self.store.path, fault)
         return origin
 
     async def _advance(self, origin: Origin, patience: float) -> None:
         """Left for a later round on a full disk, from which deletions must still be removed."""
         with suppress(Postponed, OSError):
-            async with self._locked("origin", patience):
+            async with self.locked("origin", patience):
                 if await self._paired_origin() == origin:
                     following = pairing.following(origin)
                     await pairing.note_generation(self._database, origin)
@@ -181,97 +184,46 @@ class Snapshots:
 
     async def _save_under(self, lock: str, owners: list[Owner], origin: str, this: Round) -> None:
         try:
-            async with self._writers, self._locked(lock, min(this.patience, this.deadline - time.monotonic())):
-                for owner in owners:
-                    await self._try_to_save(owner, origin, this)
+            async with self._locks, self.locked(lock, min(this.patience, this.deadline - time.monotonic())):
+                await _all(self._try_to_save(owner, origin, this) for owner in owners)
         except Postponed:
             this.postponed += len(owners)
 
     async def _try_to_save(self, owner: Owner, origin: str, this: Round) -> None:
-        if time.monotonic() > this.deadline:
-            this.postponed += 1
-            return
-        if not await changes.is_unsaved(self._database, owner, this.until):
-            return
+        async with self._writers:
+            if time.monotonic() > this.deadline:
+                this.postponed += 1
+                return
+            if (standing := await changes.standing(self._database, owner, this.until)) == "saved":
+                return
+            try:
+                await self._writing(owner, origin).save(self._large, is_new=standing == "new")
+            except (Unavailable, ForeignFolder):
+                this.deadline = 0
+                raise
+            except Postponed:
+                this.postponed += 1
+            except Exception as error:
+                this.failures.append(error)
+                if time.monotonic() < this.deadline and not await self._store_answers():
+                    this.deadline = 0
+            else:
+                this.saved += 1
+
+    def _writing(self, owner: Owner, origin: str) -> Writing:
+        return Writing(self._database, self.store, self._in_thread, owner, origin)
+
+    async def _store_answers(self) -> bool:
+        """If it does not, every other owner would wait for it in turn."""
         try:
-            await self._save_and_unlist(owner, origin)
-        except (Unavailable, ForeignFolder):
-            raise
-        except Postponed:
-            this.postponed += 1
-        except Exception as error:
-            this.failures.append(error)
-        else:
-            this.saved += 1
-
-    async def _save_and_unlist(
-        self, owner: Owner, origin: str, *, afresh: bool = False, notes: Sequence[Entry] = ()
-    ) -> Manifest | None:
-        began, files = time.time(), self.store.of(owner)
-        try:
-            manifest = await self._save(owner, files, origin, afresh, notes)
-        except Exception:
-            with suppress(OSError):
-                await self._in_thread(files.tidy)
-            raise
-        await changes.mark_saved(self._database, owner, began)
-        return manifest
-
-    async def _save(
-        self, owner: Owner, folder: OwnerFiles, origin: str, afresh: bool, notes: Sequence[Entry]
-    ) -> Manifest | None:
-        before = await self._in_thread(folder.intact_manifest)
-        if afresh or before is None or not owner.sections or _has_grown(before):
-            before = Manifest(FORMAT_VERSION, "", 0, [])
-        token = secrets.token_hex(8)
-        taken = await changes.take(self._database, origin, owner, before.token, token, before.last_event)
-        parts: list[Part] = []
-        scanned: list[Field] = []
-        for _ in range(SCAN_ATTEMPTS):
-            if taken.status != "unknown":
-                break
-            # The scan is not of one moment, but what changed during it is taken afterwards, and comes later.
-            before = Manifest(FORMAT_VERSION, "", 0, [])
-            parts, scanned = await self._scan(owner, folder, token)
-            taken = await changes.take(self._database, origin, owner, token, token, 0)
-        if await self._has_changes(taken, folder):
-            name = part_name(len(before.steps), len(parts), token)
-            parts.append(await self._write(folder, name, chain(changes.entries_of(scanned), taken.entries(), notes)))
-            steps = [*before.steps, Step(datetime.now(UTC), parts)]
-            manifest = Manifest(FORMAT_VERSION, token, taken.last_event or before.last_event, steps)
-            await self._in_thread(lambda: folder.publish(manifest))
-            return manifest
-        return None
-
-    async def _has_changes(self, taken: Taken, folder: OwnerFiles) -> bool:
-        match taken.status:
-            case "foreign":
-                raise ForeignFolder(self.store.path)
-            case "unknown":
-                raise Postponed
-            case "deleted":
-                await self._in_thread(folder.remove)
-        return taken.status == "changes"
-
-    async def _scan(self, owner: Owner, folder: OwnerFiles, token: str) -> tuple[list[Part], list[Field]]:
-        """The parts that were filled, and the fields that are left over."""
-        parts: list[Part] = []
-        fields: list[Field] = []
-        size = 0
-        async for page in changes.scan(self._database, owner):
-            for each in page:
-                fields.append(each)
-                if (size := size + len(each[1]) + len(each[2] or b"")) >= PART_BYTES:
-                    parts.append(await self._write(folder, part_name(0, len(parts), token), changes.entries_of(fields)))
-                    fields, size = [], 0
-        return parts, fields
-
-    async def _write(self, folder: OwnerFiles, name: str, entries: Iterable[Entry]) -> Part:
-        """`entries` is lazy, so that it is converted in the thread too."""
-        return await self._in_thread(lambda: folder.write(name, entries))
+            with suppress(Damaged):
+                await self._in_thread(self.store.origin)
+        except OSError:
+            return False
+        return True
 
     @asynccontextmanager
-    async def _locked(self, name: str, patience: float) -> AsyncIterator[None]:
+    async def locked(self, name: str, patience: float) -> AsyncIterator[None]:
         give_up = time.monotonic() + patience
         while (release := await self._try_lock(name)) is None:
             if time.monotonic() >= give_up:
@@ -292,7 +244,8 @@ class Snapshots:
         return await asyncio.get_running_loop().run_in_executor(self._threads, work)
 
 
-def _has_grown(manifest: Manifest) -> bool:
-    """Whether the additions outweigh the first step, so that writing it all again costs no more than they did."""
-    first, *added = manifest.steps
-    return len(manifest.steps) >= MAX_STEPS or sum(step.bytes for step in added) > first.bytes
+async def _all(work: Iterable[Awaitable[None]]) -> None:
+    """Raises only once all of it has ended, because locks are released then."""
+    for failure in await asyncio.gather(*work, return_exceptions=True):
+        if failure is not None:
+            raise failure

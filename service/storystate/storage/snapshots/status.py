@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from itertools import chain
 
 from msgspec import Struct
 
@@ -20,11 +21,11 @@ class SnapshotStatus(Struct):
 
 async def snapshot_status(database: Database) -> SnapshotStatus:
     pending, oldest, failure = await asyncio.gather(
-        asyncio.gather(*(database.call("ZCARD", listed) for listed in keys.UNSAVED_LISTS)),
-        asyncio.gather(*(database.call("ZRANGE", listed, 0, 0, "WITHSCORES") for listed in keys.UNSAVED_LISTS)),
+        asyncio.gather(*(database.total("ZCARD", listed) for listed in keys.UNSAVED_LISTS)),
+        asyncio.gather(*(database.each("ZRANGE", listed, 0, 0, "WITHSCORES") for listed in keys.UNSAVED_LISTS)),
         database.call("GET", keys.SNAPSHOT_FAILURE),
     )
-    lag = max([0.0, *(time.time() - float(first[1]) for first in oldest if first)])
+    lag = max([0.0, *(time.time() - float(first[1]) for first in chain(*oldest) if first)])
     return SnapshotStatus(sum(pending), round(lag, 1), failure and failure.decode())
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Annotated, Protocol, Self, TypeVar
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from storystate.settings import StartupError
 from storystate.storage.redis.format import FORMAT_VERSION
@@ -75,6 +75,8 @@ class Origin(Struct):
     # Counts up while snapshots are written, here and in Redis. `time` is when it last did.
     generation: int = 0
     time: datetime | None = None
+    # While snapshots are being moved here, the id of the store that they come from.
+    copy_of: str | UnsetType = UNSET
 
     @classmethod
     def new(cls) -> Self:
@@ -82,7 +84,7 @@ class Origin(Struct):
 
 
 class OwnerFiles(Protocol):
-    """One owner's snapshot, for one reading or one writing. Either begins with the manifest."""
+    """One owner's snapshot, for one reading or writing. That begins with the manifest, unless the owner is new."""
 
     @property
     def path(self) -> Place: ...
@@ -107,6 +109,9 @@ class OwnerFiles(Protocol):
 
 
 class Store(Protocol):
+    # For how long a write may still take effect after its writer has given up, or died.
+    late_seconds: int
+
     @property
     def path(self) -> Place: ...
 
