@@ -45,7 +45,8 @@ def spans(data: bytes, max_depth: int, size: int = PIECE_BYTES) -> Iterator[Span
     while at < len(data):
         window = data[at : at + size]
         if b"\\" in window:
-            escaping += window.count(b"\\") + 4 * window.count(b"\\u")
+            # Only a piece that is longer than a window can be too long.
+            escaping += window.count(b"\\") + 4 * window.count(b"\\u") if at - start >= size else 0
             window = window.replace(b"\\\\", b"__").replace(b'\\"', b"__")
         is_last = at + len(window) == len(data)
         # An escape stays with what it escapes.

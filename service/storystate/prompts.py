@@ -125,7 +125,7 @@ class Prompt:
         one_system_message: bool = False,
     ) -> None:
         self._request, self._briefing, self._one_system_message = request, context, one_system_message
-        self.window = context.window
+        self.window, self.weight = context.window, weight_of(request, body)
         self._fields: Json = _split_object(body)
         self.client_tools = {tool.function.name for tool in request.tools or () if tool.function}
         self._tools = _split_array(self._fields.get("tools", b"null")) or []
@@ -233,6 +233,11 @@ class Prompt:
         self.handovers = [*earlier, Handover(last.call_ids, [*last.messages, *results], last.notes)]
         kept = [_kept(message) for handover in self.handovers for message in handover.messages]
         return [*(each for each in sent if each.role in SYSTEM_ROLES), *kept]
+
+
+def weight_of(request: ChatRequest, body: bytes) -> int:
+    """In the items of `pacing.aside`. A story of a few thousand turns is still quicker without a thread."""
+    return max(len(request.messages) // 4, len(request.tools or ()), len(body) // 1024)
 
 
 def too_long(window: Window, size: int) -> ModelProblem:

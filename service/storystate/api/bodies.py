@@ -1,5 +1,6 @@
 """A JSON body, read into its route's struct: within the tenant's limits, and without holding up other requests."""
 
+import re
 from collections.abc import Awaitable, Callable
 from functools import cache
 from types import UnionType
@@ -23,6 +24,7 @@ LONGEST_FAULT = 500
 WHOLE_BODY = "*"
 
 _USUAL = Limits()
+_FIRST_INDEX = re.compile(r"(?<=^\[)\d+")
 
 
 class Batch(NamedTuple):
@@ -32,7 +34,7 @@ class Batch(NamedTuple):
     limit: str
     # The handler judges any length up to this, since what is stored already may stay past a lowered limit.
     tolerated: int = 0
-    # Gives what takes less memory than an item does.
+    # For a map: gives what takes less memory than an item does.
     shrink: Callable[[Any], Any] | None = None
 
 
@@ -122,12 +124,15 @@ class _Reader:
         items: Any = part.value
         if type(part.value) is not container:
             return
-        places = list(items if container is dict else range(len(items)))
         # A piece that goes on from another begins with that one's last item, and an unfinished one ends with a mark.
-        offset = len(self._tree.value) - 1 if part.before else 0
-        for place in places[bool(part.before) : max(0, len(places) - len(part.after[:2]))]:
-            item = _convert(items[place], kind, self._name, "..." if container is dict else offset + place)
-            items[place] = shrink(item) if shrink else item
+        whole = slice(bool(part.before), max(0, len(items) - len(part.after[:2])))
+        if container is list:
+            first = len(self._tree.value) if part.before else 0
+            items[whole] = _convert(items[whole], list[kind], self._name, first)  # type: ignore[valid-type]
+        else:
+            for name in list(items)[whole]:
+                item = _convert(items[name], kind, f"{self._name}[...]")
+                items[name] = shrink(item) if shrink else item
 
 
 def _check_values(count: int, most: int) -> None:
@@ -138,8 +143,11 @@ def _check_values(count: int, most: int) -> None:
         )
 
 
-def _convert(value: Any, kind: Any, field: str = "", place: int | str = "") -> Any:
-    """As lax as Litestar, which takes "5" for 5. It would find a fault by converting the whole body twice more."""
+def _convert(value: Any, kind: Any, field: str = "", first: int = 0) -> Any:
+    """As lax as Litestar, which takes "5" for 5, but would find a fault by converting the whole body twice more.
+
+    `value` may be that of a field, or its items from the `first` on.
+    """
     try:
         return msgspec.convert(value, kind, strict=False, str_keys=True)
     except msgspec.ValidationError as error:
@@ -147,7 +155,8 @@ def _convert(value: Any, kind: Any, field: str = "", place: int | str = "") -> A
     message, is_placed, path = fault.rpartition(" - at `$")
     if not is_placed:
         message, path = fault, ""
-    key = ((f"{field}[{place}]" if field else "") + path.removesuffix("`")).removeprefix(".")
+    path = _FIRST_INDEX.sub(lambda index: str(int(index[0]) + first), path.removesuffix("`"))
+    key = (field + path).removeprefix(".")
     raise ValidationException(extra=[{"key": key or "data", "message": message[:LONGEST_FAULT], "source": "body"}])
 
 

@@ -39,7 +39,7 @@ def shared(services: Services, app: ASGIApp) -> ASGIApp:
             await send(message)
             claim.hold(0)
 
-        loading.room_maker.set(make_room)
+        loading.loader.set(loading.Loader(make_room))
         authorization = next((value for name, value in scope["headers"] if name == b"authorization"), b"")
         try:
             await in_slices(key_ring.guess_tenant(authorization), app(scope, receive, send_counted))  # type: ignore[arg-type]

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import msgspec
 from msgspec import Raw
 
+from storystate import pacing
 from storystate.chat.transcript import Transcript
 from storystate.contracts.chat import Briefing, CallOnDraft, DraftCall, Handover, ReplyToolsCalled
 from storystate.contracts.jobs import Answer, Operation
@@ -86,7 +87,7 @@ class Rounds:
 
     async def _ask(self, *, with_tools: bool) -> Completion:
         prompt, transcript = self.prompt, self.transcript
-        request = prompt.request(self.model, self._messages, with_tools=with_tools)
+        request = await pacing.aside(prompt.weight, prompt.request, self.model, self._messages, with_tools=with_tools)
         text_calls = prompt.agent_tools.keys() if self.tracking else frozenset()
         written = transcript.text
         try:

@@ -13,6 +13,7 @@ from litestar.openapi import ResponseSpec
 from litestar.openapi.spec import OpenAPIMediaType, OpenAPIType, Operation, Schema
 from litestar.params import FromPath, JSONBody
 
+from storystate import pacing
 from storystate.api import token_chats, token_views
 from storystate.api.access import END_USER, PLAYER
 from storystate.api.answers import finite_event_stream
@@ -27,9 +28,11 @@ from storystate.contracts.chat import ChatAnswer, ChatErrorAnswer, ChatRequest, 
 from storystate.contracts.prompts import PromptView
 from storystate.contracts.tenants import Provider
 from storystate.errors import Forbidden
+from storystate.fairness import loading
 from storystate.models.client import TenantModels
 from storystate.models.completion import Json
 from storystate.models.failures import ModelProblem
+from storystate.prompts import weight_of
 
 # For showing a prompt before there is anyone to send it to.
 NO_PROVIDER = Provider("", model="none")
@@ -112,6 +115,8 @@ class Chat(Controller):
 
 
 async def reply_to(request: ApiRequest, ask: Ask) -> Response[ChatAnswer]:
+    # A reply takes too long to hold room that reads wait for. What it loads is bounded by the model's window.
+    loading.loader.set(None)
     limited = await request.services.user_gate.limited_user(request.scope, ask.conversation)
     attempt = await _attempt(request, dataclasses.replace(ask, limited_user=limited) if limited else ask)
     # Whoever waits for a whole answer under an Idempotency-Key will come back for it.
@@ -143,7 +148,10 @@ async def ask_of(
 
 async def _attempt(request: ApiRequest, ask: Ask) -> Attempt:
     try:
-        return Attempt(ask, request.services.attempts.models, request.services.dispatcher)
+        services = request.services
+        return await pacing.aside(
+            weight_of(ask.request, ask.body), Attempt, ask, services.attempts.models, services.dispatcher
+        )
     except ModelProblem:
         # A wrong conversation is the first thing to fix.
         await request.conversation(ask.conversation)

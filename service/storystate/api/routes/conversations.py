@@ -6,6 +6,7 @@ from litestar.params import FromPath, FromQuery, JSONBody, QueryParameter
 
 from storystate.api.access import END_USER, MANAGER, check_binding
 from storystate.api.answers import answer
+from storystate.api.pages import in_steps
 from storystate.api.parameters import PAGE_SIZE, Cursor, Limit, after_of, cursor_of
 from storystate.api.request import ApiRequest
 from storystate.contracts.conversations import (
@@ -39,19 +40,19 @@ class Conversations(Controller):
         order: Annotated[Literal["id", "recent"], QueryParameter(description="`recent` goes by `updated`.")] = "id",
         cursor: Cursor = None,
         limit: Limit = PAGE_SIZE,
-    ) -> ConversationPage:
+    ) -> Response[ConversationPage]:
         """Those within the binding. A player key needs `manage`."""
         key = request.auth
         if key.user is not None and user not in (None, key.user):
             raise Forbidden(f"This key cannot act for the user {user!r}. Leave `user` out.")
         listing = Listing(request.database, request.caller, character, key.user or user)
         if key.conversation is not None:
-            return ConversationPage(await listing.named([key.conversation]), None)
+            return answer(ConversationPage(await listing.named([key.conversation]), None))
         if order == "recent":
-            found, position = await listing.by_recency(after_of(cursor, tuple[int, str]), limit)
-            return ConversationPage(found, cursor_of(position))
-        found, end = await listing.by_id(after_of(cursor, str), limit)
-        return ConversationPage(found, cursor_of(end))
+            found, position = await in_steps(listing.by_recency, after_of(cursor, tuple[int, str]), limit)
+            return answer(ConversationPage(found, cursor_of(position)))
+        found, end = await in_steps(listing.by_id, after_of(cursor, str), limit)
+        return answer(ConversationPage(found, cursor_of(end)))
 
     @put(ONE, opt=END_USER)
     async def create_conversation(

@@ -1,6 +1,7 @@
 from litestar import Controller, Response, delete, get, put
 from litestar.params import FromPath
 
+from storystate import pacing
 from storystate.api.access import AUTHOR
 from storystate.api.answers import attachment
 from storystate.api.openapi import RAW_BODY
@@ -114,7 +115,7 @@ async def _download(
         content = await (await AgentFiles.for_reading(conversation, agent_id)).read(path)
     except NoSuchFile:
         raise NotFound(f"The agent {agent_id!r} has no file {path!r} at this turn. List its files.") from None
-    return attachment(path, content, etag_of(content))
+    return attachment(path, content, await pacing.aside(pacing.items_in(content), etag_of, content))
 
 
 ROUTES = [FileRoutes]

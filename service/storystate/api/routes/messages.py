@@ -8,6 +8,7 @@ from storystate.api import token_views
 from storystate.api.access import END_USER, PLAYER
 from storystate.api.answers import answer
 from storystate.api.bodies import Batch
+from storystate.api.pages import PAGE_BYTES
 from storystate.api.parameters import (
     CONVERSATION,
     PAGE_SIZE,
@@ -61,14 +62,15 @@ class MessageRoutes(Controller):
         order: Annotated[Literal["oldest", "newest"], QueryParameter(description="Which come first.")] = "oldest",
         cursor: Cursor = None,
         limit: Limit = PAGE_SIZE,
-    ) -> MessagePage:
+    ) -> Response[MessagePage]:
         """The messages of one branch."""
         conversation = await request.conversation(conversation_id)
         await conversation.visit(turn)
-        messages, end = await Messages(conversation).page(after_of(cursor, int), limit, reverse=order == "newest")
+        after = after_of(cursor, int)
+        messages, end = await Messages(conversation).page(after, limit, reverse=order == "newest", room=PAGE_BYTES)
         if request.auth.is_token:
             messages = [token_views.message(each) for each in messages if each.role in SPOKEN_ROLES]
-        return MessagePage(conversation.turn_id, messages, cursor_of(end))
+        return answer(MessagePage(conversation.turn_id, messages, cursor_of(end)))
 
     @patch("/{message_id:str}")
     async def edit_message(

@@ -9,7 +9,8 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from storystate.contracts.jobs import Answer, Parcel
-from storystate.errors import Outcome, Unavailable
+from storystate.errors import Outcome, Throttled, Unavailable
+from storystate.fairness import loading
 from storystate.storage import keys
 from storystate.storage.queue.jobs import ANSWER_KEEP_MS
 from storystate.storage.redis.database import Database, Script
@@ -67,6 +68,10 @@ async def unpack_answer(database: Database, answer: Answer, outcome: Outcome) ->
     if answer.parcel is None:
         return answer
     try:
+        await loading.make_room(answer.parcel.size)
         return replace(answer, body=await unpack(database, answer.parcel, outcome), parcel=None)
+    except Throttled as no_room:
+        # A 429 would say that the request has changed nothing.
+        raise no_room if outcome == "not_applied" else Unavailable(no_room.detail, outcome) from None
     finally:
         remove(database, answer.parcel)

@@ -9,6 +9,7 @@ from typing import Self
 import msgspec
 from msgspec import Struct
 
+from storystate import pacing
 from storystate.contracts.files import FileEntry
 from storystate.contracts.limits import Limits
 from storystate.storage.state.cells import Cells
@@ -174,7 +175,8 @@ class AgentFiles:
         return await self._get(path, range(file.chunks))
 
     async def _get(self, path: str, numbers: range) -> list[bytes]:
-        return [_decoded(stored) for stored in await self._cells.get_many(self._chunks, _keys(path, numbers)) if stored]
+        found = await self._cells.get_many(self._chunks, _keys(path, numbers))
+        return [_decoded(stored) async for stored in pacing.paced(filter(None, found))]
 
     async def _store(self, path: str, before: _File | None, size: int, first: int, chunks: list[bytes]) -> None:
         """Make `chunks` the file's chunks from number `first` on."""

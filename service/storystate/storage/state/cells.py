@@ -12,7 +12,7 @@ from typing import NamedTuple, Protocol
 from cachetools import LRUCache
 
 from storystate import pacing
-from storystate.fairness import large_jobs
+from storystate.fairness import large_jobs, loading
 from storystate.storage.keys import Shelf
 from storystate.storage.redis.database import Database
 from storystate.storage.state import shelves
@@ -95,6 +95,17 @@ class Cells:
         await self.fetch(collection, keys)
         values = ((cell := self._current(collection, key)) and cell.value for key in keys)
         return await pacing.aside(len(keys), list, values)
+
+    async def get_first(self, collection: str, keys: Sequence[str], room: int) -> list[bytes | None]:
+        """As `get_many`, up to the value that fills `room` bytes."""
+        values: list[bytes | None] = []
+        for at, key in enumerate(keys):
+            if key not in self._known[collection]:
+                await self._get(collection, keys[at : at + PAGE_SIZE])
+            values.append(value := (cell := self._current(collection, key)) and cell.value)
+            if (room := room - len(value or b"")) <= 0:
+                break
+        return values
 
     async def row(self, collection: str, key: str) -> Row | None:
         cell = await self._cell(collection, key)
@@ -347,6 +358,8 @@ class Cells:
         self._learnt += len(new)
 
     async def _wait_if_large(self) -> None:
+        if self._value_bytes > loading.FREE_BYTES:
+            await loading.make_room(loading.MUCH)
         if self._value_bytes + OVERHEAD_BYTES * (self._learnt + self.writes) > large_jobs.SMALL_BYTES:
             large_jobs.tidy_afterwards(self._let_go)
             await large_jobs.take_turn()

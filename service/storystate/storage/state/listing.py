@@ -13,6 +13,7 @@ from typing import NamedTuple
 from storystate.contracts.conversations import ConversationView
 from storystate.contracts.jobs import Caller
 from storystate.errors import NotFound
+from storystate.fairness.time_slices import in_slices
 from storystate.storage import keys
 from storystate.storage.keys import Namespace
 from storystate.storage.redis import indexes
@@ -68,7 +69,8 @@ class Listing(NamedTuple):
                 return views, after
 
     async def named(self, ids: Sequence[str]) -> list[ConversationView]:
-        return list(filter(None, await asyncio.gather(*map(self._view, ids))))
+        views = (in_slices(self.caller.namespace, self._view(each)) for each in ids)
+        return list(filter(None, await asyncio.gather(*views)))
 
     @property
     def _index(self) -> str:

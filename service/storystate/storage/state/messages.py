@@ -18,6 +18,7 @@ from storystate.storage.state.cells import Row
 from storystate.storage.state.chapters import Chapters, covers, read_outline, write_outline
 from storystate.storage.state.conversation import Conversation
 from storystate.storage.state.journal import Step
+from storystate.storage.state.shelves import UNBOUNDED
 from storystate.storage.state.turns import TRAIL_LENGTH, Trail, before_replies, mark_of
 
 # In the state: the ids on the branch, in order, each with its `Placing`.
@@ -209,9 +210,14 @@ class Messages:
         found = await self._records.get_many(TEXTS, ids)
         return [message for stored in found if stored and (message := decode_message(stored).message)]
 
-    async def page(self, after: int | None, limit: int, *, reverse: bool = False) -> tuple[list[Message], int | None]:
+    async def page(
+        self, after: int | None, limit: int, *, reverse: bool = False, room: int = UNBOUNDED
+    ) -> tuple[list[Message], int | None]:
+        """It ends early with the message that fills `room` bytes."""
         rows, end = await self._conversation.state.page(BRANCH, after, limit, reverse=reverse)
-        return await self.get_many([row.key for row in rows]), end
+        found = await self._records.get_first(TEXTS, [row.key for row in rows], room)
+        messages = [decode_message(stored).message async for stored in pacing.paced(filter(None, found))]
+        return list(filter(None, messages)), end if len(found) == len(rows) else rows[len(found) - 1].position
 
     async def edit(self, message_id: str, content: str) -> Message:
         stored, message = await self._get(message_id)

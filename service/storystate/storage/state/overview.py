@@ -29,9 +29,11 @@ async def overview(conversation: Conversation) -> ConversationView:
 async def _last_message(messages: Messages) -> LastMessage | None:
     for limit in (1, LOOKED_AT):
         placed, is_all = await messages.last(limit)
-        for message in reversed(await messages.get_many([each.id for each in placed])):
-            if text := message.content.strip():
-                return LastMessage(message.id, message.role, message.name, text[:PREVIEW_CHARACTERS], message.time)
+        # One at a time, since each may be very long.
+        for each in reversed(placed):
+            for message in await messages.get_many([each.id]):
+                if text := message.content.strip():
+                    return LastMessage(message.id, message.role, message.name, text[:PREVIEW_CHARACTERS], message.time)
         if is_all:
             break
     return None

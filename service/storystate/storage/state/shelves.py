@@ -5,9 +5,10 @@ also returns the owner's stamp, which says what state the shelf was in at that m
 """
 
 from collections.abc import AsyncIterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from storystate import pacing
+from storystate.fairness import loading
 from storystate.storage.keys import Shelf
 from storystate.storage.redis.database import Argument, Database, Script, pairs
 from storystate.storage.redis.transaction import Transaction
@@ -53,9 +54,7 @@ class Reading(NamedTuple):
 
 async def get(database: Database, shelf: Shelf, collection: str, keys: Sequence[str], room: int = UNBOUNDED) -> Reading:
     """The keys that come after `room` bytes are left out."""
-    stamp, total, values = await database.run(
-        _GET, (shelf.owner, shelf.values, shelf.order), collection + SEPARATOR, room, *keys
-    )
+    stamp, total, values = await _read(database, _GET, shelf, (collection + SEPARATOR, room), keys)
     return Reading(stamp, total, {key: value and _cell(value) for key, value in zip(keys, values, strict=False)})
 
 
@@ -83,11 +82,22 @@ async def scan(
         bounds = ("ZREVRANGEBYLEX", last if after is None else f"({_member(collection, after, '')}", first)
     else:
         bounds = ("ZRANGEBYLEX", first if after is None else f"[{_member(collection, after + 1, '')}", last)
-    stamp, total, keys, values, wanted = await database.run(
-        _SCAN, (shelf.owner, shelf.values, shelf.order), prefix, *bounds, limit, POSITION_DIGITS, room
+    stamp, total, keys, values, wanted = await _read(
+        database, _SCAN, shelf, (prefix, *bounds, limit, POSITION_DIGITS, room)
     )
     cells: dict[str, Cell | None] = {key.decode(): _cell(value) for key, value in zip(keys, values, strict=True)}
     return Reading(stamp, total, cells, len(cells) < wanted)
+
+
+async def _read(
+    database: Database, script: Script, shelf: Shelf, arguments: Sequence[Argument], keys: Sequence[str] = ()
+) -> Any:
+    """A large cell is read only once there is room for it."""
+    touched = shelf.owner, shelf.values, shelf.order
+    if found := await database.run(script, touched, *arguments, loading.largest_unasked(), *keys):
+        return found
+    async with loading.room_for(loading.MUCH):
+        return await database.run(script, touched, *arguments, 0, *keys)
 
 
 async def walk(database: Database, shelf: Shelf) -> AsyncIterator[tuple[Stamp | None, list[tuple[str, str, Cell]]]]:

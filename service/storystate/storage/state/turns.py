@@ -25,6 +25,7 @@ TRACKING = "tracking"
 
 
 TRAIL_LENGTH = 32
+_MARKED_AT_ONCE = 32 * 1024
 MARKED_AT_ONCE = 64 * 1024
 
 _USER, _REPLY = "u", "a"
@@ -55,13 +56,13 @@ class Trail(Struct, array_like=True, omit_defaults=True):
 def mark_of(role: str, text: str) -> str | None:
     """None for the roles that clients insert and move at will. Spacing is ignored, because clients trim and join."""
     kind = {"user": _USER, "assistant": _REPLY}.get(role)
-    if kind is None or (kind == _USER and not text.strip()):
+    if kind is None or (kind == _USER and (not text or text.isspace())):
         return None
-    digest = blake2b(digest_size=6)
-    # Splitting a long text at once would take ten times its memory.
-    for start in range(0, len(text), MARKED_AT_ONCE):
-        digest.update("".join(text[start : start + MARKED_AT_ONCE].split()).encode())
-    return kind + urlsafe_b64encode(digest.digest()).decode()
+    mark = blake2b(digest_size=6)
+    # In stretches, since one call would keep the interpreter from other threads for as long as it took.
+    for start in range(0, len(text), _MARKED_AT_ONCE):
+        mark.update("".join(text[start : start + _MARKED_AT_ONCE].split()).encode())
+    return kind + urlsafe_b64encode(mark.digest()).decode()
 
 
 EMPTY_REPLY = mark_of("assistant", "")
