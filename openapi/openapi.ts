@@ -2270,6 +2270,12 @@ export interface components {
             limits: {
                 [key: string]: number;
             };
+            /** @default 0 */
+            overhead_bytes?: number;
+            /** @default 0 */
+            kept_bytes?: number;
+            /** @default 0 */
+            queued_bytes?: number;
         };
         /** TenantView */
         TenantView: {

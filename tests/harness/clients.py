@@ -6,6 +6,7 @@ from urllib.parse import quote
 
 import httpx
 
+from storystate.api.parameters import cursor_of
 from tests.harness.processes import ADMIN_KEY, PATIENCE
 
 MEMORY, STATS, RANDOM = "studio.memory-store", "studio.character-stats", "studio.random"
@@ -85,6 +86,14 @@ class Operator(Api):
         if limits:
             ok(self.patch(f"/tenants/{made['id']}", {"limits": limits}))
         return Author(self.url, made["key"], made["id"])
+
+    def limit(self, author, **limits):
+        ok(self.patch(f"/tenants/{author.tenant}", {"limits": limits}))
+
+    def usage_of(self, author):
+        """The tenant's entry in the summary. A cursor is the id that a page begins after."""
+        page = ok(self.get("/ops/summary", limit=20, cursor=cursor_of(author.tenant[:-1])))
+        return next(each for each in page["tenants"] if each["id"] == author.tenant)
 
 
 class Author(Api):

@@ -18,6 +18,7 @@ from tests.harness.processes import PATIENCE, environment
 
 # What running processes keep for themselves.
 PASSING = (b"ss:q:", b"ss:format", b"ss:snap:", b"ss:aof:", b"ss:archive:", b"ss:metrics:", b"ss:limit:")
+WEIGHED = (b"overhead", b"census")
 READERS = {
     b"string": lambda redis, key: redis.get(key),
     b"hash": lambda redis, key: redis.hgetall(key),
@@ -112,8 +113,10 @@ def everything_in(redis):
 
 
 def lasting_data(redis):
+    """Without what a census works out again."""
     return {
-        key: value
+        key: {name: each for name, each in value.items() if name not in WEIGHED} if isinstance(value, dict) else value
         for key, value in everything_in(redis).items()
-        if not key.startswith(PASSING) and redis.ttl(key) == -1
+        if not key.startswith(PASSING) and not key.endswith(b":weights") and redis.ttl(key) == -1
+        if not (key.endswith(b":usage") and b"bytes" not in value)
     }

@@ -53,3 +53,22 @@ def test_deletions_that_change_nothing_cannot_keep_replies_past_the_allowance(ow
     assert len(kept(own) - before) == 1
     for _ in range(2):
         ok(chat.delete(headers={"Idempotency-Key": "the real one"}))
+
+
+def test_waiting_jobs_are_bounded_by_their_size_but_one_alone_and_a_deletion_get_in(own):
+    operator = Operator(own.url)
+    author = operator.tenant(queued_bytes=10_000)
+    chat, doomed, body = author.chat(), author.chat(), {"messages": [{"role": "user", "content": "x" * 20_000}]}
+    own.workers[0].send(signal.SIGSTOP)
+    with ThreadPoolExecutor() as threads:
+        try:
+            first = threads.submit(chat.post, "/messages", body)
+            wait_until(lambda: operator.usage_of(author)["queued_bytes"] > 20_000, "the job")
+            assert "limit queued_bytes" in problem(chat.post("/messages", body), 429)
+            deleting = threads.submit(doomed.delete)
+            wait_until(lambda: own.redis.zcard("ss:q:jobs") == 2, "the deletion")
+        finally:
+            own.workers[0].send(signal.SIGCONT)
+    ok(first.result()), ok(deleting.result())
+    assert operator.usage_of(author)["queued_bytes"] == 0
+    ok(chat.post("/messages", body))

@@ -65,4 +65,4 @@ def test_the_keys_that_no_snapshot_holds_are_spelled_as_older_processes_expect()
     assert (keys.METRIC_TOTALS, keys.PROCESSES) == ("ss:metrics:totals", "ss:metrics:processes")
     assert keys.report_receipt("p") == "ss:metrics:process:p:receipt"
     assert keys.recent_counts_by_tenant(10) == "ss:metrics:recent:10:tenants"
-    assert list(keys.SCRIPT_CONSTANTS.values()) == [":backlog", ":kept", ":replies"]
+    assert set(keys.SCRIPT_CONSTANTS.values()) >= {":backlog", ":kept", ":replies"}

@@ -150,8 +150,9 @@ class Attempt:
     async def _reply_once(self, idempotency_key: str) -> Json:
         conversation = Namespace(self._ask.caller.namespace).conversation(self._ask.conversation)
         kept, fingerprint = KeptAnswer(self._database, conversation, idempotency_key, self._id), self._ask.fingerprint
+        most_bytes = self._ask.caller.later_limits.kept_bytes
         async with self._stoppable():
-            while (stored := await kept.claim(fingerprint)) == b"":  # noqa: ASYNC110 (another process writes it)
+            while (stored := await kept.claim(fingerprint, most_bytes)) == b"":  # noqa: ASYNC110 (another process writes it)
                 await asyncio.sleep(POLL_SECONDS)
         if stored is not None:
             first = msgspec.json.decode(stored, type=_Kept)
@@ -159,7 +160,9 @@ class Attempt:
             return self._close(first.answer, is_repeat=True)
         renewing = asyncio.create_task(_renew(kept))
         try:
-            return self._close(await self._reply())
+            answer = await self._reply()
+            kept.note_size(len(msgspec.json.encode(answer)))
+            return self._close(answer)
         except Exception:
             await kept.release()
             raise

@@ -4,8 +4,11 @@ import msgspec
 from msgspec import Meta, Struct
 
 MIB = 1024 * 1024
+LARGEST_COUNT = 2**53
+# So that a tenant with a small quota can still send the largest request, and use Idempotency-Keys.
+LEAST_FOR_MEMORY = 32 * MIB
 
-Count = Annotated[int, Meta(ge=1, le=2**53)]
+Count = Annotated[int, Meta(ge=1, le=LARGEST_COUNT)]
 Seconds = Annotated[float, Meta(gt=0, le=10**9)]
 
 
@@ -46,6 +49,13 @@ class LaterLimits(Struct, frozen=True, omit_defaults=True):
     """A tenant's further limits. The first release refuses a tenant or a job with a new name in its `Limits`."""
 
     character_versions: Count = 500
+    # With `stored_bytes`, these bound the tenant's memory in Redis. One that is not set follows `usual_for_memory`.
+    overhead_bytes: Count | None = None
+    kept_bytes: Count | None = None
+    queued_bytes: Count | None = None
+
+    def over(self, defaults: "LaterLimits") -> "LaterLimits":
+        return msgspec.structs.replace(defaults, **msgspec.to_builtins(self))
 
 
 class UserLimits(Struct, frozen=True, omit_defaults=True):
@@ -79,6 +89,17 @@ def usual_for_tokens(limits: Limits) -> UserLimits:
         requests_per_second=min(100, limits.requests_per_second // 2 or 1),
         conversations=1_000,
         stored_bytes=min(64 * MIB, limits.stored_bytes // 2 or 1),
+    )
+
+
+def usual_for_memory(limits: Limits) -> LaterLimits:
+    """In proportion to the quota, so that one number sizes a tenant."""
+    stored, replies = limits.stored_bytes, limits.kept_reply_bytes_per_day
+    granted_replies = 0 if replies == Limits().kept_reply_bytes_per_day else replies
+    return LaterLimits(
+        overhead_bytes=max(LEAST_FOR_MEMORY, min(2 * stored, LARGEST_COUNT)),
+        kept_bytes=max(LEAST_FOR_MEMORY, stored, granted_replies),
+        queued_bytes=max(LEAST_FOR_MEMORY, stored // 4),
     )
 
 

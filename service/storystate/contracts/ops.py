@@ -93,6 +93,9 @@ class TenantUsage(Struct):
     requests: int
     throttled: int
     limits: dict[str, float]
+    overhead_bytes: int = 0
+    kept_bytes: int = 0
+    queued_bytes: int = 0
 
 
 class Summary(Struct):

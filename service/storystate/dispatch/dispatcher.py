@@ -115,6 +115,7 @@ class Dispatcher:
                 ticket = Ticket(ticket_id, self._channel, owner, not operation.read_only, idempotency, deletes)
                 try:
                     if answer := await self._send(ticket, job):
+                        self.queue.heard(ticket, caller, answer)
                         outcome: Outcome = "unknown" if ticket.in_lane else "not_applied"
                         return await parcels.unpack_answer(self._database, _decode_answer(answer), outcome)
                 finally:
@@ -127,6 +128,7 @@ class Dispatcher:
             return await self._await_answer(ticket, job.caller, msgspec.msgpack.encode(job))
         parcel = await parcels.pack(self._database, memoryview(job.operation), round(self._settings.job_timeout * 1000))
         job = replace(job, function=PARCELLED + job.function, operation=_NOTHING, parcel=parcel)
+        ticket = ticket._replace(parcel_bytes=parcel.size)
         # A job outlives a caller who hangs up, and its worker then removes the parcel.
         try:
             answer = await self._await_answer(ticket, job.caller, msgspec.msgpack.encode(job))

@@ -158,7 +158,7 @@ class TenantModels:
     async def _remember(self, model: str, traits: Traits) -> None:
         if facts := traits.stored():
             with suppress(Unavailable):
-                await model_traits.add(self._database, self._key_of(model), facts)
+                await model_traits.add(self._database, self._tenant, self._key_of(model), facts)
 
 
 class ChargedModels(TenantModels):

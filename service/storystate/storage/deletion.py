@@ -110,7 +110,7 @@ async def delete_tenant(database: Database, tenant: Tenant) -> None:
     transaction.require_gone(namespace.signers)
     transaction.require_gone(namespace.characters)
     transaction.add("UNLINK", keys.by_recency(namespace.conversations))
-    transaction.add("UNLINK", root, namespace.usage)
+    transaction.add("UNLINK", root, namespace.usage, namespace.weights, namespace.kept_bytes)
     transaction.forget(root)
     transaction.add("ZREM", keys.TENANTS, tenant.id)
     await transaction.commit(database)

@@ -68,6 +68,14 @@ SCRIPT_CONSTANTS = {
     # After a tenant's job counts: its jobs that wait for a slot, and the size of the answers kept for it today.
     "BACKLOG_SUFFIX": ":backlog",
     "KEPT_BYTES_SUFFIX": ":kept",
+    # After the same: the memory that all which expires takes, by the hour.
+    "KEPT_MEMORY_SUFFIX": ":kept-memory",
+    # After a tenant's root: what each of its owners weighs, and its counters.
+    "WEIGHTS_SUFFIX": ":weights",
+    "USAGE_SUFFIX": ":usage",
+    # After an owner, or for the last a shelf: the keys that are weighed.
+    **{f"{name.upper()}_SUFFIX": f":{name}" for name in ("state", "records", "journal", "events", "blobs", "rows")},
+    "ORDER_SUFFIX": ":order",
     # After an owner: the index of its kept answers.
     "KEPT_ANSWERS_SUFFIX": ":replies",
     "PREPARED": PREPARED,
@@ -135,6 +143,11 @@ def parts_of(key: str) -> tuple[str, str | None, str]:
     parts = _ROOT.fullmatch(key)
     assert parts, key
     return _KINDS[parts[2]], parts[1], parts[3]
+
+
+def tenants_root(owner: str) -> str | None:
+    """None for a tenant or an API key, whose name does not say whose it is."""
+    return owner.rsplit(":", 2)[0] if owner.startswith("ss:t:") else None
 
 
 def section(owner: str, name: str) -> str:
@@ -332,7 +345,24 @@ class Namespace:
 
     @property
     def usage(self) -> str:
-        return f"{self.root}:usage"
+        return self.root + SCRIPT_CONSTANTS["USAGE_SUFFIX"]
+
+    @property
+    def weights(self) -> str:
+        return self.root + SCRIPT_CONSTANTS["WEIGHTS_SUFFIX"]
+
+    def weighed(self, field: str) -> str:
+        """The root of the owner that has this field in `weights`."""
+        tag, _, name_digest = field.partition(":")
+        return owner_root(_KINDS[tag], None if tag == _TAGS["keys"] else self.name, name_digest)
+
+    @property
+    def kept_reply_bytes(self) -> str:
+        return self.job_counts + SCRIPT_CONSTANTS["KEPT_BYTES_SUFFIX"]
+
+    @property
+    def kept_bytes(self) -> str:
+        return self.job_counts + SCRIPT_CONSTANTS["KEPT_MEMORY_SUFFIX"]
 
     @property
     def api_keys(self) -> str:

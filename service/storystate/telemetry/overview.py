@@ -103,7 +103,7 @@ async def _usage(database: Database, tenants: list[Tenant]) -> list[TenantUsage]
             model_tokens_today=await tokens_used_today(database, namespace),
             requests=requests,
             throttled=throttled,
-            limits=msgspec.structs.asdict(tenant.limits),
+            limits=msgspec.structs.asdict(tenant.limits) | msgspec.structs.asdict(tenant.all_later_limits),
         )
 
     namespaces = [tenant.namespace for tenant in tenants]

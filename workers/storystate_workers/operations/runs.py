@@ -126,7 +126,9 @@ async def _commit(work: Work, conversation: Conversation, run: Run) -> Answer:
 async def _close(work: Work, conversation: Conversation, run: Run, status: RunStatus, error: str | None) -> Answer:
     """Changes no turn's state, and works past the tenant's quota."""
     limits = replace(work.caller.limits, stored_bytes=NO_QUOTA, conversation_bytes=NO_QUOTA)
-    conversation.caller = replace(work.caller, limits=limits)
+    conversation.caller = replace(
+        work.caller, limits=limits, later_limits=replace(work.caller.later_limits, overhead_bytes=None)
+    )
     run.status, run.error = status, error
     await Runs(conversation).save(run, work.transaction)
     return Answer.of(await Runs(conversation).view(run))

@@ -40,6 +40,7 @@ class Keys(Controller):
             manage=data.manage,
             name=data.name,
             expires_in=data.expires_in,
+            by=request.caller if request.auth.tenant else None,
         )
 
     @get()

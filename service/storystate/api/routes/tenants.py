@@ -19,7 +19,7 @@ class Tenants(Controller):
     @post()
     async def create_tenant(self, request: ApiRequest, data: JSONBody[NewTenant]) -> IssuedKey:
         """Answers with the tenant's id and its first author key."""
-        tenant, transaction = tenants.Tenant(id=data.id), Transaction()
+        tenant, transaction = tenants.Tenant(id=data.id, is_weighed=True), Transaction()
         tenants.add(transaction, tenant)
         issued = api_keys.issue(transaction, tenant, Role.AUTHOR)
         await transaction.commit(request.database)

@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 import msgspec
 
 from storystate.contracts.jobs import Answer, Caller
-from storystate.errors import Invalid, Throttled, TimedOut, Unavailable
+from storystate.errors import Invalid, Problem, Throttled, TimedOut, Unavailable
 from storystate.storage import keys
 from storystate.storage.queue.bells import Bells
-from storystate.storage.redis import spanning
+from storystate.storage.queue.heard_answers import HeardAnswers
+from storystate.storage.redis import kept_bytes, spanning
 from storystate.storage.redis.database import Argument, Database, Line, Script
 from storystate.storage.redis.nodes import Partition
 from storystate.storage.redis.transaction import Transaction, Unready
@@ -22,6 +23,10 @@ from storystate.storage.redis.transaction import Transaction, Unready
 LEASE_MS = 4_000
 LISTEN_MS = 500
 DELETION_ROOM = 10_000
+# What the answers to deletions may take beyond `kept_bytes`.
+DELETION_BYTES = 4 * 1024 * 1024
+# What Redis needs beside a job's payload.
+JOB_BYTES = 1200
 # On a cluster, each partition holds this many times its equal share of a limit on jobs, since load is uneven.
 SHARES = 3
 # How long a question to all partitions waits for the last.
@@ -63,6 +68,8 @@ class Ticket(NamedTuple):
     in_lane: bool
     idempotency: Idempotency | None
     deletes: bool
+    # Of the job, what lies beside the queue.
+    parcel_bytes: int = 0
 
     @property
     def answer_key(self) -> str:
@@ -90,6 +97,7 @@ class JobQueue:
         self._blocking = Line(database.pool)
         self._bell = keys.bell(secrets.token_hex(8))
         self._bells = Bells(database, self._claim_at) if database.is_cluster else None
+        self._heard = HeardAnswers(database)
 
     def listening(self) -> AbstractAsyncContextManager[None]:
         """Around a worker's claims."""
@@ -102,6 +110,7 @@ class JobQueue:
         limits, partition = caller.limits, self._database.at(ticket.owner)
         job_id = f"{ticket.id}@{partition.number}" if partition.tag else ticket.id
         slots, tenant_size, queue_size = map(self._share, (limits.concurrent_jobs, limits.queued_jobs, queue_size))
+        most_bytes, spare_bytes = caller.later_limits.queued_bytes, DELETION_BYTES if ticket.deletes else 0
         if ticket.deletes:
             # Room that other work cannot fill, so that deleting works and the queue is still bounded.
             tenant_size, queue_size = tenant_size + DELETION_ROOM, queue_size + DELETION_ROOM
@@ -113,7 +122,10 @@ class JobQueue:
             *(keys.Namespace(caller.namespace).job_counts, slots, tenant_size),
             *(queue_size, timeout_ms),
             *(ticket.answer_key, ticket.idempotency.fingerprint if ticket.idempotency else ""),
-            *(int(ticket.deletes), limits.kept_reply_bytes_per_day),
+            int(ticket.deletes),
+            *(await self._room_to_keep(caller, spare_bytes) if ticket.idempotency else (0, "", 0)),
+            JOB_BYTES + len(payload) + ticket.parcel_bytes,
+            "" if most_bytes is None or ticket.deletes else self._share(most_bytes),
         )
         match status:
             case b"queued":
@@ -122,20 +134,15 @@ class JobQueue:
                 return await self.check(ticket, job_id) or b""
             case b"answered":
                 return bytes(result[0])
-            case b"mismatch":
-                raise Invalid(KEY_REUSED)
-            case b"tenant-full":
-                raise Throttled(
-                    f"The tenant has {limits.queued_jobs:,} requests waiting (limit queued_jobs). Retry shortly."
-                )
-            case b"kept-full":
-                raise Throttled(
-                    f"The answers kept for Idempotency-Keys have reached {limits.kept_reply_bytes_per_day:,}"
-                    " bytes in a day (limit kept_reply_bytes_per_day). Ask the operator for more."
-                )
-            case b"full":
-                raise Unavailable("The service has more work waiting than it accepts. Retry shortly.")
-        raise Unavailable(NO_WORKER)
+        raise _refusal(status, caller)
+
+    def heard(self, ticket: Ticket, caller: Caller, answer: bytes) -> None:
+        if ticket.idempotency:
+            namespace = keys.Namespace(caller.namespace)
+            kept_bytes.note(self._database, namespace, len(answer))
+            self._database.totals.note(namespace.kept_reply_bytes, "", len(answer))
+        elif ticket.in_lane:
+            self._heard.forget(ticket.owner, ticket.answer_key, len(answer))
 
     async def check(self, ticket: Ticket, job_id: str) -> bytes | None:
         """The stored answer; empty if the job had no effect and may be sent again; None while it waits."""
@@ -174,7 +181,7 @@ class JobQueue:
                 _FINISH_QUIETLY if is_withheld else _FINISH,
                 _KEYS,
                 *(job_id, msgspec.msgpack.encode(answer), int(answer.is_final), int(is_withheld or bool(transaction))),
-                *(ANSWER_KEEP_MS, IDEMPOTENCY_KEEP_MS),
+                *(ANSWER_KEEP_MS, IDEMPOTENCY_KEEP_MS, kept_bytes.KEY_BYTES),
                 *given,
             )
 
@@ -186,6 +193,8 @@ class JobQueue:
         else:
             if result == b"late":
                 await self.finish(job_id, LATE)
+            elif result == b"kept-full":
+                await self.finish(job_id, Answer.failure(kept_bytes.refusal()))
 
     async def withdraw(self, owners: Sequence[str], answer: Answer) -> None:
         """End the jobs of these conversations or characters, whether waiting or running, with this answer."""
@@ -213,8 +222,48 @@ class JobQueue:
     def _claim_at(self, partition: Partition, room: int) -> asyncio.Future[Any]:
         return partition.run(_CLAIM, _KEYS, self._bell, room, LEASE_MS)
 
+    async def _room_to_keep(self, caller: Caller, spare: int) -> tuple[int, int | str, int]:
+        """As enqueue.lua takes it: under `kept_reply_bytes_per_day`, under `kept_bytes`, and beyond that."""
+        database, namespace = self._database, keys.Namespace(caller.namespace)
+        per_day, most = caller.limits.kept_reply_bytes_per_day, caller.later_limits.kept_bytes
+        if not database.is_cluster:
+            return per_day, most or "", spare
+        if await database.totals.read(namespace.kept_reply_bytes, "", per_day) >= per_day:
+            per_day = 0
+        if most is None:
+            return per_day, "", 0
+        # Every partition may be given its part at the same moment.
+        room, parts = await kept_bytes.room(database, namespace, most), len(database.partitions)
+        return per_day, math.ceil(room / parts), spare // parts
+
     def _share(self, limit: int) -> int:
         return min(limit, math.ceil(limit * SHARES / len(self._database.partitions)))
+
+
+def _refusal(status: bytes, caller: Caller) -> Problem:
+    limits = caller.limits
+    match status:
+        case b"mismatch":
+            return Invalid(KEY_REUSED)
+        case b"tenant-full":
+            return Throttled(
+                f"The tenant has {limits.queued_jobs:,} requests waiting (limit queued_jobs). Retry shortly."
+            )
+        case b"tenant-heavy":
+            return Throttled(
+                f"The tenant's waiting requests would take more than {caller.later_limits.queued_bytes:,} bytes "
+                "(limit queued_bytes). Retry shortly."
+            )
+        case b"kept-full":
+            return kept_bytes.refusal()
+        case b"replies-full":
+            return Throttled(
+                f"The answers kept for Idempotency-Keys have reached {limits.kept_reply_bytes_per_day:,}"
+                " bytes in a day (limit kept_reply_bytes_per_day). Ask the operator for more."
+            )
+        case b"full":
+            return Unavailable("The service has more work waiting than it accepts. Retry shortly.")
+    return Unavailable(NO_WORKER)
 
 
 def _partition_of(job_id: str) -> int:

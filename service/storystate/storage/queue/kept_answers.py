@@ -12,6 +12,7 @@ from storystate.loops import outlasting
 from storystate.storage import keys
 from storystate.storage.keys import ConversationKeys
 from storystate.storage.queue.jobs import IDEMPOTENCY_KEEP_MS, KEY_REUSED
+from storystate.storage.redis import kept_bytes
 from storystate.storage.redis.database import Database
 from storystate.storage.redis.transaction import Stale, Transaction, until_fresh
 
@@ -25,12 +26,15 @@ class KeptAnswer:
         self._index = keys.kept_answers(conversation.root)
         self._key = keys.kept_answer(conversation.root, keys.digest(idempotency_key))
         self._attempt = attempt
+        self._namespace = keys.Namespace(keys.parts_of(conversation.root)[1] or "")
 
     @until_fresh
-    async def claim(self, fingerprint: str) -> bytes | None:
+    async def claim(self, fingerprint: str, most_bytes: int | None = None) -> bytes | None:
         """None if this attempt now holds the key. Otherwise the answer, which is empty while it is being written."""
         first, answer = await self._database.call("HMGET", self._key, "fingerprint", "reply")
         if first is None:
+            if not await kept_bytes.has_room(self._database, self._namespace, most_bytes):
+                raise kept_bytes.refusal()
             transaction = Transaction()
             transaction.require_gone(self._key)
             transaction.add("HSET", self._key, "fingerprint", fingerprint, "attempt", self._attempt, "reply", "")
@@ -47,6 +51,10 @@ class KeptAnswer:
     async def release(self) -> None:
         await self._if_held("DEL", self._key)
 
+    def note_size(self, size: int) -> None:
+        """In the process that claimed the key, once a worker has kept the answer."""
+        kept_bytes.note(self._database, self._namespace, size)
+
     def keep(self, transaction: Transaction, answer: bytes) -> None:
         lost = Unavailable("The hold on the Idempotency-Key ran out while the reply was being written. Retry.")
         transaction.require(self._key, "attempt", self._attempt, lost)
@@ -54,6 +62,7 @@ class KeptAnswer:
         transaction.add("PEXPIRE", self._key, IDEMPOTENCY_KEEP_MS)
         transaction.add("ZADD", self._index, round(time.time() * 1000) + IDEMPOTENCY_KEEP_MS, self._key)
         transaction.add("PEXPIRE", self._index, IDEMPOTENCY_KEEP_MS)
+        kept_bytes.count(transaction, self._namespace, self._key, len(answer), IDEMPOTENCY_KEEP_MS)
 
     async def _if_held(self, *command: str | int) -> None:
         transaction = Transaction()

@@ -7,7 +7,7 @@ streams instead takes a task, a timer and a turn of the event loop for each answ
 import asyncio
 import logging
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from hashlib import sha1
@@ -28,6 +28,7 @@ Argument = str | bytes | int | float
 # How long whoever keeps trying waits between attempts.
 RECONNECT_SECONDS = 0.2
 
+_NEEDS = "-- needs: "
 logger = logging.getLogger(__name__)
 _pack: Callable[..., bytes] = hiredis.pack_command
 
@@ -129,10 +130,18 @@ class Source(NamedTuple):
 
     @classmethod
     def of(cls, names: Sequence[str]) -> "Source":
-        folder = files(__package__) / "lua"
         constants = "".join(f"local {name} = '{text}' " for name, text in (SCRIPT_CONSTANTS | {"TAG": ""}).items())
-        text = constants + "\n".join((folder / f"{name}.lua").read_text("utf-8") for name in names)
+        text = constants + "\n".join(dict.fromkeys(_with_needs(names)))
         return cls(text, sha1(text.encode(), usedforsecurity=False).hexdigest())
+
+
+def _with_needs(names: Sequence[str]) -> Iterator[str]:
+    """A file may name others in a first line `-- needs: one, another`, and they come before it."""
+    for name in names:
+        text = (files(__package__) / "lua" / f"{name}.lua").read_text("utf-8")
+        if text.startswith(_NEEDS):
+            yield from _with_needs(text.partition("\n")[0].removeprefix(_NEEDS).split(", "))
+        yield text
 
 
 class Script:

@@ -26,6 +26,8 @@ EVERYWHERE = "everywhere"
 LOOSELY = "loosely"
 # For what a cluster can do without.
 UNPARTITIONED = "unpartitioned"
+# For a count that the script will raise by itself. The command is not sent, and says by about how much.
+FORETOLD = "foretold"
 # A transaction that is unfinished after this long is taken to have lost its process.
 ABANDONED_MS = 2000
 LOCKED_SECONDS = 10
@@ -79,7 +81,7 @@ def arguments(guards: Sequence[Guard], writes: Iterable[Write]) -> list[Argument
     for guard in guards:
         flat += guard.terms
     for command, where in writes:
-        if where != EVERYWHERE:
+        if where not in (EVERYWHERE, FORETOLD):
             flat += (len(command), *command)
     return flat
 
@@ -141,6 +143,9 @@ class _Plan:
     def place_write(self, write: Write) -> None:
         if write.where == LOOSELY:
             self._loose.append(write)
+        elif write.where == FORETOLD:
+            _, key, name, growth = write.command
+            self._growth[str(key), str(name)] += int(growth)
         elif write.where != UNPARTITIONED:
             for command in _one_key_each(write.command):
                 self._place(command, write.where)
@@ -183,7 +188,7 @@ class _Plan:
             if not (isinstance(error, Unavailable) and error.outcome == "unknown"):
                 await self._undo(name, others)
             raise
-        if result in (b"gone", b"late"):
+        if result in (b"gone", b"late", b"kept-full"):
             await self._undo(name, others)
         else:
             await _finish(self._database, name, home, others)

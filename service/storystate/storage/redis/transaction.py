@@ -7,13 +7,14 @@ from collections.abc import Awaitable, Callable, Collection, Coroutine, Sequence
 from functools import partial, wraps
 from typing import Any, ParamSpec, TypeVar
 
+from storystate.contracts.jobs import Caller
 from storystate.contracts.limits import Limits
 from storystate.errors import TooLarge, Unavailable
 from storystate.storage import keys
 from storystate.storage.keys import Namespace
 from storystate.storage.redis import spanning
 from storystate.storage.redis.database import Argument, Database
-from storystate.storage.redis.spanning import EVERYWHERE, Commit, Guard, Where, Write
+from storystate.storage.redis.spanning import EVERYWHERE, FORETOLD, Commit, Guard, Where, Write
 
 # Lua can spread only so many values into one call. Even, so that pairs stay together.
 ARGUMENTS_PER_COMMAND = 2000
@@ -23,6 +24,9 @@ STALE_ATTEMPTS = 200
 # Past this many changed fields, the next snapshot is told to read everything rather than given their names.
 NAMED_CHANGES = 1000
 ROOT_CHANGED, ALL_CHANGED = "", "*"
+
+# About what lua/weighing.lua will find for a changed field, and for an owner that is new.
+FIELD_BYTES, OWNER_BYTES = 200, 3000
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -59,6 +63,7 @@ class Transaction:
         self._guards: list[Guard] = []
         self._writes: list[Write] = []
         self._touched: dict[str, list[str]] = {}
+        self._changed_fields = 0
 
     def __bool__(self) -> bool:
         return bool(self._writes)
@@ -93,6 +98,7 @@ class Transaction:
 
     def touch(self, owner: str, section: str = "", fields: Collection[str | int] = ()) -> None:
         """Have the next snapshot save an owner's record, and these fields of its hash `section`."""
+        self._changed_fields += len(fields)
         names = self._touched.setdefault(owner, [ROOT_CHANGED])
         if len(names) + len(fields) > NAMED_CHANGES:
             names[:] = [ALL_CHANGED]
@@ -117,6 +123,19 @@ class Transaction:
             self.require_by("at-most", namespace.usage, "bytes", limits.stored_bytes - size, refusal)
         if size:
             self.add("HINCRBY", namespace.usage, "bytes", size)
+
+    def require_room(self, caller: Caller, *, is_new: bool = False, more: int = 0) -> None:
+        """Refuse if the changes so far, and `more` bytes, may take the tenant's overhead past its limit."""
+        if (limit := caller.later_limits.overhead_bytes) is not None:
+            usage, size = Namespace(caller.namespace).usage, more + FIELD_BYTES * self._changed_fields
+            size += OWNER_BYTES if is_new else 0
+            self.require_by("at-most", usage, "overhead", limit - size, partial(_over_overhead, limit))
+            self.add("HINCRBY", usage, "overhead", size, where=FORETOLD)
+            self._changed_fields = 0
+
+    def weigh(self, owner: str, namespace: Namespace) -> None:
+        """Count an owner's overhead, as the writes so far leave it. `touch` does so for one within a namespace."""
+        self.add("WEIGH", owner, namespace.root)
 
     def arguments(self) -> list[Argument]:
         """As transaction.lua takes them, for a script of the caller's own whose keys lie in one partition."""
@@ -143,7 +162,16 @@ class Transaction:
         for owner, names in self._touched.items():
             writes.append(Write(("SADD", keys.unsaved(owner), *names), ""))
             writes.append(Write(("ZADD", keys.unsaved_list(owner), "NX", int(time.time()), owner), owner))
+            if tenants_root := keys.tenants_root(owner):
+                writes.append(Write(("WEIGH", owner, tenants_root), ""))
         return writes
+
+
+def _over_overhead(limit: int) -> TooLarge:
+    return TooLarge(
+        f"The tenant's data would take more than {limit:,} bytes of memory beside its content (limit overhead_bytes). "
+        "Delete conversations, characters or keys, or ask the operator for more."
+    )
 
 
 def _over_quota(limit: int) -> TooLarge:

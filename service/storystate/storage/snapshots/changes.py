@@ -147,11 +147,11 @@ async def _all_roots(database: Database) -> AsyncIterator[list[str]]:
         roots = [keys.tenant(tenant_id) for tenant_id in tenant_ids]
         yield roots
         for tenant in map(tenants.decode_tenant, await indexes.records(database, roots)):
-            async for roots in _roots_in(database, Namespace(tenant.namespace)):
+            async for roots in roots_in(database, Namespace(tenant.namespace)):
                 yield roots
 
 
-async def _roots_in(database: Database, namespace: Namespace) -> AsyncIterator[list[str]]:
+async def roots_in(database: Database, namespace: Namespace) -> AsyncIterator[list[str]]:
     async for key_ids in indexes.pages(database, namespace.api_keys):
         yield [keys.api_key(key_id) for key_id in key_ids]
     async for users in tokens.users_with_tokens(database, namespace):

@@ -21,7 +21,7 @@ from storystate.storage.redis.database import Database, Script
 from storystate.storage.redis.transaction import Stale, Transaction
 from storystate.storage.state import debug_log, shelves, stubs
 from storystate.storage.state.cells import Cells, Known, Memo, keep_memo, recall_memo
-from storystate.storage.state.events import write_events
+from storystate.storage.state.events import size_of, write_events
 from storystate.storage.state.journal import Journal, Step, encode_parts
 from storystate.storage.state.kept_lists import KeptLists
 from storystate.storage.state.record import (
@@ -35,6 +35,9 @@ from storystate.storage.state.record import (
 from storystate.storage.state.shelves import Changes, Stamp
 from storystate.storage.state.turns import INDEX, PENDING, Turn, Turns
 from storystate.storage.tenancy import tenants, user_limits
+
+# How far a conversation may grow past the tenant's limits by deleting and rewinding: this, and a share of its size.
+GRACE_BYTES, GRACE_SHARE = 2048, 4
 
 _READ_ROOT = Script("root", "read_root")
 
@@ -276,9 +279,15 @@ class Conversation:
         growth = labels + await self._save_state(transaction, changes)
         growth += await shelves.write_paced(transaction, self.keys.records, await self.records.collect())
         record.last_event = write_events(transaction, self.keys, record.last_event, self._events)
+        announced = size_of(self._events)
         record.last_state_position = self.state.last_position
         record.last_record_position = self.records.last_position
         record.bytes += growth
+        # A rewind alone only puts back on the shelf what the journal holds.
+        adds = adds or self._outgrows_grace(announced + (growth if changes or noted else 0))
+        if adds:
+            record.unchecked_bytes = 0
+            transaction.require_room(self.caller, is_new=self._is_new, more=announced)
         # Reading a store, forking and exporting all hold a conversation in memory.
         if adds and record.bytes > (limit := self.caller.limits.conversation_bytes):
             raise TooLarge(
@@ -304,6 +313,12 @@ class Conversation:
         user_limits.charge(transaction, self.namespace, record.user, growth, self.caller if adds else None)
         if self._is_new:
             self._register(transaction)
+
+    def _outgrows_grace(self, growth: int) -> bool:
+        """Work that adds nothing still grows the journal, the debug log and the events, which must not be endless."""
+        record = self.record
+        record.unchecked_bytes = max(0, record.unchecked_bytes + growth)
+        return growth > 0 and record.unchecked_bytes > GRACE_BYTES + self._bytes_before // GRACE_SHARE
 
     async def _head(self) -> Turn:
         if head := await self.turns.find(self.record.head):

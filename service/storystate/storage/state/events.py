@@ -12,6 +12,10 @@ from storystate.storage.redis.transaction import Transaction
 KEPT_EVENTS = 1000
 
 
+def size_of(events: Sequence[tuple[str, Any]]) -> int:
+    return sum(len(exact_json.encode(data)) for _, data in events)
+
+
 def write_events(
     transaction: Transaction, keys: ConversationKeys, last_id: int, events: Sequence[tuple[str, Any]]
 ) -> int:

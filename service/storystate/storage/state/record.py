@@ -59,6 +59,8 @@ class ConversationRecord(Struct, kw_only=True):
     last_record_position: int = 0
     last_event: int = 0
     bytes: int = 0
+    # By how much it has grown since a write was last held to the tenant's limits.
+    unchecked_bytes: int = 0
 
     @property
     def lineage(self) -> str:

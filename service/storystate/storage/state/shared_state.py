@@ -139,6 +139,8 @@ class SharedState:
         record.last_position = self.cells.last_position
         transaction.add("HSET", self._shelf.owner, "record", msgspec.json.encode(record), "mark", secrets.token_hex(8))
         transaction.charge(self._namespace, growth, self._caller.limits)
+        if growth > 0:
+            transaction.require_room(self._caller, is_new=self._stamp is None)
         user_limits.charge(transaction, self._namespace, record.user, growth, self._caller)
         if self._stamp is None:
             transaction.add("ZADD", self._namespace.character(record.character).users, 0, record.user)

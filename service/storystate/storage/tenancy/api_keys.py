@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 import msgspec
 from msgspec import Struct
 
+from storystate.contracts.jobs import Caller
 from storystate.contracts.tenants import IssuedKey, KeyView, Role
 from storystate.errors import NotFound
 from storystate.storage import keys
@@ -81,6 +82,7 @@ def add(transaction: Transaction, key: ApiKey) -> None:
     transaction.touch(keys.api_key(key.id))
     for index in indexes_of(key):
         transaction.add("ZADD", index, 0, key.id)
+    _weigh(transaction, key)
 
 
 async def create(
@@ -93,8 +95,12 @@ async def create(
     manage: bool = False,
     name: str | None = None,
     expires_in: int | None = None,
+    by: Caller | None = None,
 ) -> IssuedKey:
+    """The operator, who is no caller, can make a key for a tenant that is past its limits, to delete with."""
     transaction = Transaction()
+    if by is not None:
+        transaction.require_room(by, is_new=True)
     if tenant is not None:
         transaction.require(keys.tenant(tenant.id), "namespace", tenant.namespace, NotFound.named("tenant", tenant.id))
     issued = issue(transaction, tenant, role, user, conversation, manage=manage, name=name, expires_in=expires_in)
@@ -125,6 +131,7 @@ async def revoke(database: Database, key: ApiKey) -> None:
     transaction.forget(keys.api_key(key.id))
     for index in indexes_of(key):
         transaction.add("ZREM", index, key.id)
+    _weigh(transaction, key)
     transaction.add("PUBLISH", keys.ACCESS_CHANNEL, "")
     await transaction.commit(database)
 
@@ -136,6 +143,11 @@ def indexes_of(key: ApiKey) -> list[str]:
     if key.namespace and key.conversation:
         found.append(keys.Namespace(key.namespace).conversation(key.conversation).api_keys)
     return found
+
+
+def _weigh(transaction: Transaction, key: ApiKey) -> None:
+    if key.namespace is not None:
+        transaction.weigh(keys.api_key(key.id), keys.Namespace(key.namespace))
 
 
 def index_of(namespace: str | None) -> str:

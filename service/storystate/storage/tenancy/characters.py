@@ -240,11 +240,16 @@ class CharacterFiles:
             self._keys.blobs,
             [part for digest in has - had for part in (digest, self._unsaved[digest])],
         )
-        transaction.add("HSET", self._keys.root, "record", msgspec.json.encode(record), "version", record.version)
+        encoded = msgspec.json.encode(record)
+        transaction.add("HSET", self._keys.root, "record", encoded, "version", record.version)
         transaction.copy_everywhere("HSET", self._keys.root, "version", record.version)
         transaction.touch(self._keys.root, "blobs", had ^ has)
         transaction.add("ZADD", self._namespace.characters, 0, self.id)
-        transaction.charge(self._namespace, record.bytes - (before.bytes if before else 0), caller.limits)
+        transaction.charge(self._namespace, growth := record.bytes - (before.bytes if before else 0), caller.limits)
+        # Paths, and what the workers made of the files, are in the record.
+        longer = len(encoded) - (len(msgspec.json.encode(before)) if before else 0)
+        if growth > 0 or longer > 0:
+            transaction.require_room(caller, is_new=before is None, more=max(0, longer))
 
 
 async def current_version(database: Database, caller: Caller, character_id: str) -> str:

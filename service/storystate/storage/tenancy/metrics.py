@@ -12,6 +12,7 @@ import msgspec
 
 from storystate.contracts.ops import Process, Series
 from storystate.storage import keys
+from storystate.storage.redis import kept_bytes
 from storystate.storage.redis.database import Database, pairs
 from storystate.storage.redis.transaction import Transaction
 
@@ -40,6 +41,9 @@ class Holdings(NamedTuple):
     conversations: int
     stored_bytes: int
     queued_jobs: int
+    overhead_bytes: int = 0
+    kept_bytes: int = 0
+    queued_bytes: int = 0
 
 
 def report(
@@ -106,6 +110,9 @@ async def holdings(database: Database, namespace: keys.Namespace) -> Holdings:
         database.total("ZCARD", namespace.conversations),
         database.total("HGET", namespace.usage, "bytes"),
         database.total("HGET", namespace.job_counts, "queued"),
+        database.total("HGET", namespace.usage, "overhead"),
+        kept_bytes.total(database, namespace),
+        database.total("HGET", namespace.job_counts, "bytes"),
     )
     return Holdings(*counts)
 

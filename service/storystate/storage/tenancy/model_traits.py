@@ -1,7 +1,10 @@
 """What has been learnt about a tenant's models, shared by all processes and forgotten after a while."""
 
+from storystate.storage.keys import Namespace
+from storystate.storage.redis import kept_bytes
 from storystate.storage.redis.database import Database, pairs
 from storystate.storage.redis.transaction import Transaction
+from storystate.storage.tenancy.tenants import Tenant
 
 # A provider may put another model behind the same name.
 KEEP_SECONDS = 3600
@@ -11,8 +14,13 @@ async def read(database: Database, key: str) -> dict[str, str]:
     return {name.decode(): value.decode() for name, value in pairs(await database.call("HGETALL", key))}
 
 
-async def add(database: Database, key: str, facts: dict[str, str]) -> None:
-    transaction = Transaction()
+async def add(database: Database, tenant: Tenant, key: str, facts: dict[str, str]) -> None:
+    """Some providers take any name for a model, so a tenant with no room left learns of no more."""
+    namespace, transaction = Namespace(tenant.namespace), Transaction()
+    if not await database.call("EXISTS", key):
+        if not await kept_bytes.has_room(database, namespace, tenant.later_limits_in_force.kept_bytes):
+            return
+        kept_bytes.count(transaction, namespace, key, 0, KEEP_SECONDS * 1000)
     transaction.add("HSET", key, *(part for fact in facts.items() for part in fact))
     transaction.add("EXPIRE", key, KEEP_SECONDS, "NX")
     await transaction.commit(database)

@@ -1,12 +1,22 @@
 import secrets
+from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any, TypeVar
 
 import msgspec
 from msgspec import UNSET, Struct
 
 from storystate.contracts.jobs import Caller
-from storystate.contracts.limits import FOR_TOKENS, NO_USER_LIMITS, LaterLimits, Limits, UserLimits, usual_for_tokens
+from storystate.contracts.limits import (
+    FOR_TOKENS,
+    NO_USER_LIMITS,
+    LaterLimits,
+    Limits,
+    UserLimits,
+    usual_for_memory,
+    usual_for_tokens,
+)
 from storystate.contracts.tenants import Moderation, ModerationView, Provider, ProviderView, TenantChange, TenantView
 from storystate.errors import Conflict, Invalid, NotFound
 from storystate.storage import keys
@@ -33,6 +43,16 @@ class Tenant(Struct, kw_only=True):
     user_limits: UserLimits = NO_USER_LIMITS
     later_limits: LaterLimits = LaterLimits()
     moderation: Moderation | None = None
+    # False if the first release wrote the record last, until a census has made sure that the usual limits suit it.
+    is_weighed: bool = False
+
+    @property
+    def all_later_limits(self) -> LaterLimits:
+        return self.later_limits.over(usual_for_memory(self.limits))
+
+    @property
+    def later_limits_in_force(self) -> LaterLimits:
+        return self.all_later_limits if self.is_weighed else self.later_limits
 
     @property
     def limits_for_tokens(self) -> UserLimits:
@@ -40,14 +60,15 @@ class Tenant(Struct, kw_only=True):
 
     def caller(self, user: str | None = None, *, for_token: bool = False) -> Caller:
         defaults = self.limits_for_tokens if for_token else NO_USER_LIMITS
-        return Caller(self.id, self.namespace, self.limits, user, user_limits=defaults, later_limits=self.later_limits)
+        later = self.later_limits_in_force
+        return Caller(self.id, self.namespace, self.limits, user, user_limits=defaults, later_limits=later)
 
     def view(self) -> TenantView:
         provider = None
         if own := self.provider:
             options = own.context_tokens, own.tracking, own.one_system_message
             provider = ProviderView(own.url, own.model, bool(own.key), *options)
-        limits = msgspec.structs.asdict(self.limits) | msgspec.structs.asdict(self.later_limits)
+        limits = msgspec.structs.asdict(self.limits) | msgspec.structs.asdict(self.all_later_limits)
         limits |= {FOR_TOKENS + name: limit for name, limit in msgspec.structs.asdict(self.limits_for_tokens).items()}
         its = self.moderation
         moderation = ModerationView(its.url, its.model, bool(its.key), its.on_error) if its else None
@@ -82,13 +103,11 @@ async def page(database: Database, after: str | None, limit: int) -> tuple[list[
     return list(map(decode_tenant, await indexes.records(database, map(keys.tenant, ids)))), end
 
 
-@until_fresh
 async def update(database: Database, tenant_id: str, change: TenantChange) -> Tenant:
-    root = keys.tenant(tenant_id)
-    stored = await database.call("HGET", root, "record")
-    if stored is None:
-        raise NotFound.named("tenant", tenant_id)
-    tenant = decode_tenant(stored)
+    return await amend(database, tenant_id, partial(_apply, change))
+
+
+def _apply(change: TenantChange, tenant: Tenant) -> None:
     rest = dict(change.limits)
     for_tokens = {name.removeprefix(FOR_TOKENS): rest.pop(name) for name in _FOR_TOKENS if name in rest}
     later = {name: rest.pop(name) for name in LaterLimits.__struct_fields__ if name in rest}
@@ -100,6 +119,15 @@ async def update(database: Database, tenant_id: str, change: TenantChange) -> Te
         tenant.models = change.models
     if change.moderation is not UNSET:
         tenant.moderation = change.moderation
+
+
+@until_fresh
+async def amend(database: Database, tenant_id: str, change: Callable[[Tenant], None]) -> Tenant:
+    root = keys.tenant(tenant_id)
+    stored = await database.call("HGET", root, "record")
+    if stored is None:
+        raise NotFound.named("tenant", tenant_id)
+    change(tenant := decode_tenant(stored))
     transaction = Transaction()
     transaction.require(root, "record", stored)
     # A full Redis lets a script go on if its first write frees memory, and the operator must be able to lower limits.

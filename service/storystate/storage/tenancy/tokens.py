@@ -76,6 +76,8 @@ async def mint(database: Database, caller: Caller, grant: Grant) -> str:
         )
         add(transaction, namespace, Signer(signer.user, signer.secret, int(grant.expires) + SPARE_SECONDS))
         transaction.charge(namespace, 0 if stored else signer.size, caller.limits)
+        if not stored:
+            transaction.require_room(caller, is_new=True)
         await transaction.commit(database)
     return token
 

@@ -85,6 +85,8 @@ async def change(database: Database, caller: Caller, user: str, changes: UserLim
         if record.limits != NO_USER_LIMITS:
             add(transaction, namespace, record)
             transaction.charge(namespace, record.bytes, None if stored else caller.limits)
+            if not stored:
+                transaction.require_room(caller, is_new=True)
         await transaction.commit(database)
     return record.limits
 

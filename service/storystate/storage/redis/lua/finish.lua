@@ -1,5 +1,5 @@
 -- The one place where a job's writes, its answer and the lane's next step happen, all or none.
-local id, answer, is_final, has_effect, short_keep, long_keep = unpack(ARGV, 1, 6)
+local id, answer, is_final, has_effect, short_keep, long_keep, key_bytes = unpack(ARGV, 1, 7)
 -- Redis drops a subscriber that falls behind, so for a larger answer the caller is only told to fetch it.
 local LARGEST_PUBLISHED = 256 * 1024
 
@@ -9,9 +9,12 @@ if not job then
   return 'gone'
 elseif is_final == '1' and now > job.deadline then
   return 'late'
+elseif is_final == '1' and job.kept_ceiling and kept_bytes(job.counts .. KEPT_MEMORY_SUFFIX) >= job.kept_ceiling then
+  -- Jobs ahead of it took the room. Writes whose answer cannot be kept must not happen, or a retry would repeat them.
+  return 'kept-full'
 end
 
-local failed_guard = durably(transact, 7)
+local failed_guard = durably(transact, 8)
 if failed_guard > 0 then
   return failed_guard
 end
@@ -38,6 +41,7 @@ local function settle_key()
   if is_owed and keep(answer, long_keep) then
     redis.call('INCRBY', job.counts .. KEPT_BYTES_SUFFIX, #answer)
     redis.call('PEXPIRE', job.counts .. KEPT_BYTES_SUFFIX, long_keep, 'NX')
+    count_kept(job.counts .. KEPT_MEMORY_SUFFIX, key_bytes + #answer, long_keep)
   else
     redis.call('DEL', job.answer_key)
   end

@@ -80,11 +80,13 @@ local function admit(id, counts, slots)
 end
 
 local function read_job(id)
-  local owner, lane, counts, slots, answer_key, fingerprint, deadline, waiters = unpack(redis.call(
-    'HMGET', JOB .. id, 'owner', 'lane', 'counts', 'slots', 'reply_key', 'fingerprint', 'deadline', 'waiters'))
+  local owner, lane, counts, slots, answer_key, fingerprint, deadline, waiters, size, kept_ceiling = unpack(redis.call(
+    'HMGET', JOB .. id, 'owner', 'lane', 'counts', 'slots', 'reply_key', 'fingerprint', 'deadline', 'waiters', 'size',
+    'kept_ceiling'))
   return lane and {
     id = id, owner = owner, lane = lane, counts = counts, slots = slots, answer_key = answer_key,
-    fingerprint = fingerprint, deadline = tonumber(deadline), waiters = waiters,
+    fingerprint = fingerprint, deadline = tonumber(deadline), waiters = waiters, size = tonumber(size) or 0,
+    kept_ceiling = tonumber(kept_ceiling),
   }
 end
 
@@ -125,6 +127,7 @@ local function retire(job, answer)
   redis.call('ZREM', JOBS, job.id)
   if redis.call('HINCRBY', job.counts, 'queued', -1) > 0 then
     redis.call('DEL', JOB .. job.id)
+    redis.call('HINCRBY', job.counts, 'bytes', 0 - job.size)
     free_slot(job)
     if job.lane ~= '' then
       leave_lane(job)

@@ -1,3 +1,4 @@
+-- needs: weighing, kept_bytes
 -- A transaction in ARGV is the number of guards, four values for each, then commands that each begin with
 -- their length. Redis does not roll a script back, so every guard is checked before the first write.
 
@@ -119,6 +120,10 @@ local function apply(commands, at)
       if redis.call('EXISTS', key) == 1 then
         redis.call('INCRBY', key, commands[last])
       end
+    elseif name == 'WEIGH' then
+      weigh(key, commands[last])
+    elseif name == 'COUNT-KEPT' then
+      count_kept(key, commands[last - 1], commands[last])
     elseif name == 'NOTE-COMMITTED' then
       redis.call('HSET', COMMITTED, key, cmsgpack.pack({ time = redis.call('TIME'), others = commands[last] }))
     else
