@@ -29,7 +29,6 @@ class _Job:
         self.is_large = False
         self.task = asyncio.current_task()
         self.tidyings = set[Tidying]()
-        self._is_over = False
         self._turn: tuple[asyncio.Lock, asyncio.TimerHandle] | None = None
 
     async def take_turn(self) -> None:
@@ -40,11 +39,8 @@ class _Job:
         _in_turn.add(self)
         # A full collection would stop the process to walk all that the job holds, again and again as that grows.
         gc.set_threshold(*_usual_thresholds[:2], NEVER)
-        if self._is_over:
-            self.end_turn()
 
     def end_turn(self) -> None:
-        self._is_over = True
         if self._turn:
             (lock, timer), self._turn = self._turn, None
             timer.cancel()
@@ -74,11 +70,16 @@ async def one_job() -> AsyncIterator[None]:
 
 async def take_turn() -> None:
     """Until the job ends. Outside a job it does nothing."""
-    if (job := _job.get()) and not job.is_large:
+    if (job := _own_job()) and not job.is_large:
         await job.take_turn()
 
 
 def tidy_afterwards(tidy: Tidying) -> None:
-    """Not for another task, such as one that builds an index, since that may outlive the job."""
-    if (job := _job.get()) and job.task is asyncio.current_task():
+    if job := _own_job():
         job.tidyings.add(tidy)
+
+
+def _own_job() -> _Job | None:
+    """None in a task that a job has started, which may outlive it, or hold a lock that another job waits for."""
+    job = _job.get()
+    return job if job and job.task is asyncio.current_task() else None

@@ -229,6 +229,10 @@ class Table(Items[T]):
         rows = await self._cells.scan(self._collection)
         return {name: value async for name, value in pacing.paced(map(self._split, rows))}
 
+    async def as_json(self) -> bytes:
+        batches = pacing.batches(await self._cells.scan(self._collection))
+        return b"{%b}" % b",".join([exact_json.encode(dict(map(self._split, rows)))[1:-1] async for rows in batches])
+
     async def restore(self, written: Raw | None) -> None:
         items = {} if written is None else self._parse(written, dict[Name, Raw], "")
         await self._check_room(len(items))

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from storystate.storage import keys
+from storystate.storage.redis import hashes
 from storystate.storage.redis.database import Argument, Database, Script
 from storystate.storage.redis.transaction import Stale, Transaction
 
@@ -75,11 +76,10 @@ class StagedCopy:
         await self._database.call("UNLINK", self._staged, self._progress)
 
     async def _copy_scanned(self) -> None:
-        """A scan cannot be bounded by bytes, so each page is sized by the one before it."""
         cursor, count = None, 1
         while cursor != b"0":
             cursor, size = await self._step("copy_scanned", cursor or 0, count)
-            count = max(1, min(2 * count, ENTRIES_AT_ONCE, count * PIECE_WEIGHT // (size + 1)))
+            count = hashes.next_count(count, size)
 
     async def _copy_listed(self, doomed: set[bytes]) -> None:
         fields: list[bytes] = []

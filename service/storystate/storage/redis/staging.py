@@ -18,6 +18,7 @@ from typing import Self
 from storystate.errors import Problem, Unavailable
 from storystate.fairness import large_jobs
 from storystate.storage import keys
+from storystate.storage.redis import hashes
 from storystate.storage.redis.database import Argument, Database, RedisDown, Script
 from storystate.storage.redis.staged_copy import KEEP_MS, Command, StagedCopy, weight_of
 from storystate.storage.redis.transaction import Stale, Transaction, Unready
@@ -31,7 +32,6 @@ MOST_COPIED = 50
 RENEWAL_SECONDS = 2
 LONGEST_PAUSE_SECONDS = 0.1
 
-_MEASURE = Script("measure")
 _TURN = Script("staging_turn")
 
 
@@ -89,7 +89,7 @@ class StagingTransaction(Transaction):
         largest = max((len(each) for each in first if isinstance(each, bytes)), default=0)
         if weight - min(largest, LIGHT_VALUE_BYTES) <= LIGHT_WEIGHT:
             return False
-        size: int = await self._database.run(_MEASURE, (key,))
+        ((size, _),) = await hashes.measure(self._database, [key])
         return size <= weight + MOST_COPIED * (weight - largest)
 
     async def _stage_if_room(self, key: str) -> None:

@@ -4,13 +4,13 @@ import asyncio
 import math
 import time
 from collections.abc import AsyncIterator, Iterator
-from typing import Literal, NamedTuple, cast
+from typing import Any, Literal, NamedTuple, cast
 
 from storystate.storage import keys
 from storystate.storage.keys import Namespace
-from storystate.storage.redis import indexes
+from storystate.storage.redis import hashes, indexes
 from storystate.storage.redis.database import Argument, Database, Script, pairs
-from storystate.storage.redis.transaction import Transaction
+from storystate.storage.redis.transaction import ALL_CHANGED, Transaction
 from storystate.storage.snapshots.entries import EVENTS, RECORD, Entry, entry_of
 from storystate.storage.snapshots.owners import Owner
 from storystate.storage.tenancy import api_keys, tenants, tokens, usage, user_limits
@@ -112,14 +112,29 @@ async def take(
         late_seconds,
         *owner.sections,
     )
-    return Taken(status.decode(), *found)
+    taken = Taken(status.decode(), *found)
+    return taken if await _fetch_long_values(database, owner, taken.fields) else Taken("unknown")
+
+
+async def _fetch_long_values(database: Database, owner: Owner, fields: list[Any]) -> bool:
+    """False if one has changed since the rest were taken."""
+    for place, (section, field, value) in enumerate(fields):
+        if isinstance(value, int):
+            fields[place][2] = await database.call("HGET", keys.section(owner.root, section.decode()), field)
+            names = (ALL_CHANGED, b"%b %b" % (section, field))
+            changed = await asyncio.gather(
+                *(database.call("SISMEMBER", keys.unsaved(owner.root), name) for name in names)
+            )
+            if fields[place][2] is None or any(changed):
+                return False
+    return True
 
 
 async def scan(database: Database, owner: Owner) -> AsyncIterator[list[Field]]:
     """Pages of all that an owner's hashes hold. Writes go on meanwhile, so the pages are not of one moment."""
-    for section in owner.sections:
-        async for page in _scan_pages(database, "HSCAN", keys.section(owner.root, section)):
-            yield [(section.encode(), field, stored) for field, stored in page]
+    sections = {keys.section(owner.root, section): section.encode() for section in owner.sections}
+    async for key, page in hashes.pages(database, list(sections)):
+        yield [(sections[key], field, stored) for field, stored in page]
 
 
 async def mark_saved(
@@ -167,12 +182,3 @@ async def roots_in(database: Database, namespace: Namespace) -> AsyncIterator[li
                 yield [namespace.shared(character, user).owner for user in users]
     async for conversations in indexes.pages(database, namespace.conversations):
         yield [namespace.conversation(conversation).root for conversation in conversations]
-
-
-async def _scan_pages(database: Database, command: str, key: str) -> AsyncIterator[list[tuple[bytes, bytes]]]:
-    cursor = b"0"
-    while True:
-        cursor, flat = await database.call(command, key, cursor, "COUNT", PAGE_SIZE)
-        yield list(pairs(flat))
-        if cursor == b"0":
-            return

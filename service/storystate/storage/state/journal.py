@@ -14,6 +14,7 @@ from msgspec import Raw, Struct
 from msgspec.structs import astuple
 
 from storystate import pacing
+from storystate.fairness import large_jobs
 from storystate.storage.keys import ConversationKeys
 from storystate.storage.redis.database import Database, Script
 from storystate.storage.redis.transaction import Stale
@@ -27,6 +28,8 @@ SPLICE_FROM_BYTES = 256
 BYTES_BETWEEN_PAUSES = 32 * 1024
 COMMITS_AT_ONCE = 200
 PART_CELLS = 1000
+# How many times its stored size a commit takes in memory.
+DECODED_GROWTH = 8
 
 _WALK = Script("walk")
 _GET = Script("get_commits")
@@ -178,10 +181,13 @@ class Journal:
         return self._last_path[2]
 
     async def _path(self, origin: int, target: int) -> list[Step]:
-        undo, redo = list[Step](), list[Step]()
+        undo, redo, size = list[Step](), list[Step](), 0
         async for piece in self.walk(origin, target):
             for step in piece:
                 (undo if step.backwards else redo).append(step)
+                size += len(step.stored)
+            if size * DECODED_GROWTH > large_jobs.SMALL_BYTES:
+                await large_jobs.take_turn()
         return undo + redo[::-1]
 
     async def _replay(self, stamp: Stamp | None, steps: list[Step]) -> Changes:

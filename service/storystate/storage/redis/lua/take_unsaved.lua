@@ -87,7 +87,14 @@ redis.call('HSET', root, 'snapshot', new_token)
 if not fields then
   return { 'unknown' }
 end
+-- Once the room is used up, a long value is left for the caller to fetch, and its size stands for it.
+local room, SHORT_BYTES = 4 * 1024 * 1024, 4096
 for _, each in ipairs(fields) do
-  each[3] = redis.call('HGET', sections[each[1]], each[2])
+  local size = redis.call('HSTRLEN', sections[each[1]], each[2])
+  if size > math.max(room, SHORT_BYTES) then
+    each[3] = size
+  else
+    each[3], room = redis.call('HGET', sections[each[1]], each[2]), room - size
+  end
 end
 return { status, record, fields, redis.call('XRANGE', events, '0-' .. (last_event + 1), '+') }

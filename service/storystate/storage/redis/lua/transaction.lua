@@ -30,8 +30,9 @@ local function holds(test, key, field, value)
 end
 
 local function unlink_listed(index)
-  for _, key in ipairs(redis.call('ZRANGE', index, 0, -1)) do
-    redis.call('UNLINK', key)
+  local AT_ONCE = 1000
+  for first = 0, redis.call('ZCARD', index) - 1, AT_ONCE do
+    redis.call('UNLINK', unpack(redis.call('ZRANGE', index, first, first + AT_ONCE - 1)))
   end
   redis.call('UNLINK', index)
 end
