@@ -211,3 +211,13 @@ def test_writing_everything_afresh_mends_damage_and_drops_old_text(deployment, a
     command(deployment, "snapshot", "--all")
     command(deployment, "restore", "--check")
     assert b"regretted" not in b"".join(files_in(folder_of(deployment)).values())
+
+
+def test_changes_too_long_for_one_script_are_saved_whole(deployment, author):
+    chat, texts = author.chat(MEMORY), [letter * 3_000_000 for letter in "ab"]
+    save(deployment)
+    chat.say(*texts)
+    save(deployment)
+    wipe(deployment)
+    command(deployment, "restore")
+    assert chat.texts() == texts

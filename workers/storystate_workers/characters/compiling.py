@@ -12,7 +12,7 @@ from storystate_workers.custom.agent import CustomAgent
 from storystate_workers.custom.loading import custom_agents
 from storystate_workers.engine.agent import Agent
 from storystate_workers.engine.character import Character
-from storystate_workers.engine.config import BUILT_IN_PREFIX, AgentEntry, parse_config
+from storystate_workers.engine.config import BUILT_IN_PREFIX, AgentEntry, read_config
 
 TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 MOST_TOOLS = 128
@@ -31,7 +31,7 @@ async def active_character(files: CharacterFiles, view: CharacterView) -> Charac
 
 async def compile_character(files: CharacterFiles, max_depth: int | None = None) -> tuple[Character, list[Diagnostic]]:
     """Raises `Invalid` for a config that cannot be saved. Runs no agent code."""
-    config = parse_config(await files.read(CONFIG_FILE), max_depth)
+    config = await read_config(files, max_depth)
     _refuse_if_any(filter(None, map(_entry_fault, config.entries)))
     _refuse_if_any(_clashes("is listed", [(entry.id, f"agents[{n}]") for n, entry in enumerate(config.entries)]))
     agents, diagnostics = await custom_agents(files, [entry for entry in config.entries if entry.is_custom])

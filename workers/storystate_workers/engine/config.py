@@ -7,11 +7,13 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 import msgspec
 from msgspec import Meta, Struct
 
+from storystate import pacing
 from storystate.contracts.characters import CONFIG_FILE, Scope
 from storystate.contracts.names import Id, explained
 from storystate.contracts.prompts import CardSource, ContextTokens, HistorySource, Insert
 from storystate.contracts.tracking import TrackingMode
 from storystate.errors import Invalid
+from storystate.storage.tenancy.characters import CharacterFiles
 from storystate_workers.engine.texts import Unreadable, read_json
 from storystate_workers.lookup.stemming import DEFAULT_LANGUAGE
 
@@ -125,6 +127,11 @@ def parse_config(content: bytes, max_depth: int | None = None) -> Config:
     key_faults: list[str] = []
     chat, notes = _chat_options(document.get("chat"), key_faults), _notes(document.get("notes"), key_faults)
     return Config(document, entries, known.acknowledged, *chat, key_faults, notes)
+
+
+async def read_config(files: CharacterFiles, max_depth: int | None = None) -> Config:
+    content = await files.read(CONFIG_FILE)
+    return await pacing.aside(pacing.items_in(content), parse_config, content, max_depth)
 
 
 def _notes(written: Any, faults: list[str]) -> list[Insert]:

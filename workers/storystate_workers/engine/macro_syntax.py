@@ -1,10 +1,11 @@
 """Parsing a text into its macros, in one pass however they nest."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 DEEPEST_NESTING = 16
+STRETCH, LONGEST_TOKEN = 64 * 1024, 128
 COMMENTS = frozenset({"//", "comment", "hidden_key"})
 
 # Of three braces the first is text, as in `{{{char}}}`.
@@ -44,7 +45,7 @@ def parse(text: str, most: int) -> tuple[list[Node], int]:
     """The nodes, and how many macros they took. The text is cut off after `most`, since a comment may follow."""
     root = Macro("", "", 0)
     stack, at, used, too_deep = [root], 0, 0, 0
-    for token in _TOKEN.finditer(text):
+    for token in _TOKEN.finditer(text) if len(text) <= STRETCH else _tokens(text):
         nodes = stack[-1].argument
         if token.start() > at and not too_deep:
             nodes.append(text[at : token.start()])
@@ -76,6 +77,16 @@ def parse(text: str, most: int) -> tuple[list[Node], int]:
             _after_paragraph(unclosed.argument) if is_comment else [unclosed.opening, *unclosed.argument]
         )
     return root.argument, min(used, most)
+
+
+def _tokens(text: str) -> Iterator[re.Match[str]]:
+    """A stretch at a time, since a search keeps the interpreter from other threads until it ends."""
+    at = 0
+    for end in range(STRETCH, len(text) + STRETCH, STRETCH):
+        while (token := _TOKEN.search(text, at, end + LONGEST_TOKEN)) and token.start() < end:
+            yield token
+            at = token.end()
+        at = max(at, end)
 
 
 def _add(nodes: list[Node], macro: Macro) -> None:

@@ -9,6 +9,7 @@ from hashlib import blake2b
 from random import Random
 from typing import NamedTuple
 
+from storystate import pacing
 from storystate_workers.engine.macro_syntax import COMMENTS, Macro, Node, has_macros, parse
 
 # For one request.
@@ -61,7 +62,7 @@ class Macros:
     async def expand_with_keys(self, text: str) -> Expansion:
         if not has_macros(text):
             return Expansion(text)
-        nodes, used = parse(text, self.left.macros)
+        nodes, used = await pacing.aside(len(text) // pacing.ITEM_BYTES, parse, text, self.left.macros)
         self.left.macros -= used
         expander = _Expander(self, text)
         return Expansion(await expander.text_of(nodes), expander.hidden_keys)

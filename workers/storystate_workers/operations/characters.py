@@ -5,7 +5,7 @@ from storystate.contracts.jobs import Answer
 from storystate.errors import Invalid, PreconditionFailed
 from storystate.storage.tenancy.characters import CharacterFiles
 from storystate_workers.characters.saving import save_character
-from storystate_workers.engine.config import ACKNOWLEDGED_KEY, Config, parse_config
+from storystate_workers.engine.config import ACKNOWLEDGED_KEY, Config, read_config
 from storystate_workers.work import Work, handles
 
 
@@ -44,18 +44,18 @@ async def edit_file(work: Work, edit: EditCharacterFile) -> Answer:
 @handles(Acknowledge)
 async def acknowledge(work: Work, _: Acknowledge) -> Answer:
     files = await CharacterFiles.open(work.services.database, work.caller, work.subject)
-    config = parse_config(await files.read(CONFIG_FILE))
+    config = await read_config(files)
     if config.unverified:
         _write_acknowledged(files, config, config.custom_code.union(config.acknowledged))
     return await _save(work, files)
 
 
 async def _acknowledged(files: CharacterFiles) -> set[str]:
-    return set(parse_config(await files.read(CONFIG_FILE)).acknowledged) if files.saved else set()
+    return set((await read_config(files)).acknowledged) if files.saved else set()
 
 
 async def _take_config(work: Work, files: CharacterFiles, acknowledged: set[str]) -> None:
-    config = parse_config(await files.read(CONFIG_FILE), work.caller.limits.json_depth)
+    config = await read_config(files, work.caller.limits.json_depth)
     if config.chat_faults:
         raise Invalid(f"{CONFIG_FILE} is wrong: {' '.join(config.chat_faults)}")
     # An author's own copy of the config knows nothing of what was acknowledged here, and must not undo it.

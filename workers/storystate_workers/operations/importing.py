@@ -15,7 +15,7 @@ from storystate.storage.state import transcripts
 from storystate.storage.tenancy.characters import CharacterFiles
 from storystate_workers.characters.saving import save_character
 from storystate_workers.custom.loading import AGENTS_FOLDER
-from storystate_workers.engine.config import ACKNOWLEDGED_KEY, Config, parse_config
+from storystate_workers.engine.config import ACKNOWLEDGED_KEY, Config, parse_config, read_config
 from storystate_workers.engine.sandboxing import limits_in_sandbox, sandboxes
 from storystate_workers.importing import lorebooks
 from storystate_workers.importing.documents import listed
@@ -38,7 +38,7 @@ async def import_character(work: Work, operation: ImportCharacter) -> Answer:
     limits = work.caller.limits
     files = await CharacterFiles.open_or_begin(work.services.database, work.caller, work.subject)
     check_is_new(operation.create_only, f"The character {files.id!r}", exists=bool(files.saved))
-    config = parse_config(await files.read(CONFIG_FILE) if files.saved else b"{}")
+    config = await read_config(files) if files.saved else parse_config(b"{}")
     request = ReadCharacter(operation.content, operation.lorebook_name, display_name(config.document, files.id), limits)
     imported, notes = await _parse(work, request, Parsed[Project | Lore], limits.character_bytes)
     if isinstance(imported, Lore):
