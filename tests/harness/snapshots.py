@@ -73,7 +73,7 @@ def save(deployment, store=None):
     """One round of a worker, which unlike the command also takes to an empty store."""
     this = Round(math.inf, PATIENCE)
     with_snapshots(deployment, lambda snapshots, _: snapshots.save(this), store)
-    assert (this.failures, this.postponed) == ([], 0)
+    assert (this.failures, this.postponed) == ([], 0), this
 
 
 def wipe(deployment):

@@ -76,7 +76,7 @@ async def unsaved(database: Database, until: float) -> AsyncIterator[list[Owner]
 
 
 async def standing(database: Database, owner: Owner, until: float) -> Standing:
-    """As of `until`. Nothing of a new owner was ever sent to the store."""
+    """As of `until`. An owner is new if Redis knows of no attempt to save it, nor of an earlier one by its name."""
     touched = (keys.unsaved_list(owner.root), owner.root, keys.unsaved(owner.root))
     return cast(Standing, (await database.run(_STANDING, touched, until)).decode())
 

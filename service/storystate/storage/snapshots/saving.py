@@ -197,7 +197,7 @@ class Snapshots:
             if (standing := await changes.standing(self._database, owner, this.until)) == "saved":
                 return
             try:
-                await self._writing(owner, origin).save(self._large, is_new=standing == "new")
+                await self._save(owner, origin, seems_new=standing == "new")
             except (Unavailable, ForeignFolder):
                 this.deadline = 0
                 raise
@@ -209,6 +209,14 @@ class Snapshots:
                     this.deadline = 0
             else:
                 this.saved += 1
+
+    async def _save(self, owner: Owner, origin: str, *, seems_new: bool) -> None:
+        if seems_new:
+            # A bucket objects if it has a snapshot after all, as it may after a restore or a failover.
+            with suppress(Postponed):
+                await self._writing(owner, origin).save(self._large, is_new=True)
+                return
+        await self._writing(owner, origin).save(self._large)
 
     def _writing(self, owner: Owner, origin: str) -> Writing:
         return Writing(self._database, self.store, self._in_thread, owner, origin)

@@ -1,0 +1,120 @@
+"""Workers that share a bucket which is slow, hangs, or is killed."""
+
+import random
+import signal
+import time
+from itertools import count
+
+import pytest
+
+from tests.harness.bucket import Bucket, BucketServer
+from tests.harness.clients import MEMORY, Operator, ok
+from tests.harness.processes import Deployment, wait_until
+from tests.harness.relay import CHUNK_BYTES, Relay
+from tests.harness.snapshots import command, wipe
+
+pytestmark = pytest.mark.long
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with BucketServer(tmp_path_factory.mktemp("seaweedfs")) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def relay(server):
+    with Relay(server.endpoint) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def deployment(tmp_path_factory, relay):
+    settings = Bucket(relay.url, "faults").settings
+    with Deployment(tmp_path_factory.mktemp("bucket"), workers=2, snapshot_seconds=0.4, **settings) as running:
+        yield running
+
+
+@pytest.fixture
+def chat(deployment, author):
+    chat = author.chat(MEMORY)
+    chat.say("before")
+    until_saved(deployment)
+    return chat
+
+
+def summary_of(deployment):
+    return ok(Operator(deployment.url).get("/ops/summary"))
+
+
+def until_saved(deployment):
+    wait_until(lambda: summary_of(deployment)["snapshot_pending"] == 0, "the snapshots")
+
+
+def until_failing(deployment):
+    wait_until(lambda: summary_of(deployment)["snapshot_failure"] == "io", "the failure")
+
+
+def assert_loses_nothing(deployment, *chats):
+    until_saved(deployment)
+    texts = [chat.texts() for chat in chats]
+    wipe(deployment)
+    command(deployment, "restore")
+    assert [chat.texts() for chat in chats] == texts
+
+
+def test_a_slow_bucket_is_written_by_both_workers_without_loss(deployment, author, chat, relay, monkeypatch):
+    monkeypatch.setattr(relay, "watch", lambda _: time.sleep(0.3))
+    chats = [chat, *(author.conversation(chat.character) for _ in range(8))]
+    for number in range(8):
+        for each in chats:
+            each.say(f"message {number}")
+        time.sleep(0.2)
+    assert_loses_nothing(deployment, *chats)
+
+
+def test_a_bucket_that_hangs_is_reported_and_holds_up_no_request(deployment, chat, server):
+    server.send(signal.SIGSTOP)
+    try:
+        chat.say("while it hangs")
+        until_failing(deployment)
+        chat.say("still")
+        assert summary_of(deployment)["snapshot_lag_seconds"] > 5
+    finally:
+        server.send(signal.SIGCONT)
+    assert_loses_nothing(deployment, chat)
+
+
+def test_a_bucket_that_is_killed_in_a_put_keeps_the_snapshot_before(
+    deployment, author, chat, server, relay, monkeypatch
+):
+    doomed, full_chunks = author.conversation(chat.character), count(1)
+    until_saved(deployment)
+    direct = Bucket(server.endpoint, "faults")
+    before = {name: content for name, content in direct.contents().items() if name.endswith(".pack")}
+
+    def kill_in_the_middle(chunk):
+        if len(chunk) == CHUNK_BYTES and next(full_chunks) == 3:
+            server.kill()
+
+    monkeypatch.setattr(relay, "watch", kill_in_the_middle)
+    chat.say(random.randbytes(200_000).hex())
+    wait_until(lambda: server.popen.poll() is not None, "the kill")
+    until_failing(deployment)
+    assert any("Cannot write snapshots in s3://" in worker.output() for worker in deployment.workers)
+    chat.say("while it is down")
+    ok(doomed.delete())
+    assert "Redis still has the data" in command(deployment, "snapshot", status=1)
+    assert "Cannot use s3://" in command(deployment, "restore", "--check", status=1)
+
+    # The workers are kept from it until the test has looked.
+    with monkeypatch.context() as patch:
+        patch.setattr(relay, "watch", refuse)
+        server.start()
+        assert direct.contents().items() >= before.items()
+    assert_loses_nothing(deployment, chat)
+    assert doomed.get().status_code == 404
+
+
+def refuse(_):
+    raise ConnectionError
