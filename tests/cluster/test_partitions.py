@@ -2,6 +2,8 @@ import re
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from functools import partial
+from itertools import repeat
 
 import pytest
 import redis
@@ -30,9 +32,16 @@ def watching(cluster):
                 seen.append(line)
 
 
-def primary_of(cluster, chat):
-    root = Namespace("ab").conversation(chat.id).root
-    return cluster.primary_of(redis.crc.key_slot(b"%d" % TAGS[place_of(root) % len(TAGS)]))
+def tag_of(name):
+    return TAGS[place_of(Namespace("ab").conversation(name).root) % len(TAGS)]
+
+
+def slot_of(name):
+    return redis.crc.key_slot(b"%d" % tag_of(name))
+
+
+def primary_of(cluster, name):
+    return cluster.primary_of(slot_of(name))
 
 
 def test_a_tool_call_touches_its_own_partition_alone(author, cluster):
@@ -45,41 +54,50 @@ def test_a_tool_call_touches_its_own_partition_alone(author, cluster):
     # A job's id has its partition's number, and is in all that the queue does for it.
     scripts = [line for line in seen if "EVALSHA" in line and (root[-32:] in line or re.search(r'"\w{24}@\d+"', line))]
     assert len(scripts) >= 2 * 20
-    assert {tag for line in scripts for tag in re.findall(r'"\{(\d+)\}ss:', line)} == {
-        str(TAGS[place_of(root) % len(TAGS)])
-    }
+    assert {tag for line in scripts for tag in re.findall(r'"\{(\d+)\}ss:', line)} == {str(tag_of(chat.id))}
     assert chat.stat("gold") == 20
 
 
-def test_a_story_goes_on_while_every_other_primary_is_stopped_for_a_moment(author, cluster):
-    """Whatever a call waited on elsewhere would now hold it up. Keys and totals are remembered for some seconds."""
-    chat = author.chat(STATS, user="ann")
-    others = [node for node in cluster.primaries if node is not primary_of(cluster, chat)]
-
-    def is_served():
-        chat.call("set_stat", name="gold", value=0)
-        for node in others:
-            node.send(signal.SIGSTOP)
+def is_served_without(nodes, request):
+    """Whatever the request waited on there would now hold it up."""
+    for node in nodes:
+        node.send(signal.SIGSTOP)
+    with ThreadPoolExecutor() as threads:
         try:
-            with ThreadPoolExecutor() as threads:
-                call = threads.submit(chat.post, "/tool-calls", EARN)
-                try:
-                    return call.result(1).is_success
-                except TimeoutError:
-                    return False
-                finally:
-                    for node in others:
-                        node.send(signal.SIGCONT)
+            return threads.submit(request).result(1).is_success
+        except TimeoutError:
+            return False
         finally:
-            cluster.wait_until_whole()
+            for node in nodes:
+                node.send(signal.SIGCONT)
 
-    wait_until(is_served, "a call that needs no other primary")
+
+@pytest.mark.parametrize("path", ["/tool-calls", "/chat/completions"])
+def test_a_story_on_any_primary_goes_on_while_the_others_are_stopped(author, cluster, provider, path):
+    provider.fallback = lambda _: "Welcome."
+    body = EARN if path == "/tool-calls" else {"messages": [{"role": "user", "content": "Hello."}]}
+    character = author.character(STATS)
+
+    def goes_on(chat, others):
+        cluster.wait_until_whole()
+        # Keys, totals and traits are now remembered for some seconds.
+        for _ in range(2):
+            ok(chat.post(path, body))
+        return is_served_without(others, partial(chat.post, path, body))
+
+    for primary in cluster.primaries:
+        # A user lies where a conversation of the same name does.
+        name = next(name for name in map(unique, repeat("ann")) if primary_of(cluster, name) is primary)
+        chat = author.conversation(character, name, user=name)
+        chat.call("set_stat", name="gold", value=0)
+        others = [node for node in cluster.primaries if node is not primary]
+        wait_until(partial(goes_on, chat, others), "a request that needs no other primary", seconds=20)
 
 
 def test_one_tenant_lies_on_every_primary_and_is_listed_whole(author, cluster):
     character, names = author.character(STATS), [unique("chat") for _ in range(60)]
     chats = [author.conversation(character, name, user="ann") for name in names]
-    assert {primary_of(cluster, chat) for chat in chats} == set(cluster.primaries)
+    assert {primary_of(cluster, chat.id) for chat in chats} == set(cluster.primaries)
     for filters in ({}, {"user": "ann"}, {"character": character}):
         by_id = author.all("/conversations", "conversations", limit=7, **filters)
         recent = author.all("/conversations", "conversations", limit=7, order="recent", **filters)
@@ -109,7 +127,7 @@ def test_a_tenants_quota_holds_over_all_partitions(operator):
 def test_a_write_is_acknowledged_only_once_a_replica_has_it(author, cluster):
     chat = author.chat(STATS)
     chat.call("set_stat", name="gold", value=0)
-    (replica,) = cluster.replicas_of(primary_of(cluster, chat))
+    (replica,) = cluster.replicas_of(primary_of(cluster, chat.id))
     replica.send(signal.SIGSTOP)
     try:
         # The retry finds the kept answer, which is no safer than the first time.
@@ -126,8 +144,7 @@ def test_a_write_is_acknowledged_only_once_a_replica_has_it(author, cluster):
 def test_events_and_answers_follow_a_slot_that_moves(author, cluster):
     chat = author.chat(STATS)
     chat.call("set_stat", name="gold", value=0)
-    root = Namespace("ab").conversation(chat.id).root
-    slot, source = redis.crc.key_slot(b"%d" % TAGS[place_of(root) % len(TAGS)]), primary_of(cluster, chat)
+    slot, source = slot_of(chat.id), primary_of(cluster, chat.id)
     with chat.events() as events:
         cluster.move(slot, next(node for node in cluster.primaries if node is not source))
         chat.at("after-the-move").call("delta_stat", name="gold", delta=1)

@@ -1,5 +1,10 @@
 """What has been learnt about a tenant's models, shared by all processes and forgotten after a while."""
 
+import asyncio
+from functools import partial
+
+from cachetools import TTLCache
+
 from storystate.storage.keys import Namespace
 from storystate.storage.redis import kept_bytes
 from storystate.storage.redis.database import Database, pairs
@@ -9,9 +14,17 @@ from storystate.storage.tenancy.tenants import Tenant
 # A provider may put another model behind the same name.
 KEEP_SECONDS = 3600
 
+_last_read: TTLCache[str, dict[str, str]] = TTLCache(10_000, ttl=60)
+
 
 async def read(database: Database, key: str) -> dict[str, str]:
-    return {name.decode(): value.decode() for name, value in pairs(await database.call("HGETALL", key))}
+    """On a cluster, as of the read before. Or all of a tenant's replies would wait on this key's partition."""
+    reading = database.call("HGETALL", key)
+    if database.is_cluster:
+        reading.add_done_callback(partial(_remember, key))
+        if (known := _last_read.get(key)) is not None:
+            return known
+    return _facts(await reading)
 
 
 async def add(database: Database, tenant: Tenant, key: str, facts: dict[str, str]) -> None:
@@ -24,3 +37,13 @@ async def add(database: Database, tenant: Tenant, key: str, facts: dict[str, str
     transaction.add("HSET", key, *(part for fact in facts.items() for part in fact))
     transaction.add("EXPIRE", key, KEEP_SECONDS, "NX")
     await transaction.commit(database)
+    _last_read.pop(key, None)
+
+
+def _remember(key: str, reading: asyncio.Future[list[bytes]]) -> None:
+    if not reading.cancelled() and not reading.exception():
+        _last_read[key] = _facts(reading.result())
+
+
+def _facts(stored: list[bytes]) -> dict[str, str]:
+    return {name.decode(): value.decode() for name, value in pairs(stored)}
