@@ -35,18 +35,21 @@ class Span(NamedTuple):
     values: int
     # Its texts have at least about this many bytes once their escapes are read.
     least_bytes: int
+    # It has a long text that is not ASCII.
+    is_wide: bool
 
 
 def spans(data: bytes, max_depth: int, size: int = PIECE_BYTES) -> Iterator[Span | None]:
     """Builds nothing. None only says that time has passed within a long piece."""
     start = at = values = escaping = bare = 0
     before = brackets = b""
-    in_string = False
+    in_string = is_wide = False
     while at < len(data):
         window = data[at : at + size]
+        if at - start >= size:
+            codes = window.count(b"\\u")
+            escaping, is_wide = escaping + window.count(b"\\") + 4 * codes, is_wide or codes > 0 or not window.isascii()
         if b"\\" in window:
-            # Only a piece that is longer than a window can be too long.
-            escaping += window.count(b"\\") + 4 * window.count(b"\\u") if at - start >= size else 0
             window = window.replace(b"\\\\", b"__").replace(b'\\"', b"__")
         is_last = at + len(window) == len(data)
         # An escape stays with what it escapes.
@@ -61,11 +64,12 @@ def spans(data: bytes, max_depth: int, size: int = PIECE_BYTES) -> Iterator[Span
         brackets = _still_open(brackets, outside.translate(None, ALL_BUT_BRACKETS), max_depth)
         if is_last or (is_cut and not brackets) or brackets.strip(b"[{"):
             # If the brackets do not match, decoding the piece says where.
-            yield Span(start, at + is_cut, before, b"", values, at - start - escaping)
+            yield Span(start, at + is_cut, before, b"", values, at - start - escaping, is_wide)
             return
         if is_cut:
-            yield Span(start, at, before, brackets, values, at - start - escaping)
-            start, at, before, values, escaping, bare = at, at + 1, brackets, 1, 0, 0
+            yield Span(start, at, before, brackets, values, at - start - escaping, is_wide)
+            start, at, before = at, at + 1, brackets
+            values, escaping, bare, is_wide = 1, 0, 0, False
         else:
             yield None
 

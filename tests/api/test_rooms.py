@@ -50,6 +50,12 @@ async def test_the_tenant_that_holds_least_is_let_in_first(room):
 
 
 @in_a_loop
+async def test_two_tenants_that_fill_the_room_do_not_keep_out_one_that_asks_for_little(room):
+    claims = [await asking(room, *asked) for asked in ((ANN, 150), (BOB, 150), (CY, 30), (CY, 30))]
+    assert [claim.size for claim in claims] == [150, 150, 30, 0]
+
+
+@in_a_loop
 async def test_a_token_cannot_take_what_the_tenants_other_users_need(room):
     users = Holder("ann", "one"), Holder("ann", "one"), Holder("ann", "two")
     assert [(await asking(room, user, 8)).size for user in users] == [8, 0, 8]

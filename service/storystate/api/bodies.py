@@ -15,8 +15,10 @@ from storystate.contracts.limits import Limits
 from storystate.errors import TooLarge
 from storystate.json_pieces import EARLIER, Piece, Span, Tree
 
-# In Python a value takes about 100 bytes, even if it is written in two. So a body may have one for every so many bytes
-# of `large_request_bytes`: fewer where the API builds them, and more where it only passes their text on.
+# What a value takes in Python, even if it is written in two bytes, and what one emoji adds to each character of a text.
+VALUE_BYTES, WIDENING = 100, 3
+# A body may have a value for every so many bytes of `large_request_bytes`: fewer where the API builds them, and more
+# where it only passes their text on.
 BYTES_FOR_A_BUILT_VALUE, BYTES_FOR_ANY_VALUE = 32, 8
 MOST_FIELDS = 10_000
 LONGEST_FAULT = 500
@@ -51,7 +53,7 @@ class Body(NamedTuple):
 
 
 async def read(content: bytes, shape: Shape, limits: Limits, make_room: Callable[[int], Awaitable[None]]) -> Body:
-    """`make_room` is told how many values will be built."""
+    """`make_room` is told how many bytes the values will take, beyond those of the body."""
     if len(content) <= json_pieces.PIECE_BYTES and shape.as_text is None:
         return Body(_convert(exact_json.decode(content, limits.json_depth), shape.kind), b"")
     room = max(limits.large_request_bytes, _USUAL.large_request_bytes)
@@ -67,7 +69,9 @@ async def read(content: bytes, shape: Shape, limits: Limits, make_room: Callable
             _check_values(values := values + span.values, most)
             if span.least_bytes > longest:
                 raise TooLarge(f"A text in the body is larger than {limits.file_bytes:,} bytes (limit file_bytes).")
-    await make_room(min(values, most_built))
+    # A text that is shrunk is let go at once.
+    wide = 0 if shape.batch and shape.batch.shrink else sum(span.least_bytes for span in spans if span.is_wide)
+    await make_room(VALUE_BYTES * min(values, most_built) + WIDENING * wide)
     reader = _Reader(shape, limits, most_built)
     async for span in pacing.paced(spans):
         reader.add(Piece.read(content, span), span.values)

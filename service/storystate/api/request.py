@@ -12,7 +12,7 @@ from storystate.api import bodies
 from storystate.api.access import Principal
 from storystate.api.answers import relay
 from storystate.api.bodies import Batch, Body, Shape
-from storystate.api.rooms import ORDINARY_BYTES, SMALL_BYTES, VALUE_BYTES, Claims
+from storystate.api.rooms import ORDINARY_BYTES, SMALL_BYTES, Claims
 from storystate.api.services import Services
 from storystate.contracts.jobs import Caller, Operation
 from storystate.errors import Invalid, Malformed, TooLarge
@@ -153,9 +153,9 @@ class ApiRequest(Request[None, Principal, State]):
         except exact_json.BadJson as error:
             raise Malformed(f"The body is {error}. Send JSON in UTF-8.") from None
 
-    async def _make_room_for_values(self, count: int) -> None:
-        if count * VALUE_BYTES > SMALL_BYTES:
-            await self.claims.values.take(count * VALUE_BYTES)
+    async def _make_room_for_values(self, size: int) -> None:
+        if size > SMALL_BYTES:
+            await self.claims.values.take(size)
             self.services.rooms.time_collections()
 
     async def _read_within_limit(self) -> bytes:

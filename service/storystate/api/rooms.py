@@ -13,11 +13,9 @@ from storystate.settings import PREFIX, Settings
 SMALL_BYTES = 16 * 1024
 # Larger bodies have a room of their own, so that a chat never waits behind uploads.
 ORDINARY_BYTES = 1024 * 1024
-# What a decoded JSON value takes, beside its text.
-VALUE_BYTES = 100
-# A full collection takes a few milliseconds for this many.
-MANY_VALUES = 50_000
-TENANTS_SHARE, USERS_SHARE = 2, 16
+# A full collection takes a few milliseconds for the values that fit in this.
+MANY_VALUES_BYTES = 5_000_000
+TENANTS_SHARE, MODEST_SHARE, USERS_SHARE = 2, 4, 16
 TENANTS_CONNECTIONS = 0.75
 # For each tenant in one room, and a sixteenth of it for a user. The server has read up to 320 KB of each.
 MOST_WAITING = 512
@@ -44,7 +42,8 @@ class _Waiter(NamedTuple):
 class Room:
     """Whoever holds nothing may take any size, and a room that is not past its size admits one more.
 
-    So the largest request gets in like any other, and a room is overfull by one request at most.
+    So the largest request gets in like any other. Since two of those fill it, as much again is kept for tenants that
+    hold little.
     """
 
     def __init__(self, size: int, patience: float) -> None:
@@ -87,11 +86,18 @@ class Room:
 
     def _grant(self) -> None:
         """Of the tenants' next requests, that of the one who holds least goes first."""
-        while self.used <= self._size and (fitting := self._next_in_line()):
-            waiter = min(fitting, key=lambda each: self._held[Holder(each.claim.holder.tenant)])
+        while fitting := list(filter(self._fits, self._next_in_line())):
+            waiter = min(fitting, key=self._held_by_tenant)
             self._waiting.remove(waiter)
             self._count(waiter.claim, waiter.size)
             waiter.granted.set()
+
+    def _fits(self, waiter: _Waiter) -> bool:
+        is_modest = self._held_by_tenant(waiter) + waiter.size <= self._size // MODEST_SHARE
+        return self.used <= (2 * self._size if is_modest else self._size)
+
+    def _held_by_tenant(self, waiter: _Waiter) -> int:
+        return self._held[Holder(waiter.claim.holder.tenant)]
 
     def _next_in_line(self) -> list[_Waiter]:
         """A request that does not fit a share keeps later ones out of that share, or small ones would starve it."""
@@ -182,7 +188,7 @@ class Rooms:
             self.time_collections()
 
     def time_collections(self) -> None:
-        self._collector.hold_off(self._values.used > MANY_VALUES * VALUE_BYTES)
+        self._collector.hold_off(self._values.used > MANY_VALUES_BYTES)
 
     def claims_of(self, scope: Any) -> Claims:
         """They last until the answer has been sent. All requests without a tenant share one share."""
