@@ -8,7 +8,7 @@ import secrets
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from hashlib import blake2b
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import msgspec
 from msgspec import Struct
@@ -20,14 +20,17 @@ from storystate.contracts.conversations import VersionChoice
 from storystate.contracts.jobs import Caller
 from storystate.contracts.versions import VersionView
 from storystate.errors import Conflict, NotFound, TooLarge
+from storystate.fairness import loading
 from storystate.storage import keys
 from storystate.storage.keys import Namespace
-from storystate.storage.redis.database import Database
+from storystate.storage.redis.database import Database, Script
 from storystate.storage.redis.format import FORMAT_VERSION
 from storystate.storage.redis.transaction import Stale, Transaction
 
 # Begins the `version` of a published record, and is followed by its manifest's digest.
 PUBLISHED = "published:"
+
+_GET_SMALL = Script("get_small_field")
 
 
 class FileInfo(NamedTuple):
@@ -115,6 +118,15 @@ def total_size(files: Mapping[str, FileInfo]) -> int:
     return sum(info.size for info in files.values())
 
 
+async def _read_record(database: Database, key: str, field: str) -> Any:
+    """It holds the config, which can be as large as a file."""
+    if largest := loading.largest_unasked():
+        if not isinstance(found := await database.run(_GET_SMALL, (key,), field, largest), int):
+            return found
+        await loading.make_room(found)
+    return await database.call("HGET", key, field)
+
+
 class CharacterFiles:
     """One version of a character's files, saved or about to be."""
 
@@ -136,7 +148,7 @@ class CharacterFiles:
 
     @classmethod
     async def open_or_begin(cls, database: Database, caller: Caller, character_id: str) -> Self:
-        stored = await database.call("HGET", Namespace(caller.namespace).character(character_id).root, "record")
+        stored = await _read_record(database, Namespace(caller.namespace).character(character_id).root, "record")
         return cls(database, caller, character_id, stored and decode_character(stored))
 
     @classmethod
@@ -152,7 +164,7 @@ class CharacterFiles:
         if not version.startswith(PUBLISHED):
             return await cls.open(database, caller, character_id)
         blobs = Namespace(caller.namespace).character(character_id).blobs
-        if (manifest := await database.call("HGET", blobs, version.removeprefix(PUBLISHED))) is None:
+        if (manifest := await _read_record(database, blobs, version.removeprefix(PUBLISHED))) is None:
             await current_version(database, caller, character_id)
             raise Conflict(f"That version of {character_id!r} is gone. PATCH the conversation with another `version`.")
         return cls(database, caller, character_id, replace(decode_character(manifest), version=version))
@@ -174,6 +186,7 @@ class CharacterFiles:
         digest = self.info(path).digest
         if digest in self._unsaved:
             return self._unsaved[digest]
+        await loading.make_room(self.info(path).size)
         content: bytes | None = await self._database.call("HGET", self._keys.blobs, digest)
         if content is None:
             raise Stale
