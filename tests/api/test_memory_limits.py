@@ -11,6 +11,7 @@ from tests.chat.frontend import user
 from tests.custom.sources import agent_file
 from tests.harness.clients import MEMORY, STATS, ok, problem, tool_call, unique
 from tests.harness.provider import MODEL
+from tests.harness.runs import Run
 
 MIB = 1024 * 1024
 LONG = "x" * 15_000
@@ -193,3 +194,24 @@ def test_a_large_answer_without_a_key_leaves_redis_once_it_is_heard(deployment, 
         ok(hoard.post("/tool-calls", earning()))
     hoard.stat("gold")
     assert not deployment.redis.keys(keys.kept_answer(namespace.conversation(hoard.id).root, "*"))
+
+
+def test_a_token_past_its_share_of_kept_answers_still_gets_those_that_it_has(operator, author):
+    chat = author.chat(user="ann")
+    own = chat.via(key=author.token("ann").key)
+    operator.limit(author, kept_bytes=4)
+    ok(own.delete(headers=under("once")))
+    author.conversation(chat.character, chat.id, user="ann")
+    ok(own.delete(headers=under("once")))
+    ok(chat.get())
+
+
+def test_a_deleted_conversation_leaves_no_waiting_run_on_the_agenda(deployment, author, namespace):
+    def listed():
+        return [item for item in deployment.redis.zrange(keys.OPEN_RUNS, 0, -1) if namespace.root.encode() in item]
+
+    chat = author.chat()
+    Run(chat, "tools.call('user_input', {})")
+    assert len(listed()) == 1
+    ok(chat.delete())
+    assert listed() == []

@@ -9,6 +9,9 @@ from functools import partial
 
 import pytest
 
+from storystate.contracts.limits import LEAST_FOR_MEMORY
+from storystate.storage import census
+from storystate.storage.keys import tenant as tenant_key
 from tests.chat.frontend import ask, assistant, hero, hit, user
 from tests.harness.clients import MEMORY, Api, Operator, ok, problem, tool_call
 from tests.harness.processes import ADMIN_KEY, PATIENCE, wait_until
@@ -254,3 +257,42 @@ def test_a_users_limits_count_what_the_release_stored_and_do_not_trouble_it(depl
     ok(Api(new, author.key).patch("/users/ann", {"limits": {"stored_bytes": 30_000}}))
     problem(chat.post("/messages", {"messages": [user("x" * 20_000)]}), 413)
     chat.say("Still here.")
+
+
+def test_no_tenant_is_past_its_limits_after_the_upgrade_and_all_that_it_has_is_counted(deployment, programs):
+    deployment.start_worker(programs["old"])
+    old = deployment.start_api(programs["old"])
+    # Small items take many times their size, so this tenant has more overhead than its quota would now allow.
+    crowded, modest = Operator(old).tenant(stored_bytes=12_000_000), Operator(old).tenant(stored_bytes=10_000)
+    chat, small = crowded.chat(MEMORY), modest.chat(MEMORY)
+    chat.set_store(MEMORY, {"memories": dict.fromkeys(map(str, range(20_000)), "x")})
+    forks = [chat.fork(messages=False) for _ in range(8)]
+    saying = partial(chat.post, "/messages", {"messages": [user("Once.")]}, headers={"Idempotency-Key": "once"})
+    first = ok(saying())
+    before = {each: Operator(old).usage_of(each)["stored_bytes"] for each in (crowded, modest)}
+
+    deployment.replace_workers(programs["new"])
+    operator = Operator(new := deployment.start_api(programs["new"]))
+    chat, small = chat.via(new), small.via(new)
+    assert {each: operator.usage_of(each)["stored_bytes"] for each in before} == before
+    chat.command("memory set during 1")
+    for author in before:
+        wait_until(lambda author=author: b'"is_weighed":true' in record_of(deployment, author), "the census")
+    usage = operator.usage_of(crowded)
+    assert LEAST_FOR_MEMORY < usage["overhead_bytes"] < usage["limits"]["overhead_bytes"] / 2
+    assert operator.usage_of(modest)["limits"]["overhead_bytes"] == LEAST_FOR_MEMORY
+    chat.fork(messages=False), small.command("memory set after 1")
+    assert ok(chat.post("/messages", {"messages": [user("Once.")]}, headers={"Idempotency-Key": "once"})) == first
+
+    # What the release deletes while it runs again stops counting at the next census.
+    deployment.replace_workers(programs["old"])
+    counted = operator.usage_of(crowded)["overhead_bytes"]
+    for fork in forks:
+        ok(fork.delete())
+    deployment.redis.hset(tenant_key(crowded.tenant), census.DUE, 0)
+    deployment.replace_workers(programs["new"])
+    wait_until(lambda: operator.usage_of(crowded)["overhead_bytes"] < counted / 4, "the next census")
+
+
+def record_of(deployment, author):
+    return deployment.redis.hget(tenant_key(author.tenant), "record")

@@ -1,7 +1,11 @@
 import pytest
 
+from storystate.storage import keys
+from tests.chat.frontend import ask
 from tests.harness.clients import MEMORY, Api, Operator, ok, problem
 from tests.harness.processes import Deployment, status_of, wait_until
+from tests.harness.provider import ScriptedProvider
+from tests.harness.runs import Run
 
 pytestmark = pytest.mark.long
 
@@ -53,10 +57,15 @@ def test_readiness_says_that_redis_is_full(own, operator, info):
 
 def test_on_a_full_redis_the_operator_lowers_limits_revokes_erases_and_deletes(own, operator):
     author = operator.tenant()
+    namespace = own.redis.hget(keys.tenant(author.tenant), "namespace").decode()
     anns, other = author.chat({"id": MEMORY, "scope": "user"}, user="ann"), author.chat(MEMORY, files={"a.txt": "a"})
     anns.command("memory set a 1")
     key, token = ok(author.post("/keys", {"role": "player"})), author.token("ann")
     ok(author.patch("/users/ann", {"limits": {"conversations": 5}}))
+    with ScriptedProvider(lambda _: "Hello.") as provider:
+        provider.attach(operator, author)
+        ask(anns, "Hello?", headers={"Idempotency-Key": "reply"})
+    Run(other, "tools.call('user_input', {})")
     own.redis.config_set("maxmemory", 1)
     # A process that starts now must serve the operator too.
     own.apis[0].stop()
@@ -69,12 +78,15 @@ def test_on_a_full_redis_the_operator_lowers_limits_revokes_erases_and_deletes(o
     assert ok(operator.get(path))["limits"]["stored_bytes"] == 1000
     ok(operator.delete(f"/keys/{key['id']}"))
     problem(Api(own.url, key["key"]).get("/whoami"), 401)
-    own_key = author
+    own_key = Api(own.url, ok(operator.post("/keys", {"role": "author", "tenant": author.tenant}))["key"])
     ok(own_key.patch("/users/ann", {"limits": {"conversations": 1}}))
     ok(own_key.delete("/users/ann"))
     problem(anns.get(), 404)
     problem(token.get("/whoami"), 401)
-    ok(other.delete())
+    ok(other.delete(headers={"Idempotency-Key": "when full"}))
     ok(own_key.delete(f"/characters/{other.character}"))
     ok(operator.delete(path))
     problem(operator.get(path), 404)
+    # Only the marks by which the next snapshot learns of the deletions stay without an expiry.
+    left = [key for key in own.redis.keys(f"ss:t:{namespace}:*") if own.redis.ttl(key) == -1]
+    assert [key for key in left if not key.endswith(b":unsaved")] == []

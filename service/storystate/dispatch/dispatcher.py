@@ -68,7 +68,7 @@ class Dispatcher:
         while True:
             if caller.by_token:
                 submit = partial(self._submit, caller, conversation_id, owner, operation, deletes=deletes)
-                answer = await self._shares.submit(caller, submit, idempotency_key, deletes=deletes)
+                answer = await self._shares.submit(caller, owner, submit, idempotency_key, deletes=deletes)
             else:
                 answer = await self._submit(caller, conversation_id, owner, operation, idempotency_key, deletes)
             if answer.awaits is None:

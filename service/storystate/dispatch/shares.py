@@ -6,15 +6,15 @@ from contextlib import suppress
 from weakref import WeakValueDictionary
 
 from storystate.contracts.jobs import Answer, Caller
-from storystate.contracts.limits import user_limit_named
+from storystate.contracts.limits import LARGEST_COUNT, user_limit_named
 from storystate.errors import Throttled, Unavailable
+from storystate.storage import keys
 from storystate.storage.keys import Namespace
 from storystate.storage.redis.database import Database
+from storystate.storage.redis.kept_bytes import KEY_BYTES
 from storystate.storage.tenancy import allowances, user_limits
 
 SHARE = 4
-# What Redis needs beside a kept answer's body.
-KEPT_OVERHEAD_BYTES = 300
 
 
 class Shares:
@@ -23,14 +23,20 @@ class Shares:
         self._places = WeakValueDictionary[tuple[str, str, bool], asyncio.Semaphore]()
 
     async def submit(
-        self, caller: Caller, submit: Callable[[str | None], Awaitable[Answer]], key: str | None, *, deletes: bool
+        self,
+        caller: Caller,
+        owner: str,
+        submit: Callable[[str | None], Awaitable[Answer]],
+        key: str | None,
+        *,
+        deletes: bool,
     ) -> Answer:
         """A job past the share waits in this process. `submit` gets the Idempotency-Key to use."""
         assert caller.user is not None
         user, namespace, limits = caller.user, Namespace(caller.namespace), caller.limits
         places = min(limits.concurrent_jobs, limits.queued_jobs, limits.concurrent_sandboxes) // SHARE or 1
         async with self._places.setdefault((namespace.name, user, deletes), asyncio.Semaphore(places)):
-            if key is not None and await self._has_kept_enough(caller, user):
+            if key is not None and await self._has_kept_enough(caller, user) and not await self._is_kept(owner, key):
                 if not deletes:
                     raise Throttled(
                         "The answers kept for the user's Idempotency-Keys in a day have reached the size that they "
@@ -40,9 +46,13 @@ class Shares:
             answer = await submit(key)
             if key is not None:
                 with suppress(Unavailable):
-                    size = KEPT_OVERHEAD_BYTES + len(answer.body)
+                    size = KEY_BYTES + len(answer.body)
                     await allowances.count_kept_bytes(self._database, namespace, user, size)
             return answer
+
+    async def _is_kept(self, owner: str, key: str) -> bool:
+        """A retry takes no more room, and without its key it would apply twice."""
+        return bool(await self._database.call("EXISTS", keys.kept_answer(owner, keys.digest(key))))
 
     async def _has_kept_enough(self, caller: Caller, user: str) -> bool:
         namespace = Namespace(caller.namespace)
@@ -51,4 +61,5 @@ class Shares:
             user_limits.of_user(self._database, namespace, user),
         )
         most = own.over(caller.user_limits).stored_bytes or caller.limits.stored_bytes
-        return kept >= min(most, caller.limits.kept_reply_bytes_per_day // SHARE)
+        tenants = min(caller.limits.kept_reply_bytes_per_day, caller.later_limits.kept_bytes or LARGEST_COUNT)
+        return kept >= min(most, tenants // SHARE)

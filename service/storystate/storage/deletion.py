@@ -10,6 +10,7 @@ from storystate.contracts.usage import Grouping
 from storystate.errors import NotFound
 from storystate.storage import keys
 from storystate.storage.keys import Namespace
+from storystate.storage.queue import agenda
 from storystate.storage.queue.jobs import JobQueue
 from storystate.storage.redis import indexes
 from storystate.storage.redis.database import Database
@@ -34,6 +35,7 @@ def remove_conversation(transaction: Transaction, namespace: Namespace, record: 
     transaction.add("ZREM", keys.AWAKE, conversation.root, where=conversation.root)
     transaction.forget(conversation.root)
     transaction.unlink_listed(keys.kept_answers(conversation.root))
+    agenda.RUNS.remove_listed(transaction, keys.open_runs(conversation.root))
     for index in indexes_of(namespace, record):
         transaction.add("ZREM", index, record.id)
         transaction.add("ZREM", keys.by_recency(index), record.id)

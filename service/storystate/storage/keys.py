@@ -194,6 +194,11 @@ def kept_answer(owner: str, name: str) -> str:
     return f"{owner}:reply:{name}"
 
 
+def open_runs(owner: str) -> str:
+    """A conversation's items on the agenda of runs, so that they go when it is deleted."""
+    return f"{owner}:open-runs"
+
+
 def reservation(owner: str) -> str:
     """Exists while a job that lost a race for a user's shared state has the next turn to write it."""
     return f"{owner}:reservation"

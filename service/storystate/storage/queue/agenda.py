@@ -4,6 +4,7 @@ A job puts an item on an agenda in its own transaction, so the item exists exact
 stays until a transaction removes it. lua/agenda.lua explains how workers share the items.
 """
 
+import math
 import time
 from collections.abc import Collection
 from typing import Any, NamedTuple
@@ -23,7 +24,7 @@ _encode = msgspec.json.encode
 
 
 class Item(NamedTuple):
-    """It outlives a deleted conversation until it comes due, so it holds no id that a user chose."""
+    """It may outlive a deleted conversation until it comes due, so it holds no id that a user chose."""
 
     tenant: str
     conversation_root: str
@@ -49,6 +50,18 @@ class Agenda(NamedTuple):
 
     def remove(self, transaction: Transaction, item: Item) -> None:
         transaction.add("ZREM", self.key, _encode(item), where=item.conversation_root)
+
+    def note(self, transaction: Transaction, listed: str, item: Item, when: float | None) -> None:
+        """Keep `listed` in step with an item that may be due only much later, or with None is removed."""
+        if when is None:
+            transaction.add("SREM", listed, _encode(item))
+            return
+        transaction.add("SADD", listed, _encode(item))
+        for condition in ("NX", "GT"):
+            transaction.add("EXPIREAT", listed, math.ceil(when), condition)
+
+    def remove_listed(self, transaction: Transaction, listed: str) -> None:
+        transaction.add("ZREM-LISTED", listed, self.key)
 
     async def survey(
         self, partition: Partition, renew: Collection[Item] = (), release: Collection[Item] = ()

@@ -196,11 +196,12 @@ def _events_of(run: Run) -> str:
 
 def reindex(transaction: Transaction, tenant_id: str, conversation_root: str, run: Run) -> None:
     item = agenda.Item(tenant_id, conversation_root, run.id)
+    until = run.wait.expires.timestamp() if run.is_open and run.wait else None
     if run.is_open:
-        when = run.wait.expires.timestamp() if run.wait else time.time() + GRACE_SECONDS
-        agenda.RUNS.schedule(transaction, item, when)
+        agenda.RUNS.schedule(transaction, item, until or time.time() + GRACE_SECONDS)
     else:
         agenda.RUNS.remove(transaction, item)
+    agenda.RUNS.note(transaction, keys.open_runs(conversation_root), item, until)
 
 
 async def note_answered_early(database: Database, run: RunSummary) -> None:

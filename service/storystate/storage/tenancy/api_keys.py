@@ -97,10 +97,13 @@ async def create(
     expires_in: int | None = None,
     by: Caller | None = None,
 ) -> IssuedKey:
-    """The operator, who is no caller, can make a key for a tenant that is past its limits, to delete with."""
+    """The operator, who is no caller, can make a key for a tenant to delete with, however little room is left."""
     transaction = Transaction()
     if by is not None:
         transaction.require_room(by, is_new=True)
+    else:
+        # A full Redis lets a script go on if its first write is of a kind that frees memory.
+        transaction.add("ZREM", index_of(tenant.namespace if tenant else None), "")
     if tenant is not None:
         transaction.require(keys.tenant(tenant.id), "namespace", tenant.namespace, NotFound.named("tenant", tenant.id))
     issued = issue(transaction, tenant, role, user, conversation, manage=manage, name=name, expires_in=expires_in)

@@ -29,6 +29,13 @@ local function holds(test, key, field, value)
   return (found or '') == value
 end
 
+local function remove_listed(list, from)
+  for _, member in ipairs(redis.call('SMEMBERS', list)) do
+    redis.call('ZREM', from, member)
+  end
+  redis.call('UNLINK', list)
+end
+
 local function unlink_listed(index)
   local AT_ONCE = 1000
   for first = 0, redis.call('ZCARD', index) - 1, AT_ONCE do
@@ -121,6 +128,8 @@ local function apply(commands, at)
       if redis.call('EXISTS', key) == 1 then
         redis.call('INCRBY', key, commands[last])
       end
+    elseif name == 'ZREM-LISTED' then
+      remove_listed(key, commands[last])
     elseif name == 'WEIGH' then
       weigh(key, commands[last])
     elseif name == 'COUNT-KEPT' then

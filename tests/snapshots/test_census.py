@@ -1,0 +1,19 @@
+import pytest
+
+from storystate.storage import census
+from tests.harness.clients import MEMORY, STATS
+from tests.harness.snapshots import command, save, wipe, with_snapshots
+
+
+def test_a_census_counts_again_what_a_restore_has_put_back(deployment, operator, author):
+    chat = author.chat({"id": MEMORY, "scope": "user"}, STATS, user="ann")
+    chat.at("first").command("memory set a 1")
+    chat.say("Hello.")
+    author.token("ann"), author.new_key("player", user="ann")
+    before = operator.usage_of(author)["overhead_bytes"]
+    save(deployment)
+    wipe(deployment)
+    command(deployment, "restore")
+
+    with_snapshots(deployment, lambda _, database: census.take_those_due(database))
+    assert operator.usage_of(author)["overhead_bytes"] == pytest.approx(before, rel=0.02)
