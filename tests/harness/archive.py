@@ -1,5 +1,7 @@
 """Archiving and waking in the test's own process, where either can be held up or ended between any two steps."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import wraps
 from unittest.mock import patch
@@ -12,6 +14,7 @@ from storystate.storage.snapshots import changes
 from storystate.storage.snapshots.saving import Snapshots
 from storystate.storage.state import stubs
 from storystate.storage.tenancy import tenants
+from tests.harness.processes import PATIENCE
 from tests.harness.snapshots import save, with_snapshots
 
 STEPS = (
@@ -45,12 +48,17 @@ def count_archived(deployment):
 
 def archive_all(deployment):
     """Every conversation, however lately it was used. Returns how many left Redis."""
+    save(deployment)
+    return archive_saved(deployment)
+
+
+def archive_saved(deployment, patience=PATIENCE):
+    """The same, once a round of snapshots has paired the store with Redis."""
 
     async def work(snapshots, database):
-        found = [each for partition in database.partitions for each in await idle.claim(partition, -60, 1, 10_000)]
-        return sum([await archiving.archive(database, snapshots, each) for each in found])
+        found = [each for partition in database.partitions for each in await idle.claim(partition, -60, 0, 10_000)]
+        return sum([await archiving.archive(database, snapshots, each, patience) for each in found])
 
-    save(deployment)
     return with_snapshots(deployment, work)
 
 
@@ -63,16 +71,20 @@ def wake(deployment, author, chat):
 
 @contextmanager
 def interrupted(step, action):
-    """Calls `action` before the step of this number. Gives a list, which is empty if there were fewer steps."""
+    """Calls `action` before this thread's step of that number. Gives a list, which is empty if there were fewer."""
     taken, done = [], []
 
     def counting(function):
         @wraps(function)
         async def counted(*arguments, **options):
-            taken.append(function)
-            if len(taken) == step + 1:
-                done.append(function.__name__)
-                action()
+            # The kernel would close a killed process's lock.
+            is_unlocking = getattr(arguments[-1], "__name__", "") == "close"
+            if threading.current_thread() is threading.main_thread() and not is_unlocking:
+                taken.append(function)
+                if len(taken) == step + 1:
+                    done.append(function.__name__)
+                    with ThreadPoolExecutor() as threads:
+                        threads.submit(action).result()
             return await function(*arguments, **options)
 
         return counted

@@ -5,8 +5,10 @@ import shutil
 
 import pytest
 
+from storystate.storage.archive import idle
 from storystate.storage.redis.format import FORMAT_VERSION
-from tests.harness.snapshots import command, folder_of, save
+from tests.harness.archive import archive_all
+from tests.harness.snapshots import command, folder_of, save, with_snapshots
 from tests.snapshots import story
 from tests.snapshots.make_fixture import FIXTURES, load
 
@@ -45,6 +47,15 @@ def test_a_snapshot_of_every_format_is_restored(deployment, name):
 @every_format
 def test_a_redis_data_set_of_every_format_is_served(deployment, name):
     load(deployment.redis, read(name, "redis.json"))
+    assert_answers_and_goes_on(deployment, name)
+
+
+@pytest.mark.long
+@every_format
+def test_a_redis_data_set_of_every_format_is_archived(deployment, name):
+    load(deployment.redis, read(name, "redis.json"))
+    with_snapshots(deployment, lambda _, database: idle.enrol(database))
+    assert archive_all(deployment) == len(deployment.redis.keys("ss:t:*:c:" + "?" * 32)) > 0
     assert_answers_and_goes_on(deployment, name)
 
 

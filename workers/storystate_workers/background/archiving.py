@@ -11,6 +11,7 @@ from opentelemetry import metrics
 
 from storystate.contracts.jobs import Caller
 from storystate.errors import Problem, Unavailable
+from storystate.fairness.time_slices import in_slices
 from storystate.loops import LOG_AGAIN_SECONDS, outlasting
 from storystate.settings import StartupError
 from storystate.storage.archive import archiving, idle, waking
@@ -25,6 +26,8 @@ from storystate_workers.engine.services import Services
 
 # Each is held in memory while it is verified.
 AT_ONCE = 2
+# To wait for a snapshot's lock, which other conversations share.
+LOCK_SECONDS = 10
 LONGEST_PAUSE_SECONDS = 15
 SOONEST_RETRY_SECONDS, LATEST_RETRY_SECONDS = 3, 300
 # A request waits this long. The wake-up itself goes on, for the retry.
@@ -73,7 +76,7 @@ class _Archive:
     async def _archive(self, found: idle.Idle) -> bool:
         try:
             with suppress(Stale, Postponed):
-                _archivings.add(await archiving.archive(self._database, self._snapshots, found))
+                _archivings.add(await archiving.archive(self._database, self._snapshots, found, LOCK_SECONDS))
         except Exception as error:
             # Those who write the snapshots report a foreign store, and say what to do.
             if not isinstance(error, Unavailable | ForeignFolder):
@@ -84,7 +87,7 @@ class _Archive:
     async def _wake(self, caller: Caller, conversation_id: str) -> None:
         began = time.perf_counter()
         try:
-            if await waking.wake(self._database, self._snapshots, caller, conversation_id):
+            if await in_slices(caller.tenant, waking.wake(self._database, self._snapshots, caller, conversation_id)):
                 _wakes.record(time.perf_counter() - began)
         except Problem as problem:
             # Whatever became of the wake-up, the request itself has done nothing.

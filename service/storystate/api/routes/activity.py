@@ -68,7 +68,7 @@ async def _follow(request: ApiRequest, conversation: Conversation, after: int) -
         if after > conversation.record.last_event:
             after = conversation.record.last_event
             yield _frame(after, "reset", b"{}")
-        while not services.stopping and await _may_go_on(request, conversation):
+        while not services.stopping and await _may_go_on(request, conversation, after):
             frames, events = [], await read_events(request.database, conversation.keys, after)
             hidden = await token_views.hidden_events(request, conversation, events) if signer else set()
             for event in events:
@@ -83,10 +83,12 @@ async def _follow(request: ApiRequest, conversation: Conversation, after: int) -
             news.clear()
 
 
-async def _may_go_on(request: ApiRequest, conversation: Conversation) -> bool:
+async def _may_go_on(request: ApiRequest, conversation: Conversation, after: int) -> bool:
     await request.services.key_ring.identify(request.headers.get("authorization"))
     # A stream that is left open does not keep its conversation from being archived.
     found = await Conversation.peek(request.database, request.caller, conversation.record.id)
+    if found is not None and found.is_archived and found.record.last_event > after:
+        found = await Conversation.find(request.database, request.caller, conversation.record.id)
     return found is not None and found.record.epoch == conversation.record.epoch
 
 

@@ -26,6 +26,7 @@ from storystate.contracts.runs import (
 from storystate.dispatch.runs import continue_run
 from storystate.errors import Invalid, Problem
 from storystate.settings import FromEnvironment
+from storystate.storage.redis.transaction import until_fresh
 from storystate.storage.state import runs
 from storystate.storage.state.runs import Runs
 
@@ -60,6 +61,7 @@ class RunRoutes(Controller):
         return await _settled(request, conversation_id, operation)
 
     @get()
+    @until_fresh
     async def list_runs(
         self, request: ApiRequest, conversation_id: FromPath[str], cursor: Cursor = None, limit: Limit = PAGE_SIZE
     ) -> RunPage:
@@ -68,6 +70,7 @@ class RunRoutes(Controller):
         return RunPage(list(map(token_views.run, page)) if request.auth.is_token else page, cursor_of(end))
 
     @get(ONE)
+    @until_fresh
     async def get_run(
         self, request: ApiRequest, conversation_id: FromPath[str], run_id: FromPath[str]
     ) -> Response[RunView]:
@@ -94,6 +97,7 @@ class RunRoutes(Controller):
         return settled
 
     @get(ONE + "/events")
+    @until_fresh
     async def list_run_events(
         self,
         request: ApiRequest,

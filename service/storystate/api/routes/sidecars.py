@@ -18,6 +18,7 @@ from storystate.contracts.characters import DEFAULT_STORE_SUFFIX
 from storystate.contracts.stores import ListStores, StoreList
 from storystate.errors import ServerProblem
 from storystate.storage.keys import digest
+from storystate.storage.redis.transaction import until_fresh
 from storystate.storage.state import debug_log
 
 LOG_SUFFIX = ".agent-log.json"
@@ -27,6 +28,7 @@ _UNFIT_FOR_A_NAME = re.compile(r'[\\:*?"<>|%]|^\.')
 
 
 @get(f"{CONVERSATION}/export", opt=AUTHOR, tags=["Conversations"], media_type="application/octet-stream")
+@until_fresh
 async def export_conversation(
     request: ApiRequest, conversation_id: FromPath[str], turn: TurnQuery = None
 ) -> Response[bytes]:

@@ -13,6 +13,7 @@ from storystate.contracts.names import check_id
 from storystate.contracts.stores import ListStores, StoreList
 from storystate.contracts.users import UserChange, UserExport, UserView
 from storystate.storage import deletion, users
+from storystate.storage.redis.transaction import Stale, until_fresh
 from storystate.storage.state.conversation import Conversation
 from storystate.storage.tenancy import usage_reports, user_limits
 
@@ -62,13 +63,24 @@ class Users(Controller):
 async def _conversations(request: ApiRequest, user: str, ids: list[str]) -> AsyncIterator[bytes]:
     """One at a time, which bounds the memory. Those that have been deleted meanwhile are left out."""
     for conversation_id in ids:
-        conversation = await Conversation.find(request.database, request.caller, conversation_id)
-        if conversation is not None and conversation.record.user == user:
-            stores = await request.services.dispatcher.to_conversation(
-                request.caller, conversation_id, ListStores(None)
-            )
-            if stores.status != 404:
-                yield exact_json.encode(await users.export_conversation(conversation, stores.decode(StoreList)))
+        if exported := await _conversation(request, user, conversation_id):
+            yield exported
+
+
+@until_fresh
+async def _conversation(request: ApiRequest, user: str, conversation_id: str) -> bytes | None:
+    conversation = await Conversation.find(request.database, request.caller, conversation_id)
+    if conversation is None or conversation.record.user != user:
+        return None
+    stores = await request.services.dispatcher.to_conversation(request.caller, conversation_id, ListStores(None))
+    if stores.status == 404:
+        return None
+    export = await users.export_conversation(conversation, stores.decode(StoreList))
+    # Its raw entries are read without a stamp, and would lack what left Redis meanwhile.
+    now = await Conversation.peek(request.database, request.caller, conversation_id)
+    if now is None or now.is_archived or now.record.wakes != conversation.record.wakes:
+        raise Stale
+    return exact_json.encode(export)
 
 
 async def _document(opening: bytes, conversations: AsyncIterator[bytes], closing: bytes) -> AsyncIterator[bytes]:

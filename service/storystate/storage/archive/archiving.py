@@ -28,21 +28,18 @@ from storystate.storage.state.events import read_events
 from storystate.storage.state.overview import overview
 from storystate.storage.state.record import ConversationRecord
 
-# For the snapshot's lock, which other conversations share.
-PATIENCE_SECONDS = 10
 
-
-async def archive(database: Database, snapshots: Snapshots, found: Idle) -> bool:
+async def archive(database: Database, snapshots: Snapshots, found: Idle, patience: float) -> bool:
     """False if there is nothing to archive. Raises `Stale` if it is in use, and else as `Snapshots` does."""
     owner, record = Owner.of(found.root), await stubs.find_record(database, found.root)
     if record is None or isinstance(record, stubs.ArchivedRecord):
         await _clear_leftovers(database, found.root, record)
         return False
-    if not await found.is_still_idle(database):
+    if not await found.is_still_idle(database) or await _may_yet_be_removed(database, found.root):
         raise Stale
     preview = await _preview(database, owner, record)
     note = Entry(PREVIEW).holding(msgspec.json.encode(preview))
-    manifest = await snapshots.save_whole(owner, PATIENCE_SECONDS, [note])
+    manifest = await snapshots.save_whole(owner, patience, [note])
     if manifest is None:
         raise Stale
 
@@ -63,6 +60,11 @@ async def archive(database: Database, snapshots: Snapshots, found: Idle) -> bool
     idle.strike_off(transaction, found.root)
     await transaction.commit(database)
     return True
+
+
+async def _may_yet_be_removed(database: Database, root: str) -> bool:
+    """Whether the removal of a deleted namesake's snapshot was begun, and might still reach the store."""
+    return any(token.startswith(b"-") for token in await database.call("SMEMBERS", keys.snapshot_writers(root)))
 
 
 async def _preview(database: Database, owner: Owner, record: ConversationRecord) -> stubs.Preview:

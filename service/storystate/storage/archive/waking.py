@@ -10,6 +10,7 @@ import secrets
 import msgspec
 
 from storystate.contracts.jobs import Caller
+from storystate.fairness import large_jobs
 from storystate.storage import keys
 from storystate.storage.keys import Namespace
 from storystate.storage.redis.database import Database
@@ -40,6 +41,8 @@ async def wake(database: Database, snapshots: Snapshots, caller: Caller, convers
     stub = await stubs.find_record(database, root)
     if not isinstance(stub, ArchivedRecord):
         return False
+    if stub.bytes > large_jobs.SMALL_BYTES:
+        await large_jobs.take_turn()
     waking = _Waking(root, stub)
     try:
         snapshot = await snapshots.read(Owner.of(root))

@@ -47,7 +47,8 @@ class WithoutArchive(ForeignFolder):
         StartupError.__init__(
             self,
             f"{folder} is not the store that this Redis was last saved to, so nothing is written to it. That store "
-            f"has the only copy of the archived conversations ({archived:,}): name it again, and keep its contents.",
+            f"has the only copy of the archived conversations ({archived:,}): name it again, and keep its contents. "
+            "To move them, run `storystate snapshot --to` with that store's settings.",
         )
 
 

@@ -2,7 +2,7 @@
 local owners, root, unsaved, writers = unpack(KEYS)
 local began, token, was_removed = unpack(ARGV)
 
-redis.call('SREM', writers, token)
+redis.call('SREM', writers, token, '-' .. token)
 local is_saved
 if redis.call('HEXISTS', root, 'record') == 1 then
   is_saved = was_removed == '0' and redis.call('EXISTS', unsaved) == 0
