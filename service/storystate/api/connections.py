@@ -9,6 +9,7 @@ from typing import Any, cast
 import msgspec
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+from storystate.api.corking import CorkedTransport
 from storystate.api.problems import MEDIA_TYPE
 from storystate.errors import HeadTooLarge, Problem, TooSlow
 
@@ -154,6 +155,7 @@ class BoundedProtocol(HttpToolsProtocol):
                 raise _Enough
             self.scope["head_bytes"] = size + HEADER_BYTES * len(self.headers)  # type: ignore[typeddict-unknown-key]
         super().on_headers_complete()
+        self.cycle.transport = cast("asyncio.Transport", CorkedTransport(self.transport))
         self._head_bytes, self._is_in_head, self._is_in_body = 0, False, True
         if not self.pipeline:
             self._seconds_left = self._all.patience
