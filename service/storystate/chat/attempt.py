@@ -2,7 +2,6 @@
 
 import asyncio
 import secrets
-import time
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
@@ -15,6 +14,7 @@ from msgspec.structs import replace
 
 from storystate.chat.admission import Admission
 from storystate.chat.outbox import Outbox
+from storystate.chat.patience import Patience
 from storystate.chat.rounds import Outgrown, Rounds
 from storystate.chat.screening import Flagged, Screen
 from storystate.chat.transcript import Transcript, closing_chunks, opening_chunks
@@ -39,7 +39,6 @@ from storystate.dispatch.dispatcher import Dispatcher
 from storystate.errors import Invalid, Problem, Unavailable
 from storystate.models.client import Models, TenantModels
 from storystate.models.completion import Json, add_usage
-from storystate.models.failures import ModelProblem
 from storystate.models.moderation import Moderator
 from storystate.prompts import History, Prompt, reply_said
 from storystate.storage.keys import Namespace
@@ -112,12 +111,10 @@ class Attempt:
         self._admission = Admission(models.database, ask.caller, ask.limited_user, self._id)
         self._history = History(ask.request.messages)
         moderator = Moderator(models, ask.tenant.moderation) if ask.tenant.moderation else None
-        self._screen = Screen(moderator, self.outbox.put, self._interrupt)
+        self._patience = Patience(self._settings.chat_timeout)
+        self._screen = Screen(moderator, self.outbox.put, self._patience.interrupt)
         send = self._screen.take if ask.request.stream else None
         self._transcript = Transcript(f"chatcmpl-{self._id}", self._model, send, show_activity=ask.show_activity)
-        self._interruption: Exception | None = None
-        self._deadline = time.monotonic() + self._settings.chat_timeout
-        self._waiting: asyncio.Timeout | None = None
 
     async def run(self) -> Json:
         try:
@@ -140,18 +137,13 @@ class Attempt:
 
     def stop(self) -> None:
         """Only waiting for the model is cut short. A job always runs to its end, so what it did is known."""
-        self._interrupt(Stopped("The reply was stopped before it was written. Retry."))
-
-    def _interrupt(self, cause: Exception) -> None:
-        self._interruption = self._interruption or cause
-        if self._waiting is not None and not self._waiting.expired():
-            self._waiting.reschedule(0)
+        self._patience.interrupt(Stopped("The reply was stopped before it was written. Retry."))
 
     async def _reply_once(self, idempotency_key: str) -> Json:
         conversation = Namespace(self._ask.caller.namespace).conversation(self._ask.conversation)
         kept, fingerprint = KeptAnswer(self._database, conversation, idempotency_key, self._id), self._ask.fingerprint
         most_bytes = self._ask.caller.later_limits.kept_bytes
-        async with self._stoppable():
+        async with self._patience.waiting():
             while (stored := await kept.claim(fingerprint, most_bytes)) == b"":  # noqa: ASYNC110 (another process writes it)
                 await asyncio.sleep(POLL_SECONDS)
         if stored is not None:
@@ -171,9 +163,9 @@ class Attempt:
 
     async def _reply(self) -> Json:
         ask, seconds, answer = self._ask, self._settings.chat_timeout, None
-        self._deadline = time.monotonic() + seconds
+        self._patience.renew()
         try:
-            async with self._stoppable():
+            async with self._patience.waiting():
                 # All in one round trip.
                 admitted = self._admission.begin(len(ask.body), ask.request.answer_tokens, seconds)
                 await asyncio.gather(admitted, self._models.traits(self._model))
@@ -246,7 +238,7 @@ class Attempt:
             transcript=self._transcript,
             tracking=tracking,
             submit=self._submit,
-            stoppable=self._stoppable,
+            stoppable=self._patience.waiting,
         )
 
     async def _tracking(self, briefing: Briefing) -> TrackingMode:
@@ -254,7 +246,7 @@ class Attempt:
             return "tools"
         mode = self._ask.options.tracking or briefing.tracking or self._models.provider.tracking or "auto"
         if mode in ("auto", "both"):
-            async with self._stoppable():
+            async with self._patience.waiting():
                 if "tools" in (await self._models.listed_traits(self._model)).refuses:
                     return "after"
         return mode
@@ -326,21 +318,6 @@ class Attempt:
         answer = await self._dispatcher.to_conversation(self._ask.caller, self._ask.conversation, operation)
         add_usage(self._transcript.usage, answer.usage or {})
         return answer.checked()
-
-    @asynccontextmanager
-    async def _stoppable(self) -> AsyncIterator[None]:
-        seconds = self._settings.chat_timeout
-        try:
-            if self._interruption:
-                raise TimeoutError
-            async with asyncio.timeout(self._deadline - time.monotonic()) as self._waiting:
-                yield
-        except TimeoutError:
-            if self._interruption:
-                raise self._interruption from None
-            raise ModelProblem(504, "timeout", f"The reply took more than {seconds:g} s. Retry.") from None
-        finally:
-            self._waiting = None
 
 
 def _continued(begun: str, text: str) -> str:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+import weakref
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
@@ -150,7 +151,8 @@ class Scene:
             persona=(record.persona and record.persona.description) or "",
             seed=seed_of(record.id) or record.lineage,
             chance=self.memory.chance(self.memory.place("", "macros")),
-            from_state=self._macro,
+            # A cycle would leave all that the job has read to the garbage collector.
+            from_state=partial(type(self)._macro, weakref.proxy(self)),
         )
 
     def cells_of(self, agent_id: str) -> Cells:

@@ -70,7 +70,7 @@ class Conversation:
         self.keys = self.namespace.conversation(record.id)
         self.journal = Journal(database, self.keys, record.epoch)
         self._is_new = record.version is None
-        lens = None if self._is_new else self._unchanged
+        lens = None if self._is_new else partial(_unchanged, self.journal)
         self._memo = recall_memo(self.keys.root, record.version) if remembering else None
         known = self._memo.records if self._memo else None
         self.records = Cells(database, self.keys.records, record.last_record_position, lens, known)
@@ -384,6 +384,8 @@ class Conversation:
         for index in (*indexes_of(self.namespace, record), *playing_indexes(self.namespace, record)):
             transaction.add("ZADD", index, 0, record.id)
 
-    async def _unchanged(self, stamp: Stamp | None) -> Changes:
-        self.journal.commit_at(stamp)
-        return {}
+
+async def _unchanged(journal: Journal, stamp: Stamp | None) -> Changes:
+    """As a method it would close a cycle, and leave all that a job has read to the garbage collector."""
+    journal.commit_at(stamp)
+    return {}
