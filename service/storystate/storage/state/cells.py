@@ -162,6 +162,10 @@ class Cells:
         rows = await self.scan(collection, limit + 1, after=after, reverse=reverse)
         return rows[:limit], rows[limit - 1].position if len(rows) > limit else None
 
+    def knows(self, collection: str, key: str) -> bool:
+        """Whether getting the cell would take no read."""
+        return key in self._known[collection] or self._tails.get(collection) == 0
+
     async def fetch(self, collection: str, keys: Sequence[str]) -> None:
         """Read cells together, ahead of getting or putting them one by one."""
         known = self._known[collection]

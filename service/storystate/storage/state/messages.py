@@ -19,7 +19,7 @@ from storystate.storage.state.chapters import Chapters, covers, read_outline, wr
 from storystate.storage.state.conversation import Conversation
 from storystate.storage.state.journal import Step
 from storystate.storage.state.shelves import UNBOUNDED
-from storystate.storage.state.turns import TRAIL_LENGTH, Trail, before_replies, mark_of
+from storystate.storage.state.turns import TRAIL_LENGTH, Trail, before_replies, depth_key, mark_of
 
 # In the state: the ids on the branch, in order, each with its `Placing`.
 BRANCH = "/messages"
@@ -118,7 +118,7 @@ class Messages:
 
         The branch has got the messages `posted` since the request came. One that the request has too is only moved.
         """
-        state = self._conversation.state
+        conversation, state = self._conversation, self._conversation.state
         await self._strike_from_outline(superseded)
         for message_id in superseded:
             await state.delete(BRANCH, message_id)
@@ -129,7 +129,11 @@ class Messages:
         for said in heard:
             ids.append(spare.pop(said.mark).key if said.mark in spare else digest(ids[-1], said.mark)[:16])
         ids = [*ids[1:], secrets.token_hex(8)]
-        await self._fetch(ids)
+        # What the turn is likely to be indexed under comes in the same round trip.
+        keys = {said.mark for said in [*heard, reply][-TRAIL_LENGTH:]} | {
+            depth_key(await state.count(BRANCH) + len(ids))
+        }
+        await asyncio.gather(self._fetch(ids), conversation.turns.fetch_places(conversation.turn_id, keys))
         for message_id, said in zip(ids, [*heard, reply], strict=True):
             if message_id in posted and (placing := await state.get(BRANCH, message_id)):
                 await self._strike_from_outline([message_id])

@@ -26,9 +26,9 @@ TRACKING = "tracking"
 
 TRAIL_LENGTH = 32
 _MARKED_AT_ONCE = 32 * 1024
-MARKED_AT_ONCE = 64 * 1024
 
 _USER, _REPLY = "u", "a"
+_ASCII_SPACING = bytes(code for code in range(128) if chr(code).isspace())
 
 
 class Trail(Struct, array_like=True, omit_defaults=True):
@@ -61,8 +61,12 @@ def mark_of(role: str, text: str) -> str | None:
     mark = blake2b(digest_size=6)
     # In stretches, since one call would keep the interpreter from other threads for as long as it took.
     for start in range(0, len(text), _MARKED_AT_ONCE):
-        mark.update("".join(text[start : start + _MARKED_AT_ONCE].split()).encode())
+        mark.update(_without_spacing(text[start : start + _MARKED_AT_ONCE]))
     return kind + urlsafe_b64encode(mark.digest()).decode()
+
+
+def _without_spacing(text: str) -> bytes:
+    return text.encode().translate(None, _ASCII_SPACING) if text.isascii() else "".join(text.split()).encode()
 
 
 EMPTY_REPLY = mark_of("assistant", "")
@@ -148,6 +152,11 @@ class Turns:
         found, _ = await asyncio.gather(self.find(turn_id), self._records.fetch(INDEX + PENDING, (turn_id,)))
         return found
 
+    async def fetch_places(self, turn_id: str, keys: Iterable[str]) -> None:
+        """Read together, ahead of putting the turn under these keys of the index or taking it out."""
+        records, names = self._records, [INDEX + key for key in keys]
+        await asyncio.gather(*(records.fetch(name, (turn_id,)) for name in names if not records.knows(name, turn_id)))
+
     async def get(self, turn_id: str) -> Turn:
         if turn := await self.find(turn_id):
             return turn
@@ -190,7 +199,7 @@ class Turns:
         before = known.index_keys() if known else set()
         if keys == before:
             return
-        await asyncio.gather(*(self._records.fetch(INDEX + key, (turn_id,)) for key in keys ^ before))
+        await self.fetch_places(turn_id, keys ^ before)
         for key in keys - before:
             await self._records.put(INDEX + key, turn_id, b"1")
         for key in before - keys:

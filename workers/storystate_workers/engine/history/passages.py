@@ -26,18 +26,22 @@ class _Line(NamedTuple):
 def passages(hits: Iterable[Hit], characters: int, room: int | None, locate: Callable[[str], Span]) -> str:
     """`hits` are the best first, and `locate` finds a text's match. `room` is a second bound, in bytes."""
     chosen: dict[int, _Line] = {}
-    match_in = cache(locate)
+    match_in, length, size = cache(locate), len(HEADING), len(HEADING)
 
     def fits(hit: Hit, width: int) -> bool:
         """Takes the message if it does."""
+        nonlocal length, size
         text = hit.message.content
         if len(text) > width:
             text = quoted(text, around(text, match_in(text), width))
         line = _Line(hit.message.time.date().isoformat(), f"{_speaker(hit.message)}: {_one_line(text)}")
-        told = _told(chosen | {hit.rank: line})
-        if len(told) > characters or (room is not None and len(told.encode()) > room):
+        # A message changes only its own line, and how the next one begins.
+        changed, ranks = chosen | {hit.rank: line}, (hit.rank, hit.rank + 1)
+        old, new = _told(chosen, ranks), _told(changed, ranks)
+        longer, larger = length + len(new) - len(old), size + len(new.encode()) - len(old.encode())
+        if longer > characters or (room is not None and larger > room):
             return False
-        chosen[hit.rank] = line
+        chosen[hit.rank], length, size = line, longer, larger
         return True
 
     shortened, misfits = list[Hit](), 0
@@ -52,15 +56,16 @@ def passages(hits: Iterable[Hit], characters: int, room: int | None, locate: Cal
             break
     for hit in shortened:
         fits(hit, max(EXCERPT_CHARS, characters // 2))
-    return _told(chosen) if chosen else ""
+    return HEADING + _told(chosen, sorted(chosen)) if chosen else ""
 
 
-def _told(chosen: dict[int, _Line]) -> str:
+def _told(chosen: dict[int, _Line], ranks: Iterable[int]) -> str:
     """Messages that follow each other on one day are one passage, under one date."""
-    lines = [HEADING]
-    for rank, (day, text) in sorted(chosen.items()):
-        lines.append(f"  {text}" if rank - 1 in chosen and chosen[rank - 1].day == day else f"- [{day}] {text}")
-    return "\n".join(lines)
+    lines = []
+    for rank in filter(chosen.__contains__, ranks):
+        day, text = chosen[rank]
+        lines.append(f"\n  {text}" if rank - 1 in chosen and chosen[rank - 1].day == day else f"\n- [{day}] {text}")
+    return "".join(lines)
 
 
 def _speaker(message: Message) -> str:
