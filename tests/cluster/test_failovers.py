@@ -9,6 +9,7 @@ from tests.harness.cluster import RedisCluster
 from tests.harness.faults import SETTINGS, failovers, resharding, write_through
 from tests.harness.forking import ForkingDeployment
 from tests.harness.processes import wait_until
+from tests.harness.programs import installed
 from tests.harness.sentinel import Sentinels
 from tests.harness.writers import audit
 
@@ -23,6 +24,14 @@ def test_a_cluster_keeps_every_write_through_failovers_and_a_resharding(tmp_path
         writers = write_through(chain(failovers(cluster, 2), resharding(cluster, 3)), deployment, users=3)
         assert any(writer.failed_attempts for writer in writers)
         assert audit(writers) == []
+
+
+def test_valkey_keeps_every_write_while_whole_slots_move(tmp_path):
+    with (
+        RedisCluster(tmp_path, program=installed("valkey-server")) as cluster,
+        ForkingDeployment(tmp_path, cluster.url, redis_replicas=1, **SETTINGS) as deployment,
+    ):
+        assert audit(write_through(resharding(cluster, 4, move=cluster.move_whole), deployment, users=3)) == []
 
 
 def test_sentinel_keeps_every_write_through_failovers(tmp_path):

@@ -83,6 +83,11 @@ class RedisCluster:
         for node in dict.fromkeys([target, source, *self.primaries]):
             node.ask("CLUSTER", "SETSLOT", slot, "NODE", target.id)
 
+    def move_whole(self, slot, target):
+        """In the background, as Valkey 9 can."""
+        self.primary_of(slot).ask("CLUSTER", "MIGRATESLOTS", "SLOTSRANGE", slot, slot, "NODE", target.id)
+        wait_until(lambda: self.primary_of(slot) is target, "the slot to move")
+
     def _form(self, primaries):
         for number, node in enumerate(self.nodes[:primaries]):
             first, end = (SLOTS * each // primaries for each in (number, number + 1))

@@ -101,13 +101,13 @@ def cut_off(primary, replicas):
             replica.ask("CONFIG", "SET", "masterauth", "")
 
 
-def resharding(cluster, count, seed=1):
-    """Moves partitions to other primaries, key by key. Those with the most keys go, since writers are using them."""
+def resharding(cluster, count, seed=1, move=None):
+    """Moves partitions to other primaries. Those with the most keys go, since writers are using them."""
     chance, slots = random.Random(seed), [key_slot(b"%d" % tag) for tag in TAGS]
     slots.sort(key=lambda slot: -cluster.primary_of(slot).ask("CLUSTER", "COUNTKEYSINSLOT", slot))
     for slot in slots[:count]:
         target = chance.choice([node for node in cluster.primaries if node is not cluster.primary_of(slot)])
-        yield partial(cluster.move, slot, target)
+        yield partial(move or cluster.move, slot, target)
 
 
 def _restart(process):

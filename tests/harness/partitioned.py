@@ -16,7 +16,7 @@ class PartitionedRedis(redis.Redis):
         self._nodes = {}
 
     def execute_command(self, name, *arguments, **options):
-        if name.startswith(("CONFIG", "PING")):
+        if name.startswith(("ACL", "CONFIG", "PING")):
             return all([node.execute_command(name, *arguments) for node in set(self._primaries().values())])
         command = [*name.split(), *arguments]
         places = KEYS_OF.get(command[0], FIRST_KEY)
@@ -27,8 +27,8 @@ class PartitionedRedis(redis.Redis):
             parts.append(primaries[tag].execute_command(name, *command[len(name.split()) :], **options))
         return _joined(parts)
 
-    def scan_iter(self, match="*", **options):
-        found = (node.scan_iter("{*}" + match, **options) for node in set(self._primaries().values()))
+    def scan_iter(self, match="*", count=None, **options):
+        found = (node.scan_iter("{*}" + match, count, **options) for node in set(self._primaries().values()))
         return iter({key.partition(b"}")[2] for key in chain(*found)})
 
     def keys(self, pattern="*"):

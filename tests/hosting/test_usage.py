@@ -10,7 +10,7 @@ import pytest
 from storystate.contracts.usage import Payer
 from storystate.storage import keys
 from storystate.storage.redis.database import Database
-from storystate.storage.tenancy import tenants
+from storystate.storage.tenancy import deferred_usage, tenants
 from storystate.storage.tenancy import usage as tallies
 from tests.chat.frontend import ask, hit, raw_request, user
 from tests.harness.clients import STATS, ok, problem, tool_call
@@ -35,9 +35,11 @@ def in_storage(deployment, author, work):
 def charge(deployment, author, users, days_ago=0, models=(MODEL,)):
     async def work(database, caller):
         counts = tallies.Counts(1, 100, 10)
-        await asyncio.gather(
-            *(tallies.charge(database, caller, Payer(name, "wren"), to, counts, 110) for name in users for to in models)
-        )
+        for to in models:
+            await asyncio.gather(
+                *(tallies.charge(database, caller, Payer(name, "wren"), to, counts, 110) for name in users)
+            )
+            await deferred_usage.add_up(database)
 
     with patch.object(tallies, "today", lambda: TODAY - timedelta(days_ago)):
         in_storage(deployment, author, work)
@@ -177,7 +179,7 @@ def test_old_days_are_not_shown_and_are_dropped_with_their_bytes(deployment, aut
 
 
 def test_made_up_models_share_a_row(deployment, author):
-    with patch.object(tallies, "MOST_MODELS", 2):
+    with patch.object(tallies, "MOST_MODELS", 2), patch.object(deferred_usage, "MOST_MODELS", 2):
         charge(deployment, author, ["ann"], models="abcda")
     assert {name: counts[0] for name, counts in usage(author, "model").items()} == {"a": 2, "b": 1, "(other)": 2}
 

@@ -1,8 +1,11 @@
+from contextlib import nullcontext
+
 import pytest
 
 from storystate.storage import keys
 from tests.chat.frontend import ask
 from tests.harness.clients import MEMORY, Api, Operator, ok, problem
+from tests.harness.cluster import RedisCluster
 from tests.harness.processes import Deployment, status_of, wait_until
 from tests.harness.provider import ScriptedProvider
 from tests.harness.runs import Run
@@ -13,8 +16,12 @@ SAY = {"messages": [{"role": "user", "content": "x" * 1000}]}
 
 
 @pytest.fixture(scope="module")
-def own(tmp_path_factory):
-    with Deployment(tmp_path_factory.mktemp("full")) as running:
+def own(tmp_path_factory, request):
+    folder = tmp_path_factory.mktemp("full")
+    with (
+        RedisCluster(folder, replicas=0) if getattr(request, "param", None) == "cluster" else nullcontext() as cluster,
+        Deployment(folder, cluster and cluster.url) as running,
+    ):
         yield running
 
 
@@ -55,6 +62,7 @@ def test_readiness_says_that_redis_is_full(own, operator, info):
     assert "full" in problem(readiness(own), 503)
 
 
+@pytest.mark.parametrize("own", ["one", "cluster"], indirect=True)
 def test_on_a_full_redis_the_operator_lowers_limits_revokes_erases_and_deletes(own, operator):
     author = operator.tenant()
     namespace = own.redis.hget(keys.tenant(author.tenant), "namespace").decode()

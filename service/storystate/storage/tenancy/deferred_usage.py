@@ -64,7 +64,7 @@ async def note(database: Database, entry: Entry, tokens: int) -> None:
     partition = database.at(*users_keys) if users_keys else random.choice(database.partitions)
     await partition.durable.run(
         _DEFER,
-        (keys.DEFERRED_USAGE, *users_keys),
+        (keys.DEFERRED_USAGE, namespace.erasing, *users_keys),
         *(secrets.token_hex(8), _encode(entry), _encode(entry._replace(user=None))),
         *(entry.day, tokens, entry.counts.prompt_tokens, allowances.KEEP_SECONDS),
         *transaction.arguments(),

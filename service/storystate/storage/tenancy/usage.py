@@ -148,6 +148,7 @@ async def erase_user(database: Database, namespace: Namespace, user: str) -> Non
     # A full Redis lets a script go on if its first write frees memory.
     transaction.add("UNLINK", namespace.erasing)
     transaction.add("SET", namespace.erasing, 1, "EX", ERASING_SECONDS)
+    transaction.copy_everywhere("SET", namespace.erasing, 1, "EX", ERASING_SECONDS)
     await transaction.commit(database)
     await deferred_usage.add_up(database)
     await _drop(database, namespace, Tally("user", user), None)
