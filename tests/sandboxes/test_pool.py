@@ -1,15 +1,18 @@
 import asyncio
+import json
 import time
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 import psutil
 import pytest
 
 from storystate.errors import Throttled, Unavailable
+from storystate_workers.sandboxes import launcher
 from storystate_workers.sandboxes.hooks import Invocation, Outcome, Script
 from storystate_workers.sandboxes.languages import languages
 from storystate_workers.sandboxes.limits import MAX_NESTING, Killed, Limits
-from storystate_workers.sandboxes.pool import Sandboxes, no_host_calls
+from storystate_workers.sandboxes.pool import FEW, Sandboxes, no_host_calls
 
 ASK_HOST = "return studio.callModel('?'):await()"
 SPIN = "studio.log('spinning') while true do end"
@@ -62,6 +65,62 @@ def test_a_tenant_spinning_in_every_slot_it_may_use_does_not_starve_another(run)
             await asyncio.wait(hogs)
 
     run(scenario())
+
+
+def test_a_tenant_with_many_busy_sandboxes_leaves_the_spares_and_the_processor_to_others(run, processes):
+    async def scenario():
+        entered, release = [], asyncio.Event()
+
+        async def hold(name, arguments):
+            entered.append(name)
+            await release.wait()
+            return b"1"
+
+        async with Sandboxes(spares=FEW + 1) as pool:
+            await lua(pool, "return 1")
+            used = processes()[1:]
+            await until(lambda: len(processes()) == 2 + FEW and not any(each.is_running() for each in used))
+            parent = processes()[0]
+            calls = [asyncio.create_task(lua(pool, ASK_HOST, "hog", hold)) for _ in range(FEW + 4)]
+            await until(lambda: sum(child.nice() > parent.nice() for child in parent.children()) == 4)
+            before = set(parent.children())
+            calls.append(asyncio.create_task(lua(pool, ASK_HOST, "neighbour", hold)))
+            await until(lambda: len(entered) == len(calls))
+            assert set(parent.children()) == before
+            assert sum(child.nice() == parent.nice() for child in before) == FEW + 1
+            release.set()
+            await asyncio.gather(*calls)
+
+    run(scenario())
+
+
+def test_python_is_held_to_its_memory_by_a_kernel_that_ignores_the_data_limit(run, monkeypatch):
+    monkeypatch.setattr(launcher, "PARENT", [str(Path(__file__).with_name("without_data_limit.py"))])
+
+    async def take(pool, megabytes):
+        source = f"def hook(): return len([bytearray(1 << 20) for _ in range({megabytes})])"
+        request = Invocation(script=Script("a.py", source), hook="hook", code_cpu_seconds=30)
+        limits = Limits(memory_bytes=64 << 20, cpu_seconds=30)
+        return (await pool.call(languages()["python"].engine, request, Outcome, tenant="a", limits=limits)).value
+
+    async def scenario():
+        async with Sandboxes() as pool:
+            assert await take(pool, 56) == b"56"
+            with pytest.raises(Killed, match="more than 64 MiB of memory"):
+                await take(pool, 72)
+
+    run(scenario())
+
+
+def test_no_two_python_sandboxes_draw_the_same_secrets(run, sandboxes):
+    source = "import os, random, uuid\ndef hook(): return [os.urandom(8).hex(), str(uuid.uuid4()), random.random()]"
+
+    async def draw():
+        request = Invocation(script=Script("a.py", source), hook="hook")
+        outcome = await sandboxes.call(languages()["python"].engine, request, Outcome, tenant="a", limits=Limits())
+        return json.loads(outcome.value)
+
+    assert len({value for _ in range(4) for value in run(draw())}) == 12
 
 
 def test_a_tenant_past_its_cap_waits_and_is_then_told_of_the_cap(run, sandboxes):

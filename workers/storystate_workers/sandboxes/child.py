@@ -1,9 +1,9 @@
 """The life of a forked child: get ready, confine itself, serve one call."""
 
 import os
-import select
 import time
 from abc import ABC, abstractmethod
+from io import FileIO
 from typing import NoReturn
 
 import msgspec
@@ -19,6 +19,7 @@ class Host:
 
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
+        self._socket = FileIO(descriptor, closefd=False)
 
     def call(self, name: str, arguments: bytes) -> bytes:
         """Block until the worker answers. Gives `{"value": ...}` or `{"error": "..."}`."""
@@ -32,6 +33,9 @@ class Host:
         """A host call whose answer is not waited for."""
         self.send(wire.Call(name, arguments, wants_answer=False))
 
+    def answer(self, value: object) -> None:
+        self.send(wire.Answer(msgspec.Raw(wire.encoded(wire.MSGPACK, value))))
+
     def send(self, message: object) -> None:
         unsent = memoryview(wire.frame(message))
         while unsent:
@@ -42,20 +46,26 @@ class Host:
         return self._read(length)
 
     def _read(self, length: int) -> bytearray:
-        received = bytearray()
-        while len(received) < length:
-            chunk = os.read(self._descriptor, min(length - len(received), 1 << 18))
-            if not chunk:
+        received = bytearray(length)
+        missing = memoryview(received)
+        while missing:
+            if not (count := self._socket.readinto(missing)):
                 os._exit(0)
-            received += chunk
+            missing = missing[count:]
         return received
 
 
 class Engine(ABC):
     """Made once in the parent. Every child has its own copy, as it was before any call."""
 
+    def warm_up(self) -> None:  # noqa: B027
+        """Do harmless work in the parent, so that no child has to fill the caches that a first call finds empty."""
+
     def after_fork(self) -> None:  # noqa: B027
-        """Seed whatever must differ between calls."""
+        """Seed whatever must differ between calls. Nothing else does, not even for the module `random`."""
+
+    def limit_memory(self, extra_bytes: int) -> None:  # noqa: B027
+        """For memory that grows by `mprotect`, which not every kernel counts against `RLIMIT_DATA`."""
 
     def rehearse(self) -> None:  # noqa: B027
         """Do harmless work like a call's, so that a spare has copied the pages that the call will write."""
@@ -65,22 +75,21 @@ class Engine(ABC):
         """Answer a MessagePack request with anything that msgspec can encode."""
 
 
-def serve(engine: Engine, descriptor: int, *, parent: int, confined: bool) -> NoReturn:
+def serve(engine: Engine, descriptor: int, *, parent: int, confined: bool, is_spare: bool = False) -> NoReturn:
     host = Host(descriptor)
     try:
         confinement.die_with(parent)
         confinement.close_descriptors(keep=descriptor)
         engine.after_fork()
-        is_awaited = select.select([descriptor], [], [], 0)[0]
-        if not is_awaited:
+        if is_spare:
             engine.rehearse()
         in_use = confinement.memory_in_use()
         if confined:
             confinement.confine()
         start = _START.decode(host.receive())
         confinement.limit(start.cpu_seconds, start.memory_bytes, in_use)
-        answer = engine.handle(bytes(host.receive()), host)
-        host.send(wire.Answer(msgspec.Raw(wire.encoded(wire.MSGPACK, answer))))
+        engine.limit_memory(start.memory_bytes)
+        host.answer(engine.handle(bytes(host.receive()), host))
         # Exiting is costly, so wait for the worker to end this process once the answer is on its way.
         time.sleep(1)
     except MemoryError:

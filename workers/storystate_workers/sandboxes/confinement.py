@@ -6,7 +6,6 @@ import os
 import resource
 import signal
 import sys
-from pathlib import Path
 
 from storystate_workers.sandboxes import seccomp
 
@@ -25,13 +24,22 @@ class _Filter(ctypes.Structure):
     _fields_ = (("length", ctypes.c_ushort), ("instructions", ctypes.c_char_p))
 
 
+# Made once, since each page that a child writes to is a page that the kernel copies.
+_FILTER = _Filter(len(_PROGRAM or b"") // seccomp.INSTRUCTION.size, _PROGRAM)
+_OWN_CAPABILITIES = (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION_3, 0)
+_NO_CAPABILITIES = (ctypes.c_uint32 * 6)()
+if sys.platform == "linux":
+    _libc.prctl.argtypes = (ctypes.c_int, *[ctypes.c_ulong] * 4)
+    _libc.capset.restype = ctypes.c_int
+
+
 def _check(result: int) -> None:
     if result != 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
 
 def _prctl(option: int, first: int, second: int = 0) -> None:
-    _check(_libc.prctl(option, *map(ctypes.c_ulong, (first, second, 0, 0))))
+    _check(_libc.prctl(option, first, second, 0, 0))
 
 
 def die_with(parent: int) -> None:
@@ -53,7 +61,9 @@ def memory_in_use() -> dict[int, int]:
     """Bytes now counted against each memory rlimit. Only Linux enforces them."""
     if sys.platform != "linux":
         return {}
-    pages = Path("/proc/self/statm").read_bytes().split()
+    statm = os.open(b"/proc/self/statm", os.O_RDONLY)
+    pages = os.read(statm, 256).split()
+    os.close(statm)
     return {
         resource.RLIMIT_AS: int(pages[0]) * resource.getpagesize(),
         resource.RLIMIT_DATA: int(pages[5]) * resource.getpagesize(),
@@ -66,12 +76,10 @@ def confine() -> None:
         raise OSError("seccomp needs Linux on x86_64 or aarch64")
     for kind in (resource.RLIMIT_CORE, resource.RLIMIT_FSIZE, resource.RLIMIT_NOFILE, resource.RLIMIT_NPROC):
         resource.setrlimit(kind, (0, 0))
-    no_capabilities = (ctypes.c_uint32 * 6)()
-    _check(_libc.capset((ctypes.c_uint32 * 2)(_CAPABILITY_VERSION_3, 0), no_capabilities))
+    _check(_libc.capset(_OWN_CAPABILITIES, _NO_CAPABILITIES))
     _prctl(_PR_SET_DUMPABLE, 0)
     _prctl(_PR_SET_NO_NEW_PRIVS, 1)
-    program = _Filter(len(_PROGRAM) // seccomp.INSTRUCTION.size, _PROGRAM)
-    _prctl(_PR_SET_SECCOMP, _SECCOMP_MODE_FILTER, ctypes.addressof(program))
+    _prctl(_PR_SET_SECCOMP, _SECCOMP_MODE_FILTER, ctypes.addressof(_FILTER))
 
 
 def can_confine() -> bool:

@@ -1,6 +1,7 @@
 """What the languages' engines share: how a guest is asked, how it answers, and how it reaches the host."""
 
 import os
+import socket
 import time
 from abc import abstractmethod
 from collections.abc import Callable
@@ -10,16 +11,19 @@ from pathlib import Path
 import msgspec
 
 from storystate_workers.sandboxes.child import Engine, Host
+from storystate_workers.sandboxes.confinement import allow_cpu
 from storystate_workers.sandboxes.cpu_share import CpuShare
 from storystate_workers.sandboxes.hooks import Fault, Invocation, Outcome, Script
 from storystate_workers.sandboxes.patterns import schemas
 from storystate_workers.sandboxes.pieces import DROP_PIECES, PIECE
+from storystate_workers.sandboxes.plain_schemas import plainly_fits
 
 Bridge = Callable[[str, bytes], bytes]
 """Takes a call's name and a JSON array, and gives `{"value": ...}` or `{"error": "..."}`."""
 
 _NOTHING = b'{"value":null}'
 _LONGEST_SLEEP_SECONDS = 86_400
+_WARM_UP_SECONDS = 60
 
 
 class GuestFault(msgspec.Struct, rename="camel"):
@@ -49,11 +53,22 @@ class HookEngine(Engine):
             arguments=b'["tool",{"name":"rope"}]',
             parameters=b'{"type":"object","properties":{"name":{"type":"string"}},"required":["name"]}',
             store=msgspec.json.encode({"items": items}),
+            code_cpu_seconds=_WARM_UP_SECONDS,
         )
 
     @abstractmethod
     def invoke(self, invocation: Invocation, bridge: Bridge) -> Outcome:
         """Read the store, call `codeBegins` on the bridge, run the agent, call `codeEnds` and write the store."""
+
+    def warm_up(self) -> None:
+        schemas.value_problems(msgspec.json.decode(self.rehearsal.parameters or b"{}"), {"name": "rope"})
+        ours, theirs = socket.socketpair()
+        with ours, theirs:
+            host, worker = Host(ours.fileno()), Host(theirs.fileno())
+            worker.send(self.rehearsal)
+            allow_cpu(_WARM_UP_SECONDS)
+            host.answer(self.handle(bytes(host.receive()), host))
+            allow_cpu(0)
 
     def rehearse(self) -> None:
         invocation = _INVOCATION.decode(msgspec.msgpack.encode(self.rehearsal))
@@ -75,7 +90,8 @@ def _argument_problems(invocation: Invocation) -> list[str]:
     if invocation.parameters is None:
         return []
     _, arguments = msgspec.json.decode(invocation.arguments)
-    return schemas.value_problems(msgspec.json.decode(invocation.parameters), arguments)
+    schema = msgspec.json.decode(invocation.parameters)
+    return [] if plainly_fits(schema, arguments) else schemas.value_problems(schema, arguments)
 
 
 def _bridge(host: Host, share: CpuShare, name: str, arguments: bytes) -> bytes:

@@ -15,11 +15,13 @@ from typing import Self
 from storystate.errors import Unavailable
 from storystate_workers.sandboxes.wire import CONTROL, Control
 
+PARENT = ("-m", "storystate_workers.sandboxes.parent")
 ENGINE_STOPPED = "A sandbox engine has stopped, and will be restarted. Try again."
 
 # Ending a child and forking the next take more CPU than a call does. They can wait until the call's answer
 # has been committed and sent.
 _TIDY_DELAY_SECONDS = 0.005
+_SHORT_CALL_SECONDS = 0.1
 
 
 async def _receive(connection: socket.socket, length: int) -> bytearray:
@@ -67,12 +69,13 @@ class Launcher:
             on_failure.enter_context(control)
             with theirs:
                 process = await asyncio.create_subprocess_exec(
-                    *(sys.executable, "-I", "-X", "utf8", "-m", "storystate_workers.sandboxes.parent"),
+                    *(sys.executable, "-I", "-X", "utf8", *PARENT),
                     *(engine, str(cache), str(theirs.fileno()), str(os.getpid())),
                     stdin=asyncio.subprocess.DEVNULL,
                     stdout=asyncio.subprocess.DEVNULL,
                     pass_fds=[theirs.fileno()],
-                    env={"TZ": "UTC0"},
+                    # Each child would otherwise look up, for itself, the C functions that only children call.
+                    env={"TZ": "UTC0", "LD_BIND_NOW": "1"},
                     cwd="/",
                     start_new_session=True,
                 )
@@ -92,8 +95,16 @@ class Launcher:
     def alive(self) -> bool:
         return not self._listener.done()
 
-    def take(self) -> Child:
-        """The longest-ready spare. A new child will do as well: what is sent to it waits in its socket."""
+    def take(self, *, is_one_of_many: bool = False) -> Child:
+        """The longest-ready spare. A new child will do as well: what is sent to it waits in its socket.
+
+        A tenant that runs many leaves the spares to others, and the processor too if its call is not short.
+        """
+        if is_one_of_many:
+            child = self._fork()
+            demotion = asyncio.get_running_loop().call_later(_SHORT_CALL_SECONDS, self._demote, child)
+            child.exit_code.add_done_callback(lambda _: demotion.cancel())
+            return child
         while self._spares:
             spare = self._spares.popleft()
             if not spare.exit_code.done():
@@ -111,18 +122,22 @@ class Launcher:
         with contextlib.suppress(Unavailable):
             self._order(Control.KILL, child.number)
             while len(self._spares) < self._spare_count:
-                self._spares.append(self._fork())
+                self._spares.append(self._fork(Control.FORK_SPARE))
 
     async def close(self) -> None:
         self._hang_up()
         await self._listener
 
-    def _fork(self) -> Child:
+    def _demote(self, child: Child) -> None:
+        with contextlib.suppress(Unavailable):
+            self._order(Control.DEMOTE, child.number)
+
+    def _fork(self, order: Control = Control.FORK) -> Child:
         number = next(self._numbers)
         ours, theirs = socket.socketpair()
         with theirs, contextlib.ExitStack() as on_failure:
             on_failure.enter_context(ours)
-            self._order(Control.FORK, number, theirs.fileno())
+            self._order(order, number, theirs.fileno())
             on_failure.pop_all()
         ours.setblocking(False)
         child = self._children[number] = Child(number, ours, asyncio.get_running_loop().create_future())

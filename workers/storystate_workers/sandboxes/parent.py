@@ -1,5 +1,6 @@
 """One engine's parent: a single-threaded process that forks children and never sees a tenant's data."""
 
+import ctypes
 import gc
 import importlib
 import os
@@ -7,10 +8,19 @@ import select
 import signal
 import socket
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from storystate_workers.sandboxes import child, confinement
 from storystate_workers.sandboxes.wire import CONTROL, Control
+
+WARM_UPS = 12
+# Niceness, with which nine processes get as much of a busy processor as one without.
+DEMOTION = 10
+
+# os.fork would have each child renew the interpreter's locks, threads and generators, which a process without threads
+# does not need, and which costs more than a short call does. PyDLL keeps the interpreter's lock, as os.fork does.
+_fork = ctypes.PyDLL(None, use_errno=True).fork
 
 
 class Parent:
@@ -49,18 +59,22 @@ class Parent:
         if not message:
             return False
         order, number, _ = CONTROL.unpack(message)
-        if order == Control.FORK:
-            self._fork(number, descriptors[0])
-        elif number in self._pids:
+        if order in (Control.FORK, Control.FORK_SPARE):
+            self._fork(number, descriptors[0], is_spare=order == Control.FORK_SPARE)
+        elif order == Control.KILL and number in self._pids:
             os.kill(self._pids[number], signal.SIGKILL)
+        elif order == Control.DEMOTE and number in self._pids:
+            with suppress(OSError):
+                os.setpriority(os.PRIO_PROCESS, self._pids[number], os.nice(0) + DEMOTION)
         return True
 
-    def _fork(self, number: int, descriptor: int) -> None:
+    def _fork(self, number: int, descriptor: int, *, is_spare: bool) -> None:
         parent = os.getpid()
-        pid = os.fork()
+        if (pid := _fork()) < 0:
+            raise OSError(ctypes.get_errno(), "A sandbox could not be forked")
         if pid == 0:
             signal.set_wakeup_fd(-1)
-            child.serve(self._engine, descriptor, parent=parent, confined=self._confined)
+            child.serve(self._engine, descriptor, parent=parent, confined=self._confined, is_spare=is_spare)
         self._pids[number] = pid
         os.close(descriptor)
 
@@ -79,6 +93,8 @@ def main(module: str, cache: str, control: str, worker: str) -> None:
     confinement.die_with(int(worker))
     confined = confinement.can_confine()
     engine: child.Engine = importlib.import_module(module).load(Path(cache))
+    for _ in range(WARM_UPS):
+        engine.warm_up()
     # A collection in a child would otherwise write to, and so copy, every page that holds an object.
     gc.collect()
     gc.freeze()

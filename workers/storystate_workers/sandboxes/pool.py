@@ -24,6 +24,9 @@ from storystate_workers.sandboxes.metering import CpuMeter
 
 T = TypeVar("T")
 
+# A tenant's sandboxes beyond so many give way to other tenants'.
+FEW = 2
+
 HostHandler = Callable[[str, bytes], Awaitable[bytes]]
 """Takes a host call's name and JSON arguments, both untrusted, and gives JSON or raises `HostError`.
 
@@ -118,7 +121,7 @@ class Sandboxes:
             launcher = await self._launcher(engine)
             async with self._slot(tenant, limits):
                 try:
-                    return await _run(launcher, request, answer, limits, host)
+                    return await _run(launcher, request, answer, limits, host, self._slots.held_by(tenant) > FEW)
                 except _Stop as stop:
                     _kills.add(1, {"engine": label, "reason": stop.reason})
                     raise Killed(stop.reason, limits) from None
@@ -174,9 +177,11 @@ class _Stop(Exception):
         self.reason = reason
 
 
-async def _run(launcher: Launcher, request: object, answer: type[T], limits: Limits, host: HostHandler) -> T:
+async def _run(
+    launcher: Launcher, request: object, answer: type[T], limits: Limits, host: HostHandler, is_one_of_many: bool
+) -> T:
     opening = wire.frame(wire.Start(limits.cpu_seconds, limits.memory_bytes)) + wire.frame(request)
-    child = launcher.take()
+    child = launcher.take(is_one_of_many=is_one_of_many)
     deadline = asyncio.timeout(limits.wall_seconds)
     try:
         async with deadline:

@@ -15,6 +15,8 @@ class Control(IntEnum):
     FORK = 3
     KILL = 4
     EXITED = 5
+    DEMOTE = 6
+    FORK_SPARE = 7
 
 
 OUT_OF_MEMORY_EXIT = 12

@@ -14,6 +14,11 @@ class LuaEngine(HookEngine):
         super().__init__(_FOLDER / "rehearsal.lua")
         self._interpreter = Interpreter(_FOLDER / "agent.lua")
 
+    def warm_up(self) -> None:
+        super().warm_up()
+        # A short call then ends before the next collection, which would write to every page that holds an object.
+        self._interpreter.collect_garbage()
+
     def invoke(self, invocation: Invocation, bridge: Bridge) -> Outcome:
         self._interpreter.seed(invocation.seed)
         answer = self._interpreter.run(bridge, guest_request(invocation), invocation.store)

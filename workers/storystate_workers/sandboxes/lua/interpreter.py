@@ -40,6 +40,9 @@ class Interpreter:
     def seed(self, seed: bytes | None = None) -> None:
         self._seed(*struct.unpack("qq", seed or os.urandom(16)))
 
+    def collect_garbage(self) -> None:
+        self._runtime.gccollect()
+
     def run(self, host: Callable[[str, bytes], bytes], *arguments: bytes) -> bytes:
         """Call the entry function, which takes and returns strings. `sandbox.call_host` goes to `host`."""
         self._host = host

@@ -1,5 +1,7 @@
 """Runs custom agents written in Python."""
 
+import re
+import threading
 from pathlib import Path
 
 import msgspec
@@ -11,6 +13,7 @@ from storystate_workers.sandboxes.hooks import Invocation, Outcome
 from storystate_workers.sandboxes.python import build
 
 _COPIES_OF_AN_ANSWER = 3
+_PAGE_BYTES = 64 * 1024
 
 
 class PythonEngine(HookEngine):
@@ -22,16 +25,25 @@ class PythonEngine(HookEngine):
         linker.add_wasip2()
         with linker.root() as root:
             root.add_func("host", self._call_host)
+        component = Component.deserialize_file(engine, str(artifact))
+        self._first_memory = _first_memory(engine, linker, component)
         self._store = wasmtime.Store(engine)
-        instance = linker.instantiate(self._store, Component.deserialize_file(engine, str(artifact)))
+        instance = linker.instantiate(self._store, component)
         run = instance.get_func(self._store, "run")
         assert run is not None
         self._run = run
+        # WASI seeds its generator from one that the thread keeps. Had the thread that forks ever made that one,
+        # every child would draw the same numbers. So the parent's WASI, for warming up, comes from another.
+        granting = threading.Thread(target=self.after_fork)
+        granting.start()
+        granting.join()
 
     def after_fork(self) -> None:
-        # WASI grants a clock and random numbers, and nothing else. Its generator is seeded here: had the
-        # parent ever made one, every child would draw the same numbers.
+        """WASI grants a clock and random numbers, and nothing else."""
         self._store.set_wasi(wasmtime.WasiConfig())
+
+    def limit_memory(self, extra_bytes: int) -> None:
+        self._store.set_limits(memory_size=self._first_memory + extra_bytes)
 
     def invoke(self, invocation: Invocation, bridge: Bridge) -> Outcome:
         self._bridge = bridge
@@ -52,6 +64,19 @@ class PythonEngine(HookEngine):
             bytes(_COPIES_OF_AN_ANSWER * length)
             return '{"value":null}'
         return self._bridge(name, arguments.encode()).decode()
+
+
+def _first_memory(engine: wasmtime.Engine, linker: Linker, component: Component) -> int:
+    """The bytes that the guest begins with. A component hides its memory, but a refusal names the size."""
+    with wasmtime.Store(engine) as store:
+        store.set_limits(memory_size=0)
+        try:
+            linker.instantiate(store, component)
+        except wasmtime.WasmtimeError as refusal:
+            if pages := re.search(r"minimum size of (\d+) pages", str(refusal)):
+                return int(pages[1]) * _PAGE_BYTES
+            raise
+    raise RuntimeError("wasmtime does not hold a component to its memory limit")
 
 
 def load(cache: Path) -> PythonEngine:
