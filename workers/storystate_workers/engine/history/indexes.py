@@ -15,6 +15,8 @@ from msgspec import Meta
 from storystate.contracts.jobs import Caller
 from storystate.contracts.limits import MIB
 from storystate.errors import Problem
+from storystate.fairness.slots import Slots
+from storystate.fairness.time_slices import in_slices
 from storystate.settings import FromEnvironment
 from storystate.storage.redis.transaction import Stale
 from storystate.storage.state.branch_feed import BranchFeed, Placements
@@ -82,7 +84,7 @@ class Indexes:
     def __init__(self, services: Services, settings: SearchSettings) -> None:
         self.settings = settings
         self._database = services.database
-        self._long_builds, self._awaited_builds = asyncio.Semaphore(BUILDS_AT_ONCE), asyncio.Semaphore(BUILDS_AT_ONCE)
+        self._long_builds, self._awaited_builds = Slots(BUILDS_AT_ONCE), Slots(BUILDS_AT_ONCE)
         self._tasks: set[asyncio.Task[Any]] = set()
         self._kept: TTLCache[tuple[str, str, str], _Kept] = TTLCache(
             settings.search_cache_bytes,
@@ -98,7 +100,8 @@ class Indexes:
     ) -> T:
         """Calls `read`, in a thread, with the index of the branch that the conversation is at."""
         # A thread cannot be cancelled, so the lock must outlast a job that is. The retry finds the index built.
-        return await asyncio.shield(self._start(self._use(self._kept_for(conversation, language), conversation, read)))
+        kept = self._kept_for(conversation, language)
+        return await asyncio.shield(self._start(kept, self._use(kept, conversation, read)))
 
     async def use_if_ready(
         self, conversation: Conversation, read: Callable[[BranchIndex], T], language: str, before: float
@@ -112,9 +115,9 @@ class Indexes:
             return None
         if await conversation.state.count(BRANCH) - kept.followed > AWAITED_MESSAGES:
             kept.is_building, turn = True, conversation.turn
-            self._start(self._build(kept, turn.parent if turn.status == "pending" else conversation.turn_id))
+            self._start(kept, self._build(kept, turn.parent if turn.status == "pending" else conversation.turn_id))
             return None
-        task = self._start(self._use(kept, conversation, read, before))
+        task = self._start(kept, self._use(kept, conversation, read, before))
         await asyncio.wait([task], timeout=PATIENCE_SECONDS)
         return task.result() if task.done() else None
 
@@ -138,8 +141,8 @@ class Indexes:
             self._kept[key] = kept = _Kept(conversation.caller, record.id, record.epoch, BranchIndex(language))
         return kept
 
-    def _start(self, work: Coroutine[None, None, T]) -> asyncio.Task[T]:
-        task = asyncio.create_task(work)
+    def _start(self, kept: _Kept, work: Coroutine[None, None, T]) -> asyncio.Task[T]:
+        task = asyncio.create_task(in_slices(kept.caller.tenant, work))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         # Nobody may be waiting for its failure any more.
@@ -183,10 +186,10 @@ class Indexes:
 
     async def _index_waiting(self, kept: _Kept) -> None:
         is_long = len(kept.waiting) > AWAITED_MESSAGES
-        turns = self._long_builds if is_long else self._awaited_builds
+        turn = (self._long_builds if is_long else self._awaited_builds).hold(kept.caller.tenant, BUILDS_AT_ONCE)
         kept.is_building |= is_long
         try:
-            async with turns if len(kept.waiting) > SHORT_BUILD_MESSAGES else nullcontext():
+            async with turn if len(kept.waiting) > SHORT_BUILD_MESSAGES else nullcontext():
                 await asyncio.to_thread(kept.index.update, kept.waiting)
             kept.waiting = {}
         finally:
