@@ -2,24 +2,21 @@
 
 import asyncio
 import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import AsyncExitStack, ExitStack, contextmanager
-from functools import partial
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import uvloop
 
-from benchmarks.core import with_facts, write
-from benchmarks.measuring import Action, Connection, Result, medians, ratio, service
+from benchmarks.core import median_writes, with_facts, write
+from benchmarks.measuring import Connection, Result, ratio, released_service, service
 from tests.harness.clients import MEMORY, STATS, Author, Chat, Operator
 from tests.harness.cluster import RedisCluster
 from tests.harness.processes import Deployment
 from tests.harness.provider import ScriptedProvider
-from tests.released.release import COMMIT, MixedDeployment, Release
+from tests.released.release import COMMIT
 
 PLAYING_AT_ONCE = 16
-# A process that has just been woken is slower, and these deployments each have their own.
-STREAK = 10
 
 
 def run(quick: bool) -> list[Result]:
@@ -42,9 +39,11 @@ def _against_one_redis(rounds: int) -> list[Result]:
         with _on_cluster(replicas=0) as (*_, clustered):
             chats = {"single": with_facts(single, 100), "cluster": with_facts(clustered, 100)}
             chats |= {"single user": _with_users_store(single), "cluster user": _with_users_store(clustered)}
-            ms = uvloop.run(_calls(chats, rounds))
+            ms = uvloop.run(median_writes(chats, rounds))
         with _on_cluster(replicas=1) as (*_, replicated):
-            waiting = uvloop.run(_calls({"single": chats["single"], "cluster": with_facts(replicated, 100)}, rounds))
+            waiting = uvloop.run(
+                median_writes({"single": chats["single"], "cluster": with_facts(replicated, 100)}, rounds)
+            )
     return [
         ratio("A tool call on three primaries, against one Redis", ms["cluster"], ms["single"], at_most=1.3),
         ratio("The same for a call that writes a user's store", ms["cluster user"], ms["single user"]),
@@ -57,23 +56,9 @@ def _with_users_store(author: Author) -> Chat:
 
 
 def _against_the_release(rounds: int) -> Result:
-    with ExitStack() as stack:
-        source, folder = (Path(stack.enter_context(tempfile.TemporaryDirectory())) for _ in range(2))
-        program, released = Release.from_history(source).program, stack.enter_context(MixedDeployment(folder))
-        released.start_worker(program)
-        then = Operator(released.start_api(program)).tenant(requests_per_second=1_000_000)
-        _, now = stack.enter_context(service())
-        ms = uvloop.run(_calls({"now": with_facts(now, 100), "then": with_facts(then, 100)}, rounds))
+    with released_service() as (_, then), service() as (_, now):
+        ms = uvloop.run(median_writes({"now": with_facts(now, 100), "then": with_facts(then, 100)}, rounds))
     return ratio(f"A tool call on one Redis, against {COMMIT[:7]}", ms["now"], ms["then"], at_most=1.1)
-
-
-async def _calls(chats: Mapping[str, Chat], rounds: int) -> dict[str, float]:
-    async with AsyncExitStack() as stack:
-        actions: dict[str, Action] = {}
-        for name, chat in chats.items():
-            connection = await stack.enter_async_context(Connection(chat.url, chat.key))
-            actions[name] = partial(write, connection, f"{chat.prefix}/tool-calls")
-        return await medians(actions, rounds, streak=STREAK)
 
 
 def _shares(users: int) -> list[Result]:

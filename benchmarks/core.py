@@ -5,8 +5,8 @@ import itertools
 import statistics
 import sys
 import time
-from collections.abc import Awaitable, Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Iterator, Mapping
+from contextlib import AsyncExitStack, contextmanager
 from functools import partial
 
 import psutil
@@ -72,6 +72,16 @@ def a_write() -> dict[str, object]:
 
 def write(connection: Connection, path: str, calls: int = 1, **place: str) -> Awaitable[bytes]:
     return connection.send("POST", path, {"tool_calls": [a_write() for _ in range(calls)], **place})
+
+
+async def median_writes(chats: Mapping[str, Chat], rounds: int) -> dict[str, float]:
+    """For chats on deployments of their own. A process that has just been woken is slower, so calls come in streaks."""
+    async with AsyncExitStack() as stack:
+        actions: dict[str, Action] = {}
+        for name, chat in chats.items():
+            connection = await stack.enter_async_context(Connection(chat.url, chat.key))
+            actions[name] = partial(write, connection, f"{chat.prefix}/tool-calls")
+        return await medians(actions, rounds, streak=10)
 
 
 def new_name() -> str:

@@ -15,6 +15,7 @@ from urllib.parse import urlsplit
 
 from tests.harness.clients import Author, Chat, Operator
 from tests.harness.processes import Deployment
+from tests.released.release import MixedDeployment, Release
 
 Action = Callable[[], Awaitable[object]]
 
@@ -44,6 +45,19 @@ def service(**options: Any) -> Iterator[tuple[Deployment, Author]]:
     """A deployment that syncs every write, and a tenant whose rate limit is out of the way."""
     with tempfile.TemporaryDirectory() as folder, Deployment(Path(folder), **options) as deployment:
         yield deployment, Operator(deployment.url).tenant(requests_per_second=1_000_000)
+
+
+@contextmanager
+def released_service() -> Iterator[tuple[Deployment, Author]]:
+    """As `service`, on the released commit."""
+    with (
+        tempfile.TemporaryDirectory() as source,
+        tempfile.TemporaryDirectory() as folder,
+        MixedDeployment(Path(folder)) as deployment,
+    ):
+        program = Release.from_history(Path(source)).program
+        deployment.start_worker(program)
+        yield deployment, Operator(deployment.start_api(program)).tenant(requests_per_second=1_000_000)
 
 
 class Connection:

@@ -25,7 +25,6 @@ CODE = {
 TARGETS = {"lua": 2, "javascript": 3, "typescript": 3, "python": 4}
 # Long enough for the spare that a call used to be replaced.
 PACE_SECONDS = 0.03
-CALLERS = 8
 
 
 def run(quick: bool) -> list[Result]:
@@ -33,18 +32,17 @@ def run(quick: bool) -> list[Result]:
     with service() as (deployment, author):
         built_in = author.chat(STATS)
         built_in.command("stats set count 0")
-        small = {language: _chat(author, language, 2_000) for language in CODE}
-        large = {language: _chat(author, language, 200_000) for language in CODE}
+        small = {language: counting_chat(author, language, 2_000) for language in CODE}
+        large = {language: counting_chat(author, language, 200_000) for language in CODE}
         return [
             *asyncio.run(_paced(built_in, small, "2 KB", 5 if quick else 60, PACE_SECONDS, TARGETS)),
-            *asyncio.run(_paced(built_in, large, "200 KB", 2 if quick else 7, PACE_SECONDS, {})),
-            *(asyncio.run(_saturated(author, language, 0.3 if quick else 2)) for language in CODE),
+            *asyncio.run(_paced(built_in, large, "200 KB", 2 if quick else 20, PACE_SECONDS, dict.fromkeys(CODE, 6))),
             _idle_memory(deployment, 3 if quick else 25),
             *asyncio.run(_cold(deployment, built_in, small)),
         ]
 
 
-def _chat(author: Author, language: str, store_bytes: int) -> Chat:
+def counting_chat(author: Author, language: str, store_bytes: int) -> Chat:
     item = {"name": "a coil of rope", "count": 12, "worn": False}
     store = {"count": 0, "items": [item] * (store_bytes // len(json.dumps(item, separators=",:")))}
     return author.chat(AGENT, files=agent_file(language, AGENT, TAGS, CODE[language]) | {f"{AGENT}.agent.json": store})
@@ -63,22 +61,6 @@ async def _paced(
     ]
 
 
-async def _saturated(author: Author, language: str, seconds: float) -> Result:
-    async def keep_calling(chat: Chat) -> int:
-        calls = 0
-        async with Connection(chat.url, chat.key) as connection:
-            while time.perf_counter() < started + seconds:
-                await connection.call(chat, "count", by=1)
-                calls += 1
-        return calls
-
-    character = _chat(author, language, 2_000).character
-    chats = [author.conversation(character) for _ in range(CALLERS)]
-    started = time.perf_counter()
-    calls = sum(await asyncio.gather(*map(keep_calling, chats)))
-    return Result(f"{language}, saturated by {CALLERS} callers", calls / (time.perf_counter() - started), "calls/s")
-
-
 def _idle_memory(deployment: Deployment, tenants: int) -> Result:
     def megabytes() -> float:
         time.sleep(0.5)
@@ -89,7 +71,7 @@ def _idle_memory(deployment: Deployment, tenants: int) -> Result:
     for _ in range(tenants):
         author = Operator(deployment.url).tenant()
         for language in CODE:
-            _chat(author, language, 2_000).call("count", by=1)
+            counting_chat(author, language, 2_000).call("count", by=1)
     after = megabytes()
     basis = f"{after:.0f} MB / {before:.0f} MB"
     return Result(f"idle sandbox memory after {tenants} more tenants", after / before, at_most=1.2, basis=basis)

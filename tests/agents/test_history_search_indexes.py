@@ -8,11 +8,13 @@ import pytest
 from storystate.contracts.jobs import Caller
 from storystate.contracts.limits import MIB, Limits
 from storystate.contracts.messages import NewMessage
+from storystate.fairness.time_slices import working_for
 from storystate.settings import Settings
 from storystate.storage import keys
 from storystate.storage.state.branch_feed import BranchFeed
 from storystate.storage.state.conversation import Conversation
 from storystate.storage.state.messages import Messages
+from storystate.storage.tenancy import tenants
 from storystate_workers.background import search_indexes
 from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.history.index import BranchIndex
@@ -158,6 +160,43 @@ def test_recall_does_not_wait_for_a_searchs_long_build(author, in_worker, monkey
         assert await search == await indexes.use_if_ready(conversation, len, "en", 9) == 3
 
     in_worker(test)
+
+
+def test_a_build_waits_for_one_of_another_tenants_many(operator, in_worker, monkeypatch):
+    monkeypatch.setattr("storystate_workers.engine.history.indexes.SHORT_BUILD_MESSAGES", 0)
+    begun, may_end, update = [], threading.Semaphore(0), BranchIndex.update
+    monkeypatch.setattr(
+        BranchIndex, "update", lambda *args: (begun.append(working_for.get()), may_end.acquire(), update(*args))
+    )
+    hog, neighbour = operator.tenant(), operator.tenant()
+    chats = [(each, each.chat()) for each in [hog] * 5 + [neighbour]]
+    for _, chat in chats:
+        chat.say("one")
+
+    async def until_begun(count):
+        async with asyncio.timeout(PATIENCE):
+            while len(begun) < count:  # noqa: ASYNC110
+                await asyncio.sleep(0.005)
+
+    async def test(services, _):
+        indexes, searches = Indexes(services, SearchSettings()), []
+        try:
+            for author, chat in chats:
+                caller = (await tenants.find(services.database, author.tenant)).caller()
+                conversation = await Conversation.find(services.database, caller, chat.id)
+                await conversation.visit()
+                searches.append(asyncio.create_task(indexes.use(conversation, len)))
+                await until_begun(min(len(searches), 2))
+            while len(indexes._awaited_builds._waiting) < 2:  # noqa: ASYNC110
+                await asyncio.sleep(0.005)
+            may_end.release()
+            await until_begun(3)
+        finally:
+            may_end.release(len(chats))
+        assert await asyncio.gather(*searches) == [1] * len(chats)
+
+    in_worker(test)
+    assert begun[:3] == [hog.tenant, hog.tenant, neighbour.tenant]
 
 
 def test_indexes_stay_within_their_memory(author, in_worker):

@@ -226,4 +226,4 @@ def test_an_item_that_waits_in_line_follows_a_commit_that_removes_it_or_puts_it_
 
     asyncio.run(scenario())
     assert [desk.begun.get_nowait() for _ in range(desk.begun.qsize())] == ["first", "z"]
-    assert not desk.redis.keys(keys.leases(desk.agenda.key) + ":*")
+    assert not desk.redis.keys(keys.waiting_tenants(desk.agenda.key) + "*")

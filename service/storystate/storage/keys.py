@@ -176,6 +176,11 @@ def leases(agenda: str) -> str:
     return f"ss:q:leases:{digest(agenda)}"
 
 
+def waiting_tenants(agenda: str) -> str:
+    """Those with items that are due. Each one's line is this key, a colon and its id."""
+    return f"ss:q:waiting:{digest(agenda)}"
+
+
 def by_recency(index: str) -> str:
     """The twin of a list of conversations, scored by when each was last played."""
     return f"{index}:recent"

@@ -76,7 +76,8 @@ class Agenda(NamedTuple):
         return [msgspec.json.decode(member, type=Item) for member in members], left
 
     async def _run(self, partition: Partition, script: Script, *arguments: Argument) -> Any:
-        return await partition.run(script, (self.key, keys.leases(self.key)), time.time(), LEASE_SECONDS, *arguments)
+        named = (self.key, keys.leases(self.key), keys.waiting_tenants(self.key))
+        return await partition.run(script, named, time.time(), LEASE_SECONDS, *arguments)
 
 
 # By the run's id: when its wait ends, or when the API process that was carrying it on may have died.

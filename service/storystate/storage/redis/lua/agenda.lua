@@ -4,8 +4,7 @@
 -- Both a line and a lease put the item's time off, and note that time. So it is due again if its worker dies, and a
 -- time that differs from the noted one was set by a commit, and stands.
 redis.set_repl(redis.REPL_NONE) -- Not worth an fsync: after a restart the item is due, or its worker renews the lease.
-local AGENDA, LEASES = unpack(KEYS)
-local WAITING = LEASES .. ':waiting'
+local AGENDA, LEASES, WAITING = unpack(KEYS)
 local now, lease = tonumber(ARGV[1]), tonumber(ARGV[2])
 -- Items that one script goes through.
 local BATCH = 250
