@@ -177,8 +177,8 @@ def leases(agenda: str) -> str:
 
 
 def waiting_tenants(agenda: str) -> str:
-    """Those with items that are due. Each one's line is this key, a colon and its id."""
-    return f"ss:q:waiting:{digest(agenda)}"
+    """Those with items that are due. Each one's line is this key followed by its id."""
+    return f"ss:q:waiting:{digest(agenda)}:"
 
 
 def by_recency(index: str) -> str:

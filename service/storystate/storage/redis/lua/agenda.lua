@@ -10,7 +10,7 @@ local now, lease = tonumber(ARGV[1]), tonumber(ARGV[2])
 local BATCH = 250
 
 local function line_of(tenant)
-  return WAITING .. ':' .. tenant
+  return WAITING .. tenant
 end
 
 local function hold(item)
