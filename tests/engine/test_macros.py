@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from storystate_workers.engine.macro_syntax import STRETCH
 from storystate_workers.engine.macros import (
     MOST_INSERTED,
     MOST_MACROS,
@@ -112,3 +113,8 @@ def test_unknown_macros_are_named_once_each():
 @given(st.lists(st.sampled_from(["{", "}", "{{", "}}", ":", "::", ",", " ", "\n", "x", "<", "getvar"])).map("".join))
 def test_text_without_a_known_macro_stays_as_it_is(text):
     assert expand(text) == without_comments(text) == text
+
+
+@pytest.mark.parametrize("before", range(STRETCH - 12, STRETCH + 1, 3))
+def test_a_macro_is_found_wherever_a_long_text_is_cut_for_searching(before):
+    assert expand("." * before + "{{{user}}} <BOT>") == "." * before + "{Tam} Wren"

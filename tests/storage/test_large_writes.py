@@ -41,6 +41,15 @@ def test_a_large_store_is_rewound_forked_and_discarded_whole(operator, author):
     assert (chat.memories(), stored_bytes(operator, author)) == (first, size)
 
 
+def test_a_story_goes_on_after_its_one_very_long_message_is_cut_short(author):
+    chat = author.chat(MEMORY)
+    chat.call("set_memory", key="mood", value="calm")
+    (long,) = chat.say("long " * 1_800_000)
+    ok(chat.patch(f"/messages/{long}", {"content": "Short."}))
+    chat.at("next").say("And then.")
+    assert (chat.texts(), chat.memories()) == (["Short.", "And then."], {"mood": "calm"})
+
+
 def test_a_large_write_past_the_quota_changes_nothing(operator):
     chat = operator.tenant(stored_bytes=500_000).chat(MEMORY)
     assert "stored_bytes" in problem(chat.post("/messages", {"messages": said(3000)}), 413)

@@ -1,10 +1,15 @@
 from hashlib import blake2b
 
+from storystate import pacing
 from storystate.errors import PreconditionFailed
 
 
 def etag_of(content: bytes) -> str:
     return f'"{blake2b(content, digest_size=12).hexdigest()}"'
+
+
+async def paced_etag_of(content: bytes) -> str:
+    return await pacing.aside(pacing.items_in(content), etag_of, content)
 
 
 def check_if_match(header: str | None, what: str, *current: str) -> None:

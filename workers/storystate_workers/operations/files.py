@@ -1,4 +1,4 @@
-from storystate.contracts.etags import check_if_match, check_is_new, etag_of
+from storystate.contracts.etags import check_if_match, check_is_new, paced_etag_of
 from storystate.contracts.files import EditFile, FileSaved
 from storystate.contracts.jobs import Answer
 from storystate.errors import PreconditionFailed, TooLarge
@@ -15,7 +15,7 @@ async def edit_file(work: Work, request: EditFile) -> Answer:
     if request.if_match is not None:
         if not exists:
             raise PreconditionFailed("The file does not exist, so If-Match cannot hold. Leave the header out.")
-        check_if_match(request.if_match, "The file", etag_of(await files.read(request.path)))
+        check_if_match(request.if_match, "The file", await paced_etag_of(await files.read(request.path)))
     scene.conversation.move_head()
     if content is None:
         await files.delete(request.path)
@@ -25,4 +25,4 @@ async def edit_file(work: Work, request: EditFile) -> Answer:
     except FilesFull as error:
         raise TooLarge(f"The file cannot be saved: {error}.") from None
     saved = FileSaved(request.agent, scene.conversation.turn_id, request.path, len(content))
-    return Answer.of(saved, etag=etag_of(content))
+    return Answer.of(saved, etag=await paced_etag_of(content))

@@ -1,8 +1,8 @@
 from msgspec import Raw
 
-from storystate import exact_json, pacing
+from storystate import exact_json
 from storystate.contracts.characters import DEFAULT_STORE_SUFFIX
-from storystate.contracts.etags import check_if_match, etag_of
+from storystate.contracts.etags import check_if_match, paced_etag_of
 from storystate.contracts.jobs import Answer
 from storystate.contracts.stores import (
     DefaultSaved,
@@ -34,7 +34,7 @@ async def list_stores(work: Work, request: ListStores) -> Answer:
         try:
             with contained(entry):
                 document = await (await scene.store_of(entry.id)).dump()
-                if f"{entry.id}:{await _etag(document)}" not in request.known:
+                if f"{entry.id}:{await paced_etag_of(document)}" not in request.known:
                     listed.stores.append(await _view(scene, entry.id, document))
         except AgentError as error:
             listed.errors[entry.id] = error.message
@@ -53,7 +53,7 @@ async def save_default(work: Work, request: SaveDefault) -> Answer:
     document = await (await scene.store_of(request.agent)).as_default(request.begin)
     files = await CharacterFiles.open(work.services.database, work.caller, scene.character.files.id)
     path = request.agent + DEFAULT_STORE_SUFFIX
-    files.put(path, exact_json.pretty(document))
+    await files.put_all({path: exact_json.pretty(document)})
     await save_character(work.services, work.caller, files, work.transaction)
     return Answer.of(DefaultSaved(request.agent, path, Raw(document)))
 
@@ -73,7 +73,7 @@ async def _edit(work: Work, request: ReplaceStore | PatchStore) -> Answer:
     scene = await work.enter(request.turn, request.parent)
     store = await scene.store_of(request.agent)
     if request.if_match is not None:
-        check_if_match(request.if_match, "The store", await _etag(await store.dump()))
+        check_if_match(request.if_match, "The store", await paced_etag_of(await store.dump()))
     if isinstance(request, ReplaceStore):
         after = request.document
     else:
@@ -101,9 +101,5 @@ async def _view(scene: Scene, agent_id: str, dumped: bytes | None = None) -> Sto
         count=await store.count(),
         store=Raw(document),
         view=await store.view(),
-        etag=await _etag(document),
+        etag=await paced_etag_of(document),
     )
-
-
-async def _etag(document: bytes) -> str:
-    return await pacing.aside(pacing.items_in(document), etag_of, document)

@@ -162,7 +162,8 @@ class AgentFiles:
 
     async def _note(self, growth: int, *edit: object) -> None:
         totals = await self._totals()
-        fingerprint = blake2b(msgspec.msgpack.encode((totals, edit)), digest_size=12).hexdigest()
+        told = msgspec.msgpack.encode((totals, edit))
+        fingerprint = (await pacing.aside(pacing.items_in(told), blake2b, told, digest_size=12)).hexdigest()
         await self._cells.put(TOTALS, self._agent_id, msgspec.json.encode(_Totals(totals.size + growth, fingerprint)))
 
     async def _find(self, path: str) -> _File | None:
@@ -188,7 +189,7 @@ class AgentFiles:
             raise FilesFull(f"the agent's files would be larger than {self._limit:,} bytes (limit agent_files_bytes)")
         keys = _keys(path, range(first, max(old.chunks, new.chunks)))
         compared = zip(keys, await self._cells.get_many(self._chunks, keys), map(_encoded, chunks), strict=False)
-        changed = {key: value for key, stored, value in compared if value != stored}
+        changed = {key: value async for key, stored, value in pacing.paced(compared) if value != stored}
         if not changed and new == before:
             return
         self._spend(sum(map(len, changed.values())))

@@ -79,7 +79,8 @@ class Cells:
         self._known, self._totals, self._tails, self._value_bytes = known or Known(defaultdict(dict), {}, {}, 0)
         self._staged: defaultdict[str, dict[str, Cell | None]] = defaultdict(dict)
         self._growth: defaultdict[str, int] = defaultdict(int)
-        self._learnt = 0
+        # Roughly the memory that this work has taken.
+        self.weight = 0
         self._texts: dict[str, bytes] = {}
         self._steps = itertools.count(1)
         self._undo: list[tuple[str, str, Cell | None]] = []
@@ -259,6 +260,7 @@ class Cells:
 
     async def collect(self) -> Changes:
         """`changes`, without holding up the loop if they are many. They are then at hand until the next write."""
+        await self._wait_if_large()
         return await pacing.aside(self.writes, self.changes)
 
     @property
@@ -268,7 +270,8 @@ class Cells:
 
     @property
     def is_small(self) -> bool:
-        return self.size <= FEW_CELLS
+        """Only then may a memo share what it knows, since a large one is emptied after its job."""
+        return self.weight <= large_jobs.SMALL_BYTES and self.size <= FEW_CELLS
 
     def changes(self) -> Changes:
         if self._changes is None:
@@ -333,6 +336,7 @@ class Cells:
 
     def _write(self, collection: str, key: str, cell: Cell | None) -> None:
         self._undo.append((collection, key, self._stage(collection, key, cell)))
+        self.weight += OVERHEAD_BYTES + (len(cell.value) if cell else 0)
 
     def _stage(self, collection: str, key: str, cell: Cell | None) -> Cell | None:
         """Returns the cell that was there."""
@@ -358,13 +362,14 @@ class Cells:
         known = self._known[collection]
         new = {key: cell for key, cell in cells.items() if key not in known}
         known.update(new)
-        self._value_bytes += _value_bytes(new.values())
-        self._learnt += len(new)
+        size = _value_bytes(new.values())
+        self._value_bytes += size
+        self.weight += size + OVERHEAD_BYTES * len(new)
 
     async def _wait_if_large(self) -> None:
         if self._value_bytes > loading.FREE_BYTES:
             await loading.make_room(loading.MUCH)
-        if self._value_bytes + OVERHEAD_BYTES * (self._learnt + self.writes) > large_jobs.SMALL_BYTES:
+        if self.weight > large_jobs.SMALL_BYTES:
             large_jobs.tidy_afterwards(self._let_go)
             await large_jobs.take_turn()
 

@@ -20,7 +20,7 @@ from storystate.storage.keys import Namespace
 from storystate.storage.redis.database import Database, Script
 from storystate.storage.redis.transaction import Stale, Transaction
 from storystate.storage.state import debug_log, shelves, stubs
-from storystate.storage.state.cells import Cells, Known, Memo, keep_memo, recall_memo
+from storystate.storage.state.cells import OVERHEAD_BYTES, Cells, Known, Memo, keep_memo, recall_memo
 from storystate.storage.state.events import size_of, write_events
 from storystate.storage.state.journal import Journal, Step, encode_parts
 from storystate.storage.state.kept_lists import KeptLists
@@ -359,6 +359,7 @@ class Conversation:
             transaction.add_many("HSET", self.keys.journal, (number, commit))
             transaction.touch(self.keys.root, "journal", [number])
             growth += len(commit)
+        self._new_commits = {}
         record.shelved = turn.commit
         if self._dropped_commits:
             transaction.add_many("HDEL", self.keys.journal, list(self._dropped_commits))
@@ -370,7 +371,7 @@ class Conversation:
     ) -> None:
         first = self.record.last_commit + 1
         encode = partial(encode_parts, turn.commit, first, changes, at_head=at_head, carried=carried)
-        parts = await pacing.aside(shelves.count(changes), encode)
+        parts = await pacing.aside(max(shelves.count(changes), self.state.weight // OVERHEAD_BYTES), encode)
         self._new_commits.update(enumerate(parts, first))
         turn.commit = self.record.last_commit = first + len(parts) - 1
         await self.turns.put(turn_id, turn)

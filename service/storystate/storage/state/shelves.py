@@ -18,6 +18,8 @@ POSITION_DIGITS = 9
 # Redis serves nobody else while it reads, so a long read is made in pieces of about this size.
 PIECE_CELLS = 500
 PIECE_BYTES = 256 * 1024
+# A script copies a value three times more than a plain command does.
+LONGEST_IN_A_SCRIPT = 1024 * 1024
 UNBOUNDED = 2**53
 
 _GET = Script("get_cells")
@@ -54,7 +56,14 @@ class Reading(NamedTuple):
 
 async def get(database: Database, shelf: Shelf, collection: str, keys: Sequence[str], room: int = UNBOUNDED) -> Reading:
     """The keys that come after `room` bytes are left out."""
-    stamp, total, values = await _read(database, _GET, shelf, (collection + SEPARATOR, room), keys)
+    prefix = collection + SEPARATOR
+    # Records do not rewind, so a value and the stamp need not be of one moment.
+    longest = LONGEST_IN_A_SCRIPT if shelf.name == "records" and room <= LONGEST_IN_A_SCRIPT else 0
+    stamp, total, values = await _read(database, _GET, shelf, (prefix, room, longest), keys)
+    if values and isinstance(values[-1], int):
+        async with loading.room_for(loading.MUCH):
+            values[-1] = await database.call("HGET", shelf.values, prefix + keys[len(values) - 1])
+        stamp = await database.call("HGET", shelf.owner, "mark")
     return Reading(stamp, total, {key: value and _cell(value) for key, value in zip(keys, values, strict=False)})
 
 
