@@ -21,6 +21,7 @@ from storystate_workers.engine.services import Services
 FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 DENIED = " Let the user {user} write there. On Kubernetes, a shared volume may ignore fsGroup."
 LOG_AGAIN_SECONDS = 60
+LOCK_PATIENCE_SECONDS = 1
 
 logger = logging.getLogger(__name__)
 _meter = metrics.get_meter("storystate")
@@ -48,30 +49,45 @@ class _Schedule:
         self._snapshots = snapshots
         self._seconds = seconds
         self._stopping = asyncio.Event()
-        self._round = Round(0)
+        self._round = self._batch = Round(0)
         self._was_writable = False
         self._logged: dict[str, float] = {}
 
     def stop(self) -> None:
         self._stopping.set()
-        self._round.deadline = 0
+        self._services.newcomers.end_batch()
+        self._round.deadline = self._batch.deadline = 0
 
     async def keep_saving(self) -> None:
-        # A change waits half of the interval for others to join it, which leaves a quarter for the writing.
-        while not self._stopping.is_set():
-            began = time.monotonic()
-            await self._save(this := Round(time.time() - self._seconds / 2))
-            # What another worker was in the way of may not have been in that worker's round.
-            interval = self._seconds / (30 if this.postponed and not this.failures else 4)
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._stopping.wait(), began + interval - time.monotonic())
+        await asyncio.gather(self._save_at_intervals(), self._save_newcomers())
         limit = self._services.settings.drain_seconds
         await self._save(last := Round(math.inf, limit, time.monotonic() + limit))
-        if time.monotonic() > last.deadline:
+        if time.monotonic() > last.deadline and not last.failures:
             logger.warning("Stopping before every snapshot is written. The next worker will write the rest.")
 
+    async def _save_at_intervals(self) -> None:
+        """A change waits half of the promised time for others to join it, which leaves a quarter for the writing."""
+        patience = 0.0
+        while not self._stopping.is_set():
+            self._services.newcomers.forget_trickle()
+            began, self._round = time.monotonic(), Round(time.time() - self._seconds / 2, patience)
+            await self._save(self._round)
+            # The writer that was in the way may have had other owners to save.
+            is_held_up = self._round.postponed and not self._round.failures
+            patience = min(LOCK_PATIENCE_SECONDS, self._seconds / 30) if is_held_up else 0
+            with suppress(TimeoutError):
+                await asyncio.wait_for(
+                    self._stopping.wait(), began + (patience or self._seconds / 4) - time.monotonic()
+                )
+
+    async def _save_newcomers(self) -> None:
+        while not self._stopping.is_set():
+            roots = await self._services.newcomers.next_batch()
+            if not self._stopping.is_set():
+                self._batch = Round(math.inf, LOCK_PATIENCE_SECONDS, roots=roots)
+                await self._save(self._batch)
+
     async def _save(self, this: Round) -> None:
-        self._round = this
         if not self._was_writable:
             await self._check_writable(this)
         try:

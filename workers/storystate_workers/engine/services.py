@@ -8,6 +8,8 @@ from typing import Any, Self, TypeVar
 from storystate.models.completion import Completion, Json
 from storystate.settings import Settings
 from storystate.storage.redis.database import Database
+from storystate.storage.snapshots.settings import SnapshotSettings
+from storystate_workers.engine.newcomers import Newcomers
 
 T = TypeVar("T")
 AskModel = Callable[[Json], Awaitable[Completion]]
@@ -19,6 +21,7 @@ class Services:
         self.settings = settings
         self.offline_model = offline_model
         self.database = Database(settings.require_redis_url(), settings.redis_replicas)
+        self.newcomers = Newcomers(SnapshotSettings.load().snapshot_seconds)
         self._opened: dict[object, asyncio.Task[Any]] = {}
         self._closing = AsyncExitStack()
 

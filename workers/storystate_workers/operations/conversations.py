@@ -13,6 +13,7 @@ from storystate.contracts.conversations import (
 from storystate.contracts.jobs import Answer
 from storystate.errors import Conflict, Invalid, NotFound, StillTracking, TooLarge
 from storystate.storage.deletion import remove_conversation
+from storystate.storage.keys import Namespace
 from storystate.storage.state import transcripts
 from storystate.storage.state.branching import fork
 from storystate.storage.state.conversation import Conversation
@@ -38,6 +39,8 @@ async def create(work: Work, request: CreateConversation) -> Answer:
         pinning.check_repeat(existing.record, request)
         await existing.visit()
         return Answer.of(await overview(existing))
+    root = Namespace(work.caller.namespace).conversation(work.subject).root
+    await work.services.newcomers.admit(work.caller.tenant, root)
     if request.source:
         return Answer.of(await _fork(work, request, request.source))
     return Answer.of(await overview(await _begin(work, request)))

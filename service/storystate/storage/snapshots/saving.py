@@ -54,6 +54,8 @@ class Round:
     deadline: float = math.inf
     # Run by hand, so the folder may be the wrong one: an empty one, or a backup.
     manual: bool = False
+    # If given, it passes over these alone.
+    roots: list[str] | None = None
     saved: int = 0
     postponed: int = 0
     failures: list[Exception] = field(default_factory=list)
@@ -120,7 +122,7 @@ class Snapshots:
             this.postponed += 1
             return
         must_advance = this.manual or pairing.is_aged(origin)
-        async for owners in changes.unsaved(self._database, this.until):
+        async for owners in self._pages(this):
             if must_advance:
                 await self._advance(origin, this.patience)
                 must_advance = False
@@ -130,6 +132,16 @@ class Snapshots:
             await _all(self._save_under(lock, group, origin.id, this) for lock, group in by_lock.items())
             if time.monotonic() > this.deadline:
                 return
+
+    async def _pages(self, this: Round) -> AsyncIterator[list[Owner]]:
+        if this.roots is None:
+            async for owners in changes.unsaved(self._database, this.until):
+                yield owners
+        else:
+            # Each once, because they are written at the same time.
+            roots = list(dict.fromkeys(this.roots))
+            for first in range(0, len(roots), changes.PAGE_SIZE):
+                yield list(map(Owner.of, roots[first : first + changes.PAGE_SIZE]))
 
     async def _origin(self, this: Round) -> Origin:
         """An empty folder takes over from the one that this Redis was saved to before."""
