@@ -3,8 +3,10 @@
 import asyncio
 import json
 import multiprocessing
+import os
 import socket
 import statistics
+import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -18,8 +20,10 @@ from urllib.parse import urlsplit
 import uvloop
 
 from benchmarks.measuring import Connection, Result, ratio, service, timed
+from benchmarks.proxy.provider import quick_provider
 from tests.harness.clients import MEMORY, STATS, Api, Author, Chat, Operator, ok, tool_call, unique
 from tests.harness.processes import Process
+from tests.harness.provider import MODEL
 
 MB, MIB = 1_000_000, 2**20
 PAUSE_SECONDS = 0.01
@@ -170,13 +174,61 @@ def decimals(author: Author, scale: float) -> Load:
     return sending(author, "PUT", "/characters/numbers", body=body)
 
 
+@row("Four chats of 10,000 messages and 15 MB at once", 200)
+def chats(author: Author, scale: float) -> Load:
+    roles = ["user", "assistant"] * int(5000 * scale) + ["user"]
+    history = [{"role": role, "content": f"{number} {prose(1500)}"} for number, role in enumerate(roles)]
+    paths = [f"/conversations/{author.chat(MEMORY).id}/chat/completions" for _ in range(4)]
+    return sending(author, "POST", *paths, body=json.dumps({"messages": history}).encode())
+
+
+@row("Four chats of one 15 MB message with an emoji", 200)
+def wide_chats(author: Author, scale: float) -> Load:
+    paths = [f"/conversations/{author.chat(MEMORY).id}/chat/completions" for _ in range(4)]
+    body = {"messages": [{"role": "user", "content": f"{prose(15 * MB * scale)}😀"}]}
+    return sending(author, "POST", *paths, body=json.dumps(body).encode())
+
+
+@row("Twenty MCP calls whose arguments are 1 MB of `1.0`", 200)
+def mcp(author: Author, scale: float) -> Load:
+    call = b'{"name":"list_memories","arguments":{"numbers":[%b1.0]}}' % (b"1.0," * int(260_000 * scale))
+    body = b'{"jsonrpc":"2.0","id":1,"method":"tools/call","params":%b}' % call
+    return sending(author.chat(MEMORY), "POST", *["/mcp"] * 20, body=body)
+
+
+@row("Three exports of a 60 MB character, and ten downloads of a 15 MB file", 200)
+def exports(author: Author, scale: float) -> Load:
+    name = author.character()
+    for number in range(4):
+        ok(author.put(f"/characters/{name}/files/{number}.bin", content=os.urandom(int(15 * MB * scale))))
+    return sending(author, "GET", *[f"/characters/{name}/export"] * 3, *[f"/characters/{name}/files/0.bin"] * 10)
+
+
+@row("Two exports of a user with four 15 MB messages", 200)
+def user_exports(author: Author, scale: float) -> Load:
+    chat = author.chat(MEMORY, user="ann")
+    for _ in range(4):
+        ok(chat.post("/messages", content=messages(1, 15 * MB * scale), timeout=PATIENCE))
+    return sending(author, "GET", *["/users/ann"] * 2)
+
+
+@row("A token reads the profile of a card of five million `[]`", 200)
+def profile(author: Author, scale: float) -> Load:
+    name = author.character(files={"card.json": '{"tags":[%s[]]}' % ("[]," * int(5_000_000 * scale))})
+    return sending(author.token(), "GET", *[f"/characters/{name}/profile"] * 4)
+
+
 def run(quick: bool, rows: tuple[str, ...] = ()) -> list[Result]:
-    return [result for name in rows or ROWS for result in measure(ROWS[name], scale=0.05 if quick else 1)]
+    with tempfile.TemporaryDirectory() as folder, quick_provider(Path(folder)) as model_url:
+        return [result for name in rows or ROWS for result in measure(ROWS[name], 0.05 if quick else 1, model_url)]
 
 
-def measure(row: Row, scale: float) -> list[Result]:
+def measure(row: Row, scale: float, model_url: str) -> list[Result]:
     """Each row has a deployment of its own, since a process does not give back all the memory that it has freed."""
-    with service() as (deployment, author), neighbour(Operator(deployment.url).tenant().chat(STATS)) as playing:
+    with (
+        service(model_url=model_url, model=MODEL) as (deployment, author),
+        neighbour(Operator(deployment.url).tenant().chat(STATS)) as playing,
+    ):
         with playing() as alone:
             time.sleep(ALONE_SECONDS)
         load, processes = row.prepare(author, scale), (deployment.apis[0], deployment.workers[0])

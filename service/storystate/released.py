@@ -155,6 +155,8 @@ ALIASES: dict[str, str] = {
     "storystate.telemetry.traffic": "storystate.telemetry.timings",
     "storystate.telemetry.traffic:record": "record_traffic",
     "storystate.telemetry.traffic:summarize": "summarize_traffic",
+    "storystate.storage.users:export_conversation": "storystate.storage.released:export_conversation",
+    "storystate.storage.users:export_shared": "storystate.storage.released:export_shared",
     "storystate_workers.agents.event_tracker.events:MARKS": "WARNINGS",
     "storystate_workers.agents.event_tracker.events:Mark": "WarningMinutes",
     "storystate_workers.agents.event_tracker.events:mark_of": "warning_for",

@@ -80,3 +80,13 @@ def test_sidecar_names_are_safe_on_any_disk(author):
         names = list(sidecars(author.conversation(character, name)))
         assert len({name.casefold() for name in names}) == 2
         assert all(len(name.encode()) < 255 and name[0] != "." and not {"\\", ":"} & set(name) for name in names)
+
+
+def test_a_conversation_too_large_to_hold_is_exported_whole_and_in_order_of_time(author):
+    chat = author.chat(MEMORY, user="ann")
+    texts = {"2001-01-03": "c" * 1_500_000, "2001-01-01": "a" * 1_500_000, "2001-01-02": "b" * 1_500_000}
+    chat.say(*({"role": "user", "content": text, "time": f"{day}T00:00:00Z"} for day, text in texts.items()))
+    (exported,) = ok(author.get("/users/ann"))["conversations"]
+    assert [each["content"] for each in exported["messages"]] == sorted(texts.values())
+    sections = [entry["section"] for entry in exported["stored"]]
+    assert list(dict.fromkeys(sections))[:3] == ["journal", "records", "state"]

@@ -1,13 +1,18 @@
 """Adapters for released names that storage no longer uses. storystate/released.py puts each in its old place."""
 
 import time
-from typing import NamedTuple
+from decimal import Decimal
+from typing import NamedTuple, TypeVar
 
 import msgspec
 
 from storystate.contracts.conversations import ConversationView
 from storystate.contracts.jobs import Caller
 from storystate.contracts.limits import Limits
+from storystate.contracts.stores import StoreList
+from storystate.contracts.users import ConversationExport, SharedExport
+from storystate.json_streams import Pieces
+from storystate.storage import users
 from storystate.storage.keys import Namespace
 from storystate.storage.queue import agenda
 from storystate.storage.redis.database import Database
@@ -17,8 +22,22 @@ from storystate.storage.state.conversation import Conversation
 from storystate.storage.state.runs import GRACE_SECONDS
 from storystate.storage.tenancy.allowances import add_tokens
 
+T = TypeVar("T")
+
 EXPORT_CLOSING = b"]}"
 OVERDUE_AT_ONCE = 100
+
+
+async def export_shared(database: Database, namespace: Namespace, user: str) -> list[SharedExport]:
+    return [await _decoded(each, SharedExport) async for each in users.shared_stores(database, namespace, user)]
+
+
+async def export_conversation(conversation: Conversation, stores: StoreList) -> ConversationExport:
+    return await _decoded(users.whole_conversation(conversation, stores), ConversationExport)
+
+
+async def _decoded(pieces: Pieces, kind: type[T]) -> T:
+    return msgspec.json.Decoder(kind, float_hook=Decimal).decode(b"".join([piece async for piece in pieces]))
 
 
 class Due(NamedTuple):

@@ -1,27 +1,26 @@
 """Reading all that is held about one user. `deletion.erase_user` removes the same."""
 
 import asyncio
-import sys
+from collections.abc import AsyncIterator
 
 import msgspec
-from msgspec import Raw
 
-from storystate.contracts.messages import Message
 from storystate.contracts.stores import StoreList
 from storystate.contracts.tenants import KeyView
 from storystate.contracts.users import ConversationExport, SharedExport
 from storystate.errors import NotFound
+from storystate.json_streams import Pieces, with_lists
 from storystate.storage import keys
-from storystate.storage.keys import Namespace
+from storystate.storage.keys import Namespace, Shelf
 from storystate.storage.redis import indexes
 from storystate.storage.redis.database import Database
-from storystate.storage.snapshots import changes
-from storystate.storage.snapshots.entries import EVENTS, JOURNAL, Entry, latest
-from storystate.storage.snapshots.owners import Owner
-from storystate.storage.state import debug_log
+from storystate.storage.redis.transaction import Stale
+from storystate.storage.snapshots.entries import EVENTS, JOURNAL, Entry
+from storystate.storage.state import debug_log, shelves
 from storystate.storage.state.conversation import Conversation
 from storystate.storage.state.events import read_events
 from storystate.storage.state.messages import TEXTS, decode_message
+from storystate.storage.state.shelves import PIECE_BYTES
 from storystate.storage.tenancy import api_keys
 
 
@@ -43,53 +42,83 @@ async def bound_keys(database: Database, namespace: Namespace, user: str, conver
     return [api_keys.decode_key(key).view() for key in await indexes.records(database, map(keys.api_key, sorted(ids)))]
 
 
-async def export_shared(database: Database, namespace: Namespace, user: str) -> list[SharedExport]:
-    return [
-        SharedExport(character, await _stored(database, namespace.shared(character, user).owner))
-        for character in await _listed(database, namespace.user(user).characters)
-    ]
+async def shared_stores(database: Database, namespace: Namespace, user: str) -> AsyncIterator[Pieces]:
+    """Each is a `SharedExport`."""
+    for character in await _listed(database, namespace.user(user).characters):
+        yield with_lists(SharedExport(character, []), stored=_cells(database, namespace.shared(character, user)))
 
 
-async def export_conversation(conversation: Conversation, stores: StoreList) -> ConversationExport:
-    database, view = conversation.database, conversation.record.view()
-    turns, _ = await conversation.turns.page(None, sys.maxsize)
-    stored = await _stored(database, conversation.keys.root)
-    for event in await read_events(database, conversation.keys, 0):
-        stored.append(_encoded(Entry(EVENTS, key=str(event.id), type=event.type).holding(event.data)))
-    return ConversationExport(
+async def whole_conversation(conversation: Conversation, stores: StoreList) -> Pieces:
+    """A `ConversationExport`. Writes go on meanwhile, so its pieces are not of one moment."""
+    view = conversation.record.view()
+    frame = ConversationExport(
         id=view.id,
         character=view.character,
         head=view.head,
         created=view.created,
         stores={view.agent: view.store for view in stores.stores},
-        turns=turns,
-        messages=await _messages(conversation),
+        turns=[],
+        messages=[],
         log=await debug_log.read(conversation.records),
-        stored=stored,
+        stored=[],
         persona=view.persona,
         title=view.title,
         metadata=view.metadata,
         version=view.version,
         cast=view.cast,
     )
+    lists = {"turns": _turns(conversation), "messages": _messages(conversation), "stored": _stored(conversation)}
+    async for piece in with_lists(frame, **lists):
+        yield piece
+    # Its entries are read without a stamp, and would lack what has left Redis meanwhile.
+    now, began = await Conversation.peek(conversation.database, conversation.caller, view.id), conversation.record
+    if now is None or now.is_archived or (now.record.epoch, now.record.wakes) != (began.epoch, began.wakes):
+        raise Stale
 
 
-async def _messages(conversation: Conversation) -> list[Message]:
-    found = (decode_message(row.value).message for row in await conversation.records.scan(TEXTS))
-    return sorted(filter(None, found), key=lambda message: message.time.timestamp())
+async def _turns(conversation: Conversation) -> AsyncIterator[bytes]:
+    after = None
+    while True:
+        turns, after = await conversation.turns.page(after, shelves.PIECE_CELLS)
+        for turn in turns:
+            yield msgspec.json.encode(turn)
+        if after is None:
+            return
+        # A conversation remembers all that it has read.
+        conversation = await Conversation.open(conversation.database, conversation.caller, conversation.record.id)
 
 
-async def _stored(database: Database, root: str) -> list[Raw]:
-    entries = [entry async for page in changes.scan(database, Owner.of(root)) for entry in changes.entries_of(page)]
-    return list(map(_encoded, sorted(latest(entries), key=_place)))
+async def _messages(conversation: Conversation) -> AsyncIterator[bytes]:
+    """By time. They are read twice, so that only their times and ids are held."""
+    database, shelf = conversation.database, conversation.keys.records
+    times, after = dict[str, float](), None
+    while cells := (await shelves.scan(database, shelf, TEXTS, after, shelves.PIECE_CELLS, False, PIECE_BYTES)).cells:
+        for message_id, cell in cells.items():
+            assert cell is not None
+            after = cell.position
+            if message := decode_message(cell.value).message:
+                times[message_id] = message.time.timestamp()
+    async for reading in shelves.get_in_pieces(database, shelf, TEXTS, sorted(times, key=times.__getitem__)):
+        for cell in reading.cells.values():
+            if whole := cell and decode_message(cell.value).message:
+                yield msgspec.json.encode(whole)
 
 
-def _place(entry: Entry) -> tuple[str, str, int]:
-    return entry.section, entry.collection, int(entry.key) if entry.section == JOURNAL else entry.position
+async def _stored(conversation: Conversation) -> AsyncIterator[bytes]:
+    database, own = conversation.database, conversation.keys
+    async for number, stored in conversation.journal.stored_between(0, conversation.record.last_commit):
+        yield msgspec.json.encode(Entry(JOURNAL, key=str(number)).holding(stored))
+    for shelf in (own.records, own.state):
+        async for entry in _cells(database, shelf):
+            yield entry
+    for event in await read_events(database, own, 0):
+        yield msgspec.json.encode(Entry(EVENTS, key=str(event.id), type=event.type).holding(event.data))
 
 
-def _encoded(entry: Entry) -> Raw:
-    return Raw(msgspec.json.encode(entry))
+async def _cells(database: Database, shelf: Shelf) -> AsyncIterator[bytes]:
+    async for _, cells in shelves.walk(database, shelf):
+        for collection, key, cell in cells:
+            yield msgspec.json.encode(Entry(shelf.name, collection, key, cell.position).holding(cell.value))
 
 
 async def _listed(database: Database, index: str) -> list[str]:

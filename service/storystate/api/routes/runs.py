@@ -5,11 +5,12 @@ from typing import Annotated, Any
 import msgspec
 from litestar import Controller, Response, delete, get, post
 from litestar.params import FromPath, JSONBody, QueryParameter
-from msgspec import Meta
+from msgspec import Meta, Raw
 
 from storystate.api import token_views
 from storystate.api.access import AUTHOR, END_USER
 from storystate.api.answers import answer
+from storystate.api.pages import PAGE_BYTES, in_steps
 from storystate.api.parameters import CONVERSATION, PAGE_SIZE, Cursor, Limit, after_of, cursor_of
 from storystate.api.request import ApiRequest, as_text
 from storystate.contracts.runs import (
@@ -20,11 +21,13 @@ from storystate.contracts.runs import (
     RunLimits,
     RunPage,
     RunRequest,
+    RunSummary,
     RunView,
     StartRun,
 )
 from storystate.dispatch.runs import continue_run
 from storystate.errors import Invalid, Problem
+from storystate.pacing import paced
 from storystate.settings import FromEnvironment
 from storystate.storage.redis.transaction import until_fresh
 from storystate.storage.state import runs
@@ -64,10 +67,16 @@ class RunRoutes(Controller):
     @until_fresh
     async def list_runs(
         self, request: ApiRequest, conversation_id: FromPath[str], cursor: Cursor = None, limit: Limit = PAGE_SIZE
-    ) -> RunPage:
+    ) -> Response[RunPage]:
         """Newest first, on every branch."""
-        page, end = await Runs(await request.conversation(conversation_id)).page(after_of(cursor, int), limit)
-        return RunPage(list(map(token_views.run, page)) if request.auth.is_token else page, cursor_of(end))
+        stored = Runs(await request.conversation(conversation_id))
+
+        async def read(after: int | None, most: int) -> tuple[list[RunSummary], int | None]:
+            page, end = await stored.page(after, most)
+            return list(map(token_views.run, page)) if request.auth.is_token else page, end
+
+        page, end = await in_steps(read, after_of(cursor, int), limit)
+        return answer(RunPage(page, cursor_of(end)))
 
     @get(ONE)
     @until_fresh
@@ -111,10 +120,15 @@ class RunRoutes(Controller):
     ) -> Response[RunEventPage]:
         stored = Runs(await request.conversation(conversation_id))
         run, after = await stored.get(run_id), max(after, after_of(cursor, int) or 0)
-        events = list(map(runs.decode_event, await stored.events(run, after, limit)))
+        found = await stored.events(run, after, limit, PAGE_BYTES)
         if request.auth.is_token:
-            events = [event for event in events if event.type in token_views.RUN_EVENTS]
-        return answer(RunEventPage(events, cursor_of(after + limit if after + limit < run.events else None)))
+            shown = [each async for each in paced(found) if runs.decode_event(each).type in token_views.RUN_EVENTS]
+        else:
+            shown = found
+        # They are stored as they are shown.
+        events: list[Any] = list(map(Raw, shown))
+        end = after + len(found)
+        return answer(RunEventPage(events, cursor_of(end if found and end < run.events else None)))
 
 
 async def _settled(request: ApiRequest, conversation_id: str, operation: StartRun | AnswerRun) -> Response[RunView]:

@@ -5,20 +5,22 @@ from litestar.openapi import ResponseSpec
 from litestar.params import FromPath, JSONBody
 from litestar.response import Stream
 
-from storystate import exact_json
+from storystate import json_streams
 from storystate.api.access import AUTHOR
 from storystate.api.problems import STEPWISE
 from storystate.api.request import ApiRequest
 from storystate.contracts.names import check_id
 from storystate.contracts.stores import ListStores, StoreList
 from storystate.contracts.users import UserChange, UserExport, UserView
+from storystate.fairness import loading
+from storystate.json_streams import Pieces
 from storystate.storage import deletion, users
-from storystate.storage.redis.transaction import Stale, until_fresh
+from storystate.storage.redis.transaction import until_fresh
 from storystate.storage.state.conversation import Conversation
 from storystate.storage.tenancy import usage_reports, user_limits
 
-# Where they are streamed into the document.
-CONVERSATIONS = b'"conversations":['
+# A conversation up to this size is read whole before it is sent, so it can be read again if it goes meanwhile.
+WHOLE_BYTES = 4 * 1024 * 1024
 _EXPORT = ResponseSpec(UserExport, generate_examples=False, description="All that is held about the user.")
 
 
@@ -34,14 +36,16 @@ class Users(Controller):
         await users.check_known(database, namespace, user)
         ids = await users.conversation_ids(database, namespace, user)
         keys = await users.bound_keys(database, namespace, user, ids)
-        export = UserExport(user, keys, await users.export_shared(database, namespace, user), [])
-        export.limits = await user_limits.of_user(database, namespace, user)
-        export.usage = await usage_reports.entries_of(database, namespace, user)
-        opening, _, closing = exact_json.encode(export).rpartition(CONVERSATIONS)
-        conversations = _conversations(request, user, ids)
-        # Once the answer has begun, a failure can only break it off. Most failures would show with the first.
-        first = await anext(conversations, b"")
-        return Stream(_document(opening + CONVERSATIONS + first, conversations, closing), media_type=MediaType.JSON)
+        limits = await user_limits.of_user(database, namespace, user)
+        usage = await usage_reports.entries_of(database, namespace, user)
+        pieces = json_streams.with_lists(
+            UserExport(user, keys, [], [], limits, usage),
+            shared=users.shared_stores(database, namespace, user),
+            conversations=_conversations(request, user, ids),
+        )
+        chunks = json_streams.in_chunks(pieces, loading.FREE_BYTES)
+        # Once the answer has begun, a failure can only break it off. Most failures would show with the first chunk.
+        return Stream(json_streams.after(await anext(chunks), chunks), media_type=MediaType.JSON)
 
     @patch()
     async def change_user(self, request: ApiRequest, user: FromPath[str], data: JSONBody[UserChange]) -> UserView:
@@ -60,34 +64,33 @@ class Users(Controller):
         request.services.user_gate.forget()
 
 
-async def _conversations(request: ApiRequest, user: str, ids: list[str]) -> AsyncIterator[bytes]:
-    """One at a time, which bounds the memory. Those that have been deleted meanwhile are left out."""
+async def _conversations(request: ApiRequest, user: str, ids: list[str]) -> AsyncIterator[Pieces]:
+    """Those that have been deleted meanwhile are left out."""
     for conversation_id in ids:
-        if exported := await _conversation(request, user, conversation_id):
-            yield exported
+        if pieces := await _conversation(request, user, conversation_id):
+            yield pieces
 
 
 @until_fresh
-async def _conversation(request: ApiRequest, user: str, conversation_id: str) -> bytes | None:
+async def _conversation(request: ApiRequest, user: str, conversation_id: str) -> Pieces | None:
     conversation = await Conversation.find(request.database, request.caller, conversation_id)
     if conversation is None or conversation.record.user != user:
         return None
+    room = loading.MUCH if conversation.record.bytes > loading.FREE_BYTES else 0
+    await loading.make_room(room)
     stores = await request.services.dispatcher.to_conversation(request.caller, conversation_id, ListStores(None))
     if stores.status == 404:
         return None
-    export = await users.export_conversation(conversation, stores.decode(StoreList))
-    # Its raw entries are read without a stamp, and would lack what left Redis meanwhile.
-    now = await Conversation.peek(request.database, request.caller, conversation_id)
-    if now is None or now.is_archived or now.record.wakes != conversation.record.wakes:
-        raise Stale
-    return exact_json.encode(export)
+    chunks = json_streams.in_chunks(users.whole_conversation(conversation, stores.decode(StoreList)), WHOLE_BYTES)
+    return json_streams.after(await anext(chunks), _each_in_room(chunks, room))
 
 
-async def _document(opening: bytes, conversations: AsyncIterator[bytes], closing: bytes) -> AsyncIterator[bytes]:
-    yield opening
-    async for conversation in conversations:
-        yield b"," + conversation
-    yield closing
+async def _each_in_room(chunks: Pieces, room: int) -> Pieces:
+    """Sending a chunk gives the room back."""
+    await loading.make_room(room)
+    async for chunk in chunks:
+        yield chunk
+        await loading.make_room(room)
 
 
 ROUTES = [Users]

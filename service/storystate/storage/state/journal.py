@@ -145,14 +145,19 @@ class Journal:
 
     async def written_at_head(self, first: int, last: int) -> list[Step]:
         """Those of the commits with these numbers whose requests named no turn."""
-        steps: list[Step] = []
+        read = self.stored_between(first, last)
+        steps = (Step(number, stored, decode_commit(stored), False) async for number, stored in read)
+        return await _joined([step async for step in steps if step.commit.at_head])
+
+    async def stored_between(self, first: int, last: int) -> AsyncIterator[tuple[int, bytes]]:
+        """With their numbers, on every branch."""
         while first <= last:
             numbers = range(first, min(first + COMMITS_AT_ONCE, last + 1))
             found = await self._database.run(_GET, (self._keys.journal,), shelves.PIECE_BYTES, *numbers)
-            read = (Step(at, stored, decode_commit(stored), False) for at, stored in enumerate(found, first) if stored)
-            steps += (step for step in read if step.commit.at_head)
+            for number, stored in enumerate(found, first):
+                if stored:
+                    yield number, stored
             first += len(found)
-        return await _joined(steps)
 
     async def changes_in(self, step: Step, state: Cells) -> Changes:
         """What one commit changed. `state` is the state that it left."""

@@ -18,6 +18,7 @@ from storystate.storage.queue.jobs import IDEMPOTENCY_KEEP_MS
 from storystate.storage.redis.database import Database
 from storystate.storage.redis.transaction import Transaction
 from storystate.storage.state.conversation import Conversation
+from storystate.storage.state.shelves import UNBOUNDED
 
 RUNS = "runs"
 VARS = "run-vars"
@@ -158,9 +159,10 @@ class Runs:
         run.events = event.seq
         run.event_bytes += len(encoded)
 
-    async def events(self, run: Run, after: int, limit: int) -> list[bytes]:
+    async def events(self, run: Run, after: int, limit: int, room: int = UNBOUNDED) -> list[bytes]:
+        """Up to the one that fills `room` bytes."""
         numbers = range(after + 1, min(run.events, after + limit) + 1)
-        return list(filter(None, await self._records.get_many(_events_of(run), list(map(str, numbers)))))
+        return list(filter(None, await self._records.get_first(_events_of(run), list(map(str, numbers)), room)))
 
     async def is_on_branch(self, run: Run) -> bool:
         """Whether the chosen turn descends from the run's last commit."""
