@@ -26,6 +26,11 @@ def test_an_edit_shows_in_a_long_history_that_was_sent_before(edited):
     assert (end.marks, sum(end.sizes)) == (marks_of(messages), sum(size_of(each.content) for each in messages))
 
 
+def test_a_long_history_may_hold_a_number_of_any_size():
+    messages = [ChatMessage("assistant", "Hm.", tool_calls=[{"id": "1", "index": 10**30}]), *dialogue(RUN_MESSAGES)]
+    assert History(messages).end().marks == marks_of(messages)
+
+
 def test_only_the_end_of_a_very_long_history_is_marked():
     note = ChatMessage("system", "A note.")
     messages = [note, *dialogue(4), note, *dialogue(MAX_RECORDED), note]
