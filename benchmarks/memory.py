@@ -2,7 +2,7 @@
 
 import secrets
 import signal
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
@@ -229,14 +229,14 @@ def waiting_jobs(filling: Filling) -> Iterator[None]:
             deployment.workers[0].send(signal.SIGCONT)
 
 
-def run(quick: bool) -> list[Result]:
+def run(quick: bool, ways: Iterable[str] = WAYS) -> list[Result]:
     with (
         service(snapshot_seconds=0.5) as (deployment, _),
         ScriptedProvider(lambda _: MESSAGE) as provider,
     ):
         # Redis would take 24 KB for each command at its first use.
         deployment.redis.config_set("latency-tracking", "no")
-        return [_measure(deployment, provider, name, 0.2 if quick else 1) for name in WAYS]
+        return [_measure(deployment, provider, name, 0.2 if quick else 1) for name in ways]
 
 
 def _measure(deployment: Deployment, provider: ScriptedProvider, name: str, scale: float) -> Result:

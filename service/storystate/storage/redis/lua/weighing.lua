@@ -1,7 +1,7 @@
 -- An owner's overhead is what Redis needs for it beyond the bytes that count as stored. It is worked out afresh from
 -- the lengths of its keys, so it is right whoever wrote them, and weighing twice changes nothing.
 -- benchmarks/memory.py holds these sizes, in bytes, against what Redis really takes.
-local OWNER = { c = 2600, ch = 1200, s = 1300, key = 600, sig = 500, lim = 500, use = 600 }
+local OWNER = { c = 2600, ch = 1200, s = 1300, key = 800, sig = 500, lim = 500, use = 600 }
 local CELL, COMMIT, BLOB, ROW, EVENT, INDEX_ENTRY = 210, 90, 130, 50, 100, 110
 -- The length of a cell's name that CELL allows for, and how many names stand for all.
 local USUAL_NAME, SAMPLED_NAMES = 80, 16
