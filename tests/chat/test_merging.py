@@ -474,3 +474,13 @@ def test_a_reply_that_is_retried_after_a_kill_spends_a_users_gold_once(tmp_path)
         assert chat.stat("HP") == 50
         ok(chat.post("/chat/completions", content=json.dumps(body), headers=key))
         assert (chat.stat("HP"), chat.texts()) == (45, ["Fight.", "Ouch."])
+
+
+@pytest.mark.parametrize("is_swipe", [False, True])
+def test_a_write_that_is_journalled_in_parts_is_merged_whole(author, in_flight, play, is_swipe):
+    chat, memories = author.chat(MEMORY), {f"fact {number}": "true" for number in range(2500)}
+    if is_swipe:
+        play(chat)
+    with in_flight(chat, tool_call("set_memory", key="mood", value="grim")):
+        chat.set_store(MEMORY, {"memories": memories})
+    assert chat.memories() == memories | {"mood": "grim"}

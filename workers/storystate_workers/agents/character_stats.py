@@ -82,7 +82,8 @@ class Stats(TypedStore):
 
     async def merge(self, changes: Changes, *, wins: bool) -> list[str]:
         """A stat that was only added to is added to again, whatever it has become, unless it was deleted."""
-        history, changed = self.history.take_appended(changes), changes.get(self.stats.collection, {})
+        history = await pacing.aside(len(changes.get(self.history.collection, ())), self.history.take_appended, changes)
+        changed = changes.get(self.stats.collection, {})
         keys = [self.stats.key_of(item.value.name) for item in history]
         added_to = set(keys) - {key for key, item in zip(keys, history, strict=True) if item.key.endswith(SET)}
         for key in [*added_to]:
@@ -94,7 +95,7 @@ class Stats(TypedStore):
             else:
                 changed.pop(key, None)
         lost = await super().merge(changes, wins=wins)
-        for key, item in zip(keys, history, strict=True):
+        async for key, item in pacing.paced(zip(keys, history, strict=True)):
             if key in added_to and (stat := await self.stats.get(key)):
                 try:
                     item.value.value = exact(_ARITHMETIC.add(stat.value, item.value.delta))

@@ -6,11 +6,11 @@ from typing import Any, ClassVar
 import msgspec
 from msgspec import Raw
 
-from storystate import exact_json
+from storystate import exact_json, pacing
 from storystate.contracts.limits import Limits
 from storystate.contracts.stores import Beginning
 from storystate.storage.state.cells import Cells
-from storystate.storage.state.shelves import Change
+from storystate.storage.state.shelves import Change, count
 from storystate.storage.state.shelves import Changes as Changes
 from storystate_workers.engine import large_json
 from storystate_workers.engine.failures import InvalidStore, StoreFull
@@ -160,21 +160,25 @@ class TypedStore(Store):
         parts: list[Part[Any]] = [getattr(self, declared.name) for declared in self._declared]
         tables = [part.collection for part in self._public.values() if isinstance(part, Table) and self.items_move]
         items: dict[tuple[str, str], dict[str, Change]] = {}
-        appended = [(part, part.take_appended(changes)) for part in parts if isinstance(part, Series)]
+        taken = ((part, part.take_appended(changes)) for part in parts if isinstance(part, Series))
+        appended = await pacing.aside(count(changes), list, taken)
         for part in parts:
-            for key, change in changes.get(part.collection, {}).items():
+            async for key, change in pacing.paced(changes.get(part.collection, {}).items()):
                 if isinstance(part, Table):
                     items.setdefault(("", key), dict.fromkeys(tables, Change(None, None)))[part.collection] = change
                 elif change.after or await self.cells.get(part.collection, key) or not isinstance(part, Series):
                     items[part.name, key] = {part.collection: change}
         lost = []
-        for (name, key), by_collection in sorted(items.items(), key=lambda item: _last_position(item[1])):
+        in_order = await pacing.aside(
+            len(items), lambda: sorted(items.items(), key=lambda item: _last_position(item[1]))
+        )
+        for (name, key), by_collection in in_order:
             fits = await (self._adapt if wins else self._has_room)(parts, key, by_collection)
             edits = [(collection, key, change) for collection, change in by_collection.items()]
             if not (fits and await self.cells.merge(edits, wins=wins)):
                 lost.append(name or key)
         for series, added in appended:
-            for item in added:
+            async for item in pacing.paced(added):
                 series.append_again(item)
             if added and series.counted:
                 await series.trim(self.limits.store_items)

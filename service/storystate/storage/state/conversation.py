@@ -196,7 +196,7 @@ class Conversation:
 
     async def write_beside(self, turn_id: str, state: Cells, carried: Sequence[int]) -> None:
         """Commit what was written to the `state_at` of another turn. This work cannot then choose that turn."""
-        if changes := shelves.compose(state.rewritten(), state.changes()):
+        if changes := shelves.compose(await pacing.aside(state.writes, state.rewritten), await state.collect()):
             turn = await self.turns.get(turn_id)
             await self._commit(turn_id, turn, changes, carried)
             self.state.last_position = max(self.state.last_position, state.last_position)
