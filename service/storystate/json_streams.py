@@ -32,9 +32,12 @@ async def with_lists(frame: Struct, **lists: AsyncIterator[bytes | Pieces]) -> P
 
 
 async def in_chunks(pieces: Pieces, least: int) -> Pieces:
-    """All but the last have at least so many bytes."""
-    joined, size = [], 0
+    """Joins pieces until they have so many bytes. One that has them by itself is not copied."""
+    joined, size = list[bytes](), 0
     async for piece in pieces:
+        if len(piece) >= least and size:
+            yield b"".join(joined)
+            joined, size = [], 0
         joined.append(piece)
         if (size := size + len(piece)) >= least:
             yield b"".join(joined)

@@ -1,5 +1,6 @@
 """A JSON body, read into its route's struct: within the tenant's limits, and without holding up other requests."""
 
+import asyncio
 import re
 from collections.abc import Awaitable, Callable
 from functools import cache
@@ -20,6 +21,8 @@ VALUE_BYTES, WIDENING = 100, 3
 # A body may have a value for every so many bytes of `large_request_bytes`: fewer where the API builds them, and more
 # where it only passes their text on.
 BYTES_FOR_A_BUILT_VALUE, BYTES_FOR_ANY_VALUE = 32, 8
+# A text is read in one step. After a long one, the requests that it held up get time to end before the next.
+LONG_TEXT_BYTES, REST_SECONDS = 4 * 1024 * 1024, 0.005
 MOST_FIELDS = 10_000
 LONGEST_FAULT = 500
 # As `Shape.as_text`.
@@ -75,6 +78,8 @@ async def read(content: bytes, shape: Shape, limits: Limits, make_room: Callable
     reader = _Reader(shape, limits, most_built)
     async for span in pacing.paced(spans):
         reader.add(Piece.read(content, span), span.values)
+        if span.end - span.start > LONG_TEXT_BYTES:
+            await asyncio.sleep(REST_SECONDS)
     return reader.body()
 
 

@@ -12,6 +12,7 @@ import msgspec
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
+from storystate import pacing
 from storystate.chat.admission import Admission
 from storystate.chat.outbox import Outbox
 from storystate.chat.patience import Patience
@@ -40,7 +41,7 @@ from storystate.errors import Invalid, Problem, Unavailable
 from storystate.models.client import Models, TenantModels
 from storystate.models.completion import Json, add_usage
 from storystate.models.moderation import Moderator
-from storystate.prompts import History, Prompt, reply_said
+from storystate.prompts import History, Prompt, reply_said, weight_of
 from storystate.storage.keys import Namespace
 from storystate.storage.queue.kept_answers import HOLD_MS, KeptAnswer
 from storystate.storage.redis.database import Database
@@ -132,8 +133,9 @@ class Attempt:
         """What `run` would ask the model first."""
         rounds = await self._rounds(await self._open(replace(await self._options(), explain=True)))
         prompt, traits = rounds.prompt, await self._models.traits(self._model)
-        request = self._models.as_sent(prompt.request(self._model, [], with_tools=True), traits)
-        return PromptView(request, prompt.pieces(), prompt.window.tokens, rounds.briefing.reply)
+        fields = await pacing.aside(prompt.weight, prompt.request, self._model, [], with_tools=True)
+        request = self._models.as_sent(fields, traits)
+        return PromptView(request, await pacing.aside(prompt.weight, prompt.pieces), prompt.window.tokens, rounds.briefing.reply)
 
     def stop(self) -> None:
         """Only waiting for the model is cut short. A job always runs to its end, so what it did is known."""
@@ -224,7 +226,8 @@ class Attempt:
         ask, tracking = self._ask, None
         if not (ask.request.messages or briefing.earlier):
             raise Invalid("`messages` is empty. Send the user's message.")
-        prompt = Prompt(ask.request, ask.body, briefing, history=self._history)
+        weight = weight_of(ask.request, ask.body)
+        prompt = await pacing.aside(weight, Prompt, ask.request, ask.body, briefing, history=self._history)
         if ask.records:
             tracking = await self._tracking(briefing)
             prompt.offers_agent_tools = tracking != "after"
