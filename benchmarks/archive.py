@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-from benchmarks.chat import FILES
+from benchmarks.chat import FILES, SENT_MESSAGES
 from benchmarks.measuring import Result, ratio, service
 from benchmarks.search import labelled_stories
 from tests.harness.archive import archive_all, root_of
@@ -44,8 +44,9 @@ class Story:
         self.history.append({"role": "assistant", "content": answer.json()["choices"][0]["message"]["content"]})
 
     def time_to_first_token(self, chat: Chat) -> float:
-        """Of a reply without calls, which the history does not go on from."""
-        body = {"model": MODEL, "messages": [*self.history, {"role": "user", "content": "And then?"}], "stream": True}
+        """Of a swipe without calls. Only the end of the history is sent, so that the usual time is not padded."""
+        messages = [*self.history[-SENT_MESSAGES:], {"role": "user", "content": "And then?"}]
+        body = {"model": MODEL, "messages": messages, "stream": True}
         began = time.perf_counter()
         with chat.stream("POST", "/chat/completions", json=body) as response:
             times = [time.perf_counter() for line in response.iter_lines() if '"content":"' in line.replace('""', "")]

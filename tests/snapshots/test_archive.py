@@ -8,7 +8,7 @@ import pytest
 
 from storystate.storage.snapshots.folders import SnapshotFolder
 from storystate.storage.snapshots.pairing import ForeignFolder
-from tests.harness.archive import archive_all, count_archived, is_archived, namespace_of, root_of
+from tests.harness.archive import archive_all, archive_saved, count_archived, is_archived, namespace_of, root_of
 from tests.harness.clients import MEMORY, STATS, Chat, ok, problem, tool_call
 from tests.harness.snapshots import command, everything_in, files_in, folder_of, folder_with, save, steps_of, wipe
 from tests.snapshots import story
@@ -68,6 +68,22 @@ def test_only_a_stub_stays_and_lists_do_not_wake_it(deployment, author):
     assert [key for key in deployment.redis.keys(f"{root}*") if deployment.redis.ttl(key) < 0] == [root.encode()]
     assert chat.texts() == ["The bell sank."]
     assert (count_archived(deployment), stored_bytes(deployment, author)) == (0, size)
+
+
+@pytest.mark.long
+def test_archiving_makes_room_in_a_full_redis_and_a_large_one_comes_back_whole(deployment, author):
+    chat, redis = author.chat(MEMORY), deployment.redis
+    texts = [f"{number} {'bell ' * 2000}" for number in range(1000)]
+    for start in range(0, len(texts), 100):
+        chat.say(*texts[start : start + 100])
+    save(deployment)
+    redis.config_set("maxmemory", 1)
+    try:
+        assert archive_saved(deployment) == 1
+        assert "refusing writes" in problem(chat.get("/messages"), 503)
+    finally:
+        redis.config_set("maxmemory", 0)
+    assert chat.texts() == texts
 
 
 def test_many_requests_at_once_wake_it_once_and_all_apply(deployment, author, chat):

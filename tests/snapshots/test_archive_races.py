@@ -3,6 +3,7 @@
 import math
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from unittest.mock import Mock
 
 import pytest
 
@@ -192,6 +193,23 @@ def test_an_empty_store_does_not_take_over_from_under_an_archiving(deployment, a
         with pytest.raises(ForeignFolder, match="only copy"):
             save(deployment, SnapshotFolder(tmp_path))
     race.check()
+
+
+def test_a_removal_that_may_yet_arrive_holds_up_the_archiving_of_a_namesake(deployment, author, monkeypatch):
+    race = Race(deployment, author)
+    save(deployment)
+    race.delete()
+    with monkeypatch.context() as patch:
+        patch.setattr(SnapshotFolder, "late_seconds", 60)
+        patch.setattr(OwnerFolder, "remove", Mock(side_effect=TimeoutError))
+        with_snapshots(deployment, lambda snapshots, _: snapshots.save(Round(math.inf)))
+    author.conversation(race.chat.character, race.chat.id)
+
+    with pytest.raises(Stale):
+        archive_all(deployment)
+
+    assert deployment.redis.delete(keys.snapshot_writers(race.root))
+    assert archive_all(deployment) == 1
 
 
 def test_a_restore_that_is_repeated_counts_each_stub_once(deployment, author):

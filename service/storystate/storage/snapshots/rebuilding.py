@@ -25,8 +25,9 @@ from storystate.storage.state.shared_state import SharedRecord
 from storystate.storage.state.shelves import Cell, Change, Changes
 from storystate.storage.tenancy.characters import CharacterRecord
 
-BATCH_ENTRIES = 2000
-BATCH_BYTES = 4 * 1024 * 1024
+# Others wait for Redis while a conversation is woken.
+BATCH_ENTRIES = 1000
+BATCH_BYTES = 1024 * 1024
 
 
 class Rebuilding(Transaction):

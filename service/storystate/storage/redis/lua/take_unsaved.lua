@@ -65,6 +65,11 @@ if not record then
   redis.call('UNLINK', unsaved)
   -- Should it be made again before its snapshot is gone, it must not pass for new.
   redis.call('SADD', unsaved, '*')
+  if late_seconds ~= '0' then
+    -- A removal can arrive late too, and has no condition.
+    redis.call('SADD', writers, '-' .. new_token)
+    redis.call('EXPIRE', writers, late_seconds, 'NX')
+  end
   return { 'deleted' }
 elseif redis.call('HEXISTS', root, 'stub') == 1 then
   -- Its snapshot is its only copy, and must stay as it is.
