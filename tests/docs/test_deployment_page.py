@@ -15,7 +15,7 @@ import yaml
 
 from storystate.cli.tiers import serve
 from storystate.local.saved_keys import ADMIN_KEY_FILE
-from storystate.storage.redis.pools import open_pool
+from storystate.storage.redis.database import Database
 from tests.harness.clients import MEMORY, Operator
 from tests.harness.pages import code_blocks
 from tests.harness.processes import (
@@ -269,10 +269,10 @@ def test_every_value_that_the_page_names_is_the_chart_s():
 
 def test_the_redis_urls_are_understood():
     urls = [cell for cell in first_cells("Redis") if "://" in cell and "…" not in cell]
-    options = [open_pool(url).connection_kwargs for url in urls]
+    options = [Database(url).pool.connection_kwargs for url in urls]
     assert [each.get("password") or each["path"] for each in options] == [
         "PASSWORD",
         "/run/redis.sock",
-        *["PASSWORD"] * 2,
+        *["PASSWORD"] * 3,
     ]
     assert options[2]["ssl_ca_certs"] == "/path/ca.crt"

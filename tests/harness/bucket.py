@@ -1,11 +1,8 @@
-"""A real S3 server on loopback: SeaweedFS, which is installed from conda-forge at first use."""
+"""A real S3 server on loopback: SeaweedFS."""
 
-import fcntl
 import json
 import os
 import secrets
-import subprocess
-import sys
 from contextlib import suppress
 from pathlib import Path
 from unittest.mock import patch
@@ -15,24 +12,11 @@ import pytest
 from obstore.exceptions import BaseError
 from obstore.store import S3Store
 
-from storystate.settings import cache_dir
 from storystate.storage.snapshots.settings import open_bucket
 from tests.harness.processes import Process, free_port, status_of, wait_until
+from tests.harness.programs import installed
 
-VERSION = "4.18"
 BUCKET, KEY, SECRET = "stories", "test-key", "test-secret"
-INSTALLER = Path(__file__).parents[2] / "deploy" / "install_tools.py"
-
-
-def weed_binary():
-    prefix = cache_dir() / f"seaweedfs-{VERSION}"
-    prefix.mkdir(parents=True, exist_ok=True)
-    with (prefix / "installed").open("a+") as installed:
-        fcntl.flock(installed, fcntl.LOCK_EX)
-        if not os.fstat(installed.fileno()).st_size:
-            subprocess.run([sys.executable, INSTALLER, prefix, f"seaweedfs=={VERSION}"], check=True)
-            installed.write(VERSION)
-    return prefix / "bin" / "weed"
 
 
 class BucketServer(Process):
@@ -56,7 +40,8 @@ class BucketServer(Process):
         arguments = [f"-{name}={value}" for name, value in options.items()]
         # A new server would wait fifteen seconds before it makes a second volume, and hold up puts meanwhile.
         variables = os.environ | {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
-        super().__init__([weed_binary(), "-logtostderr", "server", *arguments], folder / "weed.log", variables, folder)
+        command = [installed("weed"), "-logtostderr", "server", *arguments]
+        super().__init__(command, folder / "weed.log", variables, folder)
 
     def __enter__(self):
         return self
