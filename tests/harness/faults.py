@@ -17,7 +17,8 @@ from tests.harness.provider import ScriptedProvider
 from tests.harness.writers import Caller, Chatter, Poster, answer, hire
 
 # Snapshots come often, so that workers are also killed in the middle of one.
-SETTINGS = {"apis": 2, "workers": 2, "snapshot_seconds": 0.4}
+# A reply never gives up on the pass before it, so one that fails has met a fault, and not just a slow machine.
+SETTINGS = {"apis": 2, "workers": 2, "snapshot_seconds": 0.4, "tracking_seconds": 3600}
 # Between one writer's requests. Without it the simplest writers would take all of the service's time.
 PAUSE_SECONDS = 0.05
 # Long enough for a write to go unconfirmed, and for its retry to arrive.

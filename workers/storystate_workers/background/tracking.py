@@ -70,7 +70,8 @@ async def _ask(errand: Errand, turn_id: str, pending: Pass) -> EndPass:
 
 async def _submit(errand: Errand, ending: EndPass) -> None:
     """If even the failure cannot be recorded, the item stays, and the pass begins again."""
-    for _ in range(SUBMISSIONS):
+    submissions = 0
+    while submissions < SUBMISSIONS:
         try:
             (await errand.submit(ending)).checked()
             return
@@ -78,5 +79,7 @@ async def _submit(errand: Errand, ending: EndPass) -> None:
             cause = problem.detail
             if problem.status < 500 and problem.status != 429:
                 break
+            # An outage, such as a failover, is no fault of the pass.
+            submissions += problem.status != 503
             await asyncio.sleep(LOOK_SECONDS)
     await errand.submit(EndPass(ending.turn, ending.pass_id, ending.answer, cause, ending.ms))
