@@ -14,10 +14,11 @@ from storystate.storage.redis import permissions
 from storystate.storage.redis.database import Database
 from storystate.storage.state.journal import Journal, encode_commit
 from tests.harness.clients import MEMORY, STATS, Api, Operator, ok, tool_call
+from tests.harness.cluster import RedisCluster
 from tests.harness.faults import write_through
 from tests.harness.forking import ForkingDeployment
 from tests.harness.pages import code_blocks
-from tests.harness.processes import PATIENCE, STORYSTATE, RedisServer, environment, wait_until
+from tests.harness.processes import PATIENCE, STORYSTATE, RedisServer, environment, status_of, wait_until
 from tests.harness.snapshots import command, wipe
 from tests.harness.writers import audit
 
@@ -69,6 +70,29 @@ def test_the_documented_acl_is_enough_for_everything(server, tmp_path):
         ok(operator.delete(f"/tenants/{operator.all('/tenants', 'tenants')[0]['id']}"))
         wait_until(lambda: deployment.redis.info()["aof_rewrites"], "the deletion to be cleared")
         assert deployment.redis.acl_log() == []
+
+
+def test_each_node_of_a_cluster_is_checked_and_watched(tmp_path):
+    with RedisCluster(tmp_path, replicas=0) as cluster:
+        url, odd = as_that_user(cluster.url), cluster.nodes[2]
+        for node in cluster.nodes:
+            admit(node.url, *["resetchannels"] * (node is odd))
+        with pytest.raises(StartupError, match=f":{odd.port} denies this user SPUBLISH, SSUBSCRIBE on the channels"):
+            check(url)
+        admit(odd.url)
+        odd.ask("CONFIG", "SET", "maxmemory-policy", "allkeys-lru")
+        with ForkingDeployment(tmp_path, url, snapshot_seconds=0.4) as deployment:
+            assert audit(write_through([], deployment, users=1)) == []
+            assert [node.ask("ACL", "LOG") for node in cluster.nodes] == [[]] * 3
+            text = scraped(Operator(deployment.url))
+            for node in cluster.nodes:
+                assert f'storystate_redis_node_evicts{{node="127.0.0.1:{node.port}"}} {float(node is odd)}' in text
+                assert f'storystate_redis_node_partitions{{node="127.0.0.1:{node.port}"}} 8.0' in text
+
+            # Or a load balancer would stop the requests that the other primaries can serve.
+            odd.kill()
+            assert status_of(f"{deployment.url}/readyz") == 200
+            odd.start()
 
 
 @pytest.mark.parametrize(

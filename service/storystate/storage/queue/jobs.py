@@ -17,7 +17,7 @@ from storystate.storage.queue.bells import Bells
 from storystate.storage.queue.heard_answers import HeardAnswers
 from storystate.storage.redis import kept_bytes, spanning
 from storystate.storage.redis.database import Argument, Database, Line, Script
-from storystate.storage.redis.nodes import Partition
+from storystate.storage.redis.nodes import Partition, those_in_time
 from storystate.storage.redis.transaction import Transaction, Unready
 
 LEASE_MS = 4_000
@@ -29,8 +29,6 @@ DELETION_BYTES = 4 * 1024 * 1024
 JOB_BYTES = 1200
 # On a cluster, each partition holds this many times its equal share of a limit on jobs, since load is uneven.
 SHARES = 3
-# How long a question to all partitions waits for the last.
-STRAGGLER_SECONDS = 0.5
 # Long enough for a caller who missed the published answer to come and look.
 ANSWER_KEEP_MS = 30_000
 IDEMPOTENCY_KEEP_MS = 24 * 3600 * 1000
@@ -208,14 +206,14 @@ class JobQueue:
         for job_id in running:
             jobs[_partition_of(job_id)].append(job_id)
         partitions = self._database.partitions
-        await _those_in_time([each.run(_HEARTBEAT, _KEYS, worker, LEASE_MS, *jobs[each.number]) for each in partitions])
+        await those_in_time([each.run(_HEARTBEAT, _KEYS, worker, LEASE_MS, *jobs[each.number]) for each in partitions])
 
     async def leave(self, worker: str) -> None:
-        await _those_in_time([each.call("ZREM", keys.WORKERS, worker) for each in self._database.partitions])
+        await those_in_time([each.call("ZREM", keys.WORKERS, worker) for each in self._database.partitions])
 
     async def state(self) -> QueueState:
         """Of the partitions that answer, since the rest of a cluster goes on serving without one."""
-        states = await _those_in_time([each.run(_STATE, _KEYS) for each in self._database.partitions])
+        states = await those_in_time([each.run(_STATE, _KEYS) for each in self._database.partitions])
         workers, jobs, oldest_ms = zip(*states, strict=True)
         return QueueState(max(workers), sum(jobs), max(oldest_ms))
 
@@ -268,13 +266,3 @@ def _refusal(status: bytes, caller: Caller) -> Problem:
 
 def _partition_of(job_id: str) -> int:
     return int(job_id.partition("@")[2] or 0)
-
-
-async def _those_in_time(answers: list[asyncio.Future[Any]]) -> list[Any]:
-    """The results that come soon after the first. It fails only if all of those do."""
-    try:
-        await asyncio.wait(answers, return_when=asyncio.FIRST_COMPLETED)
-        await asyncio.wait(answers, timeout=STRAGGLER_SECONDS)
-    finally:
-        ended = [answer for answer in answers if not answer.cancel()]
-    return [answer.result() for answer in ended if not answer.exception()] or ended[0].result()

@@ -1,8 +1,15 @@
 """One Redis server, and the partitions into which the data falls. A single Redis is one of each."""
 
+import asyncio
+from collections.abc import Sequence
+from typing import Any
+
 from redis.asyncio import ConnectionPool
 
 from storystate.storage.redis.lines import Commands, ConfirmedLine, Line
+
+# How long a question to all partitions waits for the last.
+STRAGGLER_SECONDS = 0.5
 
 
 class Partition(Commands):
@@ -56,3 +63,13 @@ class Node(Line, Partition):
             self._send()
         else:
             super()._begin_batch()
+
+
+async def those_in_time(answers: Sequence[asyncio.Future[Any]]) -> list[Any]:
+    """The results that come soon after the first. It fails only if all of those do."""
+    try:
+        await asyncio.wait(answers, return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait(answers, timeout=STRAGGLER_SECONDS)
+    finally:
+        ended = [answer for answer in answers if not answer.cancel()]
+    return [answer.result() for answer in ended if not answer.exception()] or ended[0].result()
