@@ -13,6 +13,7 @@ from storystate.storage import keys
 from storystate.storage.keys import ConversationKeys
 from storystate.storage.queue.jobs import IDEMPOTENCY_KEEP_MS, KEY_REUSED
 from storystate.storage.redis import kept_bytes
+from storystate.storage.redis.confirming import confirm
 from storystate.storage.redis.database import Database
 from storystate.storage.redis.transaction import Stale, Transaction, until_fresh
 
@@ -43,6 +44,8 @@ class KeptAnswer:
             return None
         if first.decode() != fingerprint:
             raise Invalid(KEY_REUSED)
+        if answer:
+            await confirm(self._database, self._key, "reply", answer)
         return bytes(answer)
 
     async def renew(self) -> None:

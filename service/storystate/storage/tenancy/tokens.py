@@ -17,6 +17,7 @@ from storystate.contracts.jobs import Caller
 from storystate.errors import Invalid, NotFound
 from storystate.storage import keys
 from storystate.storage.keys import Namespace
+from storystate.storage.redis.confirming import confirm
 from storystate.storage.redis.database import Database, pairs
 from storystate.storage.redis.transaction import Transaction, until_fresh
 
@@ -79,6 +80,8 @@ async def mint(database: Database, caller: Caller, grant: Grant) -> str:
         if not stored:
             transaction.require_room(caller, is_new=True)
         await transaction.commit(database)
+    else:
+        await confirm(database, root, "record", stored)
     return token
 
 
@@ -112,6 +115,8 @@ async def revoke(database: Database, namespace: Namespace, user: str, *, erasing
             transaction.forget(namespace.signer(user))
         transaction.add("PUBLISH", keys.ACCESS_CHANNEL, namespace.signer(user))
         await transaction.commit(database)
+    else:
+        await confirm(database, namespace.signer(user), "record", None)
 
 
 async def users_with_tokens(database: Database, namespace: Namespace) -> AsyncIterator[list[str]]:

@@ -13,6 +13,7 @@ from storystate.errors import NotFound, TooLarge
 from storystate.storage import keys
 from storystate.storage.keys import Namespace
 from storystate.storage.redis import indexes
+from storystate.storage.redis.confirming import confirm
 from storystate.storage.redis.database import Database, Script, pairs
 from storystate.storage.redis.spanning import LOOSELY, UNPARTITIONED
 from storystate.storage.redis.transaction import Stale, Transaction, Unready, until_fresh
@@ -88,6 +89,8 @@ async def change(database: Database, caller: Caller, user: str, changes: UserLim
             if not stored:
                 transaction.require_room(caller, is_new=True)
         await transaction.commit(database)
+    else:
+        await confirm(database, namespace.limits_of(user), "record", stored)
     return record.limits
 
 
