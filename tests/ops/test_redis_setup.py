@@ -78,7 +78,7 @@ def test_each_node_of_a_cluster_is_checked_and_watched(tmp_path):
         for node in cluster.nodes:
             admit(node.url, *["resetchannels"] * (node is odd))
         with pytest.raises(StartupError, match=f":{odd.port} denies this user SPUBLISH, SSUBSCRIBE on the channels"):
-            check(url)
+            check(cluster.url)
         admit(odd.url)
         odd.ask("CONFIG", "SET", "maxmemory-policy", "allkeys-lru")
         with ForkingDeployment(tmp_path, url, snapshot_seconds=0.4) as deployment:

@@ -13,15 +13,15 @@ RULES = (
     "~ss:* ~{*}ss:* &ss:* &{*}ss:* +@read +@write +@scripting +@pubsub +@connection -@dangerous"
     " +time +cluster|slots +info +bgrewriteaof"
 )
-# Without these there is less to report, and deleted data stays longer in the append-only file.
-OPTIONAL = ("INFO", "BGREWRITEAOF")
+# Without these there is less to report, sizes are estimated, and deleted data stays longer in the append-only file.
+OPTIONAL = ("INFO", "BGREWRITEAOF", "MEMORY")
 
 # By the arguments with which each is checked. KEY stands for a key or a channel of ours.
 ON_KEYS = {
-    "KEY": "DECR DEL EXISTS GET HGETALL HKEYS HLEN HVALS INCR LPOP MGET PERSIST PTTL SCARD SMEMBERS UNLINK"
-    " ZCARD ZPOPMIN",
-    "KEY 0": "EXPIRE HDEL HEXISTS HGET HMGET HSCAN HSTRLEN INCRBY MSET PEXPIRE RPUSH SADD SET SISMEMBER"
-    " ZMSCORE ZREM ZSCAN ZSCORE",
+    "KEY": "DECR DEL EXISTS GET HGETALL HKEYS HLEN HVALS INCR LPOP MGET PERSIST PTTL SCARD SMEMBERS SRANDMEMBER"
+    " UNLINK XLEN ZCARD ZPOPMIN ZRANDMEMBER",
+    "KEY 0": "EXPIRE EXPIREAT HDEL HEXISTS HGET HMGET HSCAN HSTRLEN INCRBY MSET PEXPIRE RPUSH SADD SET"
+    " SISMEMBER SREM ZMSCORE ZREM ZSCAN ZSCORE",
     "KEY 0 0": "HINCRBY HINCRBYFLOAT HSET HSETNX LRANGE LREM XRANGE ZADD ZCOUNT ZLEXCOUNT ZRANGE ZRANGEBYLEX"
     " ZRANGEBYSCORE ZREMRANGEBYSCORE ZREVRANGEBYLEX",
     "KEY 0 0 0": "XADD",
