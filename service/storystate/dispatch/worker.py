@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from contextlib import suppress
+from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -149,16 +150,15 @@ class LaneWorker(Worker):
             finally:
                 self._waiting_bytes -= size
         try:
-            return await in_slices(tenant, self._work(claim, job))
+            return await in_slices(tenant, large_jobs.as_one_job(partial(self._work, claim, job)))
         finally:
             self._slots.give_back(tenant)
 
     async def _work(self, claim: Claim, job: Job) -> Answer:
-        async with large_jobs.one_job():
-            if job.parcel:
-                await large_jobs.take_turn()
-                job.operation = msgspec.Raw(await parcels.unpack(self._database, job.parcel))
-            return await self._attempt(claim, job, [claim.root])
+        if job.parcel:
+            await large_jobs.take_turn()
+            job.operation = msgspec.Raw(await parcels.unpack(self._database, job.parcel))
+        return await self._attempt(claim, job, [claim.root])
 
     @until_fresh
     async def _attempt(self, claim: Claim, job: Job, roots: list[list[bytes] | None]) -> Answer:

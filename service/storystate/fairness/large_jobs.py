@@ -5,9 +5,9 @@ Few jobs know their size when they begin. One becomes large when it is about to 
 
 import asyncio
 import gc
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
+from typing import TypeVar
 from weakref import WeakValueDictionary
 
 from storystate.fairness.time_slices import working_for
@@ -18,6 +18,7 @@ SMALL_BYTES = 8 * 1024 * 1024
 TURN_SECONDS = 20
 NEVER = 2**30
 
+T = TypeVar("T")
 Tidying = Callable[[], Awaitable[None]]
 
 _locks: WeakValueDictionary[str | None, asyncio.Lock] = WeakValueDictionary()
@@ -54,11 +55,10 @@ _in_turn = set[_Job]()
 _job: ContextVar[_Job | None] = ContextVar("job", default=None)
 
 
-@asynccontextmanager
-async def one_job() -> AsyncIterator[None]:
+async def as_one_job(work: Callable[[], Awaitable[T]]) -> T:
     token = _job.set(job := _Job())
     try:
-        yield
+        return await work()
     finally:
         _job.reset(token)
         try:

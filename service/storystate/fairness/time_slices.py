@@ -8,6 +8,7 @@ one slice of it. A step is never cut short, and one that is within the slice run
 import asyncio
 import heapq
 import itertools
+from collections import defaultdict
 from collections.abc import Callable, Coroutine, Generator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -46,24 +47,34 @@ class _Slice:
 
 
 class _Round:
-    def __init__(self) -> None:
-        self._slices: dict[str, _Slice] = {}
+    """It lasts until its steps have taken a slice's time, so an idle loop is not woken just to begin the next."""
 
-    def slice_of(self, tenant: str) -> _Slice:
-        if (own := self._slices.get(tenant)) is None:
-            if not self._slices:
-                asyncio.get_running_loop().call_soon(self._begin_next)
-            own = self._slices[tenant] = _Slice()
-        return own
+    def __init__(self) -> None:
+        self.slices = defaultdict[str, _Slice](_Slice)
+        self._seconds = 0.0
+        self._is_ending = False
+
+    def count_step(self, own: _Slice, seconds: float) -> None:
+        own.seconds += seconds
+        own.steps += 1
+        self._seconds += seconds
+        if max(own.seconds, self._seconds) >= SLICE_SECONDS:
+            self._end_soon()
+
+    def _end_soon(self) -> None:
+        if not self._is_ending:
+            self._is_ending = True
+            asyncio.get_running_loop().call_soon(self._begin_next)
 
     def _begin_next(self) -> None:
-        for tenant, each in list(self._slices.items()):
+        self._seconds, self._is_ending = 0, False
+        for tenant, each in list(self.slices.items()):
             each.renew()
             if not each.woken:
-                del self._slices[tenant]
-        if self._slices:
+                del self.slices[tenant]
+        if self.slices:
             # Behind the steps that were woken.
-            asyncio.get_running_loop().call_soon(self._begin_next)
+            self._end_soon()
 
 
 _rounds: WeakKeyDictionary[asyncio.AbstractEventLoop, _Round] = WeakKeyDictionary()
@@ -87,7 +98,7 @@ def _step_by_step(present: _Round, tenant: str, work: Coroutine[Any, Any, T]) ->
     resume: Callable[[Any], Any] = work.send
     received: Any = None
     while True:
-        own = present.slice_of(tenant)
+        own = present.slices[tenant]
         if own.waiting or own.seconds >= SLICE_SECONDS:
             try:
                 yield from _wait_for_turn(own).__await__()
@@ -100,8 +111,7 @@ def _step_by_step(present: _Round, tenant: str, work: Coroutine[Any, Any, T]) ->
             result: T = done.value
             return result
         finally:
-            own.seconds += perf_counter() - started
-            own.steps += 1
+            present.count_step(own, perf_counter() - started)
         try:
             resume, received = work.send, (yield waiting_for)
         except GeneratorExit:

@@ -13,7 +13,9 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from time import monotonic
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from storystate.errors import Unavailable
 from storystate.storage import keys
@@ -47,14 +49,14 @@ _UNFINISHED = Script("unfinished")
 _DECIDE = Script("decide")
 
 
-class Guard(NamedTuple):
+class Guard(Struct):
     # The test, the key, the field and the value.
     terms: tuple[str, str, str, Argument]
     refusal: Callable[[], Exception]
     where: Where = ""
 
 
-class Write(NamedTuple):
+class Write(Struct, gc=False):
     command: tuple[Argument, ...]
     where: Where = ""
 
@@ -80,9 +82,10 @@ def arguments(guards: Sequence[Guard], writes: Iterable[Write]) -> list[Argument
     flat: list[Argument] = [len(guards)]
     for guard in guards:
         flat += guard.terms
-    for command, where in writes:
-        if where not in (EVERYWHERE, FORETOLD):
-            flat += (len(command), *command)
+    for write in writes:
+        if write.where not in (EVERYWHERE, FORETOLD):
+            flat.append(len(write.command))
+            flat += write.command
     return flat
 
 

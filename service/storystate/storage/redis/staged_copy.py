@@ -28,7 +28,7 @@ _FIELD_SIZES = Script("field_sizes")
 
 
 def weight_of(arguments: Sequence[Argument]) -> int:
-    return ARGUMENT_BYTES * len(arguments) + sum([len(each) for each in arguments if isinstance(each, str | bytes)])
+    return ARGUMENT_BYTES * len(arguments) + sum([len(each) for each in arguments if isinstance(each, (str, bytes))])
 
 
 class StagedCopy:

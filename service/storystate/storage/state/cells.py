@@ -261,7 +261,7 @@ class Cells:
     async def collect(self) -> Changes:
         """`changes`, without holding up the loop if they are many. They are then at hand until the next write."""
         await self._wait_if_large()
-        return await pacing.aside(self.writes, self.changes)
+        return await pacing.aside(self.writes, self.changes) if self._changes is None else self._changes
 
     @property
     def size(self) -> int:
