@@ -47,8 +47,8 @@ def refusal(connection):
     return json.loads(received(connection).partition(b"\r\n\r\n")[2])["status"]
 
 
-def post(chat, length):
-    head = f"POST {chat.prefix}/messages HTTP/1.1\r\nHost: test\r\nAuthorization: Bearer {chat.key}\r\n"
+def head_of(method, chat, path, length=0):
+    head = f"{method} {chat.prefix}{path} HTTP/1.1\r\nHost: test\r\nAuthorization: Bearer {chat.key}\r\n"
     return f"{head}Content-Length: {length}\r\n\r\n".encode()
 
 
@@ -74,11 +74,17 @@ def test_pipelined_requests_are_answered_up_to_a_number_and_the_client_is_told_t
     assert b"connection: close" in answers[-1]
 
 
-def test_a_client_that_stalls_in_a_head_or_a_body_is_refused_and_has_changed_nothing(tight, author, connect):
-    chat = author.chat(MEMORY)
+def test_clients_that_stall_are_let_go_with_their_room_and_have_changed_nothing(tight, author, connect):
+    chat, long_chat = author.chat(MEMORY), author.chat(MEMORY)
+    long_chat.say("x" * 9_000_000)
     body = b'{"messages": [{"role": "user", "content": "Hello"}]}'
-    stalled = connect(tight.url, GET), connect(tight.url, post(chat, len(body) + 1) + body)
-    assert [refusal(each) for each in stalled] == [408, 408]
+    senders = connect(tight.url, GET), connect(tight.url, head_of("POST", chat, "/messages", len(body) + 1) + body)
+    reader = connect(tight.url, head_of("GET", long_chat, "/messages"))
+    assert reader.recv(12) == b"HTTP/1.1 200"
+    # It needs the room that the reader holds.
+    assert len(long_chat.via(tight.url).texts()[0]) == 9_000_000
+    assert len(received(reader)) < 9_000_000
+    assert [refusal(each) for each in senders] == [408, 408]
     assert chat.texts() == []
 
 
@@ -89,8 +95,7 @@ def test_idle_connections_make_way_for_a_new_one(tight, connect):
 
 
 def test_a_tenants_streams_leave_connections_for_others(tight, author, connect):
-    chat = author.chat(MEMORY)
-    head = f"GET {chat.prefix}/events HTTP/1.1\r\nHost: test\r\nAuthorization: Bearer {chat.key}\r\n\r\n".encode()
+    head = head_of("GET", author.chat(MEMORY), "/events")
     statuses = [connect(tight.url, head).recv(12)[-3:] for _ in range(13)]
     assert statuses == [b"200"] * 12 + [b"429"]
     assert Operator(tight.url).tenant().get("/whoami").status_code == 200
