@@ -74,6 +74,7 @@ def test_pipelined_requests_are_answered_up_to_a_number_and_the_client_is_told_t
     assert b"connection: close" in answers[-1]
 
 
+@pytest.mark.long
 def test_clients_that_stall_are_let_go_with_their_room_and_have_changed_nothing(tight, author, connect):
     chat, long_chat = author.chat(MEMORY), author.chat(MEMORY)
     long_chat.say("x" * 9_000_000)
@@ -88,12 +89,14 @@ def test_clients_that_stall_are_let_go_with_their_room_and_have_changed_nothing(
     assert chat.texts() == []
 
 
+@pytest.mark.long
 def test_idle_connections_make_way_for_a_new_one(tight, connect):
     oldest, *_ = [connect(tight.url) for _ in range(16)]
     assert received(connect(tight.url, GET + b"Connection: close\r\n\r\n")).startswith(b"HTTP/1.1 200")
     assert received(oldest) == b""
 
 
+@pytest.mark.long
 def test_a_tenants_streams_leave_connections_for_others(tight, author, connect):
     head = head_of("GET", author.chat(MEMORY), "/events")
     statuses = [connect(tight.url, head).recv(12)[-3:] for _ in range(13)]
@@ -101,6 +104,7 @@ def test_a_tenants_streams_leave_connections_for_others(tight, author, connect):
     assert Operator(tight.url).tenant().get("/whoami").status_code == 200
 
 
+@pytest.mark.long
 def test_bodies_and_answers_past_the_room_wait_their_turn(tight, author):
     chat, text = author.chat(MEMORY).via(tight.url), "x" * 1_500_000
     with ThreadPoolExecutor(4) as threads:

@@ -135,7 +135,9 @@ class Attempt:
         prompt, traits = rounds.prompt, await self._models.traits(self._model)
         fields = await pacing.aside(prompt.weight, prompt.request, self._model, [], with_tools=True)
         request = self._models.as_sent(fields, traits)
-        return PromptView(request, await pacing.aside(prompt.weight, prompt.pieces), prompt.window.tokens, rounds.briefing.reply)
+        return PromptView(
+            request, await pacing.aside(prompt.weight, prompt.pieces), prompt.window.tokens, rounds.briefing.reply
+        )
 
     def stop(self) -> None:
         """Only waiting for the model is cut short. A job always runs to its end, so what it did is known."""

@@ -3,7 +3,8 @@ import time
 from storystate.contracts.importing import ExportCard, is_shared
 from storystate.contracts.jobs import Answer
 from storystate.errors import Relayed, TooLarge
-from storystate.storage.tenancy.characters import CharacterFiles
+from storystate.fairness import large_jobs
+from storystate.storage.tenancy.characters import CharacterFiles, total_size
 from storystate_workers.engine.sandboxing import sandboxes
 from storystate_workers.exporting.messages import ENGINE, WriteCard
 from storystate_workers.importing.messages import Parsed
@@ -15,6 +16,8 @@ from storystate_workers.work import Work, handles
 @handles(ExportCard)
 async def export_card(work: Work, operation: ExportCard) -> Answer:
     files, limits = await CharacterFiles.open(work.services.database, work.caller, work.subject), work.caller.limits
+    if total_size(files.index) > large_jobs.SMALL_BYTES:
+        await large_jobs.take_turn()
     shared = {path: await files.read(path) for path in sorted(files.index) if is_shared(path)}
     request = WriteCard(files.id, shared, operation.format, int(time.time()))
     advice = "Export it as a zip." if operation.format == "charx" else "Export it as a charx or a zip."

@@ -5,6 +5,7 @@ Like the queue, a parcel lives in Redis's memory alone. Whoever is done with it 
 
 import secrets
 from contextlib import suppress
+from io import BytesIO
 
 from msgspec.structs import replace
 
@@ -37,17 +38,17 @@ async def pack(database: Database, content: bytes | memoryview, keep_ms: int) ->
 
 async def unpack(database: Database, parcel: Parcel, outcome: Outcome = "not_applied") -> bytes:
     """`outcome` is the request's, should the parcel be lost."""
-    pieces, size = list[bytes](), 0
-    while size < parcel.size:
+    # It grows in place, where joining the pieces would copy them all in one step.
+    content = BytesIO()
+    while (size := content.tell()) < parcel.size:
         try:
             piece = await database.call("HGET", keys.parcel(parcel.name), size)
         except Unavailable as failure:
             raise Unavailable(failure.detail, outcome) from None
         if not piece:
             raise Unavailable("The database lost a large request or its answer on the way. Retry.", outcome)
-        pieces.append(piece)
-        size += len(piece)
-    return b"".join(pieces)
+        content.write(piece)
+    return content.getvalue()
 
 
 def remove(database: Database, parcel: Parcel | None) -> None:
