@@ -62,7 +62,7 @@ def run(quick: bool) -> list[Result]:
             for _ in range(10 if quick else 200):
                 story.play(chat)
             sizes = _sizes(deployment, author, chat, story, bucket, 10 if quick else LISTED_CHATS)
-            return sizes + _times(deployment, chat, story, 2 if quick else 20)
+            return sizes + _times(deployment, chat, story, 2 if quick else 12)
 
 
 def _sizes(

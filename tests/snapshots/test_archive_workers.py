@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.harness.archive import count_archived, is_archived, root_of
+from tests.harness.archive import count_archived, is_archived
 from tests.harness.bucket import BucketServer
 from tests.harness.clients import Api, Operator, ok, problem
 from tests.harness.cluster import RedisCluster
@@ -27,6 +27,10 @@ def measured(deployment, series):
     return float(found[1]) if found else 0
 
 
+def conversations_in(bucket):
+    return [each["path"] for each in bucket.objects.list().collect() if "/conversations/" in each["path"]]
+
+
 def test_a_bucket_that_is_down_or_damaged_gives_503_and_loses_nothing(tmp_path):
     with BucketServer(tmp_path / "seaweedfs") as server:
         bucket = server.new_bucket()
@@ -35,7 +39,7 @@ def test_a_bucket_that_is_down_or_damaged_gives_503_and_loses_nothing(tmp_path):
             chat = author.chat("studio.history-search", user="ann")
             chat.say("The bell sank.")
             wait_until(lambda: is_archived(deployment, author, chat), "the archiving")
-            name = next(name for name in bucket.contents() if root_of(deployment, author, chat)[-32:] in name)
+            [name] = conversations_in(bucket)
             sound, once = bucket.contents()[name], {"Idempotency-Key": "once"}
             body = {"messages": [{"role": "user", "content": "It rang."}]}
 
@@ -84,7 +88,7 @@ def test_every_write_outlives_sigkill_between_archivings(tmp_path):
         assert_keeps_every_write(deployment, kills(deployment, 6))
 
 
-def test_a_cluster_archives_to_a_bucket_through_a_failover_and_erases(tmp_path, bucket):
+def test_a_cluster_archives_to_a_bucket_through_a_failover_an_erasure_and_a_restore(tmp_path, bucket):
     with (
         RedisCluster(tmp_path / "cluster") as cluster,
         ForkingDeployment(tmp_path, cluster.url, redis_replicas=1, **AT_ONCE, **bucket.settings) as deployment,
@@ -96,4 +100,16 @@ def test_a_cluster_archives_to_a_bucket_through_a_failover_and_erases(tmp_path, 
         ok(author.delete("/users/user-0"))
 
         assert count_archived(deployment) == len(author.all("/conversations", "conversations", order="recent")) == 5
-        wait_until(lambda: sum("/conversations/" in name for name in bucket.contents()) == 5, "the removal")
+        wait_until(lambda: len(conversations_in(bucket)) == 5, "the removal")
+
+        command(deployment, "snapshot")
+        for worker in deployment.workers:
+            worker.stop()
+        for primary in cluster.primaries:
+            primary.ask("FLUSHALL")
+        command(deployment, "restore")
+        assert count_archived(deployment) == 5
+        for worker in deployment.workers:
+            worker.start()
+        deployment.wait_until_ready()
+        assert audit(writers[5:]) == []
