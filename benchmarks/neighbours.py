@@ -242,6 +242,7 @@ def measure(row: Row, scale: float, model_url: str) -> list[Result]:
         api, worker = map(peak_megabytes, processes)
     wrong = sum(count for status, count in statuses.items() if status not in row.statuses)
     answers = ", ".join(f"{count} × {status}" for status, count in sorted(statuses.items()))
+    refusal = [] if 200 in row.statuses else [Result("… time until it is refused", seconds, "s", at_most=1)]
     return [
         ratio(f"{row.title}: a neighbour's slowest call", max(beside.ms), statistics.median(alone.ms), at_most=25),
         Result("… peak memory", max(api, worker), "MB", 500, basis=f"API {api:,.0f} MB, worker {worker:,.0f} MB"),
@@ -252,6 +253,7 @@ def measure(row: Row, scale: float, model_url: str) -> list[Result]:
             at_most=0,
             basis=f"{beside.failures} of {len(beside.ms):,} calls; {answers} in {seconds:.2f} s",
         ),
+        *refusal,
     ]
 
 
