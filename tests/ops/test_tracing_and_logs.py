@@ -93,6 +93,7 @@ def test_an_exception_is_logged_with_its_place_and_without_its_message(formatter
     [
         (["api", "--port", "0"], {"model_timeout": "soon"}, "STORYSTATE_MODEL_TIMEOUT"),
         (["worker"], {"snapshot_seconds": 0}, "STORYSTATE_SNAPSHOT_SECONDS"),
+        (["worker"], {"snapshot_url": "/var/snapshots"}, "s3://BUCKET/PREFIX"),
         (["worker"], {"OTEL_EXPORTER_OTLP_PROTOCOL": "grpc"}, "can only be http/protobuf"),
     ],
 )

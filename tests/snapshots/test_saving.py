@@ -10,6 +10,7 @@ import sys
 import pytest
 
 from storystate.storage.redis.database import Database
+from storystate.storage.snapshots import changes
 from storystate.storage.snapshots.entries import decode_entries, encode_entries, entry_of
 from storystate.storage.snapshots.folders import LOCKS
 from storystate.storage.snapshots.saving import Round, Snapshots
@@ -123,6 +124,23 @@ def test_changes_that_a_dead_writer_took_are_not_lost(deployment, author, monkey
     wipe(deployment)
     command(deployment, "restore")
     assert chat.texts()[1:] == ["taken", "after"]
+
+
+def test_a_scan_that_skipped_fields_is_made_again(deployment, author, monkeypatch):
+    chat, memories = author.chat(MEMORY), {f"key {n}": "value" for n in range(1000)}
+    chat.set_store(MEMORY, {"memories": memories})
+    scan = changes.scan
+
+    async def continued_by_another_server(*arguments):
+        monkeypatch.undo()
+        async for page in scan(*arguments):
+            yield page[::2]
+
+    monkeypatch.setattr(changes, "scan", continued_by_another_server)
+    save(deployment)
+    wipe(deployment)
+    command(deployment, "restore")
+    assert (changes.scan, chat.memories()) == (scan, memories)
 
 
 def test_a_snapshot_has_one_writer_at_a_time(deployment, author):

@@ -19,6 +19,7 @@ from storystate.settings import Settings, StartupError, check_all_settings
 from storystate.storage.redis.database import RECONNECT_SECONDS
 from storystate.storage.redis.format import check_format
 from storystate.storage.redis.health import check_redis
+from storystate.storage.snapshots.settings import open_store
 from storystate.telemetry.reporting import telemetry
 from storystate_workers import background, operations
 from storystate_workers.engine.services import Services
@@ -35,6 +36,8 @@ async def run(settings: Settings) -> None:
     modules_in(operations)
     chores = [module for module in modules_in(background) if hasattr(module, "run")]
     check_all_settings()
+    # Only for its check of a bucket's settings. Nothing is sent.
+    open_store(settings.data_dir)
     asyncio.get_running_loop().set_default_executor(TenantThreads())
     sys.setswitchinterval(SWITCH_SECONDS)
     async with Services(settings) as services, telemetry(services.database, "worker"):

@@ -39,7 +39,11 @@ from storystate.storage.snapshots.stores import (
 if TYPE_CHECKING:
     from obstore import PutMode
 
-SCHEMES = ("s3", "gs", "az")
+ENDPOINT_VARIABLES = {
+    "s3": ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"),
+    "gs": ("GOOGLE_BASE_URL",),
+    "az": ("AZURE_STORAGE_ENDPOINT", "AZURE_ENDPOINT"),
+}
 # Each save reads and writes the owner's object whole, which is cheap up to about this size.
 INSIDE_BYTES = 256 * 1024
 # A read fails after this long without a byte. An upload is silent until it ends, so only the second limit is for puts.
@@ -68,15 +72,14 @@ class Objects:
 
     def __init__(self, url: str) -> None:
         address = urlsplit(url)
-        if address.scheme not in SCHEMES or not address.hostname or "@" in address.netloc:
+        if address.scheme not in ENDPOINT_VARIABLES or not address.hostname or "@" in address.netloc:
             raise StartupError(
                 "A bucket's URL is s3://BUCKET/PREFIX, gs://BUCKET/PREFIX or az://CONTAINER/PREFIX. "
                 "Keys and endpoints go in the provider's own variables, such as AWS_ACCESS_KEY_ID."
             )
         self.url = url.rstrip("/")
         options: Any = {"timeout": LONGEST_REQUEST}
-        endpoints = (os.environ.get(name, "") for name in ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"))
-        if any(endpoint.startswith("http://") for endpoint in endpoints):
+        if any(os.environ.get(name, "").startswith("http://") for name in ENDPOINT_VARIABLES[address.scheme]):
             # As AWS's own clients do. obstore would want a second variable.
             options["allow_http"] = True
         try:

@@ -37,6 +37,8 @@ class Taken(NamedTuple):
     record: bytes = b""
     fields: list[Field] = []
     events: list[tuple[bytes, list[bytes]]] = []
+    # Of all its hashes, changed or not.
+    field_count: int = 0
 
     @property
     def last_event(self) -> int:

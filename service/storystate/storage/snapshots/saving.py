@@ -54,11 +54,11 @@ class Round:
     deadline: float = math.inf
     # Run by hand, so the folder may be the wrong one: an empty one, or a backup.
     manual: bool = False
-    # If given, it passes over these alone.
-    roots: list[str] | None = None
     saved: int = 0
     postponed: int = 0
     failures: list[Exception] = field(default_factory=list)
+    # If given, it passes over these alone.
+    roots: list[str] | None = None
 
 
 class Snapshots:

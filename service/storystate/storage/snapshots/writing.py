@@ -79,18 +79,24 @@ class Writing:
             if taken.status != "unknown":
                 break
             # The scan is not of one moment, but what changed during it is taken afterwards, and comes later.
-            await self._scan()
+            seen = await self._scan()
             taken = await self._take(self._token)
+            if taken.status == "changes" and not _is_complete(seen, taken):
+                taken = Taken("unknown")
         return taken
 
-    async def _scan(self) -> None:
-        self._before, self._parts, self._scanned, size = _NOTHING, [], [], 0
+    async def _scan(self) -> set[int]:
+        """Returns the fingerprints of the fields' names."""
+        self._before, self._parts, self._scanned = _NOTHING, [], []
+        seen, size = set[int](), 0
         async for page in changes.scan(self._database, self._owner):
+            seen.update(map(_fingerprint, page))
             for each in page:
                 self._scanned.append(each)
                 if (size := size + len(each[1]) + len(each[2] or b"")) >= PART_BYTES:
                     await self._in_thread(self._write_part)
                     size = 0
+        return seen
 
     async def _finish(self, taken: Taken, notes: Sequence[Entry]) -> Manifest | None:
         match taken.status:
@@ -117,6 +123,17 @@ class Writing:
         manifest = Manifest(FORMAT_VERSION, self._token, taken.last_event or self._before.last_event, steps)
         self._files.publish(manifest)
         return manifest
+
+
+def _fingerprint(field: Field) -> int:
+    section, name, _ = field
+    return hash((section, name))
+
+
+def _is_complete(seen: set[int], later: Taken) -> bool:
+    """A scan skips fields if another server continues it, as after a failover or when a slot has moved."""
+    seen.difference_update(map(_fingerprint, later.fields))
+    return len(seen) + sum(stored is not None for _, _, stored in later.fields) == later.field_count
 
 
 def _has_grown(manifest: Manifest) -> bool:

@@ -102,4 +102,8 @@ for _, each in ipairs(fields) do
     each[3], room = redis.call('HGET', sections[each[1]], each[2]), room - size
   end
 end
-return { status, record, fields, redis.call('XRANGE', events, '0-' .. (last_event + 1), '+') }
+local field_count = 0
+for _, key in pairs(sections) do
+  field_count = field_count + redis.call('HLEN', key)
+end
+return { status, record, fields, redis.call('XRANGE', events, '0-' .. (last_event + 1), '+'), field_count }
