@@ -22,6 +22,13 @@ CODE = {
     "typescript": "export function onToolCall(_: string, args: any, store: any) { store.count += args.by }",
     "python": "def on_tool_call(_, args, store, *rest):\n    store['count'] += args['by']\n    return 'Counted.'",
 }
+# These also use the list that is nearly all of the store.
+COUNTING_AN_ITEM = {
+    language: code.replace("store.count", f"store.items[{int(language == 'lua')}].count").replace(
+        "store['count']", "store['items'][0]['count']"
+    )
+    for language, code in CODE.items()
+}
 TARGETS = {"lua": 2, "javascript": 3, "typescript": 3, "python": 4}
 # Long enough for the spare that a call used to be replaced.
 PACE_SECONDS = 0.03
@@ -34,29 +41,33 @@ def run(quick: bool) -> list[Result]:
         built_in.command("stats set count 0")
         small = {language: counting_chat(author, language, 2_000) for language in CODE}
         large = {language: counting_chat(author, language, 200_000) for language in CODE}
+        used = {language: counting_chat(author, language, 200_000, COUNTING_AN_ITEM) for language in CODE}
         return [
-            *asyncio.run(_paced(built_in, small, "2 KB", 5 if quick else 60, PACE_SECONDS, TARGETS)),
-            *asyncio.run(_paced(built_in, large, "200 KB", 2 if quick else 20, PACE_SECONDS, dict.fromkeys(CODE, 6))),
+            *asyncio.run(_paced(built_in, small, "2 KB store", 5 if quick else 60, PACE_SECONDS, TARGETS)),
+            *asyncio.run(
+                _paced(built_in, large, "200 KB store", 2 if quick else 20, PACE_SECONDS, dict.fromkeys(CODE, 6))
+            ),
+            *asyncio.run(_paced(built_in, used, "using all of 200 KB", 2 if quick else 7, PACE_SECONDS, {})),
             _idle_memory(deployment, 3 if quick else 25),
             *asyncio.run(_cold(deployment, built_in, small)),
         ]
 
 
-def counting_chat(author: Author, language: str, store_bytes: int) -> Chat:
+def counting_chat(author: Author, language: str, store_bytes: int, code: dict[str, str] = CODE) -> Chat:
     item = {"name": "a coil of rope", "count": 12, "worn": False}
     store = {"count": 0, "items": [item] * (store_bytes // len(json.dumps(item, separators=",:")))}
-    return author.chat(AGENT, files=agent_file(language, AGENT, TAGS, CODE[language]) | {f"{AGENT}.agent.json": store})
+    return author.chat(AGENT, files=agent_file(language, AGENT, TAGS, code[language]) | {f"{AGENT}.agent.json": store})
 
 
 async def _paced(
-    built_in: Chat, chats: dict[str, Chat], size: str, rounds: int, pause: float, targets: dict[str, int]
+    built_in: Chat, chats: dict[str, Chat], store: str, rounds: int, pause: float, targets: dict[str, int]
 ) -> list[Result]:
     async with Connection(built_in.url, built_in.key) as connection:
         actions = {language: partial(connection.call, chat, "count", by=1) for language, chat in chats.items()}
         actions["built-in"] = partial(connection.call, built_in, "delta_stat", name="count", delta=1)
         ms = await medians(actions, rounds, pause)
     return [
-        ratio(f"{name}, {size} store, against a built-in call", ms[name], ms["built-in"], at_most=targets.get(name))
+        ratio(f"{name}, {store}, against a built-in call", ms[name], ms["built-in"], at_most=targets.get(name))
         for name in chats
     ]
 

@@ -6,6 +6,8 @@ from functools import cached_property
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
+import msgspec
+
 from storystate import exact_json
 from storystate.contracts.characters import CONFIG_FILE, Diagnostic, TurnHook
 from storystate.contracts.jobs import Caller
@@ -30,6 +32,8 @@ KEPT_TEXTS = 16
 # An author decides how long a result should be, but not without bound.
 RESULT_LIMIT_FACTOR = 16
 CAUSE_CHARACTERS = 160
+
+_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 class _Returned(NamedTuple):
@@ -223,7 +227,7 @@ class CustomAgent(Agent):
             raise AgentError(f"The arguments are wrong: {problems}. Correct them and call again.")
         value = _read_result(outcome.value, context)
         if outcome.store != before:
-            await context.store.replace(_read_store(outcome.store, len(before), context))
+            await context.store.replace(_read_store(outcome.store, before, context))
         return _Returned(value, bridge.has_looked_outside)
 
     def _describe(self, context: Context[Store]) -> bytes:
@@ -267,13 +271,23 @@ def _read_result(result: bytes, context: Context[Store]) -> Any:
     raise AgentError(f"The agent failed and changed nothing: its result is longer than {limit:,} characters.")
 
 
-def _read_store(store: bytes, size_before: int, context: Context[Store]) -> bytes:
+def _read_store(store: bytes, before: bytes, context: Context[Store]) -> bytes:
     """In the one spelling that stores have, whichever engine wrote it."""
     limit = context.limits.custom_store_bytes
     # The store tests this too, but only once the worker has spent time and memory on reading it.
-    if len(store) > max(limit, size_before):
+    if len(store) > max(limit, len(before)):
         raise StoreFull(f"The store would be larger than {limit:,} bytes (limit custom_store_bytes).")
     try:
-        return exact_json.encode(exact_json.decode(store, context.limits.json_depth))
+        return _respelled(store, before, context.limits.json_depth)
     except exact_json.BadJson as error:
         raise InvalidStore(f"The agent failed and changed nothing: its store is {error}.") from None
+
+
+def _respelled(store: bytes, before: bytes, max_depth: int) -> bytes:
+    """A member that is as it was needs neither checking nor respelling, and is often most of a large store."""
+    try:
+        were, are = _members(before), _members(store)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return exact_json.encode(exact_json.decode(store, max_depth))
+    changed = {key: member for key, member in are.items() if member != were.get(key)}
+    return exact_json.encode(are | exact_json.decode(exact_json.encode(changed), max_depth))

@@ -1,6 +1,7 @@
 """What the languages' engines share: how a guest is asked, how it answers, and how it reaches the host."""
 
 import os
+import re
 import socket
 import time
 from abc import abstractmethod
@@ -17,6 +18,7 @@ from storystate_workers.sandboxes.hooks import Fault, Invocation, Outcome, Scrip
 from storystate_workers.sandboxes.patterns import schemas
 from storystate_workers.sandboxes.pieces import DROP_PIECES, PIECE
 from storystate_workers.sandboxes.plain_schemas import plainly_fits
+from storystate_workers.sandboxes.set_aside import LARGE_BYTES, SetAside
 
 Bridge = Callable[[str, bytes], bytes]
 """Takes a call's name and a JSON array, and gives `{"value": ...}` or `{"error": "..."}`."""
@@ -44,6 +46,9 @@ _REPORT = msgspec.json.Decoder(_Report)
 
 
 class HookEngine(Engine):
+    # Finds what could tell a store with stand-ins from a plain one. Code that has any gets its store whole.
+    sees_stand_ins = re.compile("")
+
     def __init__(self, rehearsal: Path) -> None:
         """`rehearsal` is an agent whose function `rehearse` takes a tool hook's arguments."""
         items = [{"name": f"item {number}", "count": number, "worn": False} for number in range(50)]
@@ -83,7 +88,15 @@ class HookEngine(Engine):
         if problems := _argument_problems(invocation):
             return Outcome(bad_arguments=problems)
         share.end()
-        return self.invoke(invocation, partial(_bridge, host, share))
+        aside = SetAside()
+        if len(invocation.store) >= LARGE_BYTES and not self._needs_whole_store(invocation):
+            invocation.store, invocation.stand_ins = aside.take_from(invocation.store), aside.stand_ins
+        outcome = self.invoke(invocation, partial(_bridge, host, share, aside))
+        outcome.store = aside.put_back(outcome.store)
+        return outcome
+
+    def _needs_whole_store(self, invocation: Invocation) -> bool:
+        return any(self.sees_stand_ins.search(script.source) for script in (invocation.script, *invocation.libraries))
 
 
 def _argument_problems(invocation: Invocation) -> list[str]:
@@ -94,11 +107,15 @@ def _argument_problems(invocation: Invocation) -> list[str]:
     return [] if plainly_fits(schema, arguments) else schemas.value_problems(schema, arguments)
 
 
-def _bridge(host: Host, share: CpuShare, name: str, arguments: bytes) -> bytes:
+def _bridge(host: Host, share: CpuShare, aside: SetAside, name: str, arguments: bytes) -> bytes:
     if name == "codeBegins":
         share.begin()
     elif name == "codeEnds":
         share.end()
+    elif name == "storeMember":
+        # The guest says `codeBegins` once it has decoded the answer.
+        share.end()
+        return b"".join([b'{"value":', aside.member(*msgspec.json.decode(arguments, type=tuple[str])), b"}"])
     elif name == "sleep":
         (seconds,) = msgspec.json.decode(arguments, type=tuple[float])
         time.sleep(min(seconds, _LONGEST_SLEEP_SECONDS))
@@ -119,6 +136,7 @@ def guest_request(invocation: Invocation) -> bytes:
             "source": invocation.script.source,
             "hook": invocation.hook,
             "seed": invocation.seed.hex(),
+            "standIns": invocation.stand_ins,
             "arguments": msgspec.Raw(invocation.arguments),
             "context": msgspec.Raw(invocation.context),
         }

@@ -24,6 +24,8 @@ class Invocation(msgspec.Struct, kw_only=True):
     parameters: bytes | None = None
     """For a tool hook, whose arguments are a name and an object: the JSON Schema of that object."""
     store: bytes = b"{}"
+    stand_ins: dict[str, str] = {}
+    """The sandbox fills this in, for the members of `store` that it has set aside."""
     context: bytes = b"{}"
     code_cpu_seconds: float = 1.0
     """The part of the call's CPU time that the author's code may use. The rest is for copying the store."""

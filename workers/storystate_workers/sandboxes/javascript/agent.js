@@ -77,6 +77,33 @@
   };
 
   let store;
+  // getter -> stand-in, for the members that were set aside
+  const standIns = new Map();
+
+  function fetchOnUse(key, standIn) {
+    function set(value) {
+      Object.defineProperty(this, key, { value, writable: true, enumerable: true, configurable: true });
+    }
+    function get() {
+      const answer = host("storeMember", JSON.stringify([standIn]));
+      const { value } = json.decode(answer, answer.startsWith(" "));
+      callHost("codeBegins");
+      set.call(store, value);
+      return value;
+    }
+    Object.defineProperty(store, key, { get, set });
+    standIns.set(get, standIn);
+  }
+
+  // A copy, so that code which runs while it is written still finds the members themselves.
+  function withStandIns() {
+    if (standIns.size === 0 || "toJSON" in store) return store;
+    const properties = Object.getOwnPropertyDescriptors(store);
+    for (const [key, { get }] of Object.entries(properties)) {
+      if (standIns.has(get)) properties[key] = { value: standIns.get(get), enumerable: true };
+    }
+    return json.spelledLike(store, Object.defineProperties({}, properties));
+  }
 
   async function invoke(loading, request) {
     const module = await loading;
@@ -88,7 +115,7 @@
     for (const error of unawaited.values()) throw error;
     const result = json.encode(typeof value === "string" ? value.toWellFormed() : value, "the result");
     callHost("codeEnds");
-    return flat('{"value":', result, "}\n", json.encode(store, "store"));
+    return flat('{"value":', result, "}\n", json.encode(withStandIns(), "store"));
   }
 
   let answer = null;
@@ -101,8 +128,9 @@
   const operations = {
     seed,
 
-    readStore(storeJson, ordinaryNumbers) {
+    readStore(storeJson, ordinaryNumbers, setAside) {
       store = json.decode(storeJson, ordinaryNumbers);
+      for (const [key, standIn] of JSON.parse(setAside)) fetchOnUse(key, standIn);
       callHost("codeBegins");
     },
 

@@ -8,6 +8,7 @@ from typing import Any
 
 # The `quickjs` package around this starts a thread when it is imported.
 import _quickjs
+import msgspec
 
 from storystate_workers.sandboxes.hook_engine import Bridge, GuestFault, HookEngine, guest_request, read_outcome
 from storystate_workers.sandboxes.hooks import Fault, Invocation, Outcome, Script
@@ -24,10 +25,13 @@ _OUT_OF_MEMORY = ("InternalError: out of memory", "InternalError: Invalid error 
 _FRAME_LINE = re.compile(r"<input>:(\d+)")
 
 # Finds, among harmless others, every number whose text a JavaScript number might not give back.
-_UNUSUAL_NUMBER = re.compile(rb"[0-9](?:[0-9.]{15}|[eE]|\.[0-9]*0(?![0-9])|\.0{6})|-0(?![.0-9])")
+# As one pattern they would be searched for three times as slowly.
+_UNUSUAL_NUMBERS = (re.compile(rb"[0-9](?:[0-9.]{15}|[eE]|\.[0-9]*0(?![0-9])|\.0{6})"), re.compile(rb"-0(?![.0-9])"))
 
 
 class JavaScriptEngine(HookEngine):
+    sees_stand_ins = re.compile(r"getOwnPropertyDescriptor|definePropert|__lookup|freeze|seal|[pP]rototypeOf|__proto__")
+
     def __init__(self) -> None:
         super().__init__(_FOLDER / "rehearsal.js")
         self._bridge: Bridge
@@ -53,8 +57,8 @@ class JavaScriptEngine(HookEngine):
         return read_outcome(answer.encode(), locate)
 
     def _run(self, invocation: Invocation) -> str:
-        ordinary_numbers = not _UNUSUAL_NUMBER.search(invocation.store)
-        self._guest("readStore", invocation.store.decode(), ordinary_numbers)
+        stand_ins = msgspec.json.encode([*invocation.stand_ins.items()]).decode()
+        self._guest("readStore", invocation.store.decode(), _has_ordinary_numbers(invocation.store), stand_ins)
         self._guest("start", guest_request(invocation).decode(), self._load(invocation))
         answer: str | None = None
         while answer is None:
@@ -74,7 +78,15 @@ class JavaScriptEngine(HookEngine):
         return None
 
     def _call_host(self, name: str, arguments: str) -> str:
-        return self._bridge(name, arguments.encode()).decode()
+        answer = self._bridge(name, arguments.encode())
+        if name == "storeMember" and _has_ordinary_numbers(answer):
+            # White space, which tells the guest that it may decode the quick way.
+            return " " + answer.decode()
+        return answer.decode()
+
+
+def _has_ordinary_numbers(json: bytes) -> bool:
+    return not any(pattern.search(json) for pattern in _UNUSUAL_NUMBERS)
 
 
 def _line_count(script: Script) -> int:

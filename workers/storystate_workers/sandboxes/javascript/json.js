@@ -124,5 +124,10 @@
     }
   }
 
-  return { decode, encode };
+  function spelledLike(original, copy) {
+    if (spellings.has(original)) spellings.set(copy, spellings.get(original));
+    return copy;
+  }
+
+  return { decode, encode, spelledLike };
 })();

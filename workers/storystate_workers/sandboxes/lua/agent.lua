@@ -74,8 +74,37 @@ local function functions_of(environment)
   return names
 end
 
+-- Has the store fetch each member that was set aside when that is first used. Gives a function that puts the
+-- stand-ins of the others back.
+local function fetch_on_use(store, stand_ins)
+  local function fetch(_, key)
+    if stand_ins[key] == nil then return nil end
+    local _, member = sandbox.call_host("storeMember", stand_ins[key])
+    sandbox.call_host("codeBegins")
+    store[key] = member
+    return member
+  end
+  local function replace(_, key, value)
+    if stand_ins[key] then stand_ins[key] = nil end
+    rawset(store, key, value)
+  end
+  local function fetch_all()
+    for key in next, stand_ins do fetch(store, key) end
+    return next, store, nil
+  end
+
+  for key in next, stand_ins do store[key] = nil end
+  setmetatable(store, { __index = fetch, __newindex = replace, __pairs = fetch_all })
+  json.completions[store] = fetch_all
+  return function()
+    json.completions[store] = nil
+    for key, stand_in in next, stand_ins do rawset(store, key, stand_in) end
+  end
+end
+
 local function invoke(request, store_json)
   local store = json.decode(store_json)
+  local put_back = next(request.standIns) and fetch_on_use(store, request.standIns)
   sandbox.call_host("codeBegins")
   local environment = sandbox.environment()
   environment.print = studio.log
@@ -93,6 +122,7 @@ local function invoke(request, store_json)
   end
   local result = type(value) == "string" and json.quote(value) or json.encode(value, "the result")
   sandbox.call_host("codeEnds")
+  if put_back then put_back() end
   return '{"value":' .. result .. "}\n" .. json.encode(store, "store")
 end
 

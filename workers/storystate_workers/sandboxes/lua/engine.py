@@ -1,5 +1,6 @@
 """Runs custom agents written in Lua."""
 
+import re
 from pathlib import Path
 
 from storystate_workers.sandboxes.hook_engine import Bridge, HookEngine, guest_request, in_script, read_outcome
@@ -10,6 +11,8 @@ _FOLDER = Path(__file__).parent
 
 
 class LuaEngine(HookEngine):
+    sees_stand_ins = re.compile(r"\b(?:next|raw[gs]et|[gs]etmetatable|load|_G|_ENV)\b")
+
     def __init__(self) -> None:
         super().__init__(_FOLDER / "rehearsal.lua")
         self._interpreter = Interpreter(_FOLDER / "agent.lua")

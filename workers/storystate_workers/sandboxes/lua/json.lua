@@ -23,6 +23,10 @@ local key_orders = weak() -- table -> list of keys
 local null_keys = weak() -- table -> set of keys
 local spellings = weak() -- table -> key -> a number's text
 
+-- table -> a function that fetches the members which it lacks as yet
+local completions = weak()
+json.completions = completions
+
 local function note(facts, container, key, fact)
   local known = facts[container] or {}
   facts[container], known[key] = known, fact
@@ -261,6 +265,7 @@ local function write(value, path, depth, open, labels, spelling)
     refuse(path, depth, "is a " .. kind .. ", which JSON cannot hold")
   end
 
+  if completions[value] then completions[value]() end
   if next(value) == nil and not null_keys[value] then return arrays[value] and "[]" or "{}" end
   if open[value] then refuse(path, depth, "contains itself") end
   if depth >= MAX_DEPTH then refuse(path, depth, "is nested more than " .. MAX_DEPTH .. " levels deep") end

@@ -17,6 +17,8 @@ _PAGE_BYTES = 64 * 1024
 
 
 class PythonEngine(HookEngine):
+    sees_stand_ins = re.compile(r"\b(?:type\s*\(|dict\s*\.|__class__|__dict__|eval|exec|pprint|marshal)")
+
     def __init__(self, artifact: Path) -> None:
         super().__init__(Path(__file__).with_name("rehearsal.py"))
         self._bridge: Bridge

@@ -11,7 +11,7 @@ import traceback
 import types
 from typing import Any
 
-from . import bridge, exact_json, library
+from . import bridge, exact_json, library, set_aside
 
 library.embed()
 time.sleep = bridge.sleep  # type: ignore[assignment]
@@ -52,7 +52,7 @@ class WitWorld:
 
 
 def _invoke(request: dict[str, Any], store_json: str) -> str:
-    store = exact_json.decode(store_json)
+    store = set_aside.fetching_on_use(exact_json.decode(store_json), request["standIns"])
     bridge.call("codeBegins")
     module = sys.modules["agent"] = types.ModuleType("agent")
     exec(compile(request["source"], request["path"], "exec", dont_inherit=True), vars(module))
@@ -74,7 +74,7 @@ def _invoke(request: dict[str, Any], store_json: str) -> str:
         value = _printable(value)
     result = exact_json.encode(value, "the result")
     bridge.call("codeEnds")
-    return f'{{"value":{result}}}\n{exact_json.encode(store, "store")}'
+    return f'{{"value":{result}}}\n{exact_json.encode(set_aside.with_stand_ins(store), "store")}'
 
 
 def _printable(text: str) -> str:

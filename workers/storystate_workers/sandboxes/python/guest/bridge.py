@@ -39,6 +39,12 @@ def call(name: str, *arguments: object) -> Any:
     return value
 
 
+def fetch_member(stand_in: str) -> Any:
+    member = _send("storeMember", stand_in)
+    _send("codeBegins")
+    return member
+
+
 def _is_long(value: object) -> TypeGuard[str]:
     return isinstance(value, str) and len(value) > PIECE_LENGTH
 
