@@ -17,7 +17,7 @@ class PartitionedRedis(redis.Redis):
 
     def execute_command(self, name, *arguments, **options):
         if name.startswith(("ACL", "CONFIG", "PING")):
-            return all([node.execute_command(name, *arguments) for node in set(self._primaries().values())])
+            return all(node.execute_command(name, *arguments) for node in set(self._primaries().values()))
         command = [*name.split(), *arguments]
         places = KEYS_OF.get(command[0], FIRST_KEY)
         names = [key.decode() if isinstance(key, bytes) else key for key in command[places]]

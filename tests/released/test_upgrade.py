@@ -1,6 +1,7 @@
 """What docs/backups.md says of upgrades, tried on the release's own code."""
 
 import json
+import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -13,8 +14,9 @@ from storystate.contracts.limits import LEAST_FOR_MEMORY
 from storystate.storage import census
 from storystate.storage.keys import tenant as tenant_key
 from tests.chat.frontend import ask, assistant, hero, hit, user
+from tests.harness.archive import archive_all
 from tests.harness.clients import MEMORY, Api, Operator, ok, problem, tool_call
-from tests.harness.processes import ADMIN_KEY, PATIENCE, wait_until
+from tests.harness.processes import ADMIN_KEY, PATIENCE, environment, wait_until
 from tests.harness.provider import MODEL, After, Refuse, ScriptedProvider, calling
 from tests.released import saga
 from tests.released.release import COMMIT, TODAY, MixedDeployment, Release, is_in_clone, run, serving
@@ -296,3 +298,17 @@ def test_no_tenant_is_past_its_limits_after_the_upgrade_and_all_that_it_has_is_c
 
 def record_of(deployment, author):
     return deployment.redis.hget(tenant_key(author.tenant), "record")
+
+
+def test_the_release_keeps_off_data_with_archived_conversations_until_they_are_woken(deployment, programs):
+    deployment.start_worker(TODAY)
+    chat = Operator(deployment.start_api(TODAY)).tenant().chat()
+    chat.say("The only copy.")
+    assert archive_all(deployment) == 1
+    command, settings = [*programs["old"], "snapshot", "--all"], environment(**deployment.settings)
+    assert "Upgrade StoryState" in subprocess.run(command, env=settings, capture_output=True, text=True).stderr
+    assert chat.texts() == ["The only copy."]
+    deployment.replace_workers(TODAY)
+    wait_until(lambda: deployment.redis.get("ss:format") == b"1", "the stamp to be lowered")
+    deployment.replace_workers(programs["old"])
+    assert chat.via(deployment.start_api(programs["old"])).texts() == ["The only copy."]

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from storystate.storage.archive import idle
-from storystate.storage.redis.format import FORMAT_VERSION
+from storystate.storage.redis.format import FORMAT_VERSION, WITH_STUBS
 from tests.harness.archive import archive_all
 from tests.harness.snapshots import command, folder_of, save, with_snapshots
 from tests.snapshots import story
@@ -60,5 +60,5 @@ def test_a_redis_data_set_of_every_format_is_archived(deployment, name):
 
 
 def test_a_redis_data_set_of_a_later_format_is_refused(deployment):
-    deployment.redis.set("ss:format", FORMAT_VERSION + 1)
+    deployment.redis.set("ss:format", WITH_STUBS + 1)
     assert "Upgrade StoryState" in command(deployment, "snapshot", status=1)

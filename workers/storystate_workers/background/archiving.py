@@ -16,6 +16,8 @@ from storystate.loops import LOG_AGAIN_SECONDS, outlasting
 from storystate.settings import StartupError
 from storystate.storage.archive import archiving, idle, waking
 from storystate.storage.archive.settings import ArchiveSettings
+from storystate.storage.redis.database import Database
+from storystate.storage.redis.format import readmit_first_release
 from storystate.storage.redis.nodes import Partition
 from storystate.storage.redis.transaction import Stale
 from storystate.storage.snapshots.pairing import ForeignFolder
@@ -105,6 +107,7 @@ async def run(services: Services) -> None:
             _failures.add(0, {"step": step, "reason": reason})
     if (seconds := ArchiveSettings.load().archive_seconds) is None:
         await idle.enrol_again_later(services.database)
+        await _until_all_are_awake(services.database)
         return
     while True:
         with outlasting("listing conversations for the archive"):
@@ -114,6 +117,14 @@ async def run(services: Services) -> None:
             while partitions:
                 partitions = [each for each in partitions if await _to_its_end(archive.archive_idle(each, seconds))]
         await asyncio.sleep(min(seconds / 4, LONGEST_PAUSE_SECONDS))
+
+
+async def _until_all_are_awake(database: Database) -> None:
+    while True:
+        with outlasting("looking for archived conversations"):
+            if await readmit_first_release(database):
+                return
+        await asyncio.sleep(LONGEST_PAUSE_SECONDS)
 
 
 async def _to_its_end(work: Coroutine[None, None, bool]) -> bool:

@@ -2,9 +2,13 @@ from redis.exceptions import ResponseError
 
 from storystate.settings import PREFIX, StartupError
 from storystate.storage import keys
-from storystate.storage.redis.database import Database
+from storystate.storage.redis.database import Database, Script
 
 FORMAT_VERSION = 1
+# Redis's stamp while any conversation is archived. The first release would save a stub over the only copy.
+WITH_STUBS = 2
+
+_LOWER = Script("lower_format")
 
 
 async def check_format(database: Database) -> None:
@@ -13,11 +17,17 @@ async def check_format(database: Database) -> None:
     # A full Redis refuses the write even when it would change nothing, and processes must start to delete from it.
     stamp = await database.call("GET", keys.FORMAT)
     found = int(stamp or await database.call("SET", keys.FORMAT, FORMAT_VERSION, "NX", "GET") or FORMAT_VERSION)
-    if found != FORMAT_VERSION:
+    if found not in (FORMAT_VERSION, WITH_STUBS):
         raise StartupError(
-            f"This Redis holds data of format {found}, and this release reads format {FORMAT_VERSION}. "
+            f"This Redis holds data of format {found}, and this release reads formats up to {WITH_STUBS}. "
             "Upgrade StoryState."
         )
+
+
+async def readmit_first_release(database: Database) -> bool:
+    """False while any conversation is archived."""
+    stamps = WITH_STUBS, FORMAT_VERSION
+    return database.is_cluster or bool(await database.run(_LOWER, (keys.FORMAT, keys.ARCHIVED), *stamps))
 
 
 async def _check_scheme(database: Database) -> None:

@@ -19,6 +19,8 @@ from storystate.contracts.jobs import Caller
 from storystate.errors import Unavailable
 from storystate.storage import keys
 from storystate.storage.redis.database import Database, pairs
+from storystate.storage.redis.format import WITH_STUBS
+from storystate.storage.redis.spanning import UNPARTITIONED
 from storystate.storage.redis.transaction import Transaction
 from storystate.storage.state.record import ConversationRecord, decode_record
 from storystate.storage.tenancy.characters import Pin
@@ -122,6 +124,7 @@ def put(transaction: Transaction, root: str, record: ConversationRecord, preview
         *(part for numbered in enumerate(others, 1) for part in numbered),
     )
     transaction.add("INCR", keys.ARCHIVED, where=root)
+    transaction.add("SET", keys.FORMAT, WITH_STUBS, where=UNPARTITIONED)
 
 
 def remove(transaction: Transaction, root: str) -> None:
