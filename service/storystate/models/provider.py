@@ -21,6 +21,9 @@ from storystate.models.settings import ModelSettings
 MAX_ANSWER_BYTES = 64 * MIB
 CONNECT_SECONDS = 10
 END_SECONDS = 0.05
+SLACK_SHARE = 0.01
+# `_patience` watches the reading, so aiohttp need not set a timer of its own for every chunk.
+_UNTIL_CONNECTED = aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS)
 _HAS_LOGIN = re.compile(r"https?://[^/?#]*@")
 _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
@@ -99,7 +102,9 @@ class ProviderClient:
                             await asyncio.wait_for(response.content.wait_eof(), END_SECONDS)
                         return True
                     on_chunk(chunk := self._decode(data, AnswerShape))
-                    has_begun = has_begun or _has_output(chunk)
+                    if not has_begun and (has_begun := _has_output(chunk)):
+                        # The first words go out before the rest that came with them is read.
+                        await asyncio.sleep(0)
             return False
 
         return await self._ask("chat/completions", body, None, read, lambda: 0 if has_begun else self._retries * retry)
@@ -170,12 +175,14 @@ class ProviderClient:
             headers["Authorization"] = f"Bearer {self._provider.key}"
         method = "GET" if body is None else "POST"
         # A redirect would carry the prompt to an address that the operator did not choose.
-        return await self._session.request(method, url, params=query, data=body, headers=headers, allow_redirects=False)
+        return await self._session.request(
+            method, url, params=query, data=body, headers=headers, allow_redirects=False, timeout=_UNTIL_CONNECTED
+        )
 
     def _decode(self, data: bytes, shape: type[msgspec.Struct]) -> Json:
         try:
             answer: Json = msgspec.json.decode(data)
-            if refusal := Refusal.inside(answer, self._provider.key):
+            if b"error" in data and (refusal := Refusal.inside(answer, self._provider.key)):
                 raise refusal
             msgspec.convert(answer, shape)
         except _UNREADABLE as error:
@@ -190,7 +197,13 @@ class ProviderClient:
 async def _patience(seconds: float | None) -> AsyncIterator[Alive]:
     clock = asyncio.get_running_loop().time
     async with asyncio.timeout(seconds) as silence:
-        yield lambda: None if silence.expired() else silence.reschedule(seconds and clock() + seconds)
+
+        def alive() -> None:
+            """It allows a little more than it must, so that the timer need not be set again for every chunk."""
+            if seconds and not silence.expired() and (silence.when() or 0) < (due := clock() + seconds):
+                silence.reschedule(due + seconds * SLACK_SHARE)
+
+        yield alive
 
 
 def _has_output(chunk: Json) -> bool:
