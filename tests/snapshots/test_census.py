@@ -1,7 +1,8 @@
 import pytest
 
 from storystate.storage import census
-from tests.harness.clients import MEMORY, STATS
+from tests.harness.archive import archive_all
+from tests.harness.clients import MEMORY, STATS, ok
 from tests.harness.snapshots import command, save, wipe, with_snapshots
 
 
@@ -17,3 +18,18 @@ def test_a_census_counts_again_what_a_restore_has_put_back(deployment, operator,
 
     with_snapshots(deployment, lambda _, database: census.take_those_due(database))
     assert operator.usage_of(author)["overhead_bytes"] == pytest.approx(before, rel=0.02)
+
+
+def test_an_archived_conversation_keeps_its_weight_until_it_is_deleted(deployment, operator, author):
+    def overhead():
+        with_snapshots(deployment, lambda _, database: census.take_those_due(database))
+        return operator.usage_of(author)["overhead_bytes"]
+
+    character = author.character()
+    empty, chat = operator.usage_of(author)["overhead_bytes"], author.conversation(character)
+    chat.say(*"many words")
+    awake = operator.usage_of(author)["overhead_bytes"]
+    archive_all(deployment)
+    assert overhead() == awake > empty
+    ok(chat.delete())
+    assert overhead() == empty
