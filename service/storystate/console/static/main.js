@@ -1,5 +1,6 @@
 import { characterList } from "./characters/list.js";
 import { workspace } from "./characters/workspace.js";
+import { connection } from "./lib/connection.js";
 import { fill, h } from "./lib/dom.js";
 import { currentSegments, link, showAgain, takeKey } from "./lib/location.js";
 import { applyTheme } from "./lib/preferences.js";
@@ -8,9 +9,11 @@ import { keysPage } from "./operator/keys.js";
 import { overview } from "./operator/overview.js";
 import { tenantPage } from "./operator/tenant.js";
 import { tenantList } from "./operator/tenants.js";
+import { outageBanner } from "./shell/outage-banner.js";
 import { identify, signInPage } from "./shell/sign-in.js";
 import { topBar } from "./shell/top-bar.js";
 import { button } from "./ui/buttons.js";
+import { confirmUnsaved } from "./ui/dialogs.js";
 import { empty } from "./ui/display.js";
 
 // A page is a function of a signal, which aborts when the user leaves, and of the address's further segments.
@@ -22,10 +25,23 @@ const SECTIONS = {
   monitor: { operations },
 };
 
+const RETRY_MS = 3000;
+
 const app = document.getElementById("app");
 let visit = new AbortController();
+let isAsking = false;
+
+async function navigate({ oldURL }) {
+  if (isAsking) return;
+  isAsking = true;
+  const mayLeave = await confirmUnsaved("Leave", { onPage: true });
+  isAsking = false;
+  if (mayLeave) await show();
+  else if (oldURL) history.pushState(null, "", oldURL);
+}
 
 async function show() {
+  dispatchEvent(new Event("pagechange"));
   visit.abort();
   visit = new AbortController();
   const { signal } = visit;
@@ -51,13 +67,15 @@ async function signedIn(signal) {
     return [bar, await page(signal, ...rest)];
   } catch (error) {
     const keyIsUnfit = error.status === 401 || (!session.identity && error.status === undefined);
-    if (!keyIsUnfit) return [bar, failurePage(error)];
+    if (signal.aborted) return null;
+    if (!keyIsUnfit) return [bar, failurePage(error, signal)];
     session.end();
     return signInPage(error.message);
   }
 }
 
-function failurePage(error) {
+function failurePage(error, signal) {
+  if (error.mayPass) setTimeout(() => signal.aborted || show(), RETRY_MS);
   const title = error.status === 404 ? "Not found" : "This page could not be loaded";
   const home = h("a.button", { href: link() }, "Go to the start");
   return h("main.page", empty("warning", title, error.message, button("Try again", showAgain), home));
@@ -69,6 +87,8 @@ for (const type of ["dragover", "drop"]) {
     if (event.dataTransfer.types.includes("Files")) event.preventDefault();
   });
 }
-addEventListener("hashchange", show);
+addEventListener("hashchange", navigate);
+app.before(outageBanner);
+connection.watch();
 applyTheme();
 show();

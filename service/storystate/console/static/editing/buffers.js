@@ -1,6 +1,7 @@
 /** Open files. One with unsaved changes outlives its page, so that switching tabs loses nothing. */
 
 import { session } from "../lib/session.js";
+import { guardUnsaved } from "../lib/unsaved.js";
 
 const LARGEST_EDITED = 2 * 1024 * 1024;
 
@@ -8,11 +9,16 @@ const buffersByCharacter = new Map();
 const keyOf = (project) => `${session.identity.tenant}/${project.id}`;
 
 export function buffersOf(project) {
-  if (!buffersByCharacter.has(keyOf(project))) buffersByCharacter.set(keyOf(project), new Map());
+  if (!buffersByCharacter.has(keyOf(project))) {
+    const buffers = new Map();
+    const unsaved = () => [...buffers.values()].filter(({ isDirty }) => isDirty).map(({ path }) => path);
+    guardUnsaved(unsaved, { owner: project.id, outlivesPage: true });
+    buffersByCharacter.set(keyOf(project), buffers);
+  }
   return buffersByCharacter.get(keyOf(project));
 }
 
-export const forgetBuffers = (project) => buffersByCharacter.delete(keyOf(project));
+export const forgetBuffers = (project) => buffersOf(project).clear();
 
 export async function openBuffer(project, path) {
   const buffers = buffersOf(project);
@@ -70,8 +76,3 @@ export class Buffer {
     this.saved = text;
   }
 }
-
-addEventListener("beforeunload", (event) => {
-  const buffers = [...buffersByCharacter.values()].flatMap((open) => [...open.values()]);
-  if (buffers.some((buffer) => buffer.isDirty)) event.preventDefault();
-});

@@ -2,34 +2,21 @@ import { get } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { bytes, count, milliseconds, moment, number } from "../lib/format.js";
 import { link } from "../lib/location.js";
-import { pause } from "../lib/pacing.js";
 import { session } from "../lib/session.js";
 import { chart } from "../ui/chart.js";
 import { notice, table } from "../ui/display.js";
+import { keepFresh } from "../ui/freshness.js";
 
 const REFRESH_MS = 3000;
 const WORRYING_SECONDS = { queue: 5, snapshots: 300 };
 
 export async function overview(signal) {
-  const load = () => get("/ops/summary", { limit: 1000 });
-  const trouble = h("div.failure");
-  const body = h("div.stack", sections(await load()));
-
-  async function keepFresh() {
-    for (await pause(REFRESH_MS); !signal.aborted; await pause(REFRESH_MS)) {
-      if (document.hidden) continue;
-      try {
-        fill(body, sections(await load()));
-        fill(trouble);
-      } catch (error) {
-        fill(trouble, notice("error", `These figures are out of date. ${error.message}`));
-      }
-    }
-  }
-
-  keepFresh();
+  const body = h("div.stack");
+  const read = async () => fill(body, sections(await get("/ops/summary", { limit: 1000 })));
+  await read();
+  const { staleness } = keepFresh(signal, read, { everyMs: REFRESH_MS });
   const title = h("div.grow", h("h1", "Operations"), h("p.muted", "All replicas, over the last five minutes."));
-  return h("main.page", h("header", title), trouble, body);
+  return h("main.page", h("header", title), staleness, body);
 }
 
 function sections(summary) {

@@ -2,7 +2,9 @@ import { request } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { showAgain } from "../lib/location.js";
 import { session } from "../lib/session.js";
+import { abandonUnsaved, unsavedWork } from "../lib/unsaved.js";
 import { submitButton } from "../ui/buttons.js";
+import { confirmUnsaved } from "../ui/dialogs.js";
 import { notice } from "../ui/display.js";
 import { field, form, input } from "../ui/forms.js";
 
@@ -14,6 +16,17 @@ export async function identify(key) {
   }
   return identity;
 }
+
+export async function signOut() {
+  if (!(await confirmUnsaved("Sign out"))) return;
+  abandonUnsaved();
+  session.end();
+  // A reload leaves nothing of the tenant in memory.
+  location.assign("/console");
+}
+
+// Signed out by another tab. With unsaved work the page stays, without its key, so that the text can be copied.
+session.addEventListener("signedout", () => unsavedWork().length === 0 && location.assign("/console"));
 
 export function signInPage(reason) {
   const signIn = async ({ key, remember }) => {

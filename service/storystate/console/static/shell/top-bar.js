@@ -4,14 +4,10 @@ import { session } from "../lib/session.js";
 import { iconButton } from "../ui/buttons.js";
 import { tabs } from "../ui/display.js";
 import { openSettings } from "./settings.js";
+import { signOut } from "./sign-in.js";
 
 export function topBar(sections, current) {
   const { role, tenant } = session.identity;
-  const signOut = () => {
-    session.end();
-    // A reload leaves nothing of the tenant in memory.
-    location.assign("/console");
-  };
   return h(
     "header.top-bar",
     h(

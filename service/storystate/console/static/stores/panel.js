@@ -1,6 +1,7 @@
 import { fill, h } from "../lib/dom.js";
 import { count } from "../lib/format.js";
 import { link } from "../lib/location.js";
+import { guardUnsaved } from "../lib/unsaved.js";
 import { button } from "../ui/buttons.js";
 import { openDialog } from "../ui/dialogs.js";
 import { empty, keys, notice } from "../ui/display.js";
@@ -72,9 +73,10 @@ export async function openStorePanel(conversation, wanted) {
       else if (snapshot) store.update(snapshot);
     }
   };
-  const warnOfLoss = (event) => sections.some((section) => section.hasPending) && event.preventDefault();
+  const unsaved = () => (sections.some((section) => section.hasPending) ? ["the agents' stores"] : []);
   conversation.addEventListener("stores", follow, { signal: open.signal });
-  addEventListener("beforeunload", warnOfLoss, { signal: open.signal });
+  // Leaving the page applies them.
+  guardUnsaved(unsaved, { signal: open.signal, outlivesPage: true });
   dialog.addEventListener("close", () => open.abort());
   for (const { store } of sections) store.addEventListener("change", showPending);
   showPending();

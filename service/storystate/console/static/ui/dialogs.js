@@ -1,9 +1,10 @@
 import { h } from "../lib/dom.js";
+import { unsavedWork } from "../lib/unsaved.js";
 import { button, iconButton, submitButton } from "./buttons.js";
 import { form } from "./forms.js";
 
 /** Opens a modal dialog, which closes with the page that it belongs to. `leave` replaces plain closing. */
-export function openDialog(title, content, { kind, leave, footer } = {}) {
+export function openDialog(title, content, { kind, leave, footer, onPageChange } = {}) {
   const dismiss = () => (leave ? leave() : dialog.close());
   const dialog = h(
     "dialog",
@@ -21,7 +22,7 @@ export function openDialog(title, content, { kind, leave, footer } = {}) {
   };
   const open = new AbortController();
   addEventListener("keydown", onKey, { signal: open.signal });
-  addEventListener("hashchange", dismiss, { signal: open.signal });
+  addEventListener("pagechange", onPageChange ?? dismiss, { signal: open.signal });
   dialog.addEventListener("close", () => {
     open.abort();
     dialog.remove();
@@ -34,20 +35,36 @@ export function openDialog(title, content, { kind, leave, footer } = {}) {
   return dialog;
 }
 
-/** A form in a dialog. Resolves to true once `submit` has succeeded, or to false if it is dismissed. */
+/**
+ * A form in a dialog. Resolves to true once `submit` has succeeded, or to false if it is dismissed. Cancel drops what
+ * was typed, and any other way out asks first.
+ */
 export function ask(title, fields, action, submit = () => {}, { danger = false, kind } = {}) {
   const { promise, resolve } = Promise.withResolvers();
+  const open = new AbortController();
+  const close = () => dialog.close();
   const finish = async (values) => {
     await submit(values);
     resolve(true);
-    dialog.close();
+    close();
   };
-  const actions = [button("Cancel", () => dialog.close()), submitButton(action, danger ? { kind: "danger" } : {})];
-  const dialog = openDialog(title, form(finish, fields, actions), { kind });
-  dialog.addEventListener("close", () => resolve(false));
+  const actions = [button("Cancel", close), submitButton(action, danger ? { kind: "danger" } : {})];
+  const guard = { name: `“${title}”`, signal: open.signal, owner: open };
+  const leave = async () => (await confirmUnsaved("Discard", { owner: open })) && close();
+  const dialog = openDialog(title, form(finish, fields, actions, { guard }), { kind, leave, onPageChange: close });
+  dialog.addEventListener("close", () => {
+    open.abort();
+    resolve(false);
+  });
   return promise;
 }
 
 export function confirmLoss(title, consequence, action, submit) {
   return ask(title, h("p", consequence), action, submit, { danger: true });
+}
+
+/** Whether `action`, such as "Export anyway", may go ahead. It asks only if `unsavedWork(which)` finds some. */
+export async function confirmUnsaved(action, { consequence = "They will be lost.", ...which } = {}) {
+  const names = new Intl.ListFormat("en").format(unsavedWork(which));
+  return !names || confirmLoss("Unsaved changes", `Your changes to ${names} are not saved. ${consequence}`, action);
 }

@@ -1,15 +1,29 @@
 import { fill, h, isShortcut } from "../lib/dom.js";
+import { guardUnsaved } from "../lib/unsaved.js";
 import { whileBusy } from "./buttons.js";
 import { notice } from "./display.js";
 
-/** A form that also submits on Ctrl+Enter. `submit` gets the named fields' values, and its failure is shown. */
-export function form(submit, fields, actions) {
+/**
+ * A form that also submits on Ctrl+Enter. `submit` gets the named fields' values, and its failure is shown.
+ * With `guard`, which is { name, signal, owner }, what is typed counts as unsaved work until it is submitted.
+ */
+export function form(submit, fields, actions, { guard } = {}) {
   const failure = h("div.failure");
   const element = h("form.form", fields, failure, h("div.actions", actions));
+  let saved = JSON.stringify(valuesOf(element));
+  const isEdited = () => element.isConnected && !element.ariaBusy && JSON.stringify(valuesOf(element)) !== saved;
+  if (guard) guardUnsaved(() => (isEdited() ? [guard.name] : []), guard);
+
+  async function save() {
+    const values = valuesOf(element);
+    await submit(values);
+    saved = JSON.stringify(values);
+  }
+
   element.addEventListener("submit", (event) => {
     event.preventDefault();
     fill(failure);
-    whileBusy(element, () => submit(valuesOf(element))).catch((error) => fill(failure, notice("error", error.message)));
+    whileBusy(element, save).catch((error) => fill(failure, notice("error", pointOut(element, error))));
   });
   element.addEventListener("keydown", (event) => {
     if (!isShortcut(event, "Enter")) return;
@@ -17,6 +31,15 @@ export function form(submit, fields, actions) {
     element.requestSubmit();
   });
   return element;
+}
+
+/** The error's message. If it is about one of the form's fields, that gets the focus and is named by its label. */
+function pointOut(element, { fault, message }) {
+  const control = fault?.field && element.querySelector(`[name="${CSS.escape(fault.field)}"]`);
+  const label = control?.closest?.(".field")?.querySelector("label > span");
+  if (!label) return message;
+  control.focus();
+  return `${label.textContent} ${fault.complaint}.`;
 }
 
 const originals = new WeakMap();
