@@ -2021,10 +2021,7 @@ export interface components {
             /** @description How many it has run since it started. */
             commands: number;
         };
-        /**
-         * RedisState
-         * @description Of all the nodes that report their state, together.
-         */
+        /** RedisState */
         RedisState: {
             memory_bytes: number;
             max_memory_bytes: number | null;
@@ -2228,7 +2225,6 @@ export interface components {
             queue: components["schemas"]["Queue"];
             workers: number;
             processes: components["schemas"]["Process"][];
-            /** @description Of all the nodes that report their state, together. */
             redis: components["schemas"]["RedisState"];
             snapshot_lag_seconds: number;
             snapshot_pending: number;

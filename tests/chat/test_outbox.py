@@ -9,10 +9,10 @@ def test_chunks_that_are_ready_are_taken_together():
         outbox = Outbox()
         taking = asyncio.create_task(outbox.take(PATIENCE))
         await asyncio.sleep(0)
-        outbox.put({"n": 1})
-        outbox.put({"n": 2})
+        outbox.put_nowait({"n": 1})
+        outbox.put_nowait({"n": 2})
         assert await taking == [{"n": 1}, {"n": 2}]
-        outbox.put({"n": 3})
+        outbox.put_nowait({"n": 3})
         outbox.close()
         assert [await outbox.take(PATIENCE), await outbox.take(PATIENCE)] == [[{"n": 3}], []]
 

@@ -101,7 +101,7 @@ class Stopped(Unavailable):
 class Attempt:
     def __init__(self, ask: Ask, models: Models, dispatcher: Dispatcher) -> None:
         self.place: Place | None = None
-        self.outbox = Outbox()
+        self.chunks = Outbox()
         self._ask = ask
         self._id = secrets.token_hex(8)
         self._settings = models.settings
@@ -113,7 +113,7 @@ class Attempt:
         self._history = History(ask.request.messages)
         moderator = Moderator(models, ask.tenant.moderation) if ask.tenant.moderation else None
         self._patience = Patience(self._settings.chat_timeout)
-        self._screen = Screen(moderator, self.outbox.put, self._patience.interrupt)
+        self._screen = Screen(moderator, self.chunks.put_nowait, self._patience.interrupt)
         send = self._screen.take if ask.request.stream else None
         self._transcript = Transcript(f"chatcmpl-{self._id}", self._model, send, show_activity=ask.show_activity)
 
@@ -127,7 +127,7 @@ class Attempt:
             return self._close(self._transcript.filtered())
         finally:
             self._screen.close()
-            self.outbox.close()
+            self.chunks.close()
 
     async def preview(self) -> PromptView:
         """What `run` would ask the model first."""
@@ -313,7 +313,7 @@ class Attempt:
             with_usage = bool(request.stream_options and request.stream_options.include_usage)
             closing = closing_chunks(answer, has_role=is_repeat or self._transcript.has_output, with_usage=with_usage)
             for chunk in (*(opening_chunks(answer) if is_repeat else ()), *closing):
-                self.outbox.put(chunk)
+                self.chunks.put_nowait(chunk)
         return answer
 
     async def _submit(self, operation: Operation) -> Answer:

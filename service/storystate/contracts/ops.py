@@ -57,6 +57,8 @@ class Queue(Struct):
 
 
 class RedisState(Struct):
+    """Of all the nodes that report their state, together."""
+
     memory_bytes: int
     max_memory_bytes: int | None
     durable: Annotated[bool, Meta(description="Whether the append-only file is on.")]
@@ -64,6 +66,8 @@ class RedisState(Struct):
 
 
 class RedisNodeState(RedisState):
+    """Of one node."""
+
     eviction_policy: str | None
     evicted_keys: int
     commands: Annotated[int, Meta(description="How many it has run since it started.")]
@@ -104,7 +108,7 @@ class Summary(Struct):
     queue: Queue
     workers: int
     processes: list[Process]
-    redis: Annotated[RedisState, Meta(description="Of all the nodes that report their state, together.")]
+    redis: RedisState
     snapshot_lag_seconds: float
     snapshot_pending: int
     snapshot_failure: Annotated[str | None, Meta(description="Why snapshots are failing, while they are.")]

@@ -80,6 +80,8 @@ SCRIPT_CONSTANTS = {
     "KEPT_ANSWERS_SUFFIX": ":replies",
     "PREPARED": PREPARED,
     "COMMITTED": COMMITTED,
+    # Before a transaction's id: the commands that it has prepared.
+    "COMMANDS_PREFIX": f"{PREPARED}:",
     # Before a transaction's id: it has been given up, and must not commit.
     "ABORTED_PREFIX": "ss:tx:aborted:",
 }

@@ -170,12 +170,12 @@ async def _whole(request: ApiRequest, attempt: Attempt, running: asyncio.Task[Js
 
 async def _streamed(request: ApiRequest, attempt: Attempt, running: asyncio.Task[Json]) -> Response[Any]:
     """The headers wait for the first chunk, so that a failure before it has a status of its own."""
-    chunks = await attempt.outbox.take(KEEP_ALIVE_SECONDS)
-    while not (chunks or attempt.outbox.is_closed or attempt.place):
-        chunks = await attempt.outbox.take(KEEP_ALIVE_SECONDS)
-    if attempt.outbox.is_closed and not chunks:
+    chunks = await attempt.chunks.take(KEEP_ALIVE_SECONDS)
+    while not (chunks or attempt.chunks.is_closed or attempt.place):
+        chunks = await attempt.chunks.take(KEEP_ALIVE_SECONDS)
+    if attempt.chunks.is_closed and not chunks:
         await running
-    return finite_event_stream(_frames(request, attempt.outbox, running, chunks), _headers(attempt.place))
+    return finite_event_stream(_frames(request, attempt.chunks, running, chunks), _headers(attempt.place))
 
 
 async def _frames(

@@ -12,8 +12,8 @@ for i = at, #ARGV do
   commands[#commands + 1] = ARGV[i]
 end
 -- A full Redis lets a script go on if its first write frees memory. It is for the home partition to refuse.
-redis.call('DEL', PREPARED .. ':' .. name)
-redis.call('SET', PREPARED .. ':' .. name, cmsgpack.pack(commands))
+redis.call('DEL', COMMANDS_PREFIX .. name)
+redis.call('SET', COMMANDS_PREFIX .. name, cmsgpack.pack(commands))
 redis.call('HSET', PREPARED, name, cmsgpack.pack({ time = redis.call('TIME'), home = home, reads = reads, writes = writes }))
 -- However long it takes to settle.
 with_copies(commands, 'PERSIST')
