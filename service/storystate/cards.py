@@ -17,8 +17,8 @@ CARD_FILE = "card.json"
 ASSETS_FOLDER = "assets/"
 # The specification spells it so.
 EMBEDDED = "embeded://"
-# In one field of a front.
-MOST_PARTS = 100_000
+# Of commas, or of either opening bracket.
+MOST_IN_A_FIELD, MOST_IN_A_CARD = 100_000, 1_000_000
 
 _NULL = Raw(b"null")
 
@@ -86,6 +86,8 @@ async def read_front(files: "CharacterFiles") -> Front:
 
 def front_of(content: bytes) -> Front:
     """An author may have a file of this name that is no card."""
+    if _is_crowded(content, MOST_IN_A_CARD):
+        return Front()
     try:
         data = msgspec.json.decode(content, type=_Card).data
         return Front(**_fields_in(content if data == _NULL else data, Front))
@@ -97,11 +99,15 @@ def _fields_in(document: bytes | Raw, kind: type[Front]) -> dict[str, Any]:
     """One of very many values or macros is passed over, since building it would stop the process for seconds."""
     unread = msgspec.json.decode(document, type=_unread(kind))
     texts = {name: bytes(getattr(unread, name)) for name in kind.__struct_fields__}
-    return {name: msgspec.json.decode(text) for name, text in texts.items() if text and not _is_crowded(text)}
+    return {
+        name: msgspec.json.decode(text)
+        for name, text in texts.items()
+        if text and not _is_crowded(text, MOST_IN_A_FIELD)
+    }
 
 
-def _is_crowded(text: bytes) -> bool:
-    return len(text) > MOST_PARTS and any(text.count(mark) > MOST_PARTS for mark in b",[{")
+def _is_crowded(text: bytes, most: int) -> bool:
+    return len(text) > most and any(text.count(mark) > most for mark in b",[{")
 
 
 def embedded_path(uri: str) -> str:

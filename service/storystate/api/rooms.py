@@ -15,7 +15,7 @@ SMALL_BYTES = 16 * 1024
 ORDINARY_BYTES = 1024 * 1024
 # A full collection takes a few milliseconds for the values that fit in this.
 MANY_VALUES_BYTES = 5_000_000
-TENANTS_SHARE, MODEST_SHARE, USERS_SHARE = 2, 4, 16
+TENANTS_SHARE, MODEST_SHARE, USERS_SHARE = 2, 3, 16
 TENANTS_CONNECTIONS = 0.75
 # For each tenant in one room, and a sixteenth of it for a user. The server has read up to 320 KB of each.
 MOST_WAITING = 512

@@ -8,8 +8,9 @@ from functools import cached_property
 
 # What may be loaded without asking.
 FREE_BYTES = 256 * 1024
-# What is asked for where the size shows only as it is read. It is that of the largest message.
-MUCH = 16 * 1024 * 1024
+# What is asked for where the size shows only as it is read. It is a little more than the largest message, and than half
+# of a tenant's usual share, so a tenant makes one such read at a time.
+MUCH = 17 * 1024 * 1024
 
 
 class Loader:

@@ -20,7 +20,6 @@ from storystate.storage.state import debug_log, shelves
 from storystate.storage.state.conversation import Conversation
 from storystate.storage.state.events import read_events
 from storystate.storage.state.messages import TEXTS, decode_message
-from storystate.storage.state.shelves import PIECE_BYTES
 from storystate.storage.tenancy import api_keys
 
 
@@ -91,16 +90,16 @@ async def _turns(conversation: Conversation) -> AsyncIterator[bytes]:
 async def _messages(conversation: Conversation) -> AsyncIterator[bytes]:
     """By time. They are read twice, so that only their times and ids are held."""
     database, shelf = conversation.database, conversation.keys.records
-    times, after = dict[str, float](), None
-    while cells := (await shelves.scan(database, shelf, TEXTS, after, shelves.PIECE_CELLS, False, PIECE_BYTES)).cells:
-        for message_id, cell in cells.items():
-            assert cell is not None
-            after = cell.position
-            if message := decode_message(cell.value).message:
+    times = dict[str, float]()
+    async for _, cells in shelves.walk(database, shelf, TEXTS):
+        for collection, message_id, cell in cells:
+            if collection == TEXTS and (message := decode_message(cell.value).message):
                 times[message_id] = message.time.timestamp()
+        if cells and cells[-1][0] != TEXTS:
+            break
     async for reading in shelves.get_in_pieces(database, shelf, TEXTS, sorted(times, key=times.__getitem__)):
-        for cell in reading.cells.values():
-            if whole := cell and decode_message(cell.value).message:
+        for found in reading.cells.values():
+            if whole := found and decode_message(found.value).message:
                 yield msgspec.json.encode(whole)
 
 

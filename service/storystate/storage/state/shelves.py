@@ -109,13 +109,23 @@ async def _read(
         return await database.run(script, touched, *arguments, 0, *keys)
 
 
-async def walk(database: Database, shelf: Shelf) -> AsyncIterator[tuple[Stamp | None, list[tuple[str, str, Cell]]]]:
+async def walk(
+    database: Database, shelf: Shelf, first_collection: str = ""
+) -> AsyncIterator[tuple[Stamp | None, list[tuple[str, str, Cell]]]]:
     """Every cell with its collection and key, in pieces. Each piece has its own stamp, and the last one is empty."""
-    start = b"-"
+    touched, start = (shelf.owner, shelf.values, shelf.order), f"[{first_collection}".encode()
+    longest = LONGEST_IN_A_SCRIPT if shelf.name == "records" else 0
     while True:
         stamp, members, values = await database.run(
-            _WALK, (shelf.owner, shelf.values, shelf.order), start, PIECE_CELLS, SEPARATOR, POSITION_DIGITS, PIECE_BYTES
+            _WALK, touched, start, PIECE_CELLS, SEPARATOR, POSITION_DIGITS, PIECE_BYTES, longest
         )
+        if values and isinstance(values[-1], list):
+            async with loading.room_for(loading.MUCH):
+                values[-1] = await database.call("HGET", shelf.values, *values[-1])
+            if values[-1] is None:
+                # It has been deleted meanwhile.
+                continue
+            stamp = await database.call("HGET", shelf.owner, "mark")
         names = (member.decode().partition(SEPARATOR) for member in members)
         placed = zip(names, map(_cell, values), strict=True)
         yield stamp, [(collection, rest[POSITION_DIGITS:], cell) for (collection, _, rest), cell in placed]
