@@ -86,7 +86,8 @@ def cut_off_and_kill(servers, primary):
     """On loopback a replica is hardly ever behind. This primary dies with writes that no replica has."""
     with cut_off(primary, servers.replicas_of(primary)):
         time.sleep(CUT_OFF_SECONDS)
-        servers.kill(primary)
+        primary.kill()
+    servers.kill(primary)
 
 
 @contextmanager
