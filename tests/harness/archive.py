@@ -56,8 +56,8 @@ def archive_saved(deployment, patience=PATIENCE):
     """The same, once a round of snapshots has paired the store with Redis."""
 
     async def work(snapshots, database):
-        found = [each for partition in database.partitions for each in await idle.claim(partition, -60, 0, 10_000)]
-        return sum([await archiving.archive(database, snapshots, each, patience) for each in found])
+        found = [await idle.claim(database, root, -60, 0) for root in (await idle.due(database, -60)).take(10_000)]
+        return sum([await archiving.archive(database, snapshots, each, patience) for each in found if each])
 
     return with_snapshots(deployment, work)
 

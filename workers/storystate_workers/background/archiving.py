@@ -18,7 +18,6 @@ from storystate.storage.archive import archiving, idle, waking
 from storystate.storage.archive.settings import ArchiveSettings
 from storystate.storage.redis.database import Database
 from storystate.storage.redis.format import readmit_first_release
-from storystate.storage.redis.nodes import Partition
 from storystate.storage.redis.transaction import Stale
 from storystate.storage.snapshots.pairing import ForeignFolder
 from storystate.storage.snapshots.saving import Snapshots
@@ -57,12 +56,14 @@ class _Archive:
         self._snapshots = snapshots
         self.waking: dict[tuple[str, str], asyncio.Task[None]] = {}
 
-    async def archive_idle(self, partition: Partition, seconds: float) -> bool:
-        """Whether more may be waiting, and the store is fit to take them."""
-        retry = min(max(seconds, SOONEST_RETRY_SECONDS), LATEST_RETRY_SECONDS)
-        claimed = await idle.claim(partition, seconds, retry, AT_ONCE)
-        went_well = await asyncio.gather(*map(self._archive, claimed))
-        return len(claimed) == AT_ONCE and any(went_well)
+    async def archive_idle(self, seconds: float, look_again: float) -> bool:
+        """Whether more are waiting after `look_again` seconds, and the store is fit to take them."""
+        roots = await idle.due(self._database, seconds)
+        end = time.monotonic() + look_again
+        while roots and await _to_its_end(self._archive_all(roots.take(AT_ONCE), seconds)):
+            if time.monotonic() > end:
+                return bool(roots)
+        return False
 
     async def wake(self, caller: Caller, conversation_id: str) -> None:
         """Those who ask at the same time share one wake-up, and none of them can cancel it."""
@@ -75,10 +76,16 @@ class _Archive:
             raise Unavailable(f"The conversation {conversation_id!r} is still coming back from the archive. Retry.")
         task.result()
 
-    async def _archive(self, found: idle.Idle) -> bool:
+    async def _archive_all(self, roots: list[str], seconds: float) -> bool:
+        """False if every one failed."""
+        return any(await asyncio.gather(*(self._archive(root, seconds) for root in roots)))
+
+    async def _archive(self, root: str, seconds: float) -> bool:
+        retry = min(max(seconds, SOONEST_RETRY_SECONDS), LATEST_RETRY_SECONDS)
         try:
             with suppress(Stale, Postponed):
-                _archivings.add(await archiving.archive(self._database, self._snapshots, found, LOCK_SECONDS))
+                if found := await idle.claim(self._database, root, seconds, retry):
+                    _archivings.add(await archiving.archive(self._database, self._snapshots, found, LOCK_SECONDS))
         except Exception as error:
             # Those who write the snapshots report a foreign store, and say what to do.
             if not isinstance(error, Unavailable | ForeignFolder):
@@ -109,14 +116,15 @@ async def run(services: Services) -> None:
         await idle.enrol_again_later(services.database)
         await _until_all_are_awake(services.database)
         return
+    pause = min(seconds / 4, LONGEST_PAUSE_SECONDS)
     while True:
         with outlasting("listing conversations for the archive"):
             await idle.enrol(services.database)
         with outlasting("archiving"):
-            partitions = services.database.partitions
-            while partitions:
-                partitions = [each for each in partitions if await _to_its_end(archive.archive_idle(each, seconds))]
-        await asyncio.sleep(min(seconds / 4, LONGEST_PAUSE_SECONDS))
+            # A backlog is listed anew as often as a worker without one looks, so that it hides no other tenant's.
+            if await archive.archive_idle(seconds, pause):
+                continue
+        await asyncio.sleep(pause)
 
 
 async def _until_all_are_awake(database: Database) -> None:

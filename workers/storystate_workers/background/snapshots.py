@@ -70,7 +70,8 @@ class _Schedule:
         patience = 0.0
         while not self._stopping.is_set():
             self._services.newcomers.forget_trickle()
-            began, self._round = time.monotonic(), Round(time.time() - self._seconds / 2, patience)
+            began = time.monotonic()
+            self._round = Round(time.time() - self._seconds / 2, patience, seconds=self._seconds / 4)
             await self._save(self._round)
             # The writer that was in the way may have had other owners to save.
             is_held_up = self._round.postponed and not self._round.failures

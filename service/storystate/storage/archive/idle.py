@@ -2,17 +2,21 @@
 
 import asyncio
 import time
+from contextlib import suppress
 from typing import NamedTuple
 
+from storystate.errors import Unavailable
+from storystate.fairness.turns import MOST_ITEMS, Turns
 from storystate.storage import keys
 from storystate.storage.keys import Namespace
 from storystate.storage.redis import indexes
 from storystate.storage.redis.database import Database, Script
-from storystate.storage.redis.nodes import Partition
 from storystate.storage.redis.transaction import Transaction
 from storystate.storage.snapshots.leases import try_lease
 from storystate.storage.state import stubs
 from storystate.storage.tenancy import tenants
+
+PAGE_SIZE = 1000
 
 _CLAIM = Script("claim_idle")
 
@@ -27,11 +31,28 @@ class Idle(NamedTuple):
         return since is not None and float(since) == self.since
 
 
-async def claim(partition: Partition, seconds: float, retry_seconds: float, room: int) -> list[Idle]:
-    """Some that have been idle for `seconds`. No other worker gets them for `retry_seconds`."""
+async def due(database: Database, seconds: float) -> Turns[str]:
+    """The roots of those that have been idle for `seconds`."""
+    roots, until = Turns[str](), time.time() - seconds
+    for partition in database.partitions:
+        # A partition that is away holds up no other.
+        with suppress(Unavailable):
+            count = min(
+                await partition.call("ZCOUNT", keys.AWAKE, "-inf", until), MOST_ITEMS // len(database.partitions)
+            )
+            # Ranks shift as other workers archive. One that is missed is found the next time.
+            for first in range(0, count, PAGE_SIZE):
+                page = await partition.call("ZRANGE", keys.AWAKE, first, min(first + PAGE_SIZE, count) - 1)
+                for root in map(bytes.decode, page):
+                    roots.add(keys.tenants_root(root), root)
+    return roots
+
+
+async def claim(database: Database, root: str, seconds: float, retry_seconds: float) -> Idle | None:
+    """If it has still been idle for `seconds`. No other worker gets it for `retry_seconds`."""
     until = time.time() - seconds
-    roots = await partition.run(_CLAIM, (keys.AWAKE,), until, since := until + retry_seconds, room)
-    return [Idle(root.decode(), since) for root in roots]
+    is_claimed = await database.at(root).run(_CLAIM, (keys.AWAKE,), root, until, since := until + retry_seconds)
+    return Idle(root, since) if is_claimed else None
 
 
 def strike_off(transaction: Transaction, root: str) -> None:

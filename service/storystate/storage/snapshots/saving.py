@@ -13,6 +13,7 @@ from tempfile import TemporaryFile
 from typing import Self, TypeVar
 
 from storystate.errors import Unavailable
+from storystate.fairness.turns import MOST_ITEMS, Turns
 from storystate.settings import StartupError
 from storystate.storage import keys
 from storystate.storage.redis.database import Database
@@ -59,6 +60,8 @@ class Round:
     failures: list[Exception] = field(default_factory=list)
     # If given, it passes over these alone.
     roots: list[str] | None = None
+    # If given, tenants take turns, and after this many seconds the rest is left to the next round.
+    seconds: float | None = None
 
 
 class Snapshots:
@@ -134,7 +137,13 @@ class Snapshots:
                 return
 
     async def _pages(self, this: Round) -> AsyncIterator[list[Owner]]:
-        if this.roots is None:
+        if this.seconds is not None:
+            waiting, end = await self._in_turns(this.until), time.monotonic() + this.seconds
+            while waiting:
+                yield list(map(Owner.of, waiting.take(changes.PAGE_SIZE)))
+                if time.monotonic() > end:
+                    return
+        elif this.roots is None:
             async for owners in changes.unsaved(self._database, this.until):
                 yield owners
         else:
@@ -142,6 +151,16 @@ class Snapshots:
             roots = list(dict.fromkeys(this.roots))
             for first in range(0, len(roots), changes.PAGE_SIZE):
                 yield list(map(Owner.of, roots[first : first + changes.PAGE_SIZE]))
+
+    async def _in_turns(self, until: float) -> Turns[str]:
+        """Deleting one character can leave many thousands of snapshots to remove."""
+        waiting = Turns[str]()
+        async for owners in changes.unsaved(self._database, until):
+            for owner in owners:
+                waiting.add(owner.namespace, owner.root)
+            if len(waiting) >= MOST_ITEMS:
+                break
+        return waiting
 
     async def _origin(self, this: Round) -> Origin:
         """An empty folder takes over from the one that this Redis was saved to before."""
