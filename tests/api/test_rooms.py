@@ -76,3 +76,20 @@ def test_a_wait_ends_in_a_refusal_that_names_the_setting():
 
     with pytest.raises(Throttled, match="BYTES_IN_FLIGHT"):
         asyncio.run(wait_twice(Room(160, patience=0.01)))
+
+
+@in_a_loop
+async def test_a_slow_client_that_holds_little_is_not_hurried_for_those_that_fill_the_room(room):
+    filling, _, slow = [await asking(room, *asked) for asked in ((ANN, 150), (BOB, 150), (CY, 5))]
+    assert not room.is_short_for(slow)
+    waiting = await asking(room, Holder("di"), 100)
+    assert (waiting.size, room.is_short_for(filling), room.is_short_for(slow)) == (0, True, False)
+
+
+@in_a_loop
+async def test_those_that_hold_little_are_hurried_if_they_fill_the_room_by_themselves(room):
+    *crowd, waiting = [
+        await asking(room, Holder(name), size) for name, size in zip("abcdef", [40] * 5 + [100], strict=True)
+    ]
+    assert waiting.size == 0
+    assert all(map(room.is_short_for, crowd))

@@ -80,9 +80,16 @@ class Room:
     def is_short_for(self, claim: "Claim") -> bool:
         """Whether anyone but its holder suffers while the claim stands."""
         others = (each.claim.holder for each in self._waiting if each.claim.holder != claim.holder)
-        if self.used > self._size:
+        if self.used > self._size and self._helps_to_fill(claim.holder.tenant):
             return self.used - claim.size > self._size or any(others)
         return any(other.tenant == claim.holder.tenant for other in others)
+
+    def _helps_to_fill(self, tenant: str) -> bool:
+        """One that holds little does not, unless such tenants fill the room by themselves."""
+        little = self._size // MODEST_SHARE
+        if self._held[Holder(tenant)] > little:
+            return True
+        return sum(held for holder, held in self._held.items() if holder.user is None and held <= little) > self._size
 
     def _grant(self) -> None:
         """Of the tenants' next requests, that of the one who holds least goes first."""
