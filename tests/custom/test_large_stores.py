@@ -7,6 +7,7 @@ import pytest
 from storystate_workers.sandboxes.set_aside import LARGE_BYTES
 from tests.custom.sources import agent_file
 from tests.harness.clients import ok, tool_call
+from tests.harness.provider import ScriptedProvider
 
 USES = {
     "lua": [
@@ -95,3 +96,15 @@ def test_a_member_that_is_not_used_costs_the_agent_no_memory(author):
     chat = author.chat("t.a", files=agent_file("lua", "t.a", "@tool go", code))
     chat.set_store("t.a", {"list": [{"number": number} for number in range(20_000)]})
     assert float(chat.call("go", use=False)) + 1000 < float(chat.call("go", use=True))
+
+
+def test_fetching_a_member_for_a_calls_argument_keeps_the_long_text_before_it(author, operator):
+    code = """export async function onToolCall(_, args, store, studio) {
+      return studio.callModel("x".repeat(300_000), [{ role: "user", content: "?", about: store }])
+    }"""
+    chat = author.chat("t.a", files=agent_file("javascript", "t.a", "@api studio.model\n@tool go", code))
+    chat.set_store("t.a", {"text": PADDING})
+    with ScriptedProvider(lambda _: "Yes.") as provider:
+        provider.attach(operator, author)
+        assert chat.call("go") == "Yes."
+        assert json.dumps(provider.requests[0]).count("xxxxx") == 60_000

@@ -87,7 +87,8 @@
     function get() {
       const answer = host("storeMember", JSON.stringify([standIn]));
       const { value } = json.decode(answer, answer.startsWith(" "));
-      callHost("codeBegins");
+      // This may be in the middle of a call whose pieces have gone ahead, which `callHost` would drop.
+      send("codeBegins");
       set.call(store, value);
       return value;
     }
