@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from tests.custom.sources import agent_file
 from tests.harness.clients import MEMORY, ok, problem, tool_call
 
 MESSAGE = b'{"role":"user","content":"%b"}' % (b"a" * 100)
@@ -57,3 +58,15 @@ def test_a_profile_passes_over_a_field_of_very_many_values(author):
     name = author.character(files={"card.json": {"tags": ["a"] * 200_000, "creator": "Odile"}})
     profile = ok(author.get(f"/characters/{name}/profile"))
     assert (profile["tags"], profile["creator"]) == ([], "Odile")
+
+
+@pytest.mark.parametrize("operations", [[1], [{"op": "test", "path": "", "value": "x" * 20_000}, None]], ids=len)
+def test_a_patch_with_an_operation_that_is_no_object_is_refused(chat, operations):
+    assert "must be an object" in problem(chat.patch(f"/stores/{MEMORY}", operations), 422)
+
+
+def test_a_store_keeps_the_last_of_two_fields_with_one_name_however_far_apart(author):
+    chat = author.chat("t.a", files=agent_file("lua", "t.a", "@tool go", "function on_tool_call() end"))
+    between = ",".join(f'"{number}":1.10' for number in range(4000))
+    saved = chat.put("/stores/t.a", content=f'{{"store":{{"a":1,{between},"a":null}}}}')
+    assert f'"store":{{"a":null,{between}}}' in saved.text

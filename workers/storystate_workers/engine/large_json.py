@@ -23,6 +23,13 @@ async def read(data: bytes) -> Any:
     return await pacing.aside(pacing.items_in(data), decode, data)
 
 
+async def with_names_once(data: bytes) -> bytes:
+    """The API spells a body a piece at a time, so an object may still have one name in two of them."""
+    if len(data) <= json_pieces.PIECE_BYTES:
+        return data
+    return await pacing.aside(pacing.items_in(data), lambda: exact_json.encode(decode(data)))
+
+
 async def nests_deeper(data: bytes, limit: int) -> bool:
     if len(data) <= json_pieces.PIECE_BYTES:
         return exact_json.nests_deeper(data, limit)

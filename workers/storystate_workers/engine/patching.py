@@ -26,6 +26,8 @@ async def patched(document: bytes, patch: bytes, limits: Limits) -> bytes:
     operations, copied = await large_json.read(patch), 0
     if len(operations) > MAX_OPERATIONS:
         raise TooLarge(f"A patch may have {MAX_OPERATIONS:,} operations. PUT the whole store instead.")
+    if not all(isinstance(operation, dict) for operation in operations):
+        raise Invalid("Each of a patch's operations must be an object, with `op` and `path`.")
     too_deep = Invalid(f"The patch nests the store more than {limits.json_depth} levels deep (limit json_depth).")
     try:
         for index, operation in enumerate(operations):

@@ -18,10 +18,12 @@ from storystate.contracts.stores import (
 from storystate.errors import Invalid, TooLarge
 from storystate.storage.tenancy.characters import CharacterFiles
 from storystate_workers.characters.saving import save_character
+from storystate_workers.engine import large_json
 from storystate_workers.engine.failures import AgentError, StoreFull
 from storystate_workers.engine.outline_store import OutlineStore
 from storystate_workers.engine.patching import patched
 from storystate_workers.engine.scene import Scene, contained
+from storystate_workers.engine.store import JsonStore
 from storystate_workers.summaries import planning
 from storystate_workers.work import Work, handles
 
@@ -76,6 +78,9 @@ async def _edit(work: Work, request: ReplaceStore | PatchStore) -> Answer:
         check_if_match(request.if_match, "The store", await paced_etag_of(await store.dump()))
     if isinstance(request, ReplaceStore):
         after = request.document
+        # Only such a store keeps the text itself, and one that is too large is not worth reading.
+        if isinstance(store, JsonStore) and len(after) <= work.caller.limits.custom_store_bytes:
+            after = await large_json.with_names_once(after)
     else:
         after = await patched(await store.dump(), request.patch, work.caller.limits)
     try:
