@@ -9,6 +9,7 @@ from storystate.storage.keys import Namespace
 from storystate.storage.redis import spanning
 from storystate.storage.redis.database import RedisDown
 from storystate.storage.redis.transaction import Stale, Transaction, until_fresh
+from storystate.storage.tenancy import deferred_usage, usage
 from tests.harness.clients import unique
 
 pytestmark = pytest.mark.long
@@ -32,6 +33,16 @@ def adding_to(*roots):
 
 async def gold(database, *roots):
     return [int(await database.call("HGET", root, "gold") or 0) for root in roots]
+
+
+async def lose_the_answer(partition, given, spans):
+    await spanning.transact(partition, given, spans)
+    raise RedisDown("unknown")
+
+
+async def leave_unfinished(database, transaction, home):
+    with pytest.raises(RedisDown):
+        await transaction.commit_by(database, lose_the_answer, database.at(home).number)
 
 
 async def repair_all(database):
@@ -118,13 +129,7 @@ def test_what_a_lost_process_left_between_the_phases_is_finished_or_undone(on_cl
 def test_a_write_that_meets_an_abandoned_lock_clears_it_and_sees_the_outcome(on_cluster):
     async def scenario(database):
         home, other = apart(database, 2)
-
-        async def lose_the_answer(partition, given, spans):
-            await spanning.transact(partition, given, spans)
-            raise RedisDown("unknown")
-
-        with pytest.raises(RedisDown):
-            await adding_to(home, other).commit_by(database, lose_the_answer, database.at(home).number)
+        await leave_unfinished(database, adding_to(home, other), home)
         outdated = adding_to(other)
         outdated.require(other, "gold", None)
         with pytest.raises(Stale):
@@ -151,3 +156,70 @@ def test_no_script_is_half_applied_while_its_slot_moves_key_by_key(on_cluster, c
 
     counts, commits = on_cluster(scenario)
     assert counts == {commits}
+
+
+@pytest.mark.parametrize(
+    ("adding", "removing"), [(("ZADD", 0, "ann"), ("ZREM", "ann")), (("HSET", "ann", 1), ("HDEL", "ann"))]
+)
+def test_changes_to_one_entry_of_a_list_arrive_in_the_order_of_their_commits(on_cluster, adding, removing):
+    def changing(home, index, command):
+        transaction = adding_to(home)
+        transaction.add(command[0], index, *command[1:])
+        return transaction
+
+    async def scenario(database):
+        home, index = apart(database, 2)
+        await leave_unfinished(database, changing(home, index, adding), home)
+        await changing(home, index, removing).commit(database)
+        await repair_all(database)
+        return await database.call("EXISTS", index)
+
+    assert on_cluster(scenario) == 0
+
+
+def test_a_charge_that_is_between_its_phases_does_not_bring_an_erased_users_tally_back(on_cluster):
+    async def scenario(database):
+        namespace = Namespace("ab")
+        tally = namespace.tally("user", "ann")
+        home = next(root for root in apart(database, 2) if database.at(root) is not database.at(tally))
+        charging = adding_to(home)
+        charging.add("HSET", tally, "record", "ann")
+        await leave_unfinished(database, charging, home)
+        await usage.erase_user(database, namespace, "ann")
+        await repair_all(database)
+        return await database.call("EXISTS", tally)
+
+    assert on_cluster(scenario) == 0
+
+
+@pytest.mark.parametrize("ending", [b"gone", b"late", b"kept-full"])
+def test_a_job_that_ends_without_its_writes_changes_no_loose_count(on_cluster, ending):
+    async def end(*_):
+        return ending
+
+    async def scenario(database):
+        home, count = apart(database, 2)
+        transaction = adding_to(home)
+        transaction.add("HINCRBY", count, "gold", 1, where=spanning.LOOSELY)
+        await transaction.commit_by(database, end, database.at(home).number)
+        return await gold(database, home, count)
+
+    assert on_cluster(scenario) == [0, 0]
+
+
+def test_a_full_cluster_erases_a_user_whose_charges_are_not_added_up_yet(on_cluster, cluster):
+    async def scenario(database):
+        namespace = Namespace("cd")
+        await database.call("HSET", keys.tenant("full"), "namespace", namespace.name)
+        entry = deferred_usage.Entry("full", namespace.name, "2030-01-01", "ann", None, "model", usage.Counts(1))
+        await deferred_usage.note(database, entry, 1)
+        for node in cluster.primaries:
+            node.ask("CONFIG", "SET", "maxmemory", 1)
+        await usage.erase_user(database, namespace, "ann")
+        return [await database.total("EXISTS", key) for key in (keys.DEFERRED_USAGE, namespace.tally("user", "ann"))]
+
+    try:
+        assert on_cluster(scenario) == [0, 0]
+    finally:
+        for node in cluster.primaries:
+            node.ask("CONFIG", "SET", "maxmemory", 0)

@@ -1,4 +1,8 @@
-"""Deleting. What an owner holds goes first and the owner last, so an interrupted deletion can be repeated."""
+"""Deleting. What an owner holds goes first and the owner last, so an interrupted deletion can be repeated.
+
+A cluster's failover can lose an owner and leave its name on a list in another partition. Such a name is removed too, or
+the list would never be empty.
+"""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -49,26 +53,29 @@ def remove_conversation(transaction: Transaction, namespace: Namespace, record: 
 @until_fresh
 async def delete_conversation(database: Database, namespace: Namespace, index: str, conversation_id: str) -> None:
     """Only if it belongs in `index`: since that was read, the id may have gone to someone else's conversation."""
-    record = await stubs.find_record(database, namespace.conversation(conversation_id).root)
+    root, transaction = namespace.conversation(conversation_id).root, Transaction()
+    record = await stubs.find_record(database, root)
     if record and index in indexes_of(namespace, record):
-        transaction = Transaction()
         remove_conversation(transaction, namespace, record)
-        await transaction.commit(database)
+    else:
+        transaction.require(root, "version", record.version if record else None)
+        transaction.add("ZREM", index, conversation_id, where=root)
+    await transaction.commit(database)
 
 
 @until_fresh
 async def delete_shared_state(database: Database, namespace: Namespace, character_id: str, user: str) -> None:
-    shelf = namespace.shared(character_id, user)
-    if stored := await database.call("HGET", shelf.owner, "record"):
-        transaction = Transaction()
-        transaction.require(shelf.owner, "record", stored)
+    shelf, transaction = namespace.shared(character_id, user), Transaction()
+    stored = await database.call("HGET", shelf.owner, "record")
+    transaction.require(shelf.owner, "record", stored)
+    if stored:
         transaction.add("UNLINK", shelf.owner, shelf.values, shelf.order, keys.reservation(shelf.owner))
         transaction.forget(shelf.owner)
-        transaction.add("ZREM", namespace.character(character_id).users, user)
-        transaction.add("ZREM", namespace.user(user).characters, character_id)
         transaction.charge(namespace, size := -decode_shared_record(stored).bytes)
         user_limits.charge(transaction, namespace, user, size, None)
-        await transaction.commit(database)
+    transaction.add("ZREM", namespace.character(character_id).users, user)
+    transaction.add("ZREM", namespace.user(user).characters, character_id)
+    await transaction.commit(database)
 
 
 @until_fresh
@@ -91,17 +98,19 @@ async def delete_character(database: Database, namespace: Namespace, character_i
         transaction.add("ZREM", namespace.characters, character_id)
         transaction.charge(namespace, -record.bytes)
         await transaction.commit(database)
+    else:
+        await _unlist(database, character.root, "ZREM", namespace.characters, character_id)
 
 
 @until_fresh
 async def delete_tenant(database: Database, tenant: Tenant) -> None:
     namespace = Namespace(tenant.namespace)
-    await _each(database, namespace.api_keys, partial(_revoke, database))
+    await _revoke_keys(database, namespace.api_keys)
     async for users in tokens.users_with_tokens(database, namespace):
-        await asyncio.gather(*(tokens.revoke(database, namespace, user, erasing=True) for user in users))
+        await asyncio.gather(*(_erase_tokens(database, namespace, user) for user in users))
     await _each(database, namespace.characters, partial(delete_character, database, namespace))
     async for users in user_limits.all_users(database, namespace):
-        await asyncio.gather(*(user_limits.erase(database, namespace, user) for user in users))
+        await asyncio.gather(*(_erase_limits(database, namespace, user) for user in users))
     await usage.erase_all(database, namespace)
     transaction = Transaction()
     for index in (namespace.limited_users, *map(namespace.tallies, get_args(Grouping))):
@@ -121,14 +130,14 @@ async def delete_tenant(database: Database, tenant: Tenant) -> None:
 @until_fresh
 async def erase_user(database: Database, namespace: Namespace, user: str) -> None:
     """Keys go first, so that the user's own client cannot add to what is being erased."""
-    held, revoke = namespace.user(user), partial(_revoke, database)
-    await _each(database, held.api_keys, revoke)
-    await tokens.revoke(database, namespace, user, erasing=True)
+    held = namespace.user(user)
+    await _revoke_keys(database, held.api_keys)
+    await _erase_tokens(database, namespace, user)
     async for ids in indexes.pages(database, held.conversations):
-        await asyncio.gather(*(_each(database, namespace.conversation(each).api_keys, revoke) for each in ids))
+        await asyncio.gather(*(_revoke_keys(database, namespace.conversation(each).api_keys) for each in ids))
         await _delete_with_jobs(database, namespace, held.conversations, ids, ERASED)
     await _each(database, held.characters, lambda character: delete_shared_state(database, namespace, character, user))
-    await user_limits.erase(database, namespace, user)
+    await _erase_limits(database, namespace, user)
     await usage.erase_user(database, namespace, user)
     # A fork or a key that was made meanwhile sends the erasure round again.
     transaction = Transaction()
@@ -151,9 +160,32 @@ async def _delete_with_jobs(
     await queue.withdraw(roots, answer)
 
 
-async def _revoke(database: Database, key_id: str) -> None:
-    if key := await api_keys.find(database, key_id):
-        await api_keys.revoke(database, key)
+async def _revoke_keys(database: Database, index: str) -> None:
+    async def revoke(key_id: str) -> None:
+        if key := await api_keys.find(database, key_id):
+            await api_keys.revoke(database, key)
+        else:
+            await _unlist(database, keys.api_key(key_id), "ZREM", index, key_id)
+
+    await _each(database, index, revoke)
+
+
+async def _erase_tokens(database: Database, namespace: Namespace, user: str) -> None:
+    await tokens.revoke(database, namespace, user, erasing=True)
+    await _unlist(database, namespace.signer(user), "ZREM", namespace.signers, user)
+
+
+async def _erase_limits(database: Database, namespace: Namespace, user: str) -> None:
+    await user_limits.erase(database, namespace, user)
+    await _unlist(database, namespace.limits_of(user), "HDEL", namespace.limited_users, user)
+
+
+async def _unlist(database: Database, root: str, *removal: str) -> None:
+    """Take an owner that does not exist off a list."""
+    transaction = Transaction()
+    transaction.require(root, "record", None)
+    transaction.add(*removal)
+    await transaction.commit(database)
 
 
 async def _each(database: Database, index: str, delete: Callable[[str], Awaitable[None]]) -> None:

@@ -150,7 +150,7 @@ class JobQueue:
         )
         status, *result = await line.run(script, _KEYS, job_id, ticket.answer_key, *_WITHDRAWALS)
         if status == b"answered" and ticket.in_lane and self._database.is_cluster:
-            await spanning.repair(self._database, partition, 0)
+            await spanning.complete(self._database, ticket.owner, by_job=True)
         if status == b"queued":
             return None
         if status == b"gone" and ticket.in_lane:

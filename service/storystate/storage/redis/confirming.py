@@ -13,4 +13,4 @@ async def confirm(database: Database, key: str, field: str, value: bytes | None)
     if database.replicas and not await partition.durable.run(_CONFIRM, (key,), field, value or ""):
         raise Stale
     if database.is_cluster:
-        await spanning.repair(database, partition, 0)
+        await spanning.complete(database, key)

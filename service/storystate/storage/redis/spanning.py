@@ -34,6 +34,8 @@ FORETOLD = "foretold"
 ABANDONED_MS = 2000
 LOCKED_SECONDS = 10
 LONGEST_PAUSE_SECONDS = 0.1
+# What finish.lua answers for a job that ends without its writes.
+NOT_COMMITTED = (b"gone", b"late", b"kept-full")
 
 # One of the words above. Or, for a spread key, a partition's number or an owner in whose partition it is meant.
 # Otherwise a spread key is guarded and deleted everywhere, and written beside the conversation that is changed.
@@ -116,20 +118,44 @@ async def commit(
                 await asyncio.gather(*(repair(database, database.partitions[each]) for each in plan.parts))
             await asyncio.sleep(random.uniform(0, min(LONGEST_PAUSE_SECONDS, 0.005 + waited)))
         else:
-            await plan.follow_up()
+            if result not in NOT_COMMITTED:
+                await plan.follow_up()
             return result
 
 
 async def repair(database: Database, partition: Partition, age_ms: int = ABANDONED_MS) -> None:
     """Finish the transactions that this partition has committed, and settle those that it has prepared."""
-    committed, prepared = await partition.run(_UNFINISHED, (), age_ms, ABANDONED_MS)
-    for name, others in committed:
-        # The commit may not have reached the replicas yet, and must before any other partition acts on it.
-        if await partition.durable.run(_DECIDE, (), name):
-            await _finish(database, name, partition.number, map(int, others.split()))
-    for name, home in prepared:
+
+    async def settle(name: bytes, home: int) -> None:
         is_committed = await database.partitions[home].durable.run(_DECIDE, (), name)
         await partition.durable.run(_SETTLE, (), name, is_committed)
+
+    committed, prepared = await partition.run(_UNFINISHED, (), age_ms, ABANDONED_MS)
+    # Together, so that one which waits for a primary that is away holds up no other.
+    outcomes = await asyncio.gather(
+        *(_resume(database, partition, name, others) for name, others, _ in committed),
+        *(settle(name, home) for name, home, _ in prepared),
+        return_exceptions=True,
+    )
+    for failure in filter(None, outcomes):
+        raise failure
+
+
+async def complete(database: Database, key: str, *, by_job: bool = False) -> None:
+    """Finish what may have written this key, before that is acknowledged. Others' work may be waiting for a primary
+    that is away, so it is left to `repair`.
+    """
+    partition = database.at(key)
+    committed, _ = await partition.run(_UNFINISHED, (), 0, ABANDONED_MS)
+    for name, others, owner in committed:
+        if key.encode().startswith(owner) if owner else not by_job:
+            await _resume(database, partition, name, others)
+
+
+async def _resume(database: Database, home: Partition, name: bytes, others: bytes) -> None:
+    # The commit may not have reached the replicas yet, and must before any other partition acts on it.
+    if await home.durable.run(_DECIDE, (), name):
+        await _finish(database, name, home.number, map(int, others.split()))
 
 
 class _Plan:
@@ -191,7 +217,7 @@ class _Plan:
             if not (isinstance(error, Unavailable) and error.outcome == "unknown"):
                 await self._undo(name, others)
             raise
-        if result in (b"gone", b"late", b"kept-full"):
+        if result in NOT_COMMITTED:
             await self._undo(name, others)
         else:
             await _finish(self._database, name, home, others)

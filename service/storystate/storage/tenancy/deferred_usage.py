@@ -12,6 +12,7 @@ import msgspec
 
 from storystate.storage import keys
 from storystate.storage.keys import Namespace
+from storystate.storage.redis import spanning
 from storystate.storage.redis.database import Database, Script
 from storystate.storage.redis.transaction import Stale, Transaction, until_fresh
 from storystate.storage.tenancy import allowances
@@ -93,16 +94,19 @@ async def _add(database: Database, ids_by_partition: list[list[bytes]]) -> None:
     transaction, entries = Transaction(), defaultdict[tuple[str, str], list[Entry]](list)
     asked = [(partition, ids) for partition, ids in zip(database.partitions, ids_by_partition, strict=True) if ids]
     found = await asyncio.gather(*(partition.call("HMGET", keys.DEFERRED_USAGE, *ids) for partition, ids in asked))
+    home = None
     for (partition, ids), notes in zip(asked, found, strict=True):
         for name, stored in zip(ids, notes, strict=True):
             if stored:
+                # Its first write then frees memory, so a full cluster can still add up, as erasure needs it to.
+                home = partition.number
                 transaction.require_by("equals", keys.DEFERRED_USAGE, name.decode(), stored, Stale, partition.number)
                 transaction.add("HDEL", keys.DEFERRED_USAGE, name, where=partition.number)
                 entry = msgspec.json.decode(stored, type=Entry)
                 entries[entry.tenant, entry.namespace].append(entry)
     await asyncio.gather(*(_add_to_tenant(database, transaction, *owner, its) for owner, its in entries.items()))
     if transaction:
-        await transaction.commit(database)
+        await transaction.commit_by(database, spanning.transact, home)
 
 
 async def _add_to_tenant(

@@ -5,9 +5,9 @@ one tally for each row, and erasing a user's leaves the totals.
 """
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable
 from datetime import UTC, date, datetime, timedelta
-from typing import get_args
+from typing import Any, get_args
 
 import msgspec
 from msgspec import Struct
@@ -17,8 +17,9 @@ from storystate.contracts.usage import Grouping, Payer
 from storystate.storage import keys
 from storystate.storage.keys import Namespace
 from storystate.storage.redis import indexes
-from storystate.storage.redis.database import Database, Script
-from storystate.storage.redis.transaction import Transaction
+from storystate.storage.redis.database import Argument, Database, Script
+from storystate.storage.redis.nodes import Partition
+from storystate.storage.redis.transaction import Stale, Transaction
 from storystate.storage.tenancy import allowances, deferred_usage
 from storystate.storage.tenancy.tallies import (
     KEPT_DAYS,
@@ -183,9 +184,15 @@ async def _drop(database: Database, namespace: Namespace, tally: Tally, first_ke
         transaction.forget(root)
     else:
         transaction.touch_all(root)
-    await database.at(root).durable.run(
-        _DROP,
-        (root, rows, index, namespace.usage),
-        *(tally.name, str(first_kept or date.max), int(tally.by == "user"), ROW_BYTES, tally.bytes or TALLY_BYTES),
-        *transaction.arguments(),
-    )
+    # On a cluster, a charge that is between its phases would bring the tally back.
+    transaction.require_by("held", root, "", "", Stale)
+
+    def drop(partition: Partition, given: list[Argument], _spans: bool) -> Awaitable[Any]:
+        return partition.durable.run(
+            _DROP,
+            (root, rows, index, namespace.usage),
+            *(tally.name, str(first_kept or date.max), int(tally.by == "user"), ROW_BYTES, tally.bytes or TALLY_BYTES),
+            *given,
+        )
+
+    await transaction.commit_by(database, drop, database.at(root).number)

@@ -2,6 +2,10 @@
 local root, rows, index, quota = unpack(KEYS)
 local name, first_kept, is_charged, row_bytes, tally_bytes = unpack(ARGV, 1, 5)
 
+local failed_guard, commands = check_guards(6)
+if failed_guard > 0 then
+  return failed_guard
+end
 local size = 0
 for _, row in ipairs(redis.call('HKEYS', rows)) do
   if cjson.decode(row)[1] < first_kept then
@@ -17,5 +21,5 @@ if size > 0 then
   if is_charged == '1' then
     redis.call('HINCRBY', quota, 'bytes', -size)
   end
-  transact(6)
+  apply(ARGV, commands)
 end

@@ -14,6 +14,7 @@ elseif is_final == '1' and job.kept_ceiling and kept_bytes(job.counts .. KEPT_ME
   return 'kept-full'
 end
 
+committer = job.owner
 local failed_guard = durably(transact, 8)
 if failed_guard > 0 then
   return failed_guard

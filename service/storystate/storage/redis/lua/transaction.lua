@@ -62,7 +62,12 @@ local function with_copies(commands, name, ...)
   end
 end
 
--- The keys that the guards read and the commands write, as two sets.
+-- Lists are written without a guard, and two changes to one entry must still arrive in the order of their commits.
+local function entry_changed(name, first, last)
+  return name == 'ZADD' and last or (name == 'ZREM' or name == 'HSET' or name == 'HDEL') and first
+end
+
+-- The keys that the guards read and the commands write, as two sets. An entry that is changed is in both.
 local function keys_used(first)
   local reads, writes = {}, {}
   local at = first + 1
@@ -70,7 +75,12 @@ local function keys_used(first)
     reads[ARGV[at + 1]], at = true, at + 4
   end
   while at <= #ARGV do
-    writes[ARGV[at + 2]], at = true, at + tonumber(ARGV[at]) + 1
+    local key, last = ARGV[at + 2], at + tonumber(ARGV[at])
+    local entry = entry_changed(ARGV[at + 1], ARGV[at + 3], ARGV[last])
+    if entry then
+      reads[key .. ' ' .. entry], writes[key .. ' ' .. entry] = true, true
+    end
+    writes[key], at = true, last + 1
   end
   return reads, writes
 end
@@ -114,6 +124,9 @@ local function check_guards(first)
   return 0, at
 end
 
+-- The conversation or character whose job is committing, if one is.
+local committer = ''
+
 local function apply(commands, at)
   local announcements = {}
   while at <= #commands do
@@ -135,7 +148,8 @@ local function apply(commands, at)
     elseif name == 'COUNT-KEPT' then
       count_kept(key, commands[last - 1], commands[last])
     elseif name == 'NOTE-COMMITTED' then
-      redis.call('HSET', COMMITTED, key, cmsgpack.pack({ time = redis.call('TIME'), others = commands[last] }))
+      local note = { time = redis.call('TIME'), others = commands[last], owner = committer }
+      redis.call('HSET', COMMITTED, key, cmsgpack.pack(note))
     else
       redis.call(unpack(commands, at + 1, last))
     end

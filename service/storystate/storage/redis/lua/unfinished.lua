@@ -10,7 +10,7 @@ local function older(key, age, fact)
   for i = 1, #flat, 2 do
     local transaction = cmsgpack.unpack(flat[i + 1])
     if tonumber(age) == 0 or math.abs(now - ms_of(transaction.time)) >= tonumber(age) then
-      found[#found + 1] = { flat[i], transaction[fact] }
+      found[#found + 1] = { flat[i], transaction[fact], transaction.owner or '' }
     end
   end
   return found
