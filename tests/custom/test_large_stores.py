@@ -22,6 +22,7 @@ USES = {
         "return {store.missing == nil, store[1] == nil, store.text:sub(1, 2)}",
         "return coroutine.wrap(function() return store.list[1] end)()",
         "store.list[1].f = print",
+        "error(store)",
     ],
     "javascript": [
         "store.n = 2",
@@ -88,7 +89,7 @@ def test_each_use_gives_what_it_gives_on_a_store_that_was_handed_over_whole(auth
     on_use = list(play(""))
     assert on_use == list(play(asks_for_all))
     assert STORE.replace("1.10", "2", 1).replace(PADDING, "…") in on_use[0][2]
-    assert sum("failed" in content for _, content, _ in on_use) == 1 + (language == "python")
+    assert sum("failed" in content for _, content, _ in on_use) == 1 + (language != "javascript")
 
 
 def test_a_member_that_is_not_used_costs_the_agent_no_memory(author):

@@ -91,7 +91,8 @@ end
 local function fault_of(problem)
   if type(problem) == "table" and type(problem.message) == "string" then problem = problem.message end
   local is_data, as_json = pcall(json.encode, problem)
-  local text = type(problem) == "table" and is_data and not getmetatable(problem) and as_json or tostring(problem)
+  local is_plain = type(problem) == "table" and (json.completions[problem] or not getmetatable(problem))
+  local text = is_plain and is_data and as_json or tostring(problem)
   local line, message = text:match("^program:(%d+): (.*)")
   return { line = tonumber(line) or sandbox.current_line(), message = message or text }
 end
