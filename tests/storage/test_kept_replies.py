@@ -1,8 +1,12 @@
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product, takewhile
 
 import pytest
 
+from storystate.storage import keys
+from storystate.storage.queue.kept_answers import AT_ONCE
+from tests.harness.archive import root_of
 from tests.harness.clients import MEMORY, Operator, ok, problem, unique
 from tests.harness.processes import Deployment, wait_until
 
@@ -72,3 +76,28 @@ def test_waiting_jobs_are_bounded_by_their_size_but_one_alone_and_a_deletion_get
     ok(first.result()), ok(deleting.result())
     assert operator.usage_of(author)["queued_bytes"] == 0
     ok(chat.post("/messages", body))
+
+
+def test_no_script_of_a_deletion_removes_many_kept_answers(own):
+    author = Operator(own.url).tenant()
+    chats = [author.chat(MEMORY) for _ in range(2)]
+    roots = [root_of(own, author, chat) for chat in chats]
+    count = 3 * AT_ONCE + 1
+    with own.redis.pipeline(transaction=False) as pipeline:
+        for root, number in product(roots, range(count)):
+            pipeline.hset(key := keys.kept_answer(root, f"old{number}"), "reply", "{}")
+            pipeline.zadd(keys.kept_answers(root), {key: 2**50 + number})
+        pipeline.execute()
+
+    with own.redis.monitor() as monitor:
+        ok(chats[0].delete())
+        ok(author.delete(f"/characters/{chats[1].character}"))
+        own.redis.echo("done")
+        removed = [0]
+        for each in takewhile(lambda each: each["command"] != "ECHO done", monitor.listen()):
+            if each["client_type"] != "lua":
+                removed.append(0)
+            elif each["command"].startswith("UNLINK"):
+                removed[-1] += each["command"].count(":reply:old")
+    assert (max(removed), sum(removed)) == (AT_ONCE, 2 * count)
+    assert own.redis.keys("*:reply:old*") == []

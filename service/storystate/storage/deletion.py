@@ -14,7 +14,7 @@ from storystate.contracts.usage import Grouping
 from storystate.errors import NotFound
 from storystate.storage import keys
 from storystate.storage.keys import Namespace
-from storystate.storage.queue import agenda
+from storystate.storage.queue import agenda, kept_answers
 from storystate.storage.queue.jobs import JobQueue
 from storystate.storage.redis import indexes
 from storystate.storage.redis.database import Database
@@ -56,6 +56,7 @@ async def delete_conversation(database: Database, namespace: Namespace, index: s
     root, transaction = namespace.conversation(conversation_id).root, Transaction()
     record = await stubs.find_record(database, root)
     if record and index in indexes_of(namespace, record):
+        await kept_answers.remove_older(database, root, record.version)
         remove_conversation(transaction, namespace, record)
     else:
         transaction.require(root, "version", record.version if record else None)
@@ -86,6 +87,7 @@ async def delete_character(database: Database, namespace: Namespace, character_i
     await _each(database, character.users, partial(delete_shared_state, database, namespace, character_id))
     if stored := await database.call("HGET", character.root, "record"):
         record = decode_character(stored)
+        await kept_answers.remove_older(database, character.root, record.version)
         transaction = Transaction()
         transaction.require(character.root, "version", record.version)
         transaction.require_gone(character.conversations)

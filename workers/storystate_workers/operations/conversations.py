@@ -14,6 +14,7 @@ from storystate.contracts.jobs import Answer
 from storystate.errors import Conflict, Invalid, NotFound, StillTracking, TooLarge
 from storystate.storage.deletion import remove_conversation
 from storystate.storage.keys import Namespace
+from storystate.storage.queue import kept_answers
 from storystate.storage.state import transcripts
 from storystate.storage.state.branching import fork
 from storystate.storage.state.conversation import Conversation
@@ -65,6 +66,7 @@ async def delete(work: Work, _: DeleteConversation) -> Answer:
     conversation = await Conversation.peek(work.services.database, work.caller, work.subject)
     if conversation is None or not conversation.record.is_open_to(work.caller):
         raise NotFound.named("conversation", work.subject)
+    await kept_answers.remove_older(work.services.database, conversation.keys.root, conversation.record.version)
     remove_conversation(work.transaction, conversation.namespace, conversation.record)
     return Answer(204)
 

@@ -19,6 +19,8 @@ from storystate.storage.redis.transaction import Stale, Transaction, until_fresh
 
 # Short, so that a retry does not wait long for an API process that has died.
 HOLD_MS = 6_000
+# Kept answers that one script removes.
+AT_ONCE = 250
 
 
 class KeptAnswer:
@@ -74,3 +76,17 @@ class KeptAnswer:
         # Without Redis the hold runs out by itself.
         with outlasting("idempotency holds"), suppress(Stale):
             await transaction.commit(self._database)
+
+
+async def remove_older(database: Database, owner: str, version: str | None) -> None:
+    """Ahead of the owner's deletion, which would hold up Redis if it removed a day's answers in its own script.
+
+    The newest go with the owner, so a client that is still retrying gets its answer even if the deletion breaks off.
+    """
+    index = keys.kept_answers(owner)
+    while older := (await database.call("ZRANGE", index, 0, 2 * AT_ONCE - 1))[:-AT_ONCE]:
+        names, transaction = [name.decode() for name in older], Transaction()
+        transaction.require(owner, "version", version)
+        transaction.add("UNLINK", *names)
+        transaction.add("ZREM", index, *names)
+        await transaction.commit(database)
