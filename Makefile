@@ -7,7 +7,7 @@ GENERATOR := .tools/openapi-typescript
 TYPES := $(GENERATOR)/node_modules/.bin/openapi-typescript openapi/openapi.json --output openapi/openapi.ts \
 	--default-non-nullable=false --empty-objects-unknown
 
-.PHONY: setup run site test test-long test-cluster lint format monaco openapi bench
+.PHONY: setup run site test test-long test-cluster lint format monaco charts openapi bench
 
 setup: .venv/.synced
 
@@ -59,6 +59,9 @@ format: setup $(BIOME)
 
 monaco: setup
 	$(BIN)/python -m storystate.console.install_monaco
+
+charts: setup
+	$(BIN)/python -m storystate.console.install_charts
 
 openapi: setup $(GENERATOR)/.installed
 	$(BIN)/storystate openapi > openapi/openapi.json

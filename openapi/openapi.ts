@@ -1288,6 +1288,17 @@ export interface components {
             debug: boolean;
             hooks?: ("onMessage" | "onReply")[];
         };
+        /** Archive */
+        Archive: {
+            /** @default 0 */
+            conversations?: number;
+            /** @default 0 */
+            archivings?: number;
+            /** @default 0 */
+            wakes?: number;
+            /** @default 0 */
+            failures?: number;
+        };
         /** BinaryFile */
         BinaryFile: {
             base64: string;
@@ -2238,6 +2249,7 @@ export interface components {
             redis_nodes?: components["schemas"]["RedisNode"][];
             /** @description What to change about Redis, and why. */
             redis_warnings?: string[];
+            archive?: components["schemas"]["Archive"];
         };
         /** TenantChange */
         TenantChange: {
@@ -2272,6 +2284,12 @@ export interface components {
             kept_bytes?: number;
             /** @default 0 */
             queued_bytes?: number;
+            /** @default 0 */
+            errors?: number;
+            /** @description 413 and 429 answers by the limit's name, `provider` for the model provider's 429, or `other`. */
+            refusals?: {
+                [key: string]: number;
+            };
         };
         /** TenantView */
         TenantView: {
@@ -2337,11 +2355,16 @@ export interface components {
         Traffic: {
             seconds: number;
             requests: number;
+            /** @description Over the time that was measured. */
             requests_per_second: number;
             errors: number;
             throttled: number;
             latency_ms: components["schemas"]["Latency"] | null;
             history: components["schemas"]["TrafficStep"][];
+            /** @description 413 and 429 answers by the limit's name, `provider` for the model provider's 429, or `other`. */
+            refusals?: {
+                [key: string]: number;
+            };
         };
         /** TrafficStep */
         TrafficStep: {
@@ -2350,6 +2373,11 @@ export interface components {
             requests: number;
             errors: number;
             throttled: number;
+            /**
+             * @description 0 if no API process counted this step.
+             * @default 0
+             */
+            measured_seconds?: number;
         };
         /** TurnPage */
         TurnPage: {
@@ -5379,6 +5407,10 @@ export interface operations {
                 cursor?: string | null;
                 /** @description The most items on a page. */
                 limit?: number;
+                /** @description Only this character's, with `by=day`. */
+                character?: string | null;
+                /** @description Only this model's, with `by=day`. */
+                model?: string | null;
             };
             header?: never;
             path?: never;

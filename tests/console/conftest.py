@@ -3,6 +3,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from storystate.console.install_charts import UPLOT
 from storystate.console.install_monaco import STAMP
 from tests.console.driver import LAUNCH_OPTIONS, Console
 from tests.harness.processes import PATIENCE
@@ -40,3 +41,8 @@ def page(console):
 @pytest.fixture
 def monaco():
     require(STAMP.exists(), "Monaco is not installed. Run `make monaco`.")
+
+
+@pytest.fixture
+def charts():
+    require(UPLOT.stamp.exists(), "uPlot is not installed. Run `make charts`.")

@@ -18,8 +18,8 @@ def keys_for(effect):
     return cell.split(", ")
 
 
-@pytest.mark.usefixtures("monaco")
-def test_the_command_for_monaco_works():
+@pytest.mark.usefixtures("monaco", "charts")
+def test_the_commands_for_monaco_and_charts_work():
     run_shell_examples(PAGE)
 
 

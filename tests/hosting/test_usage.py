@@ -68,6 +68,17 @@ def test_each_grouping_has_what_the_provider_reported(author, provider):
     assert usage(author, "user", user="bob") == {"bob": (1, 100, 10, 0)}
 
 
+def test_one_characters_or_models_usage_is_given_by_day(deployment, author):
+    charge(deployment, author, ["ann"], days_ago=2, models=("small", "large"))
+    charge(deployment, author, ["ann"], models=("large",))
+    before, today = str(TODAY - timedelta(2)), str(TODAY)
+    assert usage(author, "day", character="wren", limit=1) == {before: (2, 200, 20, 0), today: (1, 100, 10, 0)}
+    assert usage(author, "day", model="small") == {before: (1, 100, 10, 0)}
+    assert usage(author, "day", model="large", **{"from": today}) == {today: (1, 100, 10, 0)}
+    for query in ({"by": "user"}, {"by": "day", "user": "ann"}, {"by": "day", "character": "wren"}):
+        problem(author.get("/usage", model="large", **query), 422)
+
+
 def test_hooks_and_agents_are_in_the_replys_usage_and_a_pass_is_charged_after_it(author, provider):
     chat = author.chat(ORACLE, STATS, files=ORACLE_FILES, user="ann")
     provider.script("A note.", calling(tool_call("foretell")), "An omen.", "It will rain.", "Heard.")

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import yaml
 
+from storystate.console.install_charts import UPLOT
 from storystate.console.install_monaco import PACKAGE
 from tests.harness.clients import Operator
 from tests.harness.processes import PATIENCE, Deployment, status_of, wait_until
@@ -32,5 +33,5 @@ def test_sigterm_lets_a_request_that_is_under_way_finish(tmp_path, provider):
 
 
 def test_the_image_and_the_chart_name_the_versions_that_the_code_has():
-    assert f"npm pack {PACKAGE} " in Path("Dockerfile").read_text()
+    assert f"npm pack {PACKAGE} {UPLOT.name} " in Path("Dockerfile").read_text()
     assert yaml.safe_load(Path("helm/storystate/Chart.yaml").read_text())["appVersion"] == version("storystate")

@@ -13,13 +13,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from cachetools import TTLCache
+from cachetools import LRUCache, TTLCache
 from msgspec.structs import replace
 
 from storystate.contracts.jobs import Caller
 from storystate.contracts.limits import Limits
 from storystate.contracts.tenants import Role
-from storystate.errors import Forbidden, Invalid, NotFound, Unauthenticated
+from storystate.errors import Forbidden, Invalid, NotFound, Unauthenticated, Unavailable
 from storystate.storage import keys
 from storystate.storage.redis.database import Database, Subscriber
 from storystate.storage.state.conversation import Conversation
@@ -87,6 +87,8 @@ class KeyRing:
     def __init__(self, database: Database, admin_key: str | None) -> None:
         self._database = database
         self._admin_hash = api_keys.hash_of(admin_key) if admin_key else ""
+        # By a secret's hash, and never forgotten on purpose: it grants nothing.
+        self._last_namespaces: LRUCache[str, str] = LRUCache(REMEMBERED_KEYS)
         self.forget()
 
     def forget(self, _announcement: bytes | None = None) -> None:
@@ -114,15 +116,21 @@ class KeyRing:
         except KeyError:
             is_token = secret.startswith(tokens.PREFIX)
             principal = known[secret_hash] = await (self._verify(secret) if is_token else self._look_up(secret_hash))
+            if principal.tenant:
+                self._last_namespaces[secret_hash] = principal.tenant.namespace
         if principal.expires <= time.time():
             raise Unauthenticated(f"The {'token' if principal.is_token else 'key'} has expired. Ask for a new one.")
         return principal
 
     def guess_tenant(self, authorization: bytes) -> str:
         """Without waiting, and for taking turns only. A credential that is not remembered stands for itself."""
-        secret_hash = api_keys.hash_of(authorization.decode("latin-1").partition(" ")[2].strip())
+        secret_hash = _hash_in(authorization.decode("latin-1"))
         principal = self._known.get(secret_hash)
         return principal.tenant.namespace if principal and principal.tenant else secret_hash
+
+    def last_namespace(self, authorization: str) -> str | None:
+        """Whose the credential was when it was last checked. Only for counting the requests of an outage."""
+        return self._last_namespaces.get(_hash_in(authorization))
 
     async def _look_up(self, secret_hash: str) -> Principal:
         if principal := await self._holder_of(await api_keys.find_by_hash(self._database, secret_hash)):
@@ -178,6 +186,10 @@ class KeyRing:
         )
 
 
+def _hash_in(authorization: str) -> str:
+    return api_keys.hash_of(authorization.partition(" ")[2].strip())
+
+
 def _for(*roles: Role) -> dict[str, Any]:
     return {"roles": roles}
 
@@ -200,8 +212,12 @@ async def guard(request: Any) -> None:
     scope = request.scope
     if scope["method"] == "OPTIONS" or not (roles := scope["route_handler"].opt["roles"]):
         return
-    services = request.services
-    principal = scope["auth"] = await services.key_ring.identify(request.header(b"authorization"))
+    services, authorization = request.services, request.header(b"authorization")
+    try:
+        principal = scope["auth"] = await services.key_ring.identify(authorization)
+    except Unavailable:
+        scope["presumed_namespace"] = services.key_ring.last_namespace(authorization)
+        raise
     # Deleting always works, past any limit.
     if (tenant := principal.tenant) and scope["method"] != "DELETE":
         services.rooms.enter(scope, tenant.namespace)

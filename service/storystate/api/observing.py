@@ -51,7 +51,8 @@ def _record(scope: dict[str, Any], status: int, seconds: float, span: Span) -> N
     tenant = scope["auth"].tenant if "auth" in scope else None
     REQUESTS.record(seconds, method, route, status)
     if route.startswith("/v1/") and not route.startswith("/v1/ops/"):
-        record_traffic(seconds, status, tenant and tenant.namespace)
+        namespace = tenant.namespace if tenant else scope.get("presumed_namespace")
+        record_traffic(seconds, status, namespace, scope.get("refused_for"))
     if span.is_recording():
         span.update_name(f"{method} {route}")
         span.set_attributes({"http.request.method": method, "http.route": route, "http.response.status_code": status})

@@ -17,8 +17,9 @@ from litestar.typing import FieldDefinition
 
 from storystate.contracts.names import explained
 from storystate.errors import Invalid, NotFound, Problem, ProblemDocument, ServerProblem, Unavailable
-from storystate.models.failures import ModelProblem, unquoted
+from storystate.models.failures import ModelProblem, Refusal, unquoted
 from storystate.storage.redis.transaction import Stale
+from storystate.telemetry import refusals
 
 MEDIA_TYPE = "application/problem+json"
 READ_METHODS = ("GET", "HEAD")
@@ -52,6 +53,17 @@ def headers_for(problem: Problem) -> dict[str, str]:
 
 
 def as_problem(request: Request[Any, Any, Any], error: Exception) -> Problem:
+    """Also notes, for the count of requests, which limit refused this one."""
+    problem = _problem_of(request, error)
+    scope: Any = request.scope
+    if not isinstance(error, Refusal):
+        scope["refused_for"] = refusals.limit_behind(problem)
+    elif problem.status == 429:
+        scope["refused_for"] = refusals.PROVIDER
+    return problem
+
+
+def _problem_of(request: Request[Any, Any, Any], error: Exception) -> Problem:
     match error:
         case ModelProblem() if getattr(request.scope.get("auth"), "is_token", False):
             return unquoted(error)

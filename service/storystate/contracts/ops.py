@@ -36,18 +36,26 @@ class TrafficStep(Struct):
     requests: int
     errors: int
     throttled: int
+    measured_seconds: Annotated[float, Meta(description="0 if no API process counted this step.")] = 0
+
+
+Refusals = Annotated[
+    dict[str, int],
+    Meta(description="413 and 429 answers by the limit's name, `provider` for the model provider's 429, or `other`."),
+]
 
 
 class Traffic(Struct):
-    """Requests to /v1 in the last `seconds`. Errors are 5xx answers, and throttled ones 429."""
+    """Requests to /v1 in the last `seconds`. Errors are 5xx answers, and throttled ones the service's own 429."""
 
     seconds: int
     requests: int
-    requests_per_second: float
+    requests_per_second: Annotated[float, Meta(description="Over the time that was measured.")]
     errors: int
     throttled: int
     latency_ms: Latency | None
     history: list[TrafficStep]
+    refusals: Refusals = {}
 
 
 class Queue(Struct):
@@ -86,7 +94,7 @@ class RedisNode(Struct):
 
 
 class TenantUsage(Struct):
-    """`requests` and `throttled` cover the same time as the summary's traffic."""
+    """`requests`, `throttled`, `errors` and `refusals` cover the same time as the summary's traffic."""
 
     id: str
     characters: int
@@ -100,6 +108,17 @@ class TenantUsage(Struct):
     overhead_bytes: int = 0
     kept_bytes: int = 0
     queued_bytes: int = 0
+    errors: int = 0
+    refusals: Refusals = {}
+
+
+class Archive(Struct, frozen=True):
+    """How many conversations are out of Redis now, and the totals since the metrics began."""
+
+    conversations: int = 0
+    archivings: int = 0
+    wakes: int = 0
+    failures: int = 0
 
 
 class Summary(Struct):
@@ -117,3 +136,4 @@ class Summary(Struct):
     next_cursor: str | None
     redis_nodes: list[RedisNode] = []
     redis_warnings: Annotated[list[str], Meta(description="What to change about Redis, and why.")] = []
+    archive: Archive = Archive()

@@ -2,13 +2,13 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from importlib.metadata import version
 from typing import NamedTuple, Self, get_args
 
 import msgspec
 
-from storystate.contracts.ops import Process, Queue, RedisNode, RedisState, Series, Summary, TenantUsage, Tier
+from storystate.contracts.ops import Archive, Process, Queue, RedisNode, RedisState, Series, Summary, TenantUsage, Tier
 from storystate.settings import Settings
 from storystate.storage.keys import Namespace
 from storystate.storage.queue.jobs import JobQueue
@@ -20,7 +20,7 @@ from storystate.storage.tenancy import metrics
 from storystate.storage.tenancy.allowances import tokens_used_today
 from storystate.storage.tenancy.tenants import Tenant
 from storystate.telemetry.redis_series import redis_series
-from storystate.telemetry.timings import summarize_traffic
+from storystate.telemetry.timings import REFUSED, summarize_traffic
 
 
 class Overview(NamedTuple):
@@ -71,9 +71,11 @@ class Overview(NamedTuple):
         for series, count in self.measured.items():
             if series.name == "storystate_sandbox_kills_total":
                 kills[dict(series.labels)["reason"]] += int(count)
+        traffic = summarize_traffic(await metrics.recent_steps(database))
+        totals = ("archivings_total", "wake_duration_seconds", "archive_failures_total")
         return Summary(
             version("storystate"),
-            summarize_traffic(await metrics.recent_steps(database)),
+            traffic,
             self.queue,
             self.workers,
             self.processes,
@@ -82,19 +84,25 @@ class Overview(NamedTuple):
             self.snapshots.pending,
             self.snapshots.failure,
             dict(kills),
-            await _usage(database, tenants),
+            await _usage(database, tenants, traffic.refusals),
             next_cursor,
             list(self.nodes),
             list(health.warnings(self.nodes, self.required_replicas)),
+            Archive(self.archived, *map(self._count, totals)),
         )
+
+    def _count(self, name: str) -> int:
+        """Of a counter or a histogram, over all of its labels."""
+        parts = self.measured.items()
+        return int(sum(count for each, count in parts if each.name == f"storystate_{name}" and each.part != "sum"))
 
 
 def _gauge(name: str, description: str, **labels: str) -> Series:
     return Series(f"storystate_{name}", "gauge", description, tuple(labels.items()))
 
 
-async def _usage(database: Database, tenants: list[Tenant]) -> list[TenantUsage]:
-    async def usage_of(tenant: Tenant, requests: int, throttled: int) -> TenantUsage:
+async def _usage(database: Database, tenants: list[Tenant], limits_met: Collection[str]) -> list[TenantUsage]:
+    async def usage_of(tenant: Tenant, requests: int, throttled: int, errors: int, *refusals: int) -> TenantUsage:
         namespace = Namespace(tenant.namespace)
         holdings = await metrics.holdings(database, namespace)
         return TenantUsage(
@@ -104,8 +112,11 @@ async def _usage(database: Database, tenants: list[Tenant]) -> list[TenantUsage]
             requests=requests,
             throttled=throttled,
             limits=msgspec.structs.asdict(tenant.limits) | msgspec.structs.asdict(tenant.all_later_limits),
+            errors=errors,
+            refusals={limit: count for limit, count in zip(limits_met, refusals, strict=True) if count},
         )
 
     namespaces = [tenant.namespace for tenant in tenants]
-    recent = [await metrics.recent_by_tenant(database, namespaces, name) for name in ("requests", "throttled")]
+    names = ("requests", "throttled", "errors", *(REFUSED + limit for limit in limits_met))
+    recent = [await metrics.recent_by_tenant(database, namespaces, name) for name in names]
     return await asyncio.gather(*map(usage_of, tenants, *recent))

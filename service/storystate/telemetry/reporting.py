@@ -18,7 +18,7 @@ from storystate.storage.redis.transaction import Stale, Transaction
 from storystate.storage.tenancy import metrics
 from storystate.telemetry import tracing
 from storystate.telemetry.instruments import Instruments
-from storystate.telemetry.timings import JOBS, REQUESTS, unreported
+from storystate.telemetry.timings import JOBS, REQUESTS, note_watching, take_traffic
 
 REPORT_SECONDS = 1
 
@@ -52,6 +52,8 @@ class _Reporter:
 
     async def _report(self, alive: bool) -> None:
         """While Redis is away the counts gather here, so what an outage did to requests is seen afterwards."""
+        if self._process.tier == "api":
+            note_watching()
         with outlasting("telemetry"):
             await self._deliver()
             self._unconfirmed = self._next_report(alive)
@@ -68,7 +70,7 @@ class _Reporter:
         for series, value in (*REQUESTS.take(), *JOBS.take(), *self._instruments.take()):
             growth[series] += value
         self._process.peak_memory_bytes = _peak_memory_bytes()
-        return metrics.report(self._id, self._process if alive else None, growth, unreported.take())
+        return metrics.report(self._id, self._process if alive else None, growth, *take_traffic())
 
 
 def _peak_memory_bytes() -> int:

@@ -10,6 +10,7 @@ from storystate.api.request import ApiRequest
 from storystate.contracts.usage import Grouping, UsagePage
 from storystate.errors import Invalid
 from storystate.storage.tenancy import usage_reports
+from storystate.storage.tenancy.tallies import Tally
 
 
 @get("/v1/usage", opt=AUTHOR, tags=["Users"])
@@ -21,13 +22,22 @@ async def get_usage(
     user: Annotated[str | None, QueryParameter(description="Only this user's.")] = None,
     cursor: Cursor = None,
     limit: Limit = PAGE_SIZE,
+    character: Annotated[str | None, QueryParameter(description="Only this character's, with `by=day`.")] = None,
+    model: Annotated[str | None, QueryParameter(description="Only this model's, with `by=day`.")] = None,
 ) -> UsagePage:
     """Replies and model tokens, for today and the 90 days before."""
     period = usage_reports.Period(first or date.min, last or date.max)
     if period.first > period.last:
         raise Invalid("`from` is after `to`. Swap them.")
     after = after_of(cursor, str)
-    rows, end = await usage_reports.page(request.database, request.namespace, by, period, user or None, after, limit)
+    database, namespace = request.database, request.namespace
+    if name := character or model:
+        if by != "day" or user or (character and model):
+            raise Invalid("`character` and `model` need `by=day`, and go neither together nor with `user`.")
+        tally = Tally("character" if character else "model", name)
+        rows, end = await usage_reports.days_of(database, namespace, tally, period, after, limit)
+    else:
+        rows, end = await usage_reports.page(database, namespace, by, period, user or None, after, limit)
     return UsagePage(rows, cursor_of(end))
 
 

@@ -1,6 +1,7 @@
 """The measurements of all processes together. Every key here expires, and none is part of a snapshot."""
 
 import asyncio
+import math
 import secrets
 import time
 from collections import Counter
@@ -20,8 +21,15 @@ STEP_SECONDS = 10
 STEPS = 30
 PRESENCE_SECONDS = 10
 TOTALS_SECONDS = 24 * 3600
+# Counts can only be added up, so a report's slowest request is counted under this and its milliseconds.
+SLOWEST = "slowest:"
 
 _decode_series = msgspec.json.Decoder(Series).decode
+
+
+def current_step() -> int:
+    """The time at which it began."""
+    return int(time.time()) // STEP_SECONDS * STEP_SECONDS
 
 
 @dataclass(slots=True)
@@ -29,10 +37,12 @@ class RecentCounts:
     overall: Counter[str] = field(default_factory=Counter)
     # By namespace and name.
     by_tenant: Counter[tuple[str, str]] = field(default_factory=Counter)
+    step: int = field(default_factory=current_step)
+    slowest_seconds: float = 0
 
     def take(self) -> "RecentCounts":
-        taken = RecentCounts(self.overall, self.by_tenant)
-        self.overall, self.by_tenant = Counter(), Counter()
+        taken = RecentCounts(self.overall, self.by_tenant, self.step, self.slowest_seconds)
+        self.overall, self.by_tenant, self.step, self.slowest_seconds = Counter(), Counter(), current_step(), 0
         return taken
 
 
@@ -47,10 +57,14 @@ class Holdings(NamedTuple):
 
 
 def report(
-    process_id: str, presence: Process | None, growth: Mapping[Series, float], recent: RecentCounts
+    process_id: str,
+    presence: Process | None,
+    growth: Mapping[Series, float],
+    recent: RecentCounts,
+    *earlier: RecentCounts,
 ) -> Transaction:
     """Committing it a second time raises Stale, and counts nothing. No presence says that the process is ending."""
-    transaction, now, step = Transaction(), time.time(), _steps()[-1]
+    transaction, now = Transaction(), time.time()
     receipt, report_id = keys.report_receipt(process_id), secrets.token_hex(8)
     transaction.require(receipt, report_id, None)
     # A full Redis lets a script go on if its first write frees memory, so metrics outlast that too.
@@ -65,15 +79,23 @@ def report(
     transaction.add("ZREMRANGEBYSCORE", keys.PROCESSES, "-inf", now - 600)
     for series, value in growth.items():
         transaction.add("HINCRBYFLOAT", keys.METRIC_TOTALS, msgspec.json.encode(series), value)
-    for name, count in recent.overall.items():
-        transaction.add("HINCRBY", keys.recent_counts(step), name, count)
-    for (namespace, name), count in recent.by_tenant.items():
-        transaction.add("HINCRBY", keys.recent_counts_by_tenant(step), keys.digest(namespace, name), count)
     for key in (keys.METRIC_TOTALS, keys.PROCESSES):
         transaction.add("EXPIRE", key, TOTALS_SECONDS)
-    for key in (keys.recent_counts(step), keys.recent_counts_by_tenant(step)):
-        transaction.add("EXPIRE", key, STEP_SECONDS * (STEPS + 1))
+    for counts in (*earlier, recent):
+        _add_step(transaction, counts)
     return transaction
+
+
+def _add_step(transaction: Transaction, counts: RecentCounts) -> None:
+    overall, by_tenant = keys.recent_counts(counts.step), keys.recent_counts_by_tenant(counts.step)
+    for name, count in counts.overall.items():
+        transaction.add("HINCRBY", overall, name, count)
+    if counts.slowest_seconds:
+        transaction.add("HINCRBY", overall, f"{SLOWEST}{math.ceil(counts.slowest_seconds * 1000)}", 1)
+    for (namespace, name), count in counts.by_tenant.items():
+        transaction.add("HINCRBY", by_tenant, keys.digest(namespace, name), count)
+    for key in (overall, by_tenant):
+        transaction.add("EXPIRE", key, STEP_SECONDS * (STEPS + 1))
 
 
 async def totals(database: Database) -> dict[Series, float]:
@@ -118,5 +140,5 @@ async def holdings(database: Database, namespace: keys.Namespace) -> Holdings:
 
 
 def _steps() -> range:
-    latest = int(time.time()) // STEP_SECONDS * STEP_SECONDS
+    latest = current_step()
     return range(latest - (STEPS - 1) * STEP_SECONDS, latest + 1, STEP_SECONDS)

@@ -47,6 +47,16 @@ async def page(
     return rows, rows[-1].key if len(groups) > limit else None
 
 
+async def days_of(
+    database: Database, namespace: Namespace, tally: Tally, period: Period, after: str | None, limit: int
+) -> tuple[list[UsageRow], str | None]:
+    """One character's or model's days, as `page` gives them."""
+    await deferred_usage.add_up(database)
+    days = sorted((row.day, counts) for row, counts in await _rows(database, namespace, tally, period))
+    rows = [UsageRow(day, *counts) for day, counts in days if after is None or day > after]
+    return rows[:limit], rows[limit - 1].key if len(rows) > limit else None
+
+
 async def entries_of(database: Database, namespace: Namespace, user: str) -> list[UsageEntry]:
     await deferred_usage.add_up(database)
     rows = await _rows(database, namespace, Tally("user", user), Period())

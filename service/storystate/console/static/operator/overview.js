@@ -1,42 +1,54 @@
 import { get } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { bytes, count, milliseconds, moment, number } from "../lib/format.js";
-import { link } from "../lib/location.js";
-import { session } from "../lib/session.js";
-import { chart } from "../ui/chart.js";
-import { notice, table } from "../ui/display.js";
+import { badge, notice, table } from "../ui/display.js";
 import { keepFresh } from "../ui/freshness.js";
+import { timeChart } from "../ui/time-chart.js";
+import { limitWarnings, refusalsTable, tenantsTable } from "./tenant-load.js";
 
 const REFRESH_MS = 3000;
 const WORRYING_SECONDS = { queue: 5, snapshots: 300 };
+const TRAFFIC = [
+  { label: "Requests", color: "accent" },
+  { label: "Server errors", color: "red" },
+  { label: "Throttled", color: "amber", dash: [6, 4] },
+];
+
+const card = (title, ...content) => h("section.card.stack", { "aria-label": title }, h("h2", title), content);
 
 export async function overview(signal) {
-  const body = h("div.stack");
-  const read = async () => fill(body, sections(await get("/ops/summary", { limit: 1000 })));
+  const chart = await timeChart(signal, "Requests in each ten seconds", TRAFFIC, "seconds");
+  const [above, below, updated] = [h("div.stack"), h("div.stack"), h("span")];
+
+  async function read() {
+    const summary = await get("/ops/summary", { limit: 1000 });
+    const warnings = summary.redis_warnings.map((warning) => notice("warning", warning));
+    fill(above, warnings, limitWarnings(summary.tenants), h("div.figures", figures(summary)));
+    // The last step is still being counted, and would look like a fall.
+    chart.show(summary.traffic.history.slice(0, -1).map(point));
+    fill(
+      below,
+      card("Refusals", refusalsTable(summary)),
+      card("Tenants", tenantsTable(summary)),
+      card("Redis nodes", nodes(summary)),
+      card("Processes", processes(summary)),
+    );
+    fill(updated, `As of ${new Date().toLocaleTimeString()}.`);
+  }
+
   await read();
   const { staleness } = keepFresh(signal, read, { everyMs: REFRESH_MS });
-  const title = h("div.grow", h("h1", "Operations"), h("p.muted", "All replicas, over the last five minutes."));
-  return h("main.page", h("header", title), staleness, body);
+  const scope = h("p.muted", "All replicas, over the last five minutes. ", updated);
+  const caption = h("small", "Requests in each ten seconds. A gap is a time that no API process measured.");
+  const traffic = card("Traffic", caption, chart.element);
+  return h("main.page", h("header", h("div.grow", h("h1", "Operations"), scope)), staleness, above, traffic, below);
 }
 
-function sections(summary) {
-  const requests = summary.traffic.history.map((step) => step.requests);
-  return [
-    ...summary.redis_warnings.map((warning) => notice("warning", warning)),
-    h("div.figures", figures(summary)),
-    h(
-      "section.card.stack",
-      h("h2", "Traffic"),
-      chart(requests, "Requests in each ten seconds", { axis: true, stepped: true }),
-      h("small", "Requests in each ten seconds"),
-    ),
-    h("section.card.stack", h("h2", "Tenants"), usage(summary)),
-    h("section.card.stack", h("h2", "Processes"), processes(summary)),
-    summary.redis_nodes.length > 1 && h("section.card.stack", h("h2", "Redis nodes"), nodes(summary)),
-  ];
+function point({ time, requests, errors, throttled, measured_seconds: measured }) {
+  return [Date.parse(time) / 1000, ...[requests, errors, throttled].map((value) => (measured === 0 ? null : value))];
 }
 
-function figures({ traffic, queue, workers, redis, sandbox_kills: kills, version, ...summary }) {
+function figures({ traffic, queue, workers, redis, archive, sandbox_kills: kills, version, ...summary }) {
   const { snapshot_lag_seconds: lag, snapshot_pending: pending, snapshot_failure: failure } = summary;
   const latency = traffic.latency_ms;
   const reasons = Object.entries(kills).map(([reason, times]) => `${number(times)} ${reason}`);
@@ -63,6 +75,13 @@ function figures({ traffic, queue, workers, redis, sandbox_kills: kills, version
       Boolean(failure) || lag > WORRYING_SECONDS.snapshots,
     ),
     figure("Redis memory", bytes(redis.memory_bytes), `${memoryCap}, ${count(redis.replicas, "replica")}`),
+    archive &&
+      figure(
+        "Archived",
+        count(archive.conversations, "conversation"),
+        `${number(archive.archivings)} left Redis, ${number(archive.wakes)} woke, ${number(archive.failures)} failed`,
+        archive.failures > 0,
+      ),
     figure(
       "Sandboxes stopped",
       number(Object.values(kills).reduce((sum, times) => sum + times, 0)),
@@ -81,43 +100,21 @@ function figure(label, value, detail, isWorrying = false) {
   );
 }
 
-function usage({ tenants, next_cursor: more }) {
-  if (tenants.length === 0) return h("p.muted", "There are no tenants yet.");
-  const of = (used, limit, format) => [format(used), h("small", ` of ${format(limit)}`)];
-  const row = (tenant) => [
-    session.identity.role === "operator"
-      ? h("a", { href: link("tenants", tenant.id), "data-focus": tenant.id }, tenant.id)
-      : tenant.id,
-    ...["characters", "conversations", "requests", "throttled", "queued_jobs"].map((name) => number(tenant[name])),
-    of(tenant.stored_bytes, tenant.limits.stored_bytes, bytes),
-    of(tenant.model_tokens_today, tenant.limits.model_tokens_per_day, number),
-  ];
-  const headings = [
-    "Tenant",
-    "Characters",
-    "Conversations",
-    "Requests",
-    "Throttled",
-    "Queued",
-    "Stored",
-    "Tokens today",
-  ];
-  const busiestFirst = tenants.toSorted((a, b) => b.requests - a.requests);
-  return [
-    table(headings, busiestFirst.map(row)),
-    more && h("small", `Only the first ${number(tenants.length)} tenants are shown.`),
-  ];
-}
-
 function nodes(summary) {
-  const row = ({ address, partitions, state }) => [
-    address,
-    number(partitions),
-    state ? bytes(state.memory_bytes) : "–",
-    state?.max_memory_bytes ? bytes(state.max_memory_bytes) : "–",
-    state ? number(state.replicas) : "–",
-  ];
-  return table(["Address", "Partitions", "Memory", "Cap", "Replicas"], summary.redis_nodes.map(row));
+  const row = ({ address, partitions, state }) => {
+    if (!state) return [address, number(partitions), badge("Not reporting", "warning"), "–", "–", "–"];
+    const cap = state.max_memory_bytes ? ` of ${bytes(state.max_memory_bytes)}` : ", no cap";
+    return [
+      address,
+      number(partitions),
+      h("span", bytes(state.memory_bytes), h("small", cap)),
+      number(state.replicas),
+      state.durable ? "On" : badge("Off", "warning"),
+      state.evicted_keys ? badge(number(state.evicted_keys), "error") : "0",
+    ];
+  };
+  const headings = ["Address", "Partitions", "Memory", "Replicas", "Append-only file", "Evicted keys"];
+  return table(headings, summary.redis_nodes.map(row));
 }
 
 function processes(summary) {

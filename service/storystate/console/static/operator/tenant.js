@@ -1,85 +1,73 @@
 import { get, patch, path, remove } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { bytes, moment, words } from "../lib/format.js";
-import { asText, parseNumber } from "../lib/json.js";
+import { moment, words } from "../lib/format.js";
+import { same } from "../lib/json.js";
 import { go } from "../lib/location.js";
 import { button, submitButton } from "../ui/buttons.js";
-import { ask } from "../ui/dialogs.js";
+import { ask, confirmLoss } from "../ui/dialogs.js";
 import { field, form, input } from "../ui/forms.js";
 import { toast } from "../ui/toasts.js";
+import { moderationSettings, providerSettings } from "./endpoints.js";
 import { keysCard } from "./keys.js";
+import { changedLimits, limitFields, TENANT_LIMITS } from "./limits.js";
 
-export async function tenantPage(_signal, id) {
+const limitSettings = {
+  title: "Limits",
+  action: "Save limits",
+  fields: ({ limits }) => [
+    h("p.muted", "Empty a field to put its default back. A size may be given as 64 MiB or 2 GiB."),
+    Object.entries(TENANT_LIMITS).map(([group, meanings]) => [h("h3", group), limitFields(meanings, limits)]),
+  ],
+  change: (values, { limits }) => ({ limits: changedLimits(values, limits) }),
+};
+
+export async function tenantPage(signal, id) {
   const route = path`/tenants/${id}`;
-  const [tenant, keys] = await Promise.all([get(route), keysCard(id)]);
-  const card = (title, content) => {
-    const save = async (change) => {
-      show(await patch(route, change));
-      toast("Saved.");
-    };
-    const element = h("section.card.stack");
-    const show = (current) => fill(element, h("h2", title), content(current, save));
-    return show(tenant);
-  };
+  const [tenant, keys] = await Promise.all([get(route), keysCard(signal, id)]);
+  const deleted = new AbortController();
+  const editing = AbortSignal.any([signal, deleted.signal]);
   const title = h("div.grow", h("h1", id), h("p.muted", `A tenant since ${moment(tenant.created)}`));
   const header = h(
     "header",
     title,
-    button("Delete tenant", () => deleteTenant(id, route), { symbol: "trash" }),
+    button("Delete tenant", () => deleteTenant(id, route, deleted), { symbol: "trash" }),
   );
-  return h("main.page", header, keys, card("Model provider", providerForm), card("Limits", limitsForm));
+  const cards = [providerSettings, moderationSettings, limitSettings].map((settings) =>
+    settingsCard(editing, route, tenant, settings),
+  );
+  return h("main.page", header, keys, cards);
 }
 
-function providerForm({ provider, models }, save) {
-  const keyHint = provider?.has_key && "A key is saved. Enter it again to change the URL or the default model.";
-  const fields = h(
-    "div.fields",
-    field(
-      "Base URL",
-      input("url", { type: "url", value: provider?.url ?? "" }),
-      "OpenAI-compatible. Empty for the service's own.",
-    ),
-    field("Provider key", input("key", { type: "password", autocomplete: "new-password" }), keyHint),
-    field("Default model", input("model", { value: provider?.model ?? "" })),
-    field("Allowed models", input("allowed", { value: models?.join(", ") ?? "" }), "Separated by commas."),
-  );
-  const submit = ({ url, key, model, allowed }) => {
-    const names = allowed
-      .split(",")
-      .map((name) => name.trim())
-      .filter(Boolean);
-    const change = { models: names.length ? names : null };
-    if (key || url !== (provider?.url ?? "") || model !== (provider?.model ?? "")) {
-      if (url && url === provider?.url && provider.has_key && !key) throw new Error("Enter the provider key again.");
-      const { has_key: _, ...options } = provider ?? {};
-      change.provider = url ? { ...options, url, key: key || null, model: model || null } : null;
-    }
-    return save(change);
-  };
-  return form(submit, fields, submitButton("Save provider"));
+/** A form for part of a tenant. `change` turns its values, and the tenant that it showed, into a PATCH. */
+function settingsCard(signal, route, tenant, { title, action, fields, change }) {
+  const card = h("section.card.stack", { "aria-label": title });
+
+  function show(seen) {
+    const save = async (values) => {
+      const wanted = change(values, seen);
+      if (!(await mayOverwrite(wanted, seen, await get(route)))) throw new Error("Nothing was saved.");
+      show(await patch(route, wanted));
+      toast("Saved.");
+    };
+    const submit = submitButton(action);
+    submit.dataset.focus = action;
+    return fill(card, h("h2", title), form(save, fields(seen), submit, { guard: { name: `“${title}”`, signal } }));
+  }
+
+  return show(tenant);
 }
 
-function limitsForm({ limits }, save) {
-  const fields = Object.entries(limits).map(([name, value]) =>
-    field(
-      words(name),
-      input(name, { value: asText(value), inputmode: "decimal" }),
-      name.endsWith("_bytes") && bytes(value),
-    ),
-  );
-  const submit = (values) => {
-    const changed = Object.entries(values).filter(([name, text]) => text !== asText(limits[name]));
-    return save({
-      limits: Object.fromEntries(changed.map(([name, text]) => [name, text ? parseNumber(text, words(name)) : null])),
-    });
-  };
-  return form(submit, h("div.fields", fields), [
-    h("small.grow", "Empty a field to put its default back."),
-    submitButton("Save limits"),
-  ]);
+/** Asks first if someone else has changed one of the same settings since the form was shown. */
+function mayOverwrite({ limits = {}, ...wanted }, seen, now) {
+  const clashes = [
+    ...Object.keys(wanted).filter((name) => wanted[name] !== undefined && !same(seen[name], now[name])),
+    ...Object.keys(limits).filter((name) => seen.limits[name] !== now.limits[name]),
+  ];
+  const consequence = `Since you opened this page, someone changed: ${clashes.map(words).join(", ")}. Reload to see it.`;
+  return clashes.length === 0 || confirmLoss("Changed elsewhere", consequence, "Overwrite");
 }
 
-function deleteTenant(id, route) {
+function deleteTenant(id, route, deleted) {
   const fields = [
     h("p", "Its keys, characters and conversations are deleted for good."),
     field("Type its id to confirm", input("typed")),
@@ -87,6 +75,7 @@ function deleteTenant(id, route) {
   const submit = async ({ typed }) => {
     if (typed !== id) throw new Error(`That is not ${id}.`);
     await remove(route);
+    deleted.abort();
     go("tenants");
   };
   return ask(`Delete ${id}?`, fields, "Delete", submit, { danger: true });

@@ -6,16 +6,18 @@ import { button } from "../ui/buttons.js";
 import { ask } from "../ui/dialogs.js";
 import { empty, table } from "../ui/display.js";
 import { field, input } from "../ui/forms.js";
+import { keepFresh } from "../ui/freshness.js";
+import { withoutSecrets } from "./endpoints.js";
 import { revealKey } from "./keys.js";
 
-export async function tenantList() {
+export async function tenantList(signal) {
   const list = h("section.card");
 
-  async function refresh() {
+  async function read() {
     const { tenants } = await getAll("/tenants", "tenants");
     const row = ({ id, created, provider }) => [
       h("a", { href: link("tenants", id) }, id),
-      provider?.url ?? "The service's own",
+      provider ? withoutSecrets(provider.url) : "The service's own",
       moment(created),
     ];
     const none = empty(
@@ -30,14 +32,16 @@ export async function tenantList() {
     let issued;
     const create = async ({ id }) => (issued = await post("/tenants", { id: id.trim() }));
     if (!(await ask("New tenant", field("Id", input("id", { required: true })), "Create", create))) return;
-    await refresh();
     revealKey(issued.key, "author");
+    await refresh();
   }
 
-  await refresh();
+  await read();
+  const { refresh, staleness } = keepFresh(signal, read);
   return h(
     "main.page",
     h("header", h("h1.grow", "Tenants"), button("New tenant", add, { symbol: "plus", kind: "primary" })),
+    staleness,
     list,
   );
 }

@@ -1,0 +1,141 @@
+"""The screens of an operator, and an author's view of usage."""
+
+import re
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.harness.clients import ok, problem
+from tests.harness.processes import ADMIN_KEY
+from tests.hosting.playing import say
+
+pytestmark = pytest.mark.long
+
+
+@pytest.fixture
+def tenant(operator, author):
+    """Reads the tenant, after making any change that is given."""
+    return lambda **change: ok(operator.patch(f"/tenants/{author.tenant}", change))
+
+
+def fits_a_phone(page):
+    page.set_viewport_size({"width": 360, "height": 800})
+    page.wait_for_function("() => [...document.querySelectorAll('html, main')].every(e => e.scrollWidth <= 360)")
+
+
+@pytest.mark.usefixtures("charts")
+def test_operations_shows_who_is_refused_for_what_and_draws_the_traffic(console, page, operator, author):
+    chat = author.chat()
+    operator.limit(author, stored_bytes=1)
+    problem(chat.post("/messages", {"messages": [{"role": "user", "content": "Hello."}]}), 413)
+    console.open("operations", key=ADMIN_KEY)
+    refused = page.get_by_role("region", name="Refusals").get_by_role("row", name=author.tenant)
+    expect(refused.get_by_role("cell")).to_have_text(["Stored bytes", author.tenant, "1"])
+    expect(page.get_by_role("alert").filter(has_text=author.tenant)).to_contain_text("has reached its limit")
+    expect(page.get_by_role("group", name="Archived")).to_contain_text("0 failed")
+    expect(page.get_by_role("region", name="Redis nodes").get_by_role("row")).to_have_count(2)
+    traffic = page.get_by_role("region", name="Traffic")
+    expect(traffic.locator("canvas")).to_be_visible()
+    traffic.locator("summary").press("Enter")
+    expect(traffic.locator("details tbody tr")).to_have_count(29)
+    fits_a_phone(page)
+
+
+def test_the_provider_form_drops_no_key_and_undoes_no_other_change(console, page, author, tenant):
+    url = "https://ann:hunter2@models.example/v1?api-key=hunter2"
+    tenant(provider={"url": url, "key": "first", "context_tokens": 9000})
+    console.open("tenants", author.tenant, key=ADMIN_KEY)
+    card = page.get_by_role("region", name="Model provider")
+    shown = "https://•••@models.example/v1?api-key=•••"
+    expect(card.get_by_label("Provider URL")).to_have_value(shown)
+    for typed, key, complaint in [
+        ("https://other.example/v1", "", "Enter the key again"),
+        ("", "second", "Enter the URL"),
+        ("other.example", "second", "Provider URL must begin with http:// or https://"),
+    ]:
+        console.enter(card, url=typed, key=key)
+        console.click("Save provider")
+        expect(card.get_by_role("alert")).to_contain_text(complaint)
+
+    tenant(models=["small"])
+    console.enter(card, url=shown, model="small")
+    page.keyboard.press("Enter")
+    expect(card.get_by_label("Allowed models")).to_have_value("small")
+    assert tenant()["provider"] == {"url": url, "model": "small", "has_key": True, "context_tokens": 9000}
+
+    tenant(models=["small", "medium"])
+    console.enter(card, allowed="small, large")
+    console.click("Save provider")
+    console.click("Cancel", console.dialog("Changed elsewhere"))
+    expect(card.get_by_role("alert")).to_have_text("Nothing was saved.")
+    assert tenant()["models"] == ["small", "medium"]
+
+
+def test_every_limit_is_explained_and_limits_and_moderation_are_set(console, page, author, tenant):
+    console.open("tenants", author.tenant, key=ADMIN_KEY)
+    limits = page.get_by_role("region", name="Limits")
+    expect(limits.locator(".field:has(small) input")).to_have_count(len(tenant()["limits"]))
+    console.enter(limits, stored_bytes="2 GiB", json_depth="2")
+    page.keyboard.press("Enter")
+    expect(limits.get_by_role("alert")).to_have_text("JSON depth must be at least 8.")
+    expect(limits.get_by_label("JSON depth")).to_be_focused()
+    console.enter(limits, json_depth="")
+    page.keyboard.press("Enter")
+    expect(limits.get_by_label("JSON depth")).to_have_value("64")
+    assert tenant()["limits"]["stored_bytes"] == 2**31
+
+    moderation = page.get_by_role("region", name="Moderation")
+    console.enter(moderation, url="https://checks.example/v1", key="secret", on_error="allow")
+    page.get_by_role("link", name="Operations").click()
+    console.click("Cancel", console.dialog("Unsaved changes"))
+    console.click("Save moderation")
+    expect(moderation).to_contain_text("A key is saved")
+    assert tenant()["moderation"]["on_error"] == "allow"
+    fits_a_phone(page)
+
+
+def test_a_named_key_is_shown_although_the_list_cannot_be_read_again(console, page, author):
+    console.open("keys")
+    console.click("New key")
+    page.route("**/v1/keys?*", lambda route: route.abort())
+    console.submit("New key", name="The site", lifetime="In 1 day")
+    expect(console.dialog("Your new player key").get_by_label("Key")).to_have_value(re.compile("^ss_"))
+    page.keyboard.press("Escape")
+    expect(page.get_by_role("alert")).to_contain_text("This is out of date.")
+    page.unroute("**/v1/keys?*")
+    expect(page.get_by_role("row", name="The site")).to_contain_text("Soon")
+    (made,) = (key for key in author.all("/keys", "keys") if key["name"])
+    assert timedelta(hours=23) < datetime.fromisoformat(made["expires"]) - datetime.now(UTC) <= timedelta(days=1)
+    fits_a_phone(page)
+
+
+@pytest.mark.usefixtures("charts")
+def test_usage_is_charted_saved_as_text_cells_and_limited_by_user(console, page, author, provider):
+    character = author.character(name="wren")
+    provider.script("Hi.", "Hi.", "Hi.")
+    for user in ("ann", "ann", '=1+"1"'):
+        ok(say(author.conversation(character, user=user)))
+    console.open("usage")
+    expect(page.locator("canvas")).to_be_visible()
+    with page.expect_download() as saved:
+        console.click("Download CSV")
+    assert saved.value.path().read_text("utf-8-sig").splitlines()[1:] == ['"ann",2,200,20,0', '"\'=1+""1""",1,100,10,0']
+
+    page.locator("summary").press("Enter")
+    prompt_tokens_today = page.locator("details tbody td").nth(1)
+    expect(prompt_tokens_today).to_have_text("300")
+    console.click("Chart of ann")
+    expect(prompt_tokens_today).to_have_text("200")
+
+    ok(author.patch("/users/ann", {"limits": {"conversations": 9}}))
+    console.button("Limits of ann").press("Enter")
+    expect(console.dialog("Limits of ann").get_by_label("Conversations")).to_have_value("9")
+    console.submit("Limits of ann", replies_per_minute="5")
+    assert ok(author.get("/users/ann"))["limits"] == {"replies_per_minute": 5, "conversations": 9}
+
+    console.enter(page, by="character")
+    console.click("Chart of wren")
+    expect(page.get_by_role("heading", name="Tokens a day: wren")).to_be_visible()
+    expect(prompt_tokens_today).to_have_text("300")
+    fits_a_phone(page)
