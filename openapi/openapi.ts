@@ -1360,6 +1360,13 @@ export interface components {
             /** @description Whose story it is, unless the key is bound to a user. */
             user?: string | null;
         };
+        /** CharacterDetails */
+        CharacterDetails: {
+            name: string | null;
+            agents: string[];
+            has_errors: boolean;
+            unverified: boolean;
+        };
         /** CharacterImported */
         CharacterImported: {
             id: string;
@@ -1380,6 +1387,7 @@ export interface components {
         /** CharacterSummary */
         CharacterSummary: {
             id: string;
+            details?: components["schemas"]["CharacterDetails"] | null;
         };
         /** CharacterUpload */
         CharacterUpload: {
@@ -2644,6 +2652,8 @@ export interface operations {
                 cursor?: string | null;
                 /** @description The most items on a page. */
                 limit?: number;
+                /** @description A page then has 60 at most. */
+                details?: boolean;
             };
             header?: never;
             path?: never;

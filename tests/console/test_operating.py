@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from playwright.sync_api import expect
 
-from tests.harness.clients import ok, problem
+from tests.harness.clients import MEMORY, ok, problem
 from tests.harness.processes import ADMIN_KEY
 from tests.hosting.playing import say
 
@@ -32,8 +32,8 @@ def test_operations_shows_who_is_refused_for_what_and_draws_the_traffic(console,
     console.open("operations", key=ADMIN_KEY)
     refused = page.get_by_role("region", name="Refusals").get_by_role("row", name=author.tenant)
     expect(refused.get_by_role("cell")).to_have_text(["Stored bytes", author.tenant, "1"])
-    expect(page.get_by_role("alert").filter(has_text=author.tenant)).to_contain_text("has reached its limit")
-    expect(page.get_by_role("group", name="Archived")).to_contain_text("0 failed")
+    expect(page.get_by_role("note").filter(has_text=author.tenant)).to_contain_text("has reached its limit")
+    expect(page.get_by_role("group", name="In the archive")).to_contain_text("0 failed")
     expect(page.get_by_role("region", name="Redis nodes").get_by_role("row")).to_have_count(2)
     traffic = page.get_by_role("region", name="Traffic")
     expect(traffic.locator("canvas")).to_be_visible()
@@ -51,6 +51,7 @@ def test_the_provider_form_drops_no_key_and_undoes_no_other_change(console, page
     expect(card.get_by_label("Provider URL")).to_have_value(shown)
     for typed, key, complaint in [
         ("https://other.example/v1", "", "Enter the key again"),
+        ("", "", "the saved key goes too"),
         ("", "second", "Enter the URL"),
         ("other.example", "second", "Provider URL must begin with http:// or https://"),
     ]:
@@ -139,3 +140,17 @@ def test_usage_is_charted_saved_as_text_cells_and_limited_by_user(console, page,
     expect(page.get_by_role("heading", name="Tokens a day: wren")).to_be_visible()
     expect(prompt_tokens_today).to_have_text("300")
     fits_a_phone(page)
+
+
+def test_the_list_of_characters_takes_one_request_so_a_low_rate_limit_allows_it(console, page, operator, author):
+    for number in range(8):
+        author.character(MEMORY, name=f"extra-{number}")
+    ok(author.put("/characters/wren", {"config": {"name": "Wren Ash", "agents": []}}))
+    assert ok(author.get("/characters", limit=1))["characters"] == [{"id": "extra-0"}]
+    operator.limit(author, requests_per_second=1)
+    asked = set()
+    page.on("request", lambda request: "/v1/characters" in request.url and asked.add(request.url))
+    console.open("characters")
+    expect(page.get_by_role("link", name="Wren Ash")).to_contain_text("No agents")
+    expect(page.get_by_role("link", name="extra-")).to_have_count(8)
+    assert len(asked) == 1

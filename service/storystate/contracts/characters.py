@@ -79,8 +79,16 @@ class Profile(Struct):
     avatar: str | None
 
 
-class CharacterSummary(Struct):
+class CharacterDetails(Struct):
+    name: str | None
+    agents: list[str]
+    has_errors: bool
+    unverified: bool
+
+
+class CharacterSummary(Struct, omit_defaults=True):
     id: str
+    details: CharacterDetails | None = None
 
 
 class CharacterPage(Struct):

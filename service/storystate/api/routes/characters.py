@@ -1,7 +1,10 @@
-from litestar import Controller, Response, delete, get, post, put
-from litestar.params import FromPath, JSONBody
+from contextlib import suppress
+from typing import Annotated
 
-from storystate import exact_json
+from litestar import Controller, Response, delete, get, post, put
+from litestar.params import FromPath, JSONBody, QueryParameter
+
+from storystate import cards, exact_json
 from storystate.api.access import AUTHOR
 from storystate.api.answers import attachment
 from storystate.api.bodies import Batch
@@ -13,6 +16,7 @@ from storystate.contracts.characters import (
     CONFIG_FILE,
     Acknowledge,
     BinaryFile,
+    CharacterDetails,
     CharacterPage,
     CharacterSummary,
     CharacterUpload,
@@ -21,7 +25,7 @@ from storystate.contracts.characters import (
     SaveCharacter,
 )
 from storystate.contracts.names import check_id
-from storystate.errors import Invalid, TooLarge
+from storystate.errors import Invalid, NotFound, TooLarge
 from storystate.storage import deletion
 from storystate.storage.redis import indexes
 from storystate.storage.redis.transaction import until_fresh
@@ -29,6 +33,8 @@ from storystate.storage.tenancy.characters import CharacterFiles
 
 ONE = "/{character_id:str}"
 FILE = ONE + "/files/{path:path}"
+MOST_WITH_DETAILS = 60
+LONGEST_LISTED_NAME = 200
 
 
 def _as_bytes(file: str | BinaryFile) -> BinaryFile:
@@ -46,10 +52,16 @@ class Characters(Controller):
 
     @get()
     async def list_characters(
-        self, request: ApiRequest, cursor: Cursor = None, limit: Limit = PAGE_SIZE
+        self,
+        request: ApiRequest,
+        cursor: Cursor = None,
+        limit: Limit = PAGE_SIZE,
+        details: Annotated[bool, QueryParameter(description=f"A page then has {MOST_WITH_DETAILS} at most.")] = False,
     ) -> CharacterPage:
+        limit = min(limit, MOST_WITH_DETAILS) if details else limit
         ids, end = await indexes.page(request.database, request.namespace.characters, after_of(cursor, str), limit)
-        return CharacterPage(list(map(CharacterSummary, ids)), cursor_of(end))
+        found = await _with_details(request, ids) if details else list(map(CharacterSummary, ids))
+        return CharacterPage(found, cursor_of(end))
 
     @put(ONE, opt=CHARACTER_BODY | as_text("config") | batch(FILES))
     async def save_character(
@@ -125,6 +137,22 @@ async def _check_file_count(request: ApiRequest, character_id: str, count: int) 
 async def _download(request: ApiRequest, character_id: str, path: str) -> Response[bytes]:
     files = await CharacterFiles.open(request.database, request.caller, character_id)
     return attachment(path, await files.read(path), files.info(path).etag)
+
+
+async def _with_details(request: ApiRequest, ids: list[str]) -> list[CharacterSummary]:
+    """One at a time, since a record can be large. Those that have been deleted meanwhile are left out."""
+    found = []
+    for character_id in ids:
+        with suppress(NotFound):
+            files = await CharacterFiles.open(request.database, request.caller, character_id)
+            found.append(CharacterSummary(character_id, _details(files)))
+    return found
+
+
+def _details(files: CharacterFiles) -> CharacterDetails:
+    view, name = files.record.view, cards.text_in(cards.config_of(files).get("name"))[:LONGEST_LISTED_NAME]
+    has_errors = any(diagnostic.severity == "error" for diagnostic in view.diagnostics)
+    return CharacterDetails(name or None, [agent.id for agent in view.agents], has_errors, view.unverified)
 
 
 ROUTES = [Characters]

@@ -1,4 +1,4 @@
-import { get, nullIfMissing, path } from "../lib/api.js";
+import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { link } from "../lib/location.js";
 import { agentTitle } from "../stores/titles.js";
@@ -10,17 +10,14 @@ import { portrait } from "./portrait.js";
 import { displayName } from "./project.js";
 import { importCharacters } from "./transfer.js";
 
-const PAGE_SIZE = 60;
-
 export async function characterList() {
   const cast = h("div.cast");
   const more = button("Show more", addPage);
   let cursor;
 
   async function addPage() {
-    const page = await get("/characters", { cursor, limit: PAGE_SIZE });
-    const views = await Promise.all(page.characters.map(({ id }) => get(path`/characters/${id}`).catch(nullIfMissing)));
-    cast.append(...views.filter(Boolean).map(card));
+    const page = await get("/characters", { cursor, details: true });
+    cast.append(...page.characters.map(card));
     cursor = page.next_cursor;
     more.hidden = !cursor;
   }
@@ -45,8 +42,8 @@ function firstSteps() {
   return empty("speech", "No characters yet", advice, button("Choose a preset", createCharacter));
 }
 
-function card(view) {
-  const isBroken = view.diagnostics.some(({ severity }) => severity === "error");
+function card({ id, details: { name, agents, has_errors: isBroken, unverified } }) {
+  const view = { id, config: { name } };
   return h(
     "a.card.character-card",
     { href: link("characters", view.id) },
@@ -54,8 +51,8 @@ function card(view) {
     h(
       "div.row",
       isBroken && badge("Has errors", "error"),
-      view.unverified && badge("Unverified code", "warning"),
-      view.agents.length ? view.agents.map(({ id }) => badge(agentTitle(id))) : h("small", "No agents"),
+      unverified && badge("Unverified code", "warning"),
+      agents.length ? agents.map((agent) => badge(agentTitle(agent))) : h("small", "No agents"),
     ),
   );
 }

@@ -77,6 +77,8 @@ function changedEndpoint(values, saved, options = {}) {
   const { has_key: hasKey, ...before } = saved ?? {};
   if (!typed) {
     if (key || (model && model !== before.model)) throw new Error("Enter the URL that the key and the model are for.");
+    if (hasKey && !values.keyless)
+      throw new Error("Without a URL the saved key goes too. Choose “Use no key” to agree.");
     return saved ? null : undefined;
   }
   const url = saved && typed === withoutSecrets(saved.url) ? saved.url : typed;

@@ -77,10 +77,9 @@ function figures({ traffic, queue, workers, redis, archive, sandbox_kills: kills
     figure("Redis memory", bytes(redis.memory_bytes), `${memoryCap}, ${count(redis.replicas, "replica")}`),
     archive &&
       figure(
-        "Archived",
-        count(archive.conversations, "conversation"),
-        `${number(archive.archivings)} left Redis, ${number(archive.wakes)} woke, ${number(archive.failures)} failed`,
-        archive.failures > 0,
+        "In the archive",
+        number(archive.conversations),
+        `so far ${number(archive.archivings)} left Redis, ${number(archive.wakes)} woke, ${number(archive.failures)} failed`,
       ),
     figure(
       "Sandboxes stopped",

@@ -40,7 +40,7 @@ export function limitWarnings(tenants) {
     .sort((a, b) => b.used - a.used);
   const warning = ({ tenant, limit, used }) => {
     const text = ` ${used >= 1 ? "has reached" : "is near"} its limit “${words(limit)}”: `;
-    return notice(used >= 1 ? "error" : "warning", [nameOf(tenant, limit), text, useOf(tenant, limit)]);
+    return notice("warning", [nameOf(tenant, limit), text, useOf(tenant, limit)]);
   };
   const more = fullest.length - MOST_WARNED;
   return [
