@@ -34,7 +34,8 @@ def test_operations_shows_who_is_refused_for_what_and_draws_the_traffic(console,
     expect(refused.get_by_role("cell")).to_have_text(["Stored bytes", author.tenant, "1"])
     expect(page.get_by_role("note").filter(has_text=author.tenant)).to_contain_text("has reached its limit")
     expect(page.get_by_role("group", name="In the archive")).to_contain_text("0 failed")
-    expect(page.get_by_role("region", name="Redis nodes").get_by_role("row")).to_have_count(2)
+    addresses = [node["address"] for node in ok(operator.get("/ops/summary"))["redis_nodes"]]
+    expect(page.get_by_role("region", name="Redis nodes").locator("td:first-child")).to_have_text(addresses)
     traffic = page.get_by_role("region", name="Traffic")
     expect(traffic.locator("canvas")).to_be_visible()
     traffic.locator("summary").press("Enter")
@@ -154,3 +155,11 @@ def test_the_list_of_characters_takes_one_request_so_a_low_rate_limit_allows_it(
     expect(page.get_by_role("link", name="Wren Ash")).to_contain_text("No agents")
     expect(page.get_by_role("link", name="extra-")).to_have_count(8)
     assert len(asked) == 1
+
+
+def test_without_the_chart_library_the_figures_are_in_a_table(console, page):
+    page.route("**/console/uplot/**", lambda route: route.fulfill(status=404))
+    console.open("usage")
+    expect(page.get_by_text("make charts")).to_be_visible()
+    page.locator("summary").press("Enter")
+    expect(page.get_by_role("row")).to_have_count(31)
