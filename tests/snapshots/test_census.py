@@ -33,3 +33,16 @@ def test_an_archived_conversation_keeps_its_weight_until_it_is_deleted(deploymen
     assert overhead() == awake > empty
     ok(chat.delete())
     assert overhead() == empty
+
+
+def test_one_that_was_restored_as_archived_is_weighed_when_it_wakes(deployment, operator, author):
+    chat = author.chat()
+    chat.say(*"many words")
+    awake = operator.usage_of(author)["overhead_bytes"]
+    archive_all(deployment)
+    wipe(deployment)
+    command(deployment, "restore")
+    with_snapshots(deployment, lambda _, database: census.take_those_due(database))
+
+    ok(chat.get())
+    assert operator.usage_of(author)["overhead_bytes"] == pytest.approx(awake, rel=0.05)

@@ -62,6 +62,8 @@ async def wake(database: Database, snapshots: Snapshots, caller: Caller, convers
         *("HSET", root, "record", msgspec.json.encode(record), "version", record.version, "mark", record.stamp),
         *("character", namespace.character(record.character).root, "snapshot", snapshot.token),
     )
+    # A restore knows only what its stub weighs.
+    last.weigh(root, namespace)
     if snapshot.token != stub.version:
         _catch_up(last, namespace, stub, record)
         rebuilding.list_open_runs(last, caller.tenant, snapshot.owner, snapshot.entries)
