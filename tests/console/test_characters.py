@@ -41,8 +41,9 @@ def test_a_preset_makes_a_character_that_can_be_played_and_exported(console, pag
     console.click("Begin a conversation")
     console.submit("New conversation")
     expect(console.glance("Quests")).to_contain_text("Nothing yet")
+    console.click("Export")
     with page.expect_download() as download:
-        console.click("Export")
+        console.submit("Export")
     with zipfile.ZipFile(download.value.path()) as archive:
         assert json.loads(archive.read("config.json"))["name"] == MARKUP
 
@@ -139,7 +140,8 @@ def test_diagnostics_come_on_a_switch_and_on_a_save_and_block_export(console, pa
     save(page)
     expect(diagnostics).to_contain_text("line 5")
     console.click("Export")
-    expect(page.get_by_role("status")).to_contain_text("tide.lua")
+    console.click("Download")
+    expect(console.dialog("Export").get_by_role("alert")).to_contain_text("tide.lua")
 
 
 def test_libraries_and_data_files_are_added_and_keep_their_bytes(console, page, author, editor):

@@ -1,8 +1,11 @@
-import { CREATE_ONLY, filePath, get, path, post, remove, send } from "../lib/api.js";
-import { parse, pretty } from "../lib/json.js";
+import { CREATE_ONLY, filePath, get, path, post, request, send } from "../lib/api.js";
 
 export const CONFIG = "config.json";
 export const INSTRUCTIONS = "instructions.md";
+export const DEFAULT_SUFFIX = ".agent.json";
+
+/** Agents may read a file whose name or folder begins with a dot. */
+export const isReadable = (name) => /(^|\/)\./.test(name);
 
 export const displayName = ({ id, config }) => (typeof config.name === "string" && config.name.trim()) || id;
 
@@ -27,9 +30,8 @@ export class Project extends EventTarget {
     return this.view.files.map((file) => file.path);
   }
 
-  /** Those that agents may read: the ones whose name begins with a dot. */
   get readableFiles() {
-    return this.paths.filter((name) => name.split("/").at(-1).startsWith("."));
+    return this.paths.filter(isReadable);
   }
 
   async refresh() {
@@ -48,18 +50,9 @@ export class Project extends EventTarget {
     return response.headers.get("ETag");
   }
 
-  async remove(name) {
-    this.#update(await remove(this.#fileRoute(name)));
-  }
-
-  async enable(entry) {
-    const file = await this.read(CONFIG);
-    const config = parse(await file.text());
-    await this.write(
-      CONFIG,
-      `${pretty({ ...config, agents: [...(config.agents ?? []), entry] })}\n`,
-      file.headers.get("ETag"),
-    );
+  /** It is a 412 unless the file still has `etag`. */
+  async remove(name, etag) {
+    this.#update(await request("DELETE", this.#fileRoute(name), { headers: { "If-Match": etag } }));
   }
 
   async acknowledge() {

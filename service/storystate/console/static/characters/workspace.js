@@ -1,25 +1,32 @@
 import { agentsTab, librariesTab } from "../editing/agents.js";
-import { forgetBuffers } from "../editing/buffers.js";
+import { buffersOf, forgetBuffers } from "../editing/buffers.js";
 import { configTab } from "../editing/config.js";
+import { acknowledge } from "../editing/config-edits.js";
 import { dataTab } from "../editing/data.js";
+import { linkToFile } from "../editing/file-links.js";
 import { instructionsTab } from "../editing/instructions.js";
 import { remove } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { go, link, showAgain } from "../lib/location.js";
+import { unsavedWork } from "../lib/unsaved.js";
 import { playtestTab } from "../playtest/view.js";
 import { button, iconButton } from "../ui/buttons.js";
 import { confirmLoss } from "../ui/dialogs.js";
 import { notice, tabs } from "../ui/display.js";
+import { cardTab } from "./card.js";
 import { portrait } from "./portrait.js";
-import { CONFIG, Project } from "./project.js";
+import { Project } from "./project.js";
 import { exportCharacter } from "./transfer.js";
+import { versionsTab } from "./versions.js";
 
 const TABS = {
   playtest: ["Playtest", playtestTab],
+  card: ["Card", cardTab],
   config: ["Config", configTab],
   instructions: ["Instructions", instructionsTab],
   agents: ["Agents", agentsTab],
   data: ["Data", dataTab],
+  versions: ["Versions", versionsTab],
 };
 const UNVERIFIED = "This character has unverified agent code. Play it only if you trust its author.";
 
@@ -47,7 +54,7 @@ export async function workspace(signal, id, tabName = "playtest", subject = unde
     fill(
       banners,
       project.view.unverified && unverifiedBanner(project, current),
-      current === "playtest" && errorBanner(project),
+      current === "playtest" && [errorBanner(project), unsavedBanner(project)],
     );
   }
 
@@ -59,7 +66,7 @@ export async function workspace(signal, id, tabName = "playtest", subject = unde
 
 function unverifiedBanner(project, tabName) {
   const dismiss = async () => {
-    await project.acknowledge();
+    await acknowledge(project);
     // The acknowledgement is kept in the file that this tab shows.
     if (tabName === "config") showAgain();
   };
@@ -69,17 +76,28 @@ function unverifiedBanner(project, tabName) {
 function errorBanner(project) {
   const error = project.view.diagnostics.find(({ severity }) => severity === "error");
   if (!error) return null;
-  const tab = error.path === CONFIG ? "config" : error.path.startsWith("agents/") ? "agents" : "data";
-  const href = link("characters", project.id, tab, error.path);
+  const href = linkToFile(project, error.path);
   return notice("error", `${error.path}: ${error.message}`, h("a.button", { href }, "Open the file"));
 }
 
+function unsavedBanner(project) {
+  const paths = [...buffersOf(project).values()].filter(({ isDirty }) => isDirty).map(({ path }) => path);
+  if (paths.length === 0) return null;
+  const text = `The playtest does not have your unsaved changes to ${paths.join(", ")}.`;
+  return notice("warning", text, h("a.button", { href: linkToFile(project, paths[0]) }, "Open the file"));
+}
+
 function deleteCharacter(project) {
-  const consequence =
-    "Its files, its conversations and everything that it remembers of its users are deleted for good.";
+  const unsaved = unsavedWork({ owner: project.id }).join(", ");
+  const consequence = [
+    "Its files, its conversations and everything that it remembers of its users are deleted for good.",
+    unsaved && ` So are your unsaved changes to ${unsaved}.`,
+  ];
   return confirmLoss(`Delete ${project.name}?`, consequence, "Delete", async () => {
     await remove(project.route);
     forgetBuffers(project);
+    // A form that is off the page no longer counts as unsaved.
+    document.querySelector(".workspace").remove();
     go("characters");
   });
 }

@@ -7,10 +7,13 @@ import { ask } from "../ui/dialogs.js";
 import { empty, notice, tabs } from "../ui/display.js";
 import { pickFiles } from "../ui/files.js";
 import { choice, field, input, select } from "../ui/forms.js";
+import { editAgents } from "./config-edits.js";
 import { FileBrowser } from "./file-browser.js";
 
 const FOLDER = "agents/";
 const LIBRARIES = "agents/lib/";
+// The tool and the command of a standalone starter, which no two agents may share.
+const STARTER_NAMES = /\b(note_promise|release)\b/g;
 
 export async function agentsTab(project, signal, wanted) {
   const { languages } = await get("/languages");
@@ -56,6 +59,7 @@ export async function librariesTab(project, signal, wanted) {
       if (!name.endsWith(".js")) throw new Error(`${name} is not a library. Those are .js files.`);
       return LIBRARIES + name;
     },
+    warning: "An agent that loads it with @lib stops working.",
     heading: subTabs(project, "libraries"),
     actions: button("Import library…", async () => browser.upload(await pickFiles(".js")), { symbol: "upload" }),
     whenEmpty: empty(
@@ -108,13 +112,12 @@ function enable(project, agent) {
       "Choose one only for a composable agent.",
     ),
   ];
-  return ask("Add to config", fields, "Add", ({ file }) =>
-    project.enable(
-      file
-        ? { id: `${agent}-${slug(file.replace(/(.)\.\w+$/, "$1"))}`, implementation: agent, contextFile: file }
-        : agent,
-    ),
-  );
+  return ask("Add to config", fields, "Add", ({ file }) => {
+    const entry = file
+      ? { id: `${agent}-${slug(file.replace(/(.)\.\w+$/, "$1"))}`, implementation: agent, contextFile: file }
+      : agent;
+    return editAgents(project, (entries) => [...entries, entry]);
+  });
 }
 
 function newAgent(browser, languages) {
@@ -138,10 +141,12 @@ function newAgent(browser, languages) {
     if (!/^[A-Za-z][\w-]*$/.test(stem))
       throw new Error("Begin the name with a letter, and use only letters, digits, - and _.");
     const namespace = /^(?!studio$)[a-z][a-z0-9-]*$/.test(browser.project.id) ? browser.project.id : "mychar";
+    const others = browser.project.paths.filter((path) => path.startsWith(FOLDER) && !path.startsWith(LIBRARIES));
+    const namesake = others.find((path) => path.replace(/\.\w+$/, "") === FOLDER + stem);
+    if (namesake) throw new Error(`${namesake} exists already. Choose another name.`);
     const { starters } = language;
-    return browser.create(
-      FOLDER + stem + language.suffix,
-      starters[kind].replaceAll(starters.agent, `${namespace}.${stem}`),
-    );
+    const source = starters[kind].replaceAll(starters.agent, `${namespace}.${stem}`);
+    const ending = others.length > 0 ? `_${slug(stem, "_")}` : "";
+    return browser.create(FOLDER + stem + language.suffix, source.replace(STARTER_NAMES, `$&${ending}`));
   });
 }

@@ -7,13 +7,14 @@ import { download } from "../ui/files.js";
 import { toastError } from "../ui/toasts.js";
 import { Buffer, buffersOf, openBuffer } from "./buffers.js";
 import { codeEditor } from "./code-editor.js";
+import { difference } from "./difference.js";
 
 const MOST_LISTED = 20;
 
 /**
  * Edits one of a project's files at a time. It sends "change" as the text or its state changes.
  * Options, beside the editor's: `check(buffer)` runs on each save and switch, `notices(buffer)` gives bars
- * to show, and `onDelete(path)` adds a button.
+ * to show, and `onRename(buffer)` and `onDelete(buffer)` add buttons.
  */
 export class Pane extends EventTarget {
   buffer = null;
@@ -119,7 +120,7 @@ export class Pane extends EventTarget {
   #renderHeader() {
     const { path, isDirty, obstacle } = this.buffer;
     const exists = this.project.paths.includes(path);
-    const { onDelete } = this.options;
+    const { onRename, onDelete } = this.options;
     const fetchCopy = async () => download(path.split("/").at(-1), await this.project.read(path));
     fill(
       this.#header,
@@ -127,7 +128,8 @@ export class Pane extends EventTarget {
       isDirty ? badge("Unsaved", "warning") : exists && badge("Saved"),
       h("span.grow"),
       exists && iconButton("download", "Download file", fetchCopy),
-      onDelete && iconButton("trash", "Delete file", () => onDelete(path)),
+      onRename && iconButton("pencil", "Rename file", () => onRename(this.buffer)),
+      onDelete && iconButton("trash", "Delete file", () => onDelete(this.buffer)),
       !obstacle && button(["Save ", keys("Ctrl+S")], this.save, { kind: isDirty && "primary", "data-focus": "save" }),
     );
     this.dispatchEvent(new Event("change"));
@@ -160,16 +162,14 @@ export class Pane extends EventTarget {
     const { buffer, project } = this;
     await project.refresh();
     const theirs = await new Buffer(buffer.path).load(project);
-    const side = (title, text) => h("div.stack", h("h4", title), h("pre.block", text));
-    const sides = h(
-      "div.sides",
-      side("Saved elsewhere", theirs.etag ? theirs.text : "(deleted)"),
-      side("Yours", buffer.text),
-    );
+    const legend = theirs.etag
+      ? "Lines marked − are only in the saved version, and those marked + only in yours."
+      : "The file was deleted elsewhere.";
     const keep = (value, label) =>
       h("label.check", h("input", { type: "radio", name: "keep", value, required: true }), label);
     const fields = [
-      sides,
+      h("p", legend),
+      difference(theirs.text, buffer.text),
       keep("theirs", "Take the saved version and drop my changes"),
       keep("mine", "Replace it with mine"),
     ];

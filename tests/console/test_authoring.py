@@ -1,0 +1,200 @@
+import json
+from io import BytesIO
+
+import pytest
+from PIL import Image
+from playwright.sync_api import expect
+
+from tests.console.test_characters import BELL, save, text_of
+from tests.harness.clients import MEMORY, ok
+
+pytestmark = pytest.mark.long
+
+LOOKUP = {"id": "char.lore", "implementation": "studio.context-access", "contextFile": ".lore.txt"}
+
+
+@pytest.fixture
+def editor(console, page):
+    console.without_monaco()
+    return page.locator(".plain-editor textarea")
+
+
+def view_of(author, character):
+    return ok(author.get(f"/characters/{character}"))
+
+
+def paths_of(author, character):
+    return {file["path"] for file in view_of(author, character)["files"]}
+
+
+def book(key):
+    return json.dumps({"entries": {"0": {"key": [key], "content": f"All about the {key}."}}}).encode()
+
+
+def test_an_upload_becomes_a_lookup_whose_fault_shows_in_config(console, page, author, editor):
+    character = author.character()
+    console.open("characters", character, "data")
+    console.drop("spells.json", b'[{"name": ')
+    expect(console.button("Add the dot")).to_be_visible()
+    console.tab("Config")
+    console.click("Add a lookup over a data file")
+    page.get_by_label("Database lookup").check()
+    console.submit("Add a lookup", name="spells")
+    save(page)
+    expect(page.get_by_role("alert")).to_contain_text(".spells.json")
+
+    page.get_by_role("link", name="Open the file").click()
+    expect(editor).to_have_value('[{"name": ')
+    console.drop("spells.json", b'[{"name": "Light"}]')
+    console.submit("Replace .spells.json")
+    console.click("Rename file")
+    console.submit("Rename .spells.json", name=".magic.json")
+    view = view_of(author, character)
+    assert (view["diagnostics"], view["config"]["agents"][0]["contextFile"]) == ([], ".magic.json")
+    assert paths_of(author, character) == {"config.json", ".magic.json"}
+
+
+def test_a_deletion_spares_a_newer_save_and_takes_its_agents_out_of_the_config(console, page, author, editor):
+    character = author.character(MEMORY, LOOKUP, "inn.bell", files={".lore.txt": "Old", "agents/bell.js": BELL})
+    console.open("characters", character, "data")
+    expect(editor).to_have_value("Old")
+    ok(author.put(f"/characters/{character}/files/.lore.txt", content="New"))
+    console.click("Delete file")
+    console.click("Delete")
+    expect(page.get_by_role("alert")).to_contain_text("changed elsewhere")
+    assert text_of(author, character, ".lore.txt") == "New"
+    console.click("Cancel")
+
+    console.tab("Agents")
+    console.click("Delete file")
+    expect(console.dialog("Delete agents/bell.js")).to_contain_text("taken out of the config: inn.bell")
+    console.submit("Delete agents/bell.js")
+    view = view_of(author, character)
+    assert (view["diagnostics"], view["config"]["agents"]) == ([], [MEMORY, LOOKUP])
+
+
+def test_starters_clash_neither_with_each_other_nor_with_an_unsaved_config(console, page, author, editor):
+    console.open("characters", author.character(name="inn"), "config")
+    editor.fill('{"name": "Draft", "agents": []}')
+    console.tab("Agents")
+    for name in ("oaths.lua", "old-debts.js", "vows.lua"):
+        console.click("New agent")
+        console.submit("New agent", name=name)
+        console.click("Add to config")
+        console.submit("Add to config")
+    with page.expect_response("**/files/config.json"):
+        console.click("Dismiss")
+    console.tab("Config")
+    expect(page.get_by_label("Text of config.json")).to_be_visible()
+    save(page)
+    view = view_of(author, "inn")
+    assert (view["config"]["name"], view["diagnostics"], view["unverified"]) == ("Draft", [], False)
+    assert [command["word"] for command in view["commands"]] == ["release", "release_old_debts", "release_vows"]
+
+
+def test_unsaved_text_is_named_by_playtest_delete_and_export(console, page, author):
+    console.open("characters", author.character(), "instructions")
+    page.get_by_label("Text of instructions.md").fill("Unsaved")
+    console.tab("Playtest")
+    expect(page.get_by_text("does not have your unsaved changes to instructions.md")).to_be_visible()
+    console.click("Delete character")
+    expect(console.dialog("Delete")).to_contain_text("unsaved changes to instructions.md")
+    console.click("Cancel")
+    console.click("Export")
+    console.submit("Unsaved changes")
+    page.get_by_label("JSON card").check()
+    with page.expect_download() as download:
+        console.click("Download")
+    assert json.loads(download.value.path().read_text())["spec"] == "chara_card_v3"
+
+
+def test_an_import_replaces_only_by_choice_and_shows_its_notes(console, page, author):
+    author.character(MEMORY, name="mara", files={"prices.md": "Five"})
+    card = {"spec": "chara_card_v2", "data": {"name": "Mara", "extensions": {"guild/voice": "low"}}}
+    console.open()
+    console.drop("mara.json", json.dumps(card).encode())
+    page.get_by_label("Id", exact=True).press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("exists already")
+    page.keyboard.press("Enter")
+    expect(page.get_by_label("Update it")).to_be_focused()
+    assert "card.json" not in paths_of(author, "mara")
+    page.keyboard.press("Space")
+    console.submit("Import mara.json")
+    expect(console.dialog("Import notes")).to_contain_text("guild/voice")
+    console.click("Continue")
+    expect(page.get_by_role("heading", level=1)).to_have_text("Mara")
+    assert {"card.json", "prices.md"} <= paths_of(author, "mara")
+
+
+def test_lorebooks_are_added_beside_each_other(console, page, author, editor):
+    character = author.character()
+    console.open()
+    console.drop("Harbour.json", book("quay"))
+    console.submit("Import Harbour.json")
+    console.tab("Data")
+    console.drop("hills.json", book("cairn"))
+    console.enter(console.dialog("Import hills.json"), name="harbour")
+    console.click("Import")
+    console.click("Cancel", console.dialog("Replace the book harbour"))
+    expect(page.get_by_role("alert")).to_contain_text("another name")
+    console.submit("Import hills.json", name="hills")
+    assert "quay" in text_of(author, character, ".harbour.book.json")
+    assert "cairn" in text_of(author, character, ".hills.book.json")
+
+
+def test_a_card_is_written_without_json_on_a_phone(console, page, author):
+    character, picture = author.character(MEMORY), BytesIO()
+    Image.new("RGB", (40, 60), "teal").save(picture, "JPEG")
+    page.set_viewport_size({"width": 375, "height": 740})
+    console.open("characters", character, "card")
+    with page.expect_file_chooser() as chooser:
+        console.click("Choose a picture…")
+    chooser.value.set_files({"name": "me.jpg", "mimeType": "image/jpeg", "buffer": picture.getvalue()})
+    expect(page.get_by_role("img", name="Avatar")).to_be_visible()
+    console.enter(page, name="Odile", tags="inn, harbour,")
+    for noun, text in (("greeting", "Wipe your boots."), ("greeting", "We are full."), ("note", "Be brief.")):
+        console.button(f"Add a {noun}").press("Enter")
+        page.keyboard.type(text)
+    console.button("Remove greeting").first.click()
+    page.get_by_label("Depth").fill("2")
+    ok(author.put(f"/characters/{character}/files/config.json", content='{"creator": "Theirs"}'))
+    page.keyboard.press("Control+Enter")
+    expect(page.get_by_role("heading", level=1)).to_have_text("Odile")
+    assert view_of(author, character)["config"] == {
+        "creator": "Theirs",
+        "name": "Odile",
+        "tags": ["inn", "harbour"],
+        "greetings": ["We are full."],
+        "notes": [{"text": "Be brief.", "depth": 2, "role": "system"}],
+    }
+    assert author.get(f"/characters/{character}/avatar").content == picture.getvalue()
+
+    console.enter(page, creator="Mine")
+    console.click("Save")
+    expect(page.get_by_role("alert")).to_contain_text("“Creator” was changed elsewhere")
+    console.click("Delete character")
+    console.submit("Delete Odile")
+    expect(page.get_by_role("heading", level=1)).to_have_text("Characters")
+
+
+def test_a_version_is_published_compared_and_restored(console, page, author):
+    character = author.character(files={"instructions.md": "One\nTwo\nThree\nFour"})
+    console.open("characters", character, "versions")
+    console.click("Publish…")
+    console.submit("Publish a version", note="First night")
+    expect(page.get_by_role("table")).to_contain_text("First night")
+    ok(author.put(f"/characters/{character}/files/instructions.md", content="Zero\nOne\nThree\nFive"))
+    console.click("Compare version 1")
+    changes = console.dialog("Changes since version 1")
+    expect(changes.locator("del")).to_have_text(["Two", "Four"])
+    expect(changes.locator("ins")).to_have_text(["Zero", "Five"])
+    console.close(changes)
+
+    console.click("Restore version 1")
+    page.get_by_label("Publish the working copy first").check()
+    console.submit("Restore version 1")
+    assert text_of(author, character, "instructions.md").startswith("One")
+    assert author.get(f"/characters/{character}/versions/2/files/instructions.md").text.startswith("Zero")
+    console.click("Delete version 1")
+    console.submit("Delete version 1")
+    expect(page.get_by_role("table")).not_to_contain_text("First night")
