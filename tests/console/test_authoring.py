@@ -198,3 +198,39 @@ def test_a_version_is_published_compared_and_restored(console, page, author):
     console.click("Delete version 1")
     console.submit("Delete version 1")
     expect(page.get_by_role("table")).not_to_contain_text("First night")
+
+
+def test_a_new_lorebook_gets_an_entry_that_a_sentence_activates(console, page, author):
+    character = author.character()
+    console.open("characters", character, "lore")
+    console.click("New book")
+    console.submit("New book", name="world")
+    console.click("New entry")
+    console.enter(console.dialog("New entry"), title="The bell")
+    console.submit("New entry", keys="bell\n/chimes?/", content="It lies under the weir.")
+    for sentence, outcome in (("I hear chimes", "Its key /chimes?/"), ("All is quiet", "no entry")):
+        page.get_by_label("Try a sentence").fill(sentence)
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("region", name="Activated entries")).to_contain_text(outcome)
+    assert ok(author.get("/conversations", params={"character": character}))["conversations"] == []
+    console.click("Delete The bell")
+    console.submit("Delete The bell")
+    expect(page.get_by_text("0 entries")).to_be_visible()
+
+
+def test_one_of_5000_entries_is_found_and_edited_and_the_rest_stays(console, page, author):
+    character = author.character()
+    entries = {str(n): {"uid": n, "key": [f"isle{n}"], "content": f"Rock {n}.", "sticky": 2} for n in range(5000)}
+    ok(author.post(f"/characters/{character}/import?name=isles", {"entries": entries}))
+    console.open("characters", character, "lore")
+    expect(page.get_by_role("list", name="Entries").get_by_role("listitem")).to_have_count(50)
+    page.get_by_label("Search entries").fill("ISLE4321")
+    console.click("Edit isle4321")
+    entries["7"]["content"] = "Theirs."
+    ok(author.put(f"/characters/{character}/files/.isles.book.json", content=json.dumps({"entries": entries})))
+    console.submit("Edit entry", content="Puffins.")
+    entries["4321"]["content"] = "Puffins."
+    assert json.loads(text_of(author, character, ".isles.book.json")) == {"entries": entries}
+    console.click("Update the copy")
+    console.submit("Update the copy")
+    assert "Puffins." in text_of(author, character, ".isles.txt")

@@ -34,7 +34,10 @@ export async function cardTab(project, signal) {
     ),
     field("Creator's notes", prose("creator_notes", profile.creator_notes), "For players. No model sees them."),
     h("h3", "Greetings"),
-    h("small", "A conversation opens with the first, unless the player chooses another."),
+    h(
+      "small",
+      "A conversation opens with the first, unless the player chooses another. Write {{user}} for the player's name in any that you edit.",
+    ),
     greetings.element,
     h("h3", "Notes to the model"),
     h("small", "Each stands in every prompt, as many messages from the end as its depth."),

@@ -5,6 +5,7 @@ import { acknowledge } from "../editing/config-edits.js";
 import { dataTab } from "../editing/data.js";
 import { linkToFile } from "../editing/file-links.js";
 import { instructionsTab } from "../editing/instructions.js";
+import { loreTab } from "../editing/lore/tab.js";
 import { remove } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { go, link, showAgain } from "../lib/location.js";
@@ -24,6 +25,7 @@ const TABS = {
   card: ["Card", cardTab],
   config: ["Config", configTab],
   instructions: ["Instructions", instructionsTab],
+  lore: ["Lore", loreTab],
   agents: ["Agents", agentsTab],
   data: ["Data", dataTab],
   versions: ["Versions", versionsTab],
