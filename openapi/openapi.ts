@@ -1802,6 +1802,8 @@ export interface components {
             calls?: components["schemas"]["KeptCall"][];
             /** @default false */
             hidden?: boolean;
+            /** @default false */
+            cut_short?: boolean;
         };
         /** MessageEdit */
         MessageEdit: {

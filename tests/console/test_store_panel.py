@@ -74,7 +74,6 @@ def test_ten_thousand_items_are_paged_filtered_and_patched_one_at_a_time(console
 def test_stats_stay_exact_have_a_history_and_become_the_default(console, page, author):
     chat = author.chat(STATS)
     panel = console.store_panel(chat)
-    expect(console.button("Set default")).to_have_count(0)
     chat.command("stats set gold 50\nstats delta gold -5 a bed")
     expect(panel).to_contain_text("a bed")
     console.edit("Edit gold", value="0.10000000000000000001")

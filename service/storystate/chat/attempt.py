@@ -290,6 +290,7 @@ class Attempt:
                 after_handover=bool(rounds.prompt.handovers),
                 model=self._model,
                 context_tokens=self._ask.options.context_tokens,
+                cut_short=not interrupted and answer["choices"][0]["finish_reason"] == "length",
             )
         )
         return answer

@@ -275,6 +275,8 @@ class CompleteDraft(OnDraft):
     # For the summary: the reply's model, and the window that its request named.
     model: str | None = None
     context_tokens: int | None = None
+    # The model ran out of tokens.
+    cut_short: bool = False
 
 
 class DiscardDraft(OnDraft):

@@ -56,6 +56,8 @@ class Message(Struct, omit_defaults=True):
     calls: list[KeptCall] = []
     # An imported chat had it hidden from the model.
     hidden: bool = False
+    # The reply ran out of tokens.
+    cut_short: bool = False
 
 
 class AddMessages(AtTurn):

@@ -218,7 +218,10 @@ async def _record(messages: Messages, request: CompleteDraft, lease: Lease, reba
     if reworded := {each: said[place] for each, place in news.reworded.items() if each not in kept}:
         await messages.reword(reworded)
     dropped, posted = [each for each in news.dropped if each not in kept], added_by(rebase.inherited if rebase else ())
-    await messages.add_exchange(dropped, heard, request.reply, _shortened(request.calls), news.compared, posted)
+    calls = _shortened(request.calls)
+    await messages.add_exchange(
+        dropped, heard, request.reply, calls, news.compared, posted, cut_short=request.cut_short
+    )
     if rebase and rebase.messages:
         await messages.bring(rebase.messages, exchange=max(1, len(heard)) + 1)
 

@@ -113,6 +113,8 @@ class Messages:
         calls: Sequence[KeptCall],
         compared: str = "",
         posted: Sequence[str] = (),
+        *,
+        cut_short: bool = False,
     ) -> None:
         """Record a chat request's new messages and their reply, and drop those that were edited or were notes.
 
@@ -140,7 +142,9 @@ class Messages:
                 await state.put(BRANCH, message_id, placing, move_to_end=True)
             else:
                 await self._place(message_id, said.mark)
-                await self._use(self._message(message_id, said, calls if said is reply else ()))
+                message = self._message(message_id, said, calls if said is reply else ())
+                message.cut_short = cut_short and said is reply
+                await self._use(message)
         await self._note_trail(compared, posted=0)
 
     async def bring(self, ids: Sequence[str], exchange: int) -> None:
@@ -225,7 +229,7 @@ class Messages:
 
     async def edit(self, message_id: str, content: str) -> Message:
         stored, message = await self._get(message_id)
-        message.content = content
+        message.content, message.cut_short = content, False
         for call in message.calls:
             call.offset = 0
         await self._rewrite(message_id, stored)

@@ -6,6 +6,7 @@ import { badge, empty, keys, notice } from "../ui/display.js";
 import { openCommands } from "./commands.js";
 import { Reply } from "./reply.js";
 import { message, partsOf, speakerOf } from "./transcript.js";
+import { Unconfirmed } from "./unconfirmed.js";
 
 const NEAR_THE_END = 80;
 
@@ -20,16 +21,17 @@ export class Chat {
   #action = h("span");
   #hint = h("small");
 
-  constructor(conversation, showTools) {
-    Object.assign(this, { conversation, showTools, draft: keptFor(conversation.id, "message") });
+  constructor(conversation, showPanel) {
+    Object.assign(this, { conversation, showPanel, draft: keptFor(conversation.id, "message") });
     this.box = h("textarea", { rows: 1, autofocus: true, "aria-label": "Message", value: this.draft.get() });
     this.box.addEventListener("input", (event) => this.#onInput(event));
     this.box.addEventListener("keydown", (event) => this.#onKey(event));
+    this.unconfirmed = new Unconfirmed(conversation, (text) => this.#giveBack(text));
     fill(this.#scroller, this.#settled, this.#streaming);
     this.element = h(
       "div.chat",
       this.#scroller,
-      h("footer", this.#failure, h("div.composer", this.box, this.#action), this.#hint),
+      h("footer", this.#failure, this.unconfirmed.element, h("div.composer", this.box, this.#action), this.#hint),
     );
     conversation.on("branch", () => this.#render());
     addEventListener("settingschange", () => this.#render(), { signal: conversation.signal });
@@ -43,7 +45,7 @@ export class Chat {
     const { messages, turns, head } = this.conversation;
     if (!this.#canRegenerate) return;
     const history = messages.filter(({ turn, role }) => turn !== head || role !== "assistant");
-    await this.#generate(history.length < messages.length ? turns.get(head).parent : head, history);
+    await this.#generate(new Reply(history.length < messages.length ? turns.get(head).parent : head, history));
   }
 
   async swipe(step) {
@@ -94,10 +96,15 @@ export class Chat {
     const { head, messages } = this.conversation;
     const content = this.box.value;
     if (!content.trim() || this.#reply) return;
-    this.#setText("");
-    const reply = await this.#generate(head, [...messages, { role: "user", content }]);
-    const isKept = this.conversation.turns.get(reply.turn)?.status === "complete" || reply.isInterrupted;
-    if (!isKept) this.#setText([content, this.box.value].filter(Boolean).join("\n"));
+    const reply = new Reply(head, [...messages, { role: "user", content }]);
+    await this.unconfirmed.during(reply.turn, content, () => {
+      this.#setText("");
+      return this.#generate(reply);
+    });
+  }
+
+  #giveBack(text) {
+    this.#setText([text, this.box.value].filter(Boolean).join("\n"));
   }
 
   #setText(text) {
@@ -105,24 +112,22 @@ export class Chat {
     this.draft.set(text);
   }
 
-  async #generate(parent, history) {
-    const reply = new Reply(parent, history);
+  async #generate(reply) {
     this.#reply = reply;
     const showFailure = (error) => error.name !== "AbortError" && fill(this.#failure, notice("error", error.message));
     fill(this.#failure);
     this.#render();
     this.#scrollToEnd();
     await reply.stream(this.conversation, () => this.#keepingTheEnd(() => this.#renderReply())).catch(showFailure);
-    await this.conversation.refresh().catch(showFailure);
+    await this.conversation.refresh().catch(() => this.conversation.freshness.refresh());
     this.#reply = null;
     this.#render();
-    return reply;
   }
 
   #render() {
     const { conversation } = this;
     const messages = this.#reply?.history ?? conversation.messages;
-    const show = (each) => message(each.role, speakerOf(each, conversation.project), partsOf(each));
+    const show = (each) => message(each.role, speakerOf(each, conversation.project), partsOf(each), each.cut_short);
     const earlier =
       conversation.hasEarlier && button("Show earlier messages", () => conversation.showEarlier(), { kind: "quiet" });
     this.#keepingTheEnd(() => {
@@ -130,7 +135,10 @@ export class Chat {
         this.#settled,
         earlier,
         messages.map(show),
-        !this.#reply && [messages.length === 0 && this.#welcome(), this.#swipeBar()],
+        !this.#reply && [
+          this.#swipeBar(),
+          this.#hasProvider ? messages.length === 0 && welcome() : this.#withoutModel(),
+        ],
       );
       this.#renderReply();
     });
@@ -148,19 +156,24 @@ export class Chat {
     fill(this.#streaming, element);
   }
 
-  #welcome() {
-    if (this.#hasProvider)
-      return empty(
-        "speech",
-        "The story begins here",
-        "Say something. Tool calls appear in the reply, and the state beside it follows.",
-      );
+  #withoutModel() {
     const text = [
       "To chat, start StoryState with ",
       h("code", "STORYSTATE_MODEL_URL"),
-      " set. Until then, play the model's part: call any tool, and watch the state change.",
+      " set to an OpenAI-compatible address, and if need be ",
+      h("code", "STORYSTATE_MODEL_KEY"),
+      " and ",
+      h("code", "STORYSTATE_MODEL"),
+      ". An operator can also set a provider on the tenant's page. Until then, play the model's part.",
     ];
-    return empty("bolt", "No model is connected", text, button("Call a tool", this.showTools, { kind: "primary" }));
+    const offers = [
+      button("Call a tool", () => this.showPanel("Tools"), { kind: "primary" }),
+      button("See the prompt", () => this.showPanel("Prompt")),
+      button("Run a command", () => openCommands(this.conversation)),
+    ];
+    return this.conversation.messages.length === 0
+      ? empty("bolt", "No model is connected", text, ...offers)
+      : notice("info", h("div.stack", h("small", "No model is connected. ", text), h("div.row", offers)));
   }
 
   #swipeBar() {
@@ -196,3 +209,10 @@ export class Chat {
     this.#scroller.scrollTop = this.#scroller.scrollHeight;
   }
 }
+
+const welcome = () =>
+  empty(
+    "speech",
+    "The story begins here",
+    "Say something. Tool calls appear in the reply, and the state beside it follows.",
+  );

@@ -1,6 +1,7 @@
 import { get, getAll, getExact, path, post, put, send, serverEvents } from "../lib/api.js";
 import { coalesced, pause } from "../lib/pacing.js";
-import { toast, toastError } from "../ui/toasts.js";
+import { keepFresh } from "../ui/freshness.js";
+import { toast } from "../ui/toasts.js";
 
 const MESSAGES_A_PAGE = 200;
 const RECONNECT_MS = 1500;
@@ -21,10 +22,12 @@ export class Conversation extends EventTarget {
   outage = null;
   #pages = 1;
   #outdated = new Set();
+  #reported = new Set();
 
   static async open(project, view, signal) {
     const conversation = Object.assign(new Conversation(), { project, signal, id: view.id });
     conversation.route = path`/conversations/${view.id}`;
+    conversation.freshness = keepFresh(signal, () => conversation.#catchUp());
     conversation.#follow();
     await conversation.refresh();
     return conversation;
@@ -129,10 +132,22 @@ export class Conversation extends EventTarget {
   #handle(event, data) {
     if (event === "toast") return toast(data.text, { from: data.agent });
     if (event === "run" || event === "reset") this.#announce("run");
-    if (event !== "run")
-      (event === "store" ? this.refreshStores(data.agent) : this.refresh()).catch(
-        (error) => this.signal.aborted || toastError(error),
-      );
+    if (event === "run") return;
+    this.#reported.add(event === "store" ? data.agent : EVERY_AGENT);
+    this.freshness.refresh();
+  }
+
+  /** Reads what events have reported. After a failure or an outage, that is everything. */
+  async #catchUp() {
+    const agents = [...this.#reported];
+    this.#reported.clear();
+    try {
+      if (agents.length === 0 || agents.includes(EVERY_AGENT)) await this.refresh();
+      else await Promise.all(agents.map((agent) => this.refreshStores(agent)));
+    } catch (error) {
+      this.#reported.add(EVERY_AGENT);
+      throw error;
+    }
   }
 
   #setOutage(outage) {

@@ -8,8 +8,10 @@ import { keptFor } from "../lib/preferences.js";
 import { iconButton } from "../ui/buttons.js";
 import { ask, confirmLoss } from "../ui/dialogs.js";
 import { field, input, select } from "../ui/forms.js";
+import { personaFields, personaOf } from "./persona.js";
 
 const MOST_LISTED = 200;
+const GREETING_SHOWN = 70;
 
 /** The conversation to show, if there is one, and the ids to offer beside it. */
 export async function findConversation(project, wanted) {
@@ -57,19 +59,27 @@ export function conversationControls(conversation, ids) {
   ];
 }
 
-export function newConversation(project) {
+export async function newConversation(project) {
+  const { greetings } = await get(`${project.route}/profile`);
+  const openings = greetings.map((text, index) => [index, `${index + 1}. ${text.slice(0, GREETING_SHOWN)}`]);
+  const greeting = greetings.length > 0 && field("Greeting", select("greeting", [...openings, ["", "None"]]));
   const user = field(
     "User",
     input("user", { placeholder: "Optional" }),
     "Stores with the scope “user” are shared by all of one user's conversations.",
   );
-  return begin(project, "New conversation", user, (values) => ({ user: values.user.trim() || null }));
+  return begin(project, "New conversation", [greeting, personaFields(), user], (values) => ({
+    user: values.user.trim() || null,
+    persona: personaOf(values),
+    greeting: values.greeting ? Number(values.greeting) : null,
+  }));
 }
 
 function begin(project, title, more, origin) {
   const name = field("Name", input("id", { value: randomId("playtest"), required: true }));
   return ask(title, [name, more], "Begin", async (values) => {
     const id = values.id.trim();
+    if (!id) throw new Error("Name cannot be blank.");
     const route = path`/conversations/${id}`;
     if (await get(route).catch(nullIfMissing)) throw new Error(`There is a conversation named ${id} already.`);
     await put(route, { character: project.id, ...origin(values) });

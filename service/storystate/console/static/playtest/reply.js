@@ -1,6 +1,16 @@
 import { send, serverEvents } from "../lib/api.js";
 import { randomId } from "../lib/format.js";
 
+/** Recorded messages as a chat request has them. */
+export const asChat = (messages) =>
+  messages.filter(({ role }) => role !== "tool").map(({ role, content }) => ({ role, content }));
+
+/** The headers of a chat request that has the whole history, whatever the character's `history` option says. */
+export const goingOnFrom = (parent) => ({
+  "StoryState-Parent": encodeURIComponent(parent),
+  "StoryState-History": "client",
+});
+
 /** One attempt at a reply. `parts` grows as it streams, with texts and tool calls in the order that they came. */
 export class Reply {
   turn = randomId("reply");
@@ -11,21 +21,16 @@ export class Reply {
     Object.assign(this, { parent, history: history.filter(({ role }) => role !== "tool") });
   }
 
-  /** The service keeps a reply that is stopped once it has some text. */
-  get isInterrupted() {
-    return this.#stopping.signal.aborted && this.parts.some((part) => typeof part === "string");
-  }
-
   stop() {
     this.#stopping.abort();
   }
 
   async stream(conversation, onProgress) {
     const response = await send("POST", `${conversation.route}/chat/completions`, {
-      json: { stream: true, messages: this.history.map(({ role, content }) => ({ role, content })) },
+      json: { stream: true, messages: asChat(this.history) },
       headers: {
         "StoryState-Turn": this.turn,
-        "StoryState-Parent": encodeURIComponent(this.parent),
+        ...goingOnFrom(this.parent),
         "StoryState-Activity": "true",
       },
       signal: AbortSignal.any([this.#stopping.signal, conversation.signal]),

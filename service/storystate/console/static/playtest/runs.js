@@ -63,7 +63,7 @@ export function runsPanel(conversation) {
   return element;
 }
 
-function askForRun(conversation, onStarted) {
+async function askForRun(conversation, onStarted) {
   const { project } = conversation;
   const draft = keptFor(project.id, "program", SAMPLE);
   const programs = project.paths.filter((path) => path.endsWith(".lua") && !path.startsWith("agents/"));
@@ -71,13 +71,35 @@ function askForRun(conversation, onStarted) {
     rows: 9,
     spellcheck: "false",
     value: draft.get(),
-    oninput: () => draft.set(source.value),
+    oninput: () => {
+      draft.set(source.value);
+      grantNamedIn(source.value);
+    },
   });
   const sourceField = Object.assign(field("Lua source", source), { hidden: programs.length > 0 });
   const program = select("path", [...programs, ["", "Written here"]], {
-    onchange: () => (sourceField.hidden = program.value !== ""),
+    onchange: () => {
+      sourceField.hidden = program.value !== "";
+      granting = grantForProgram();
+    },
   });
   const grants = project.view.tools.map((tool) => h("input", { type: "checkbox", value: tool.function.name }));
+  const chosenByHand = new Set();
+  for (const box of grants) box.addEventListener("change", () => chosenByHand.add(box));
+
+  function grantNamedIn(text) {
+    const quoted = new Set(text.match(/(?<=["'])[\w-]+(?=["'])/g));
+    for (const box of grants) if (!chosenByHand.has(box)) box.checked = quoted.has(box.value);
+  }
+
+  async function grantForProgram() {
+    const chosen = program.value;
+    const text = chosen ? await (await project.read(chosen)).text() : source.value;
+    if (chosen === program.value) grantNamedIn(text);
+  }
+
+  let granting = grantForProgram();
+  await granting;
   const fields = [
     programs.length > 0 && field("Program", program),
     sourceField,
@@ -86,6 +108,7 @@ function askForRun(conversation, onStarted) {
       h(
         "div.stack",
         h("h4", "Tools that it may call"),
+        h("small", "Those that the program names are ticked for you."),
         h(
           "div.grants",
           grants.map((box) => h("label.check", box, h("code", box.value))),
@@ -93,6 +116,7 @@ function askForRun(conversation, onStarted) {
       ),
   ];
   const submit = async ({ path, vars }) => {
+    await granting;
     const tools = grants.filter((box) => box.checked).map((box) => box.value);
     const request = {
       ...(path ? { path } : { source: source.value }),

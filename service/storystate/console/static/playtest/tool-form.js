@@ -24,6 +24,8 @@ export function toolForm(conversation) {
   );
   const asTurn = h("input", { type: "checkbox", checked: true });
   let readArguments;
+  // It lasts until a call is answered, so that a retry is the same request and keeps its idempotency key.
+  let attempt = randomId("call");
 
   function showParameters() {
     const tool = tools[chooser.selectedIndex];
@@ -34,11 +36,12 @@ export function toolForm(conversation) {
 
   async function call() {
     const called = { name: chooser.value, arguments: JSON.stringify(readArguments()) };
-    const turn = asTurn.checked ? randomId(called.name) : null;
+    const turn = asTurn.checked ? attempt.replace("call", called.name) : null;
     const answer = await post(`${conversation.route}/tool-calls`, {
       turn,
-      tool_calls: [{ id: randomId("call"), function: called }],
+      tool_calls: [{ id: attempt, function: called }],
     });
+    attempt = randomId("call");
     results.querySelector("[open]")?.removeAttribute("open");
     results.prepend(toolCall({ ...called, ...answer.results[0], content: answer.messages[0].content }, { open: true }));
     results.children[MOST_KEPT]?.remove();

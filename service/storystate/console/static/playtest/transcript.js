@@ -1,14 +1,17 @@
 import { h } from "../lib/dom.js";
 import { words } from "../lib/format.js";
+import { badge } from "../ui/display.js";
 import { toolCall } from "./tool-call.js";
 
 /** A message's `parts` are texts and tool calls. */
-export function message(role, speaker, parts) {
+export function message(role, speaker, parts, isCutShort = false) {
   const content = parts.map((part) =>
     typeof part === "string" ? part.trim() && h("p.prose", emphasised(part.trim())) : toolCall(part),
   );
-  return h("article.message", { class: role }, h("h4", speaker), content);
+  return h("article.message", { class: role }, h("h4", speaker), content, isCutShort && cutShort());
 }
+
+const cutShort = () => h("div.row", badge("Cut short", "warning"), h("small", "The model ran out of tokens."));
 
 /** A recorded message's text, with each of its calls in the place where it was made. */
 export function partsOf({ content, calls = [] }) {

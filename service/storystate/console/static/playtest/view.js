@@ -1,21 +1,32 @@
 import { fill, h } from "../lib/dom.js";
 import { relabel } from "../lib/location.js";
 import { openStorePanel } from "../stores/panel.js";
-import { button } from "../ui/buttons.js";
+import { button, iconButton } from "../ui/buttons.js";
 import { empty, notice } from "../ui/display.js";
 import { toastError } from "../ui/toasts.js";
+import { changesPanel } from "./changes.js";
 import { Chat } from "./chat.js";
 import { openCommands } from "./commands.js";
 import { contextPanel } from "./context.js";
 import { Conversation } from "./conversation.js";
 import { openLog } from "./log.js";
+import { editPersona } from "./persona.js";
 import { conversationControls, conversationSelect, findConversation, newConversation } from "./picker.js";
+import { promptPanel } from "./prompt.js";
 import { runsPanel } from "./runs.js";
+import { saveAsScenario } from "./scenario.js";
 import { statePanel } from "./state.js";
 import { toolForm } from "./tool-form.js";
 import { turnTree } from "./turn-tree.js";
 
-const PANELS = { State: statePanel, Tools: toolForm, Context: contextPanel, Runs: runsPanel };
+const PANELS = {
+  State: statePanel,
+  Changes: changesPanel,
+  Prompt: promptPanel,
+  Tools: toolForm,
+  Context: contextPanel,
+  Runs: runsPanel,
+};
 
 export async function playtestTab(project, signal, wanted) {
   const { view, ids } = await findConversation(project, wanted);
@@ -31,12 +42,17 @@ export async function playtestTab(project, signal, wanted) {
   if (!signal.aborted) relabel("characters", project.id, "playtest", view.id);
 
   const hasLog = project.view.agents.some(({ active, debug }) => active && debug);
-  const chat = new Chat(conversation, () => showPanel("Tools"));
+  const chat = new Chat(conversation, (name) => showPanel(name));
   const outage = h("div.banners");
   conversation.on("connection", () => fill(outage, conversation.outage && notice("warning", conversation.outage)));
   const toolbar = h(
     "header.toolbar",
-    h("div.picker", conversationControls(conversation, ids)),
+    h(
+      "div.picker",
+      conversationControls(conversation, ids),
+      iconButton("file", "Save as a scenario", () => saveAsScenario(conversation)),
+    ),
+    button("Persona", () => editPersona(conversation), { symbol: "speech" }),
     button("Commands", () => openCommands(conversation), { symbol: "prompt" }),
     button("Agents", () => openStorePanel(conversation), { symbol: "stack", title: "Agent stores (Alt+A)" }),
     hasLog && button("Log", () => openLog(conversation), { symbol: "list", title: "Agent log (Alt+L)" }),
@@ -59,7 +75,7 @@ export async function playtestTab(project, signal, wanted) {
     "div.playtest",
     columns.element,
     turnTree(conversation),
-    h("section.stage", toolbar, outage, chat.element),
+    h("section.stage", toolbar, outage, conversation.freshness.staleness, chat.element),
     h("aside.inspector", inspector.element, panelHost),
   );
   columns.choose("Chat");

@@ -17,6 +17,7 @@ const NEW = Symbol("new item");
  *   detail(key)?         what a row shows when it is expanded
  *   fields(key, value)?  the editor's fields. Both are undefined for a new item
  *   read(values, value)  the editor's values as { key, value }, and `path` if the item belongs elsewhere now
+ *   renamed(from, to)?   the operations that make the rest of the store follow a new key
  *   addable, latestFirst, openAtEnd   all optional
  */
 class Collection {
@@ -148,7 +149,8 @@ class Collection {
     if (this.store.at(target) !== undefined)
       throw new Error(`“${key}” exists already. Edit that one, or use another name.`);
     if (!path) this.page = this.spec.latestFirst ? 0 : Infinity;
-    return [...(path ? [{ op: "remove", path }] : []), { op: "add", path: target, value }];
+    const add = { op: "add", path: target, value };
+    return path ? [{ op: "remove", path }, add, ...(this.spec.renamed?.(path.at(-1), key) ?? [])] : [add];
   }
 }
 

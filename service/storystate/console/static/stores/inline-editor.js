@@ -21,8 +21,20 @@ export function inlineEditor(store, { path, fields, plan, alsoReplaces = () => [
   // Closing the panel during a save waits for that one.
   const save = (values) => (saving ??= write(values).finally(() => (saving = null)));
 
-  async function write(values) {
+  /** What was typed into a required line, such as a name, loses the spaces around it. */
+  function trimmed(typed) {
+    const values = { ...typed };
+    for (const { name, labels } of element.querySelectorAll("input[required]:enabled")) {
+      if (values[name] === untouched[name]) continue;
+      values[name] = values[name].trim();
+      if (!values[name]) throw new Error(`${labels[0].textContent} cannot be blank.`);
+    }
+    return values;
+  }
+
+  async function write(typed) {
     fill(conflict);
+    const values = trimmed(typed);
     if (!same(sent?.values, values)) sent = { values };
     const others = alsoReplaces(values).map((other) => ({ path: other, value: valueAt(opened, other) }));
     try {

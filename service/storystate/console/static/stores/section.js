@@ -30,12 +30,7 @@ export class Section {
       snapshot.scope === "user" && badge("Shared by the user's conversations", "warning"),
       title !== agent.id && h("small.clipped", agent.id),
     );
-    const setDefault = button("Set default", () => this.#setDefault());
-    const offer = live(
-      this.store,
-      h("span.row"),
-      (current) => (current.count > 0 || current.view.pinned || current.store.current) && setDefault,
-    );
+    const offer = this.kind && !this.kind.hasNoDefault && button("Set default", () => this.#setDefault());
     this.element = h("section.card.store", { "aria-label": title }, h("header", this.toggle, offer), this.#body);
   }
 

@@ -1,8 +1,9 @@
 /**
  * An editor's module gives `editor(store)` for the panel, `summary(snapshot)` as pairs of a label and a value,
- * and `defaultQuestion(store)` if Set default has something to ask.
+ * and `defaultQuestion(store)` if Set default has something to ask, or `hasNoDefault` if it is not offered.
  */
 
+import * as chapters from "./chapters.js";
 import * as dice from "./dice.js";
 import * as generic from "./generic.js";
 import * as memories from "./memories.js";
@@ -21,6 +22,7 @@ const BUILT_IN = new Map([
   ["studio.npc-tracker", npcs],
   ["studio.quest-log", quests],
   ["studio.random", dice],
+  ["studio.summary", chapters],
   ["studio.todo-list", todos],
 ]);
 

@@ -28,6 +28,9 @@ export function freeId(name, ...taken) {
   return id;
 }
 
+/** Stats and places are found whatever their case. */
+export const isSameName = (one, other) => one?.toLowerCase() === other.toLowerCase();
+
 /** Keeps `element` filled with what `render` gives for the store's present state. */
 export function live(store, element, render) {
   store.addEventListener("change", () => fill(element, render(store.snapshot)));

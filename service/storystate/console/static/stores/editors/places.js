@@ -2,7 +2,7 @@ import { h } from "../../lib/dom.js";
 import { badge } from "../../ui/display.js";
 import { collection } from "../collection.js";
 import { singleValue } from "../single-value.js";
-import { lineField, nameCell, nameField, textCell, textField } from "./parts.js";
+import { isSameName, lineField, nameCell, nameField, textCell, textField } from "./parts.js";
 
 export const summary = ({ store }) => (store.current ? [[null, store.current]] : []);
 
@@ -35,6 +35,18 @@ export function editor(store) {
         textField("Notes", "notes", place.notes),
       ],
       read: ({ name, ...place }) => ({ key: name, value: place }),
+      renamed(from, to) {
+        const arrivals = store.at(["history"]);
+        const follow = (name) => (isSameName(name, from) ? to : name);
+        return [
+          isSameName(current(), from) && { op: "replace", path: ["current"], value: to },
+          arrivals.some((name) => isSameName(name, from)) && {
+            op: "replace",
+            path: ["history"],
+            value: arrivals.map(follow),
+          },
+        ].filter(Boolean);
+      },
     }),
     collection(store, {
       path: ["history"],

@@ -4,7 +4,7 @@ import { approximate, asText, parseNumber } from "../../lib/json.js";
 import { chart } from "../../ui/chart.js";
 import { badge, table } from "../../ui/display.js";
 import { collection } from "../collection.js";
-import { lineField, nameCell, nameField } from "./parts.js";
+import { isSameName, lineField, nameCell, nameField } from "./parts.js";
 
 const MOST_CHARTED = 500;
 const MOST_LISTED = 100;
@@ -29,6 +29,12 @@ export function editor(store) {
       lineField("Value", "value", asText(stat?.value), { required: true }),
     ],
     read: ({ name, value }) => ({ key: name, value: { value: parseNumber(value, "The value") } }),
+    renamed(from, to) {
+      const follow = (change) => (isSameName(change.name, from) ? { ...change, name: to } : change);
+      return changesOf(from).length
+        ? [{ op: "replace", path: ["history"], value: store.at(["history"]).map(follow) }]
+        : [];
+    },
   });
 }
 
