@@ -10,7 +10,6 @@ import psutil
 import pytest
 
 from storystate.storage.keys import OPEN_RUNS
-from storystate_workers.runs.execution import PAUSE_AFTER_SECONDS
 from tests.custom.sources import agent_file
 from tests.harness.clients import Chat, Operator, ok
 from tests.harness.processes import PATIENCE, STORYSTATE, Deployment, environment, wait_until
@@ -121,14 +120,14 @@ def test_a_slow_run_is_answered_as_running_and_a_repeat_gets_that_answer(oracle)
 
 def test_a_running_run_that_the_head_leaves_ends_on_its_own_turn(oracle):
     chat, released, provider = oracle
-    run = Run(chat.at("a", "start"), f"tools.call('foretell') {SLOW}", tools=["foretell"])
-    wait_until(lambda: provider.requests)
-    swipe = threading.Thread(target=chat.at("b", "start").say, args=["a swipe"])
-    swipe.start()
-    # The run then pauses after its first call, and lets the swipe through.
-    time.sleep(PAUSE_AFTER_SECONDS)
+    held, provider.fallback = provider.fallback, lambda _: time.sleep(0.2) or "Not yet."
+    waiting = "while not tostring(tools.call('foretell')):find('Rain') do end"
+    run = Run(chat.at("a", "start"), f"{waiting} {SLOW}", tools=["foretell"])
+    # It gets through when the run pauses, and the run cannot end while the oracle stalls.
+    chat.at("b", "start").say("a swipe")
+    assert ok(chat.get(run.path))["status"] == "running"
+    provider.fallback = held
     released.set()
-    swipe.join()
     assert ended(run).file("f") == "before;after;"
     assert (chat.head(), chat.all("/files/run", "files")) == ("b", [])
 

@@ -48,6 +48,7 @@ def test_a_batch_of_rolls_does_not_step_through_the_history_for_each_one(quiet):
     before = quiet.redis.info("commandstats")["cmdstat_evalsha"]["calls"]
     chat.at("start").command("roll 6\n" * 100)
     assert quiet.redis.info("commandstats")["cmdstat_evalsha"]["calls"] - before < 1000
+    assert [roll["time"].startswith("2020") for roll in chat.at("start").store(RANDOM)["history"]] == [False] * 100
 
 
 def test_a_read_sees_one_turn_while_writes_move_between_branches(quiet):
