@@ -96,6 +96,7 @@ def test_a_new_name_is_trimmed_and_reaches_all_of_its_store(console, page, autho
     chat.command("stats set gold 50\nstats delta gold -5 a bed")
     chat.call("move_to", location="Inn")
     panel = console.store_panel(chat)
+    expect(panel.locator(".toggle")).to_have_count(2)
     for toggle in panel.locator(".toggle").all():
         toggle.click()
     console.click("Edit gold")

@@ -26,9 +26,12 @@ class ForkedProcess:
     def output(self):
         return self.log.read_text()
 
+    def send(self, number):
+        os.kill(self._child.pid, number)
+
     def stop(self, number=signal.SIGTERM):
         assert self._child.is_alive(), f"the process ended by itself:\n{self.output()[-3000:]}"
-        os.kill(self._child.pid, number)
+        self.send(number)
         self._child.join(PATIENCE)
         self._child.kill()
         self._child.join()

@@ -1,6 +1,8 @@
 """Workers that archive by themselves."""
 
 import re
+import signal
+from itertools import chain
 
 import pytest
 
@@ -75,7 +77,17 @@ def test_a_wait_that_expires_wakes_its_conversation(tmp_path):
 
 
 def assert_keeps_every_write(deployment, faults):
-    writers = write_through(faults, deployment, users=2)
+    def hold_writers_up():
+        """Or they might never be idle for long enough."""
+        for api in deployment.apis:
+            api.send(signal.SIGSTOP)
+        try:
+            wait_until(lambda: count_archived(deployment), "an archiving")
+        finally:
+            for api in deployment.apis:
+                api.send(signal.SIGCONT)
+
+    writers = write_through(chain(faults, [hold_writers_up]), deployment, users=2)
     wait_until(lambda: count_archived(deployment) == len(writers), "every conversation to be archived")
     wait_until(lambda: measured(deployment, "wake_duration_seconds_count") > 0, "wake-ups under the writes")
     command(deployment, "snapshot")
