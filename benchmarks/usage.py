@@ -8,6 +8,7 @@ from storystate.api.parameters import PAGE_SIZE, cursor_of
 from storystate.contracts.usage import Payer
 from storystate.storage.redis.database import Database
 from storystate.storage.tenancy import tenants, usage
+from storystate.storage.tenancy.tallies import Counts
 from tests.harness.clients import Author, Operator
 
 CHARACTERS = ("wren", "moss", "oren")
@@ -24,7 +25,7 @@ def _name(number: int) -> str:
 
 
 async def _fill(database: Database, author: Author, users: int) -> None:
-    caller, counts = (await tenants.get(database, author.tenant)).caller(), usage.Counts(1, 3000, 200)
+    caller, counts = (await tenants.get(database, author.tenant)).caller(), Counts(1, 3000, 200)
     for start in range(0, users, PAGE_SIZE):
         payers = [Payer(_name(number), each) for number in range(start, start + PAGE_SIZE) for each in CHARACTERS]
         await asyncio.gather(*(usage.charge(database, caller, payer, "model", counts, 3200) for payer in payers))

@@ -15,7 +15,7 @@ from storystate.models.metering import BYTES_PER_TOKEN, USUAL_ANSWER_TOKENS, Met
 from storystate.storage.keys import Namespace
 from storystate.storage.redis.database import Database
 from storystate.storage.tenancy import allowances
-from storystate.storage.tenancy.usage import Counts
+from storystate.storage.tenancy.tallies import Counts
 
 # How long a reply waits for others to give back the tokens that they hold and do not use.
 WAIT_SECONDS, PAUSE_SECONDS = 5, 0.1

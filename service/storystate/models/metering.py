@@ -18,7 +18,7 @@ from storystate.storage.keys import Namespace
 from storystate.storage.redis.database import Database
 from storystate.storage.tenancy import usage, user_limits
 from storystate.storage.tenancy.allowances import tokens_used_today
-from storystate.storage.tenancy.usage import Counts
+from storystate.storage.tenancy.tallies import Counts
 
 # For an answer that was stopped, or whose provider reports no usage.
 BYTES_PER_TOKEN = 4

@@ -20,7 +20,7 @@ from storystate.storage.redis import indexes
 from storystate.storage.redis.database import Database
 from storystate.storage.redis.transaction import Transaction, until_fresh
 from storystate.storage.state import stubs
-from storystate.storage.state.record import ConversationRecord, indexes_of, playing_indexes
+from storystate.storage.state.record import ConversationRecord, indexes_of, playing_indexes, unlist_as_awake
 from storystate.storage.state.shared_state import decode_shared_record
 from storystate.storage.tenancy import api_keys, tokens, usage, user_limits
 from storystate.storage.tenancy.characters import decode_character
@@ -36,7 +36,7 @@ def remove_conversation(transaction: Transaction, namespace: Namespace, record: 
     transaction.add("UNLINK", *conversation.all())
     if isinstance(record, stubs.ArchivedRecord):
         stubs.remove(transaction, conversation.root)
-    transaction.add("ZREM", keys.AWAKE, conversation.root, where=conversation.root)
+    unlist_as_awake(transaction, conversation.root)
     transaction.forget(conversation.root)
     transaction.unlink_listed(keys.kept_answers(conversation.root))
     agenda.RUNS.remove_listed(transaction, keys.open_runs(conversation.root))

@@ -12,7 +12,6 @@ import msgspec
 from storystate.contracts.jobs import Caller
 from storystate.contracts.limits import Limits
 from storystate.storage import keys
-from storystate.storage.archive import idle
 from storystate.storage.archive.idle import Idle
 from storystate.storage.keys import ConversationKeys
 from storystate.storage.redis.database import Database
@@ -26,7 +25,7 @@ from storystate.storage.state import stubs
 from storystate.storage.state.conversation import Conversation
 from storystate.storage.state.events import read_events
 from storystate.storage.state.overview import overview
-from storystate.storage.state.record import ConversationRecord
+from storystate.storage.state.record import ConversationRecord, unlist_as_awake
 
 
 async def archive(database: Database, snapshots: Snapshots, found: Idle, patience: float) -> bool:
@@ -57,7 +56,7 @@ async def archive(database: Database, snapshots: Snapshots, found: Idle, patienc
         raise
     transaction.add("UNLINK", *ConversationKeys(found.root).all())
     stubs.put(transaction, found.root, record, preview, manifest.token)
-    idle.strike_off(transaction, found.root)
+    unlist_as_awake(transaction, found.root)
     await transaction.commit(database)
     return True
 
@@ -104,5 +103,5 @@ async def _clear_leftovers(database: Database, root: str, stub: stubs.ArchivedRe
     transaction.require(root, "version", stub.version if stub else None)
     transaction.require_gone(keys.waking(root))
     transaction.add("UNLINK", *(key for key in ConversationKeys(root).all() if key != root))
-    idle.strike_off(transaction, root)
+    unlist_as_awake(transaction, root)
     await transaction.commit(database)

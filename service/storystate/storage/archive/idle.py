@@ -11,7 +11,6 @@ from storystate.storage import keys
 from storystate.storage.keys import Namespace
 from storystate.storage.redis import indexes
 from storystate.storage.redis.database import Database, Script
-from storystate.storage.redis.transaction import Transaction
 from storystate.storage.snapshots.leases import try_lease
 from storystate.storage.state import stubs
 from storystate.storage.tenancy import tenants
@@ -53,10 +52,6 @@ async def claim(database: Database, root: str, seconds: float, retry_seconds: fl
     until = time.time() - seconds
     is_claimed = await database.at(root).run(_CLAIM, (keys.AWAKE,), root, until, since := until + retry_seconds)
     return Idle(root, since) if is_claimed else None
-
-
-def strike_off(transaction: Transaction, root: str) -> None:
-    transaction.add("ZREM", keys.AWAKE, root, where=root)
 
 
 async def enrol(database: Database) -> None:

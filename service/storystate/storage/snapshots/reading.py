@@ -12,9 +12,9 @@ from storystate.storage.state.record import ConversationRecord, decode_record
 from storystate.storage.state.shared_state import SharedRecord, decode_shared_record
 from storystate.storage.tenancy.api_keys import ApiKey, decode_key
 from storystate.storage.tenancy.characters import CharacterRecord, decode_character
+from storystate.storage.tenancy.tallies import Tally, decode_tally
 from storystate.storage.tenancy.tenants import Tenant, decode_tenant
 from storystate.storage.tenancy.tokens import Signer, decode_signer
-from storystate.storage.tenancy.usage import Tally, decode_tally
 from storystate.storage.tenancy.user_limits import LimitsRecord, decode_limits_record
 
 NOTHING_LEFT = "Nothing of its snapshot can be restored."

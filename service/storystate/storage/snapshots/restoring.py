@@ -26,6 +26,7 @@ from storystate.storage.state.shared_state import SharedRecord
 from storystate.storage.tenancy import api_keys, tenants, tokens, usage, user_limits
 from storystate.storage.tenancy.api_keys import ApiKey
 from storystate.storage.tenancy.characters import CharacterRecord, FileInfo
+from storystate.storage.tenancy.tallies import ROWS, Tally
 from storystate.storage.tenancy.tenants import Tenant
 
 AT_ONCE = 16
@@ -84,7 +85,7 @@ class _Restoration:
             await self._add_key(snapshot.record)
         elif isinstance(snapshot.record, tokens.Signer):
             await self._add_signer(snapshot.owner, snapshot.record)
-        elif isinstance(snapshot.record, user_limits.LimitsRecord | usage.Tally):
+        elif isinstance(snapshot.record, user_limits.LimitsRecord | Tally):
             await self._add_account(snapshot, snapshot.record)
         elif isinstance(snapshot.record, ConversationRecord):
             await self._add_conversation(snapshot, snapshot.record)
@@ -123,12 +124,12 @@ class _Restoration:
         self._bytes[owner.namespace] += signer.size
         await transaction.commit(self._database)
 
-    async def _add_account(self, snapshot: Snapshot, record: user_limits.LimitsRecord | usage.Tally) -> None:
+    async def _add_account(self, snapshot: Snapshot, record: user_limits.LimitsRecord | Tally) -> None:
         owner, transaction = snapshot.owner, Rebuilding()
         assert owner.namespace is not None
-        if isinstance(record, usage.Tally):
+        if isinstance(record, Tally):
             await rebuilding.fill(self._database, owner, snapshot.entries)
-            rows = {entry.key: entry.content for entry in snapshot.entries if entry.section == usage.ROWS}
+            rows = {entry.key: entry.content for entry in snapshot.entries if entry.section == ROWS}
             self._bytes[owner.namespace] += usage.restore(transaction, Namespace(owner.namespace), record, rows)
         else:
             user_limits.add(transaction, Namespace(owner.namespace), record)

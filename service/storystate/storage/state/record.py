@@ -122,6 +122,10 @@ def list_as_awake(transaction: Transaction, root: str) -> None:
     transaction.add("ZADD", AWAKE, round(time.time(), 3), root, where=root)
 
 
+def unlist_as_awake(transaction: Transaction, root: str) -> None:
+    transaction.add("ZREM", AWAKE, root, where=root)
+
+
 def recency_of(moment: datetime) -> int:
     """In microseconds, which a score still holds exactly."""
     return round(moment.timestamp() * 1_000_000)

@@ -35,12 +35,9 @@ from storystate.storage.tenancy.tallies import (
     Tally,
     decode_counts,
     decode_row,
-    decode_tally,
     let_expire,
 )
 from storystate.storage.tenancy.tenants import decode_tenant
-
-__all__ = ["ROWS", "Counts", "Tally", "decode_tally"]
 
 SWEEP_SECONDS = 12 * 3600
 # Longer than a request to a model can outlive its user.
