@@ -1,4 +1,4 @@
-# docs/deployment.md explains this file.
+# docs/operators/deployment.md explains this file.
 name: storystate
 
 x-confined: &confined

@@ -83,7 +83,7 @@ groups:
           severity: critical
         annotations:
           summary: Snapshots are failing ({{ $labels.reason }}).
-          description: The workers' logs name the cause. docs/backups.md has the remedies.
+          description: The workers' logs name the cause. docs/operators/backups.md has the remedies.
 
       - alert: StoryStateWakesFailing
         expr: increase(storystate_archive_failures_total{step="wake"}[10m]) > 0
@@ -129,7 +129,7 @@ groups:
           summary: Redis at {{ $labels.node }} is full.
           description: >-
             Writes get a 503, and the API is not ready. Raise maxmemory, or reach an API process directly to delete
-            data and lower limits, as docs/operations.md shows.
+            data and lower limits, as docs/operators/operations.md shows.
 
       - alert: StoryStateRedisNotDurable
         expr: storystate_redis_node_durable == 0

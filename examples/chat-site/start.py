@@ -23,7 +23,7 @@ TENANT = "chat-site"
 EXAMPLES = Path(__file__).resolve().parent.parent
 NO_PROVIDER = """
 No model provider is set, so the characters can greet you but cannot reply. Stop with Ctrl-C, and name any
-OpenAI-compatible API (docs/providers.md has more):
+OpenAI-compatible API (docs/operators/providers.md has more):
 
   STORYSTATE_MODEL_URL=https://HOST/v1 STORYSTATE_MODEL_KEY=KEY STORYSTATE_MODEL=NAME make site
 """

@@ -229,7 +229,7 @@ def test_a_bound_key_finds_no_other_conversation(owner, author, binding):
 
 
 def test_the_docs_table_gives_every_routes_roles():
-    rows = re.findall(r"^\| `([A-Z, ]+) (/\S*)` \| ([a-z, ]+) \|", Path("docs/api.md").read_text(), re.MULTILINE)
+    rows = re.findall(r"^\| `([A-Z, ]+) (/\S*)` \| ([a-z, ]+) \|", Path("docs/site/api.md").read_text(), re.MULTILINE)
     documented = {
         (method, shape(path.replace("/…", "/v1/conversations/{id}"))): set(roles.split(", "))
         for methods, path, roles in rows

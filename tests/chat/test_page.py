@@ -4,7 +4,7 @@ from tests.harness.clients import STATS, ok, tool_call
 from tests.harness.pages import code_blocks
 from tests.harness.provider import calling
 
-PAGE = "docs/chat.md"
+PAGE = "docs/site/chat.md"
 
 
 def test_the_client_example_swipes(author, provider, monkeypatch, capsys):

@@ -28,7 +28,7 @@ def test_every_example_and_starter_has_a_scenario_that_passes(tmp_path):
 
 def test_failures_are_shown_as_on_the_page_and_stop_no_other_scenario(tmp_path):
     folder = shutil.copytree("examples/innkeeper", tmp_path / "odile")
-    (folder / "tests/room.yaml").write_text(code_blocks("docs/scenarios.md", "yaml")[0])
+    (folder / "tests/room.yaml").write_text(code_blocks("docs/authors/scenarios.md", "yaml")[0])
     (folder / "tests/broken.yml").write_text("steps:\n  - user: a\n    modle: [b]")
     (folder / "tests/unscripted.yaml").write_text("steps: [user: Hello]")
     faulty = shutil.copytree("examples/innkeeper", tmp_path / "faulty")
@@ -38,7 +38,7 @@ def test_failures_are_shown_as_on_the_page_and_stop_no_other_scenario(tmp_path):
     shown = play(
         ".", "../faulty", status=1, cwd=folder, redis_url=f"unix://{tmp_path}/none", data_dir=tmp_path / "data"
     )
-    assert code_blocks("docs/scenarios.md", "text")[0] in shown
+    assert code_blocks("docs/authors/scenarios.md", "text")[0] in shown
     assert "tests/broken.yml:3: error: Step 1 has the unknown key `modle`" in shown
     assert "set STORYSTATE_MODEL_URL" in shown
     assert "../faulty/studio.character-stats.agent.json" in shown

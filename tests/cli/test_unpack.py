@@ -12,7 +12,7 @@ def refusal(card, folder):
 
 def test_an_authors_files_are_not_overwritten(tmp_path):
     (tmp_path / "config.json").write_text("{}")
-    assert "is not empty" in refusal("docs/wren.json", tmp_path)
+    assert "is not empty" in refusal("docs/authors/wren.json", tmp_path)
     assert (tmp_path / "config.json").read_text() == "{}"
 
 

@@ -1,4 +1,4 @@
-"""docs/console.md, followed as it is written."""
+"""docs/authors/console.md, followed as it is written."""
 
 import re
 from pathlib import Path
@@ -10,7 +10,7 @@ from storystate.console import STATIC
 from tests.harness.clients import MEMORY
 from tests.harness.pages import run_shell_examples
 
-PAGE = Path("docs/console.md")
+PAGE = Path("docs/authors/console.md")
 
 
 def keys_for(effect):

@@ -34,7 +34,7 @@ def test_only_an_agent_file_of_a_known_character_can_be_checked(author):
 
 
 def test_the_example_in_the_docs_works(author):
-    chat = author.chat("tavern.tab", files={"agents/tab.js": code_blocks("docs/writing-agents.md", "js")[0]})
+    chat = author.chat("tavern.tab", files={"agents/tab.js": code_blocks("docs/authors/writing-agents.md", "js")[0]})
     assert chat.call("charge", crowns=3) == "The tab stands at 3 crowns."
     assert chat.preload()["context"] == "The guest owes 3 crowns."
     assert chat.script("@settle")["toasts"][0]["text"] == "Paid 3 crowns."

@@ -30,7 +30,7 @@ from tests.harness.processes import (
 )
 from tests.harness.requirements import require
 
-PAGE = Path("docs/deployment.md")
+PAGE = Path("docs/operators/deployment.md")
 DOCKER, COMPOSE, KUBERNETES = code_blocks(PAGE, "console")
 (COMPOSE_FILES,) = re.findall(r"`COMPOSE_FILE=(.*?)`", PAGE.read_text())
 SEARCH_PATH = f"{Path(STORYSTATE).parent}:{environment()['PATH']}"

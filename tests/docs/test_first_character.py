@@ -15,9 +15,9 @@ BLOCK = re.compile(r"([^\n]*)\n\n```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
 def test_the_guide_works_as_written(author, provider, tmp_path):
-    shutil.copy("docs/wren.json", tmp_path)
+    shutil.copy("docs/authors/wren.json", tmp_path)
     settings, printed = environment(url=author.url, key=author.key), ""
-    for lead, language, block in BLOCK.findall(Path("docs/first-character.md").read_text()):
+    for lead, language, block in BLOCK.findall(Path("docs/authors/first-character.md").read_text()):
         if saved := re.search(r"Save this as `(.+)`:", lead):
             (tmp_path / saved[1]).parent.mkdir(exist_ok=True)
             (tmp_path / saved[1]).write_text(block)

@@ -1,7 +1,7 @@
 from storystate_workers.agents.agent_db.filters import parse_filter
 from tests.harness.pages import code_blocks, run_shell_examples
 
-PAGE = "docs/lookup.md"
+PAGE = "docs/authors/lookup.md"
 
 
 def test_the_examples_work_as_written(author):

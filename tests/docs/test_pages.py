@@ -9,7 +9,7 @@ from tests.harness.pages import code_blocks, run_shell_examples
 from tests.harness.processes import ADMIN_KEY, Deployment
 from tests.harness.provider import MODEL, ScriptedProvider
 
-PAGES = [Path("README.md"), Path("examples/chat-site/README.md"), *sorted(Path("docs").glob("*.md"))]
+PAGES = [Path("README.md"), Path("examples/chat-site/README.md"), *sorted(Path("docs").rglob("*.md"))]
 
 
 def test_the_integration_guide_works_as_written(tmp_path):
@@ -17,16 +17,16 @@ def test_the_integration_guide_works_as_written(tmp_path):
         ScriptedProvider(lambda _: "Ten gold.") as provider,
         Deployment(tmp_path, model_url=provider.url, model=MODEL) as deployment,
     ):
-        run_shell_examples("docs/integrating.md", URL=deployment.url, ADMIN_KEY=ADMIN_KEY)
+        run_shell_examples("docs/site/integrating.md", URL=deployment.url, ADMIN_KEY=ADMIN_KEY)
 
 
 def test_the_hosting_guide_works_as_written(author):
-    run_shell_examples("docs/hosting.md", URL=author.url, KEY=author.key)
+    run_shell_examples("docs/site/hosting.md", URL=author.url, KEY=author.key)
 
 
 def test_the_example_built_in_declares_its_tool():
     """In another process, where it cannot join the real built-ins."""
-    (example,) = code_blocks("docs/architecture.md", "python")
+    (example,) = code_blocks("docs/contributors/architecture.md", "python")
     shown = "print([(tool.name, tool.parameters['required']) for tool in Inventory.tools])"
     run = subprocess.run([sys.executable, "-c", example + shown], capture_output=True, text=True, check=True)
     assert run.stdout == "[('take', ['item'])]\n"

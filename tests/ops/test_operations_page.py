@@ -13,7 +13,7 @@ from storystate.storage.tenancy.tenants import Tenant
 from tests.harness.pages import run_shell_examples
 from tests.harness.processes import ADMIN_KEY
 
-PAGE = Path("docs/operations.md")
+PAGE = Path("docs/operators/operations.md")
 
 
 def table_under(heading):

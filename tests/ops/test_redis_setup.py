@@ -24,7 +24,7 @@ from tests.harness.writers import audit
 
 pytestmark = pytest.mark.long
 
-(ADVISED,) = code_blocks(Path("docs/deployment.md"), "acl")
+(ADVISED,) = code_blocks(Path("docs/operators/deployment.md"), "acl")
 
 
 def admit(url, *changes):

@@ -1,7 +1,7 @@
 from tests.harness.pages import code_blocks, run_shell_examples
 from tests.harness.runs import Run
 
-PAGE = "docs/runs.md"
+PAGE = "docs/authors/runs.md"
 
 
 def test_the_examples_on_the_page_work_as_written(author):

@@ -208,8 +208,8 @@ def test_snapshots_of_a_later_format_are_left_alone(deployment, author, argument
 def test_the_backup_guide_works_as_written(deployment, author, tmp_path):
     author.conversation(author.character(MEMORY), "evening", user="ann").call("set_memory", key="name", value="Ann")
     save(deployment)
-    run_shell_examples("docs/backups.md", tmp_path, URL=deployment.url, KEY=author.key, **deployment.settings)
-    [shown] = code_blocks("docs/backups.md", "json")
+    run_shell_examples("docs/operators/backups.md", tmp_path, URL=deployment.url, KEY=author.key, **deployment.settings)
+    [shown] = code_blocks("docs/operators/backups.md", "json")
     assert shown.strip().encode() in b"".join(files_in(tmp_path / "backup" / "snapshots").values())
 
 

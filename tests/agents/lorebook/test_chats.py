@@ -33,7 +33,7 @@ def reasons(chat, *texts):
 
 
 def test_the_pages_example_works_as_written(author):
-    run_shell_examples("docs/lorebooks.md", URL=author.url, KEY=author.key)
+    run_shell_examples("docs/authors/lorebooks.md", URL=author.url, KEY=author.key)
 
 
 def test_entries_stand_in_their_places(author, provider):
