@@ -1,4 +1,4 @@
-"""docs/authors/console.md, followed as it is written."""
+"""The console's pages of the manual, followed as they are written."""
 
 import re
 from pathlib import Path
@@ -10,31 +10,35 @@ from storystate.console import STATIC
 from tests.harness.clients import MEMORY
 from tests.harness.pages import run_shell_examples
 
-PAGE = Path("docs/authors/console.md")
+AUTHORING = Path("docs/authors/console.md")
+PLAYTEST = Path("docs/authors/playtest.md")
+OPERATING = Path("docs/operators/console.md")
 
 
 def keys_for(effect):
-    (cell,) = re.findall(rf"^\| (.*) \| {effect} \|$", PAGE.read_text(), re.MULTILINE)
+    (cell,) = re.findall(rf"^\| (.*) \| {effect} \|$", PLAYTEST.read_text(), re.MULTILINE)
     return cell.split(", ")
 
 
 @pytest.mark.usefixtures("monaco", "charts")
 def test_the_commands_for_monaco_and_charts_work():
-    run_shell_examples(PAGE)
+    run_shell_examples(AUTHORING)
+    run_shell_examples(OPERATING)
 
 
-def test_every_label_that_the_page_names_is_in_the_console():
+@pytest.mark.parametrize("manual", [AUTHORING, PLAYTEST, OPERATING], ids=str)
+def test_every_label_that_a_page_names_is_in_the_console(manual):
     source = "".join(file.read_text() for file in STATIC.rglob("*.js") if not file.is_relative_to(STATIC / "monaco"))
-    labels = re.findall(r"\*\*(.+?)\*\*", PAGE.read_text())
-    assert len(labels) > 10
+    labels = re.findall(r"\*\*(.+?)\*\*", manual.read_text())
+    assert labels
     assert [label for label in labels if f'"{label}' not in source] == []
 
 
 def test_the_link_and_the_shortcuts_work(console, page, author, provider):
     chat = author.chat({"id": MEMORY, "debug": True})
     provider.script("First.", "Second.")
-    (place,) = re.findall(r"`(#/characters/.*?)`", PAGE.read_text())
-    (query,) = re.findall(r"`(\?key=KEY)`", PAGE.read_text())
+    (place,) = re.findall(r"`(#/characters/.*?)`", PLAYTEST.read_text())
+    (query,) = re.findall(r"`(\?key=KEY)`", AUTHORING.read_text())
     link = (place + query).replace("CHARACTER", chat.character).replace("CONVERSATION", chat.id)
     page.goto(f"{console.url}/console{link.replace('KEY', author.key)}")
     console.say("Well?")
