@@ -1,8 +1,5 @@
 ARG BASE=python:3.11-slim-bookworm
 
-FROM node:22-bookworm-slim AS libraries
-RUN npm pack monaco-editor@0.58.0 uplot@1.6.32 --pack-destination /tmp
-
 FROM ${BASE} AS build
 ENV UV_PROJECT_ENVIRONMENT=/opt/storystate UV_COMPILE_BYTECODE=1 UV_PYTHON_DOWNLOADS=never UV_NO_CACHE=1
 RUN pip install --no-cache-dir uv==0.13.15
@@ -11,11 +8,12 @@ COPY pyproject.toml uv.lock README.md ./
 RUN uv sync --locked --no-default-groups --no-install-project
 COPY service service
 COPY workers workers
-COPY --from=libraries /tmp/monaco-editor-0.58.0.tgz /tmp/monaco.tgz
-COPY --from=libraries /tmp/uplot-1.6.32.tgz /tmp/uplot.tgz
+COPY deploy/build_hook.py deploy/
+COPY examples/innkeeper examples/innkeeper
+# The wheel's build only warns if it cannot fetch the chart library. Here that is an error.
 RUN uv sync --locked --no-default-groups --no-editable \
-    && /opt/storystate/bin/python -m storystate.console.install_monaco /tmp/monaco.tgz \
-    && /opt/storystate/bin/python -m storystate.console.install_charts /tmp/uplot.tgz \
+    && /opt/storystate/bin/python -m storystate.console.install_charts \
+    && /opt/storystate/bin/python -m storystate.console.install_monaco \
     && /opt/storystate/bin/python -m storystate_workers.sandboxes.python.build /opt/cache/storystate \
     && chmod -R a+rX /opt/cache
 

@@ -6,8 +6,6 @@ from pathlib import Path
 
 import yaml
 
-from storystate.console.install_charts import UPLOT
-from storystate.console.install_monaco import PACKAGE
 from tests.harness.clients import Operator
 from tests.harness.processes import PATIENCE, Deployment, status_of, wait_until
 from tests.harness.provider import After
@@ -32,6 +30,5 @@ def test_sigterm_lets_a_request_that_is_under_way_finish(tmp_path, provider):
         assert [process.popen.wait(PATIENCE) for process in processes] == [0, 0]
 
 
-def test_the_image_and_the_chart_name_the_versions_that_the_code_has():
-    assert f"npm pack {PACKAGE} {UPLOT.name} " in Path("Dockerfile").read_text()
+def test_the_chart_names_the_version_that_the_code_has():
     assert yaml.safe_load(Path("helm/storystate/Chart.yaml").read_text())["appVersion"] == version("storystate")

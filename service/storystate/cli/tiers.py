@@ -15,13 +15,25 @@ host_option = click.option("--host", default="127.0.0.1", show_default=True)
 port_option = click.option("--port", default=8000, show_default=True, type=click.IntRange(0, 65535))
 
 
+def _example_folder(context: click.Context, option: click.Parameter, folder: str | None) -> Path | None:
+    if folder is None:
+        return None
+    from storystate.local.example import innkeeper
+
+    click.Path(exists=True, file_okay=False).convert(path := Path(folder or innkeeper()), option, context)
+    return path
+
+
 @click.command()
 @host_option
 @port_option
 @click.option(
     "--example",
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
-    help="A character's folder to set up in a tenant named example, with a key and a conversation.",
+    is_flag=False,
+    flag_value="",
+    metavar="[FOLDER]",
+    callback=_example_folder,
+    help="Set up a character in a tenant named example, with a key and a conversation. Without FOLDER, an innkeeper.",
 )
 def serve(host: str, port: int, example: Path | None) -> None:
     """Start the API and a worker, and Redis unless STORYSTATE_REDIS_URL is set."""

@@ -19,7 +19,7 @@ UPLOT = NpmPackage(
 @click.command()
 @TARBALL
 def install(tarball: Path | None) -> None:
-    """Install uPlot with npm, or from a TARBALL that `npm pack` made."""
+    """Install uPlot from npm, or from a TARBALL that `npm pack` made."""
     UPLOT.install(tarball)
 
 

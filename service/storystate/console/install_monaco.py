@@ -18,7 +18,7 @@ STAMP = MONACO.stamp
 @click.command()
 @TARBALL
 def install(tarball: Path | None) -> None:
-    """Install Monaco with npm, or from a TARBALL that `npm pack` made."""
+    """Install Monaco from npm, or from a TARBALL that `npm pack` made."""
     MONACO.install(tarball)
 
 

@@ -9,9 +9,12 @@ import tarfile
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from urllib.request import urlopen
 
 import click
 
+REGISTRY = "https://registry.npmjs.org"
+PATIENCE_SECONDS = 30
 TARBALL = click.argument("tarball", required=False, type=click.Path(exists=True, dir_okay=False, path_type=Path))
 
 
@@ -35,9 +38,19 @@ class NpmPackage:
         click.echo(f"{self.name} is installed. The console uses it from the service's next start.")
 
     def _download(self) -> bytes:
-        if (npm := shutil.which("npm")) is None:
-            advice = f"Install it, or pass the file that `npm pack {self.name}` makes."
-            raise click.ClickException(f"npm is not on PATH. {advice}")
+        # npm knows the machine's mirror and its credentials.
+        return self._pack(npm) if (npm := shutil.which("npm")) else self._fetch()
+
+    def _fetch(self) -> bytes:
+        package, version = self.name.split("@")
+        try:
+            with urlopen(f"{REGISTRY}/{package}/-/{package}-{version}.tgz", timeout=PATIENCE_SECONDS) as response:
+                return bytes(response.read())
+        except OSError as error:
+            advice = f"Pass the file that `npm pack {self.name}` makes."
+            raise click.ClickException(f"Cannot fetch {self.name} from {REGISTRY}: {error}. {advice}") from None
+
+    def _pack(self, npm: str) -> bytes:
         with TemporaryDirectory() as folder:
             command = [npm, "pack", self.name, "--loglevel=error"]
             packed = subprocess.run(command, cwd=folder, capture_output=True, text=True)

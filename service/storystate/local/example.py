@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from importlib import metadata
 from pathlib import Path
 from urllib.parse import quote
 
@@ -12,6 +13,12 @@ from storystate.projects import read_project
 TENANT = "example"
 CONVERSATION = "demo"
 SAMPLE_CALL = {"id": "1", "function": {"name": "delta_stat", "arguments": {"name": "gold", "delta": -5}}}
+
+
+def innkeeper() -> Path:
+    """Where the wheel's copy of examples/innkeeper was installed."""
+    (config,) = (file for file in metadata.files("storystate") or () if file.match("innkeeper/config.json"))
+    return Path(config.locate()).parent
 
 
 def install_example(url: str, admin_key: str, data_dir: Path, folder: Path) -> str:

@@ -16,8 +16,14 @@ from storystate.local import saved_keys
 from storystate.local.children import WORKER_COMMAND, supervised
 from storystate.local.embedded_redis import embedded_redis
 from storystate.local.example import install_example
+from storystate.models.settings import ModelSettings
 from storystate.settings import PREFIX, Settings
 from storystate.storage.redis.health import check_redis_if_up
+
+NO_PROVIDER = (
+    f"For characters to reply, start with {PREFIX}MODEL_URL, {PREFIX}MODEL_KEY and {PREFIX}MODEL, "
+    "or give their tenant a provider in the console."
+)
 
 
 async def serve(settings: Settings, listener: socket.socket, example: Path | None) -> None:
@@ -64,6 +70,8 @@ async def _welcome(settings: Settings, url: str, admin_key: str, example: Path |
         lines.append(f"The console is at {url}/console")
     else:
         lines.append(await asyncio.to_thread(install_example, url, admin_key, settings.data_dir, example))
+    if ModelSettings.load().model_url is None:
+        lines.append(NO_PROVIDER)
     click.echo("\n".join(lines))
 
 
