@@ -48,13 +48,8 @@ def decode(data: bytes, max_depth: int | None = None) -> Any:
         raise BadJson("not usable JSON: a number's exponent is out of range") from None
 
 
-def with_whole_characters(data: bytes) -> bytes:
-    """Half of a character becomes U+FFFD, for text that is worth more than its exactness."""
-    return b"".join(mended_stretches(data))
-
-
 def mended_stretches(data: bytes, size: int = 16 * 1024) -> Iterator[bytes]:
-    """`with_whole_characters`, for about `size` bytes at a time."""
+    """About `size` bytes at a time. Half of a character becomes U+FFFD, for text that is worth more than exactness."""
     at = 0
     while at < len(data):
         end = min(at + size, len(data))

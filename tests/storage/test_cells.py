@@ -11,7 +11,8 @@ from storystate.storage.redis.database import Database
 from storystate.storage.redis.transaction import Transaction
 from storystate.storage.state import cells as cells_module
 from storystate.storage.state import shelves
-from storystate.storage.state.cells import MEMO_BYTES, Cells, Known, Memo, keep_memo, recall_memo
+from storystate.storage.state.cells import Cells, Known
+from storystate.storage.state import memos
 from tests.harness.processes import RedisServer
 
 KEYS = [f"k{number}" for number in range(14)]
@@ -98,11 +99,11 @@ def test_the_names_of_missing_cells_count_against_a_memos_size(redis_url, lens):
         database = Database(redis_url)
         try:
             cells = Cells(database, Shelf("long-names", "state"), 0, lens)
-            assert await cells.get("c", "x" * MEMO_BYTES) is None
+            assert await cells.get("c", "x" * memos.BYTES_EACH) is None
             return cells.once_committed()
         finally:
             await database.close()
 
     known = asyncio.run(main())
-    keep_memo("long-names", Memo("version", Known({}, {}, {}, 0), 0, known))
-    assert recall_memo("long-names", "version") is None
+    memos.keep("long-names", memos.Memo("version", Known({}, {}, {}, 0), 0, known))
+    assert memos.recall("long-names", "version") is None

@@ -3,8 +3,7 @@
 import asyncio
 
 from storystate.storage.snapshots.settings import SnapshotSettings
-from storystate.storage.state.cells import forget_memos
-from storystate.storage.state.kept_lists import forget_lists
+from storystate.storage.state import kept_lists, memos
 from storystate_workers.engine.services import Services
 
 LONGEST_KEEP_SECONDS = 300
@@ -14,5 +13,5 @@ async def run(_: Services) -> None:
     seconds = min(LONGEST_KEEP_SECONDS, SnapshotSettings.load().erasure_seconds)
     while True:
         await asyncio.sleep(seconds)
-        forget_memos()
-        forget_lists()
+        memos.forget_all()
+        kept_lists.forget_all()

@@ -7,8 +7,6 @@ the record. Each piece requires that same stub, so nothing lands in a conversati
 import asyncio
 import secrets
 
-import msgspec
-
 from storystate.contracts.jobs import Caller
 from storystate.fairness import large_jobs
 from storystate.storage import keys
@@ -22,7 +20,14 @@ from storystate.storage.snapshots.rebuilding import Rebuilding
 from storystate.storage.snapshots.saving import Snapshots
 from storystate.storage.snapshots.stores import Damaged
 from storystate.storage.state import stubs
-from storystate.storage.state.record import ConversationRecord, list_as_awake, list_by_recency, playing_indexes
+from storystate.storage.state.record import (
+    ConversationRecord,
+    link_to_character,
+    list_as_awake,
+    list_by_recency,
+    playing_indexes,
+    write_record,
+)
 from storystate.storage.state.stubs import ArchivedRecord
 from storystate.storage.tenancy import user_limits
 
@@ -58,10 +63,9 @@ async def wake(database: Database, snapshots: Snapshots, caller: Caller, convers
     last.add("UNLINK", keys.waking(root))
     # The epoch stays, so that ETags and event streams go on. Work from before the archiving must not commit.
     record.epoch, record.version, record.wakes = stub.epoch, secrets.token_hex(8), record.wakes + 1
-    last.add(
-        *("HSET", root, "record", msgspec.json.encode(record), "version", record.version, "mark", record.stamp),
-        *("character", namespace.character(record.character).root, "snapshot", snapshot.token),
-    )
+    write_record(last, root, record)
+    link_to_character(last, namespace, record)
+    last.add("HSET", root, "snapshot", snapshot.token)
     # A restore knows only what its stub weighs.
     last.weigh(root, namespace)
     if snapshot.token != stub.version:

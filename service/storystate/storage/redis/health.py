@@ -34,10 +34,6 @@ async def check_redis_if_up(settings: Settings) -> None:
         await database.close()
 
 
-async def redis_state(database: Database) -> RedisState:
-    return together(await read_nodes(database))
-
-
 async def read_nodes(database: Database) -> list[RedisNode]:
     async def read(node: Node) -> RedisNode:
         partitions = sum(partition.node is node for partition in database.partitions)

@@ -83,10 +83,6 @@ async def standing(database: Database, owner: Owner, until: float) -> Standing:
     return cast(Standing, (await database.run(_STANDING, touched, until)).decode())
 
 
-async def is_unsaved(database: Database, owner: Owner, until: float) -> bool:
-    return await standing(database, owner, until) != "saved"
-
-
 async def take(
     database: Database,
     origin: str,

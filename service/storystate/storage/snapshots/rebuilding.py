@@ -16,10 +16,11 @@ from storystate.storage.state import runs, shelves, stubs
 from storystate.storage.state.events import KEPT_EVENTS
 from storystate.storage.state.record import (
     ConversationRecord,
-    indexes_of,
+    link_to_character,
     list_as_awake,
+    list_by_id,
     list_by_recency,
-    playing_indexes,
+    write_record,
 )
 from storystate.storage.state.shared_state import SharedRecord
 from storystate.storage.state.shelves import Cell, Change, Changes
@@ -80,11 +81,10 @@ def list_conversation(transaction: Transaction, namespace: Namespace, record: Co
     # Commit numbers that were lost will be used again, so no cache or ETag from before may match.
     record.epoch = secrets.token_hex(6)
     root = namespace.conversation(record.id).root
-    transaction.add(
-        *("HSET", root, "record", msgspec.json.encode(record), "version", record.version or ""),
-        *("mark", record.stamp, "character", namespace.character(record.character).root),
-    )
-    _add_to_lists(transaction, namespace, record)
+    write_record(transaction, root, record)
+    link_to_character(transaction, namespace, record)
+    list_by_id(transaction, namespace, record)
+    list_by_recency(transaction, namespace, record)
     list_as_awake(transaction, root)
 
 
@@ -103,7 +103,8 @@ async def put_back_archived(
         return None
     record.epoch, record.updated = secrets.token_hex(6), preview.updated
     stubs.put(transaction, root, record, preview, snapshot.token)
-    _add_to_lists(transaction, namespace, record)
+    list_by_id(transaction, namespace, record)
+    list_by_recency(transaction, namespace, record)
     return transaction
 
 
@@ -112,12 +113,6 @@ def list_open_runs(transaction: Transaction, tenant_id: str, owner: Owner, entri
         is_run = (entry.section, entry.collection) == ("records", runs.RUNS)
         if is_run and (run := msgspec.json.decode(entry.content, type=runs.Run)).is_open:
             runs.reindex(transaction, tenant_id, owner.root, run)
-
-
-def _add_to_lists(transaction: Transaction, namespace: Namespace, record: ConversationRecord) -> None:
-    for index in (*indexes_of(namespace, record), *playing_indexes(namespace, record)):
-        transaction.add("ZADD", index, 0, record.id)
-    list_by_recency(transaction, namespace, record)
 
 
 def _writing(transaction: Transaction, owner: Owner, section: str, entries: list[Entry]) -> Transaction:

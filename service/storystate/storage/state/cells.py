@@ -7,9 +7,7 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from operator import countOf, itemgetter
-from typing import NamedTuple, Protocol
-
-from cachetools import LRUCache
+from typing import NamedTuple
 
 from storystate import pacing
 from storystate.fairness import large_jobs, loading
@@ -27,10 +25,6 @@ OVERHEAD_BYTES = 300
 
 # Given the stamp of a reading, the changes that turn what was read into the state that is wanted.
 Lens = Callable[[Stamp | None], Awaitable[Changes]]
-
-
-ALL_MEMOS_BYTES = 16 * 1024 * 1024
-MEMO_BYTES = 256 * 1024
 
 
 class Row(NamedTuple):
@@ -57,17 +51,7 @@ class Known(NamedTuple):
         return self.value_bytes + names + OVERHEAD_BYTES * entries
 
 
-class Lists(Protocol):
-    """Remembers how many values a collection has in the state that is read, and their text: see kept_lists.py."""
-
-    async def find(self, collection: str) -> tuple[int, bytes] | None: ...
-
-    def keep(self, collection: str, length: int, text: bytes) -> None: ...
-
-
 class Cells:
-    lists: Lists | None = None
-
     def __init__(
         self, database: Database, shelf: Shelf, last_position: int, lens: Lens | None, known: Known | None = None
     ) -> None:
@@ -81,7 +65,6 @@ class Cells:
         self._growth: defaultdict[str, int] = defaultdict(int)
         # Roughly the memory that this work has taken.
         self.weight = 0
-        self._texts: dict[str, bytes] = {}
         self._steps = itertools.count(1)
         self._undo: list[tuple[str, str, Cell | None]] = []
         self._changes: Changes | None = {}
@@ -132,29 +115,8 @@ class Cells:
 
     async def as_array(self, collection: str) -> bytes:
         """The values as one JSON array, for a collection whose cells are only ever added at its end."""
-        known, staged = self._known[collection], self._staged[collection]
-        if self.lists and len(staged) <= FEW_CELLS and not any(map(known.get, staged)):
-            stored = self._texts.get(collection) or await self._stored_text(collection, self.lists)
-            self._texts[collection] = stored
-            text = stored + _listed(sorted(filter(None, staged.values())))
-        else:
-            rows = await self.scan(collection)
-            text = await pacing.aside(len(rows), _listed, rows)
-        return b"[" + text[1:] + b"]"
-
-    async def _stored_text(self, collection: str, lists: Lists) -> bytes:
-        added = [cell.position for cell in self._staged[collection].values() if cell]
-        before = min(added, default=None)
-        kept, last = await asyncio.gather(lists.find(collection), self.scan(collection, 1, after=before, reverse=True))
-        length = await self.count(collection) - len(added)
-        # After a restore, or a failover that lost writes, a commit's number may have been given again.
-        if kept and kept[0] == length and kept[1].endswith(_listed(last)):
-            text = kept[1]
-        else:
-            rows = last if length <= 1 else (await self.scan(collection))[:length]
-            text = await pacing.aside(length, _listed, rows)
-        lists.keep(collection, length, text)
-        return text
+        rows = await self.scan(collection)
+        return b"[%b]" % await pacing.aside(len(rows), b",".join, (row.value for row in rows))
 
     async def page(
         self, collection: str, after: int | None, limit: int, *, reverse: bool = False
@@ -217,13 +179,6 @@ class Cells:
                     collection, key, after.value, move_to_end=bool(before and before.position != after.position)
                 )
         return True
-
-    def adopt(self, collection: str, cells: dict[str, Cell]) -> None:
-        """Fill a new shelf's collection from another shelf, keeping the positions."""
-        self._known[collection] = dict.fromkeys(cells)
-        for key, cell in cells.items():
-            self._write(collection, key, cell)
-            self.last_position = max(self.last_position, cell.position)
 
     async def delete(self, collection: str, key: str) -> bool:
         existed = await self._cell(collection, key) is not None
@@ -444,39 +399,5 @@ def _in_order(
     return [Row(key, *cell) for _, key, cell in found[:size]]
 
 
-def _listed(cells: Iterable[Cell | Row]) -> bytes:
-    return b",".join([b"", *(cell.value for cell in cells)])
-
-
 def _value_bytes(cells: Iterable[Cell | None]) -> int:
     return sum([len(cell.value) for cell in cells if cell])
-
-
-class Memo(NamedTuple):
-    """What a worker last read and wrote of a conversation, so that the next job need not read it again.
-
-    It names the version that its job was about to commit. Versions are random, so if that commit failed, or another
-    followed it, the memo never matches. Losing one costs a round trip or two, and nothing else.
-    """
-
-    version: str | None
-    records: Known
-    commit: int
-    state: Known
-
-
-_memos: LRUCache[str, tuple[int, Memo]] = LRUCache(ALL_MEMOS_BYTES, getsizeof=itemgetter(0))
-
-
-def recall_memo(root: str, version: str | None) -> Memo | None:
-    _, memo = _memos.pop(root, (0, None))
-    return memo if memo and memo.version == version else None
-
-
-def keep_memo(root: str, memo: Memo) -> None:
-    if (size := memo.records.memory + memo.state.memory) <= MEMO_BYTES:
-        _memos[root] = (size, memo)
-
-
-def forget_memos() -> None:
-    _memos.clear()

@@ -7,8 +7,6 @@ from functools import partial
 from random import getrandbits
 from typing import Any, Self
 
-import msgspec
-
 from storystate import pacing
 from storystate.contracts.conversations import START
 from storystate.contracts.etags import etag_of
@@ -19,18 +17,19 @@ from storystate.errors import Conflict, Invalid, NotFound, StillTracking, TooLar
 from storystate.storage.keys import Namespace
 from storystate.storage.redis.database import Database, Script
 from storystate.storage.redis.transaction import Stale, Transaction
-from storystate.storage.state import debug_log, shelves, stubs
-from storystate.storage.state.cells import OVERHEAD_BYTES, Cells, Known, Memo, keep_memo, recall_memo
+from storystate.storage.state import debug_log, memos, shelves, stubs
+from storystate.storage.state.cells import OVERHEAD_BYTES, Cells, Known
 from storystate.storage.state.events import size_of, write_events
 from storystate.storage.state.journal import Journal, Step, encode_parts
-from storystate.storage.state.kept_lists import KeptLists
+from storystate.storage.state.kept_lists import ListKeepingCells
 from storystate.storage.state.record import (
     ConversationRecord,
     decode_record,
-    indexes_of,
+    link_to_character,
     list_as_awake,
+    list_by_id,
     list_by_recency,
-    playing_indexes,
+    write_record,
 )
 from storystate.storage.state.shelves import Changes, Stamp
 from storystate.storage.state.turns import INDEX, PENDING, Turn, Turns
@@ -71,7 +70,7 @@ class Conversation:
         self.journal = Journal(database, self.keys, record.epoch)
         self._is_new = record.version is None
         lens = None if self._is_new else partial(_unchanged, self.journal)
-        self._memo = recall_memo(self.keys.root, record.version) if remembering else None
+        self._memo = memos.recall(self.keys.root, record.version) if remembering else None
         known = self._memo.records if self._memo else None
         self.records = Cells(database, self.keys.records, record.last_record_position, lens, known)
         self.turns = Turns(self.records)
@@ -170,10 +169,10 @@ class Conversation:
         self.state = self.state_at(self.turn.commit, known)
 
     def state_at(self, commit: int, known: Known | None = None) -> Cells:
-        lens = None if self._is_new else partial(self.journal.changes, target=commit)
-        state = Cells(self.database, self.keys.state, self.record.last_state_position, lens, known)
-        state.lists = None if self._is_new else KeptLists(self.journal, commit)
-        return state
+        shelf, last_position = self.keys.state, self.record.last_state_position
+        if self._is_new:
+            return Cells(self.database, shelf, last_position, None, known)
+        return ListKeepingCells(self.database, shelf, last_position, self.journal, commit, known)
 
     async def enter(self, turn_id: str | None, parent: str | None, *, pending: bool = False) -> None:
         """Choose a turn, beginning it if it is new. A pending turn does not become the head."""
@@ -264,17 +263,13 @@ class Conversation:
         return shelves.compose(same, changes) if is_racing else changes
 
     def _keep_memo(self) -> None:
-        memo = Memo(self.record.version, self.records.once_committed(), self.turn.commit, self.state.once_committed())
-        keep_memo(self.keys.root, memo)
+        records, state = self.records.once_committed(), self.state.once_committed()
+        memos.keep(self.keys.root, memos.Memo(self.record.version, records, self.turn.commit, state))
 
     async def _write(self, transaction: Transaction, changes: Changes, noted: Changes) -> None:
         record = self.record
-        # Deleting and rewinding take room too, in the journal and on the shelf, and must work past the quota.
-        # The debug log is capped, and notes deletions as well.
-        kept = {collection: by_key for collection, by_key in noted.items() if collection not in debug_log.COLLECTIONS}
         labels = record.label_bytes if self._is_new else self._label_growth
-        size_change = await pacing.aside(shelves.count(changes, kept), shelves.size_change, changes, kept)
-        adds = labels > 0 or (bool(changes or kept) and size_change >= 0)
+        adds = labels > 0 or await _adds_content(changes, noted)
         transaction.require(self.keys.root, "version", record.version)
         growth = labels + await self._save_state(transaction, changes)
         growth += await shelves.write_paced(transaction, self.keys.records, await self.records.collect())
@@ -286,26 +281,12 @@ class Conversation:
         # A rewind alone only puts back on the shelf what the journal holds.
         adds = adds or self._outgrows_grace(announced + (growth if changes or noted else 0))
         if adds:
-            record.unchecked_bytes = 0
-            transaction.require_room(self.caller, is_new=self._is_new, more=announced)
-        # Reading a store, forking and exporting all hold a conversation in memory.
-        if adds and record.bytes > (limit := self.caller.limits.conversation_bytes):
-            raise TooLarge(
-                f"The conversation would hold more than {limit:,} bytes with its history (limit conversation_bytes). "
-                "Fork it with `messages: false`, which keeps the state alone."
-            )
-        if self._is_new or self._is_amended:
-            list_by_recency(transaction, self.namespace, record)
-        elif self._is_played or record.head != self._head_before:
-            record.updated = datetime.now(UTC)
-            list_by_recency(transaction, self.namespace, record)
+            self._hold_to_limits(transaction, announced)
+        self._note_recency(transaction)
         if self.caller.by_token or self._is_played:
             record.is_tokens = self.caller.user_limits != NO_USER_LIMITS
         record.version = f"{getrandbits(64):016x}"
-        transaction.add(
-            *("HSET", self.keys.root, "record", msgspec.json.encode(record)),
-            *("version", record.version, "mark", record.stamp),
-        )
+        write_record(transaction, self.keys.root, record)
         list_as_awake(transaction, self.keys.root)
         transaction.charge(self.namespace, growth, self.caller.limits if adds else None)
         # With what a fork or an import has added beside the shelves.
@@ -313,6 +294,24 @@ class Conversation:
         user_limits.charge(transaction, self.namespace, record.user, growth, self.caller if adds else None)
         if self._is_new:
             self._register(transaction)
+
+    def _hold_to_limits(self, transaction: Transaction, event_bytes: int) -> None:
+        self.record.unchecked_bytes = 0
+        transaction.require_room(self.caller, is_new=self._is_new, more=event_bytes)
+        # Reading a store, forking and exporting all hold a conversation in memory.
+        if self.record.bytes > (limit := self.caller.limits.conversation_bytes):
+            raise TooLarge(
+                f"The conversation would hold more than {limit:,} bytes with its history (limit conversation_bytes). "
+                "Fork it with `messages: false`, which keeps the state alone."
+            )
+
+    def _note_recency(self, transaction: Transaction) -> None:
+        record = self.record
+        if self._is_new or self._is_amended:
+            list_by_recency(transaction, self.namespace, record)
+        elif self._is_played or record.head != self._head_before:
+            record.updated = datetime.now(UTC)
+            list_by_recency(transaction, self.namespace, record)
 
     def _outgrows_grace(self, growth: int) -> bool:
         """Work that adds nothing still grows the journal, the debug log and the events, which must not be endless."""
@@ -378,12 +377,19 @@ class Conversation:
 
     def _register(self, transaction: Transaction) -> None:
         record = self.record
-        character = self.namespace.character(record.character)
-        transaction.require(character.root, "version", self.working_version)
+        transaction.require(self.namespace.character(record.character).root, "version", self.working_version)
         user_limits.require_room_for_conversation(transaction, self.caller, record.user)
-        transaction.add("HSET", self.keys.root, "character", character.root)
-        for index in (*indexes_of(self.namespace, record), *playing_indexes(self.namespace, record)):
-            transaction.add("ZADD", index, 0, record.id)
+        link_to_character(transaction, self.namespace, record)
+        list_by_id(transaction, self.namespace, record)
+
+
+async def _adds_content(changes: Changes, noted: Changes) -> bool:
+    """Deleting and rewinding take room too, in the journal and on the shelf, and must work past the quota."""
+    # The debug log is capped, and notes deletions as well.
+    kept = {collection: by_key for collection, by_key in noted.items() if collection not in debug_log.COLLECTIONS}
+    if not (changes or kept):
+        return False
+    return await pacing.aside(shelves.count(changes, kept), shelves.size_change, changes, kept) >= 0
 
 
 async def _unchanged(journal: Journal, stamp: Stamp | None) -> Changes:

@@ -111,6 +111,23 @@ def indexes_of(namespace: Namespace, record: ConversationRecord) -> list[str]:
     return [namespace.conversations, namespace.character(record.character).conversations, *by_user]
 
 
+def write_record(transaction: Transaction, root: str, record: ConversationRecord) -> None:
+    """With the fields that guards and reads use without decoding it."""
+    encoded = msgspec.json.encode(record)
+    transaction.add("HSET", root, "record", encoded, "version", record.version or "", "mark", record.stamp)
+
+
+def link_to_character(transaction: Transaction, namespace: Namespace, record: ConversationRecord) -> None:
+    """So that one script reads the record and its character's version."""
+    root, character = namespace.conversation(record.id).root, namespace.character(record.character).root
+    transaction.add("HSET", root, "character", character)
+
+
+def list_by_id(transaction: Transaction, namespace: Namespace, record: ConversationRecord) -> None:
+    for index in (*indexes_of(namespace, record), *playing_indexes(namespace, record)):
+        transaction.add("ZADD", index, 0, record.id)
+
+
 def list_by_recency(transaction: Transaction, namespace: Namespace, record: ConversationRecord) -> None:
     recency = UNDATED if record.updated is None else recency_of(record.updated)
     for index in indexes_of(namespace, record):

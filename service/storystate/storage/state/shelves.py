@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from storystate import pacing
 from storystate.fairness import loading
 from storystate.storage.keys import Shelf
-from storystate.storage.redis.database import Argument, Database, Script, pairs
+from storystate.storage.redis.database import Argument, Database, Script
 from storystate.storage.redis.transaction import Transaction
 
 SEPARATOR = "\x1f"
@@ -25,7 +25,6 @@ UNBOUNDED = 2**53
 _GET = Script("get_cells")
 _SCAN = Script("scan_cells")
 _WALK = Script("walk_shelf")
-_GET_ALL = Script("get_all_cells")
 
 
 class Cell(NamedTuple):
@@ -132,16 +131,6 @@ async def walk(
         if not members:
             return
         start = b"(" + members[-1]
-
-
-async def get_all(database: Database, shelf: Shelf) -> tuple[Stamp | None, dict[str, dict[str, Cell]]]:
-    """The stamp and every collection at one moment, in no particular order."""
-    stamp, flat = await database.run(_GET_ALL, (shelf.owner, shelf.values))
-    collections: dict[str, dict[str, Cell]] = {}
-    for field, value in pairs(flat):
-        collection, key, cell = parse(field.decode(), value)
-        collections.setdefault(collection, {})[key] = cell
-    return stamp, collections
 
 
 def parse(field: str, stored: bytes) -> tuple[str, str, Cell]:
