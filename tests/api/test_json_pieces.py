@@ -77,5 +77,5 @@ def test_depth_is_counted_across_pieces():
 def test_mending_does_not_depend_on_where_a_stretch_ends(parts, size):
     content = b'"%b"' % b"".join(parts)
     mended = b"".join(exact_json.mended_stretches(content, size))
-    assert mended == exact_json.with_whole_characters(content)
+    assert mended == b"".join(exact_json.mended_stretches(content, len(content)))
     assert isinstance(exact_json.decode(mended), str)

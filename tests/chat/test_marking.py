@@ -1,8 +1,8 @@
 import pytest
 
 from storystate.contracts.chat import ChatMessage
+from storystate.history import MAX_RECORDED, RUN_MESSAGES, History
 from storystate.layout import size_of
-from storystate.prompts import MAX_RECORDED, RUN_MESSAGES, History
 from storystate.storage.state.turns import mark_of
 
 

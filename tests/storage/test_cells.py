@@ -10,9 +10,8 @@ from storystate.storage.keys import Shelf
 from storystate.storage.redis.database import Database
 from storystate.storage.redis.transaction import Transaction
 from storystate.storage.state import cells as cells_module
-from storystate.storage.state import shelves
+from storystate.storage.state import memos, shelves
 from storystate.storage.state.cells import Cells, Known
-from storystate.storage.state import memos
 from tests.harness.processes import RedisServer
 
 KEYS = [f"k{number}" for number in range(14)]

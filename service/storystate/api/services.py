@@ -7,7 +7,7 @@ from storystate.api.access import KeyRing
 from storystate.api.connections import Connections
 from storystate.api.rooms import Rooms
 from storystate.api.user_gate import UserGate
-from storystate.chat.attempt import Attempts
+from storystate.chat.attempts import Attempts
 from storystate.contracts.conversations import WakeConversation
 from storystate.contracts.jobs import Caller
 from storystate.dispatch.dispatcher import Dispatcher

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from storystate import exact_json
 from storystate.api.request import ApiRequest
-from storystate.chat.attempt import Ask
+from storystate.chat.ask import Ask
 from storystate.errors import Forbidden
 
 SAMPLING_FIELDS = (

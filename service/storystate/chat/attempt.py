@@ -2,18 +2,15 @@
 
 import asyncio
 import secrets
-from collections.abc import AsyncIterator, Callable, Coroutine
-from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, field
-from hashlib import blake2b
-from typing import Any, Self
+from contextlib import suppress
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Struct
 from msgspec.structs import replace
 
 from storystate import pacing
 from storystate.chat.admission import Admission
+from storystate.chat.ask import Ask
 from storystate.chat.outbox import Outbox
 from storystate.chat.patience import Patience
 from storystate.chat.rounds import Outgrown, Rounds
@@ -21,7 +18,6 @@ from storystate.chat.screening import Flagged, Screen
 from storystate.chat.transcript import Transcript, closing_chunks, opening_chunks
 from storystate.contracts.chat import (
     Briefing,
-    ChatRequest,
     CompleteDraft,
     DiscardDraft,
     Handover,
@@ -32,61 +28,22 @@ from storystate.contracts.chat import (
     ReadBriefing,
     ReplyOptions,
 )
-from storystate.contracts.jobs import Answer, Caller, Operation
-from storystate.contracts.limits import LimitedUser
+from storystate.contracts.jobs import Answer, Operation
 from storystate.contracts.prompts import PromptView
 from storystate.contracts.tracking import TrackingMode
 from storystate.dispatch.dispatcher import Dispatcher
 from storystate.errors import Invalid, Problem, Unavailable
+from storystate.history import History, reply_said
 from storystate.models.client import Models, TenantModels
 from storystate.models.completion import Json, add_usage
 from storystate.models.moderation import Moderator
-from storystate.prompts import History, Prompt, reply_said, weight_of
+from storystate.prompts import Prompt, weight_of
 from storystate.storage.keys import Namespace
-from storystate.storage.queue.kept_answers import HOLD_MS, KeptAnswer
-from storystate.storage.redis.database import Database
-from storystate.storage.tenancy.tenants import Tenant
+from storystate.storage.queue.kept_answers import KeptAnswer
 
 POLL_SECONDS = 0.1
 # A draft outlives the time that its reply may take by this factor, which leaves room for the last job.
 LEASE_FACTOR = 1.5
-# How long an ending process waits for its stopped replies to be recorded.
-CLOSING_SECONDS = 5
-
-
-@dataclass(frozen=True, kw_only=True)
-class Ask:
-    tenant: Tenant
-    caller: Caller
-    conversation: str
-    request: ChatRequest
-    body: bytes
-    turn: str | None
-    parent: str | None
-    idempotency_key: str | None
-    show_activity: bool
-    options: ReplyOptions = field(default_factory=ReplyOptions)
-    # The conversation's user, if any limit holds for them.
-    limited_user: LimitedUser | None = None
-
-    @property
-    def records(self) -> bool:
-        return self.request.tool_choice != "none"
-
-    @property
-    def tools_size(self) -> int:
-        return len(msgspec.json.decode(self.body, type=_Tools).tools) if self.request.tools else 0
-
-    @property
-    def fingerprint(self) -> str:
-        # Without options it is as earlier releases made it, so that a retry outlasts an upgrade.
-        chosen = [] if self.options == ReplyOptions() else [self.options]
-        headers = msgspec.json.encode(["chat", self.turn, self.parent, self.show_activity, *chosen])
-        return blake2b(headers + self.body, digest_size=16).hexdigest()
-
-
-class _Tools(Struct):
-    tools: Raw
 
 
 class _Kept(Struct):
@@ -148,22 +105,17 @@ class Attempt:
         kept, fingerprint = KeptAnswer(self._database, conversation, idempotency_key, self._id), self._ask.fingerprint
         most_bytes = self._ask.caller.later_limits.kept_bytes
         async with self._patience.waiting():
-            while (stored := await kept.claim(fingerprint, most_bytes)) == b"":  # noqa: ASYNC110 (another process writes it)
+            # It is empty while another attempt writes it.
+            while (stored := await kept.claim(fingerprint, most_bytes)) == b"":  # noqa: ASYNC110
                 await asyncio.sleep(POLL_SECONDS)
         if stored is not None:
             first = msgspec.json.decode(stored, type=_Kept)
             self.place = first.place
             return self._close(first.answer, is_repeat=True)
-        renewing = asyncio.create_task(_renew(kept))
-        try:
+        async with kept.held():
             answer = await self._reply()
             kept.note_size(len(msgspec.json.encode(answer)))
             return self._close(answer)
-        except Exception:
-            await kept.release()
-            raise
-        finally:
-            renewing.cancel()
 
     async def _reply(self) -> Json:
         ask, seconds, answer = self._ask, self._settings.chat_timeout, None
@@ -300,10 +252,8 @@ class Attempt:
         if not briefing.rewrites:
             # What a hook does with the text, such as a toast, may be seen at once.
             await self._screen.check_reply(self._transcript.answer([]))
-        heard = (await self._submit(HearReply(briefing.draft, self._id, text, briefing.unrecorded, is_whole))).decode(
-            str
-        )
-        if heard != text:
+        answer = await self._submit(HearReply(briefing.draft, self._id, text, briefing.unrecorded, is_whole))
+        if (heard := answer.decode(str)) != text:
             self._transcript.rewrite(heard)
             for call in rounds.calls:
                 call.offset = 0
@@ -330,45 +280,3 @@ def _continued(begun: str, text: str) -> str:
     """A model that cannot go on inside its own message begins the next sentence without a space."""
     needs_space = begun.endswith((".", "!", "?", "*", '"', "”")) and text[:1].isalpha()
     return f"{begun} {text}" if needs_space else begun + text
-
-
-async def _renew(kept: KeptAnswer) -> None:
-    while True:
-        await asyncio.sleep(HOLD_MS / 4000)
-        await kept.renew()
-
-
-class Attempts:
-    """The replies that one API process is writing. Each has a task of its own, since it may outlive its request."""
-
-    def __init__(self, models: Models) -> None:
-        self.models = models
-        self._running: dict[asyncio.Task[Json], Attempt] = {}
-
-    @classmethod
-    @asynccontextmanager
-    async def open(cls, database: Database) -> AsyncIterator[Self]:
-        async with Models.open(database) as models:
-            attempts = cls(models)
-            yield attempts
-            for attempt in attempts._running.values():
-                attempt.stop()
-            if attempts._running:
-                await asyncio.wait(list(attempts._running), timeout=CLOSING_SECONDS)
-
-    def start(self, attempt: Attempt, until: Callable[[], Coroutine[Any, Any, None]] | None) -> asyncio.Task[Json]:
-        """The attempt is stopped when `until` returns."""
-        task = asyncio.create_task(attempt.run())
-        self._running[task] = attempt
-        task.add_done_callback(self._forget)
-        if until is not None:
-            watching = asyncio.create_task(until())
-            watching.add_done_callback(lambda _: attempt.stop())
-            task.add_done_callback(lambda _: watching.cancel())
-        return task
-
-    def _forget(self, task: asyncio.Task[Json]) -> None:
-        del self._running[task]
-        if not task.cancelled():
-            # A failure is for the client to hear of, and it may have gone.
-            task.exception()

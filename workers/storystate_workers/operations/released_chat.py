@@ -16,7 +16,7 @@ from storystate.contracts.chat import Briefing, Handover, HistoryEnd, OnDraft, P
 from storystate.contracts.jobs import Answer, Operation
 from storystate.contracts.messages import KeptCall
 from storystate.contracts.prompts import PromptPart, Spoken, Window
-from storystate.prompts import History
+from storystate.history import History
 from storystate.storage.state import drafts
 from storystate.storage.state.conversation import Conversation
 from storystate.storage.state.messages import Messages

@@ -22,7 +22,8 @@ from storystate.api.chat_headers import CHOICES, ActivityHeader, Choices
 from storystate.api.parameters import CONVERSATION
 from storystate.api.problems import as_problem, problem_response
 from storystate.api.request import LARGE_BODY, MENDED_BODY, ApiRequest
-from storystate.chat.attempt import Ask, Attempt
+from storystate.chat.ask import Ask
+from storystate.chat.attempt import Attempt
 from storystate.chat.outbox import Outbox
 from storystate.contracts.chat import ChatAnswer, ChatErrorAnswer, ChatRequest, ModelList, Place
 from storystate.contracts.prompts import PromptView

@@ -13,7 +13,7 @@ from storystate.api.chat_headers import CHOICES, ActivityHeader, Choices, id_in
 from storystate.api.request import LARGE_BODY, MENDED_BODY, ApiRequest
 from storystate.api.routes.chat import CHAT_ERRORS, OpenAiOperation, ask_of, reply_to
 from storystate.api.routes.conversations import permitted
-from storystate.chat.attempt import Ask
+from storystate.chat.ask import Ask
 from storystate.contracts.chat import CharacterChatRequest, ChatAnswer, ModelList
 from storystate.contracts.conversations import CreateConversation
 from storystate.contracts.names import MAX_ID_LENGTH, check_id

@@ -4,8 +4,10 @@ The key is held in the hash where the queue keeps a job's answer, so one key can
 deleting the conversation removes both. While the reply is written, `reply` is empty and `attempt` names the writer.
 """
 
+import asyncio
 import time
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 
 from storystate.errors import Invalid, Unavailable
 from storystate.loops import outlasting
@@ -50,6 +52,18 @@ class KeptAnswer:
             await confirm(self._database, self._key, "reply", answer)
         return bytes(answer)
 
+    @asynccontextmanager
+    async def held(self) -> AsyncIterator[None]:
+        """Around the writing of a reply whose key was claimed. A failure frees the key for a retry."""
+        renewing = asyncio.create_task(self._keep_renewing())
+        try:
+            yield
+        except Exception:
+            await self.release()
+            raise
+        finally:
+            renewing.cancel()
+
     async def renew(self) -> None:
         await self._if_held("PEXPIRE", self._key, HOLD_MS)
 
@@ -68,6 +82,11 @@ class KeptAnswer:
         transaction.add("ZADD", self._index, round(time.time() * 1000) + IDEMPOTENCY_KEEP_MS, self._key)
         transaction.add("PEXPIRE", self._index, IDEMPOTENCY_KEEP_MS)
         kept_bytes.count(transaction, self._namespace, self._key, len(answer), IDEMPOTENCY_KEEP_MS)
+
+    async def _keep_renewing(self) -> None:
+        while True:
+            await asyncio.sleep(HOLD_MS / 4000)
+            await self.renew()
 
     async def _if_held(self, *command: str | int) -> None:
         transaction = Transaction()
