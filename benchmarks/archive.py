@@ -12,11 +12,12 @@ from uuid import uuid4
 from benchmarks.chat import FILES, SENT_MESSAGES
 from benchmarks.measuring import Result, ratio, service
 from benchmarks.search import labelled_stories
-from tests.harness.archive import archive_all, root_of
+from tests.harness.archive import archive_all
 from tests.harness.bucket import Bucket, BucketServer
 from tests.harness.clients import MEMORY, STATS, Author, Chat, Operator, tool_call
 from tests.harness.processes import Deployment
 from tests.harness.provider import MODEL, ScriptedProvider, calling
+from tests.harness.stored import root_of
 
 MESSAGE_CHARACTERS = 500
 # Past 128 members, Redis keeps a list in its roomier form.

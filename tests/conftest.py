@@ -6,6 +6,7 @@ from tests.harness.clients import Operator, pool
 from tests.harness.cluster import RedisCluster
 from tests.harness.processes import Deployment
 from tests.harness.provider import ScriptedProvider
+from tests.harness.stored import namespace_of
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
@@ -66,3 +67,8 @@ def author(operator):
 def provider(operator, author):
     with ScriptedProvider() as running:
         yield running.attach(operator, author)
+
+
+@pytest.fixture
+def namespace(deployment, author):
+    return namespace_of(deployment, author)

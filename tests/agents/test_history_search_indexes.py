@@ -2,45 +2,39 @@ import asyncio
 import random
 import threading
 from contextlib import suppress
+from functools import partial
 
 import pytest
 
-from storystate.contracts.jobs import Caller
-from storystate.contracts.limits import MIB, Limits
+from storystate.contracts.limits import MIB
 from storystate.contracts.messages import NewMessage
 from storystate.fairness.time_slices import working_for
-from storystate.settings import Settings
-from storystate.storage import keys
 from storystate.storage.state.branch_feed import BranchFeed
 from storystate.storage.state.conversation import Conversation
 from storystate.storage.state.messages import Messages
-from storystate.storage.tenancy import tenants
 from storystate_workers.background import search_indexes
 from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.history.index import BranchIndex
 from storystate_workers.engine.history.indexes import Indexes, SearchSettings
 from storystate_workers.engine.history.query import Wanted
-from storystate_workers.engine.services import Services
 from tests.harness.clients import ok
+from tests.harness.inside import as_worker, caller_of, until
 from tests.harness.processes import PATIENCE
 
 
 @pytest.fixture
 def in_worker(deployment, author):
     """Runs `test(services, visit)` in this process, as a worker of the deployment would."""
-    caller = Caller(author.tenant, deployment.redis.hget(keys.tenant(author.tenant), "namespace").decode(), Limits())
 
-    async def run(test):
-        async with Services(Settings(redis_url=deployment.redis_url)) as services, asyncio.timeout(PATIENCE):
+    async def work(test, services, caller):
+        async def visit(chat, turn=None):
+            conversation = await Conversation.open(services.database, caller, chat.id)
+            await conversation.visit(turn)
+            return conversation
 
-            async def visit(chat, turn=None):
-                conversation = await Conversation.open(services.database, caller, chat.id)
-                await conversation.visit(turn)
-                return conversation
+        await test(services, visit)
 
-            await test(services, visit)
-
-    return lambda test: asyncio.run(run(test))
+    return lambda test: as_worker(deployment, author, partial(work, test))
 
 
 async def follow(feed, index, conversation):
@@ -173,24 +167,18 @@ def test_a_build_waits_for_one_of_another_tenants_many(operator, in_worker, monk
     for _, chat in chats:
         chat.say("one")
 
-    async def until_begun(count):
-        async with asyncio.timeout(PATIENCE):
-            while len(begun) < count:  # noqa: ASYNC110
-                await asyncio.sleep(0.005)
-
     async def test(services, _):
         indexes, searches = Indexes(services, SearchSettings()), []
         try:
             for author, chat in chats:
-                caller = (await tenants.find(services.database, author.tenant)).caller()
+                caller = await caller_of(services.database, author)
                 conversation = await Conversation.find(services.database, caller, chat.id)
                 await conversation.visit()
                 searches.append(asyncio.create_task(indexes.use(conversation, len)))
-                await until_begun(min(len(searches), 2))
-            while len(indexes._awaited_builds._waiting) < 2:  # noqa: ASYNC110
-                await asyncio.sleep(0.005)
+                await until(lambda: len(begun) >= min(len(searches), 2))
+            await until(lambda: len(indexes._awaited_builds._waiting) >= 2)
             may_end.release()
-            await until_begun(3)
+            await until(lambda: len(begun) >= 3)
         finally:
             may_end.release(len(chats))
         assert await asyncio.gather(*searches) == [1] * len(chats)
@@ -226,8 +214,7 @@ def test_a_deleted_conversations_index_is_dropped_unasked(author, in_worker, mon
         ok(replaced.delete())
         author.conversation(kept.character, replaced.id)
         chore = asyncio.create_task(search_indexes.run(services))
-        while len(indexes) > 1:  # noqa: ASYNC110
-            await asyncio.sleep(0.01)
+        await until(lambda: len(indexes) <= 1)
         chore.cancel()
         await indexes.sweep()
         assert len(indexes) == 1

@@ -111,7 +111,7 @@ def test_its_tokens_count_and_its_model_must_be_allowed(operator, author, provid
 
 
 def test_it_is_stopped_at_the_time_limit(operator, author, provider):
-    ok(operator.patch(f"/tenants/{author.tenant}", {"limits": {"call_seconds": 0.2}}))
+    operator.limit(author, call_seconds=0.2)
     provider.script(After(Event(), "Never."))
     assert "call_seconds" in author.chat(helper("a")).refusal("a", input="Rule.")
 

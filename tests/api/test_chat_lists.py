@@ -5,6 +5,7 @@ import pytest
 from storystate.storage import keys
 from tests.chat.frontend import ask
 from tests.harness.clients import STATS, Api, ok, problem
+from tests.harness.stored import stored_bytes
 
 
 def recent(api, **params):
@@ -17,11 +18,6 @@ def chats(author):
     hero, mara = author.character(STATS, name="hero"), author.character(STATS, name="mara")
     made = {"a": (hero, "ann"), "b": (mara, "ann"), "c": (hero, "bob"), "d": (hero, "ann")}
     return {name: author.conversation(character, name, user=user) for name, (character, user) in made.items()}
-
-
-@pytest.fixture
-def namespace(deployment, author):
-    return keys.Namespace(deployment.redis.hget(keys.tenant(author.tenant), "namespace").decode())
 
 
 def test_playing_puts_a_conversation_first_and_reading_does_not(author, chats, provider):
@@ -123,12 +119,12 @@ def test_a_title_and_metadata_are_kept_forked_changed_and_cleared(author):
         assert next(iter(wrong)) in problem(chat.patch("", wrong), 422)
 
 
-def test_labels_count_as_stored(operator, author, deployment, namespace):
+def test_labels_count_as_stored(operator, author, deployment):
     hero = author.character()
-    before = int(deployment.redis.hget(namespace.usage, "bytes"))
-    ok(operator.patch(f"/tenants/{author.tenant}", {"limits": {"stored_bytes": before + 3000}}))
+    before = stored_bytes(deployment, author)
+    operator.limit(author, stored_bytes=before + 3000)
     chat = author.conversation(hero, metadata={"a": "x" * 2000})
     assert "stored_bytes" in problem(chat.patch("", {"metadata": {"a": "x" * 4000}}), 413)
     ok(chat.patch("", {"metadata": None}))
     ok(chat.delete())
-    assert int(deployment.redis.hget(namespace.usage, "bytes")) == before
+    assert stored_bytes(deployment, author) == before

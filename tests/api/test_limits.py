@@ -59,7 +59,7 @@ def test_a_store_of_the_greatest_size_can_be_saved_and_rewound(author):
 def test_past_the_quota_only_deleting_and_rewinding_work(operator, author, debug):
     chat = author.chat({"id": MEMORY, "debug": debug})
     chat.at("t1").command("memory set a 1\nmemory set b 2")
-    ok(operator.patch(f"/tenants/{author.tenant}", {"limits": {"stored_bytes": 1}}))
+    operator.limit(author, stored_bytes=1)
     assert "stored_bytes" in problem(chat.post("/commands", {"script": "memory set c 3"}), 413)
     chat.command("memory delete a")
     chat.move_head("start")
@@ -104,7 +104,7 @@ def test_a_script_stops_once_its_output_is_too_large_and_can_be_continued(operat
 
 def test_a_character_past_a_lowered_limit_can_shrink_but_not_grow(operator, author):
     name = author.character(files=dict.fromkeys("abcd", ""))
-    ok(operator.patch(f"/tenants/{author.tenant}", {"limits": {"character_files": 2}}))
+    operator.limit(author, character_files=2)
     author.character(files=dict.fromkeys("abc", ""), name=name)
     assert "character_files" in problem(author.put(f"/characters/{name}", {"files": dict.fromkeys("abcde", "")}), 413)
 

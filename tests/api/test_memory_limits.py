@@ -20,11 +20,6 @@ CRIER = agent_file("lua", "test.crier", '@tool cry\n@tool-params {"properties": 
 
 
 @pytest.fixture
-def namespace(deployment, author):
-    return keys.Namespace(deployment.redis.hget(keys.tenant(author.tenant), "namespace").decode())
-
-
-@pytest.fixture
 def hoard(author):
     """A conversation whose answers can be made long."""
     chat = author.chat(MEMORY, STATS)

@@ -8,9 +8,9 @@ from datetime import UTC, datetime
 import pytest
 
 from storystate.api.routes.activity import KEEP_ALIVE_SECONDS
-from storystate.storage import keys
 from tests.harness.clients import STATS, Api, ok, problem
 from tests.harness.processes import wait_until
+from tests.harness.stored import stored_bytes
 
 
 def seconds_left(issued):
@@ -122,15 +122,14 @@ def test_a_key_has_a_name_and_expires_with_its_tokens(author):
     problem(author.post("/keys", {"role": "token"}), 422)
 
 
-def test_minting_takes_room_for_each_user_only_while_they_have_tokens(author, operator, deployment):
+def test_minting_takes_room_for_each_user_only_while_they_have_tokens(author, operator, deployment, namespace):
     redis = deployment.redis
-    namespace = keys.Namespace(redis.hget(keys.tenant(author.tenant), "namespace").decode())
     first = author.token("ann")
-    size = int(redis.hget(namespace.usage, "bytes"))
+    size = stored_bytes(deployment, author)
     for seconds in range(1, 20):
         author.token("ann", expires_in=seconds * 100_000)
     ok(first.get("/conversations"))
-    ok(operator.patch(f"/tenants/{author.tenant}", {"limits": {"stored_bytes": size}}))
+    operator.limit(author, stored_bytes=size)
     assert "stored_bytes" in problem(author.post("/tokens", {"user": "bob"}), 413)
 
     # As it will be a day after her last token has expired.
@@ -139,4 +138,4 @@ def test_minting_takes_room_for_each_user_only_while_they_have_tokens(author, op
     redis.zadd(namespace.signers, {"ann": lapsed["until"]})
     author.token("bob")
     assert (redis.zrange(namespace.signers, 0, -1), redis.exists(namespace.signer("ann"))) == ([b"bob"], 0)
-    assert int(redis.hget(namespace.usage, "bytes")) == size
+    assert stored_bytes(deployment, author) == size

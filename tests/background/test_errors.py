@@ -10,9 +10,9 @@ from redis import ResponseError
 
 from storystate.storage import keys
 from storystate.storage.queue.sandbox_slots import SandboxSlots
-from storystate.storage.redis.database import Database
 from storystate_workers.background.liveness import TOUCH_SECONDS
 from tests.harness.clients import MEMORY, Operator
+from tests.harness.inside import with_database
 from tests.harness.processes import PATIENCE, STORYSTATE, Deployment, environment, status_of, wait_until
 
 pytestmark = pytest.mark.long
@@ -89,8 +89,7 @@ def test_a_subscription_that_is_refused_is_logged_and_asked_for_again(own):
 
 
 def test_a_call_that_waits_for_a_sandbox_hears_of_the_error_and_the_next_gets_one(deployment, author):
-    async def scenario():
-        database = Database(deployment.redis_url)
+    async def scenario(database):
         slots = SandboxSlots(database)
         async with asyncio.timeout(PATIENCE), slots.running():
             with spoiled(deployment, keys.sandbox_line(author.tenant)), pytest.raises(ResponseError):
@@ -98,9 +97,8 @@ def test_a_call_that_waits_for_a_sandbox_hears_of_the_error_and_the_next_gets_on
                     pass
             async with slots.hold(author.tenant, 1):
                 assert deployment.redis.zcard(keys.sandbox_line(author.tenant)) == 1
-        await database.close()
 
-    asyncio.run(scenario())
+    with_database(deployment.redis_url, scenario)
 
 
 def test_a_wrong_setting_of_a_chore_stops_the_start(deployment, tmp_path):

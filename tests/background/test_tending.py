@@ -7,15 +7,15 @@ from contextlib import asynccontextmanager
 import pytest
 
 from storystate.contracts.conversations import MoveHead
-from storystate.settings import Settings
 from storystate.storage import keys
 from storystate.storage.queue import agenda as agendas
 from storystate.storage.queue.agenda import Agenda, Item
 from storystate.storage.redis.transaction import Transaction
 from storystate_workers.background import tending
-from storystate_workers.engine.services import Services
 from tests.harness.clients import Operator, ok, unique
+from tests.harness.inside import services_of, until
 from tests.harness.processes import PATIENCE, Deployment
+from tests.harness.stored import root_of
 
 LEASE_SECONDS = 1
 NEVER = 10 * PATIENCE
@@ -31,11 +31,10 @@ class Desk:
     """One conversation's items, and the errands that have begun for them."""
 
     def __init__(self, deployment):
-        self.redis, self._url = deployment.redis, deployment.redis_url
+        self.redis, self._deployment = deployment.redis, deployment
         author = Operator(deployment.url).tenant()
         self.chat, self.agenda, self.begun = author.chat(), Agenda(unique("agenda")), asyncio.Queue()
-        namespace = keys.Namespace(self.redis.hget(keys.tenant(author.tenant), "namespace").decode())
-        self._owner = (author.tenant, namespace.conversation(self.chat.id).root)
+        self._owner = (author.tenant, root_of(deployment, author, self.chat))
 
     @asynccontextmanager
     async def worker(self, do, at_once=10):
@@ -43,7 +42,7 @@ class Desk:
             self.begun.put_nowait(errand.item.name)
             await do(errand)
 
-        async with asyncio.timeout(PATIENCE), Services(Settings(redis_url=self._url)) as services:
+        async with services_of(self._deployment) as services:
             loop = asyncio.create_task(tending.tend(services, self.agenda, noted, at_once))
             try:
                 yield services
@@ -75,11 +74,6 @@ def desk(own, monkeypatch):
     monkeypatch.setattr(agendas, "LEASE_SECONDS", LEASE_SECONDS)
     monkeypatch.setattr(tending, "LOOK_SECONDS", 0.05)
     return Desk(own)
-
-
-async def until(condition):
-    while not condition():  # noqa: ASYNC110
-        await asyncio.sleep(0.02)
 
 
 async def for_ever(_):

@@ -1,30 +1,24 @@
-import asyncio
-
 import pytest
 
 from storystate.contracts.usage import Payer
-from storystate.settings import Settings
 from storystate.storage.keys import Namespace
-from storystate.storage.tenancy import tenants
 from storystate.storage.tenancy.allowances import tokens_used_today
 from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.model import ask_model
-from storystate_workers.engine.services import Services
 from tests.harness.clients import tool_call
+from tests.harness.inside import as_worker
 from tests.harness.provider import MODEL, Refuse, calling
 
 
 def ask(deployment, author, **options):
     """The completion, and the tenant's tokens for the day."""
 
-    async def run():
-        async with Services(Settings(redis_url=deployment.redis_url)) as services:
-            tenant = await tenants.get(services.database, author.tenant)
-            request = {"messages": [{"role": "user", "content": "Hello."}], **options}
-            completion = await ask_model(services, tenant.caller(), Payer("ann", "wren"), request)
-            return completion, await tokens_used_today(services.database, Namespace(tenant.namespace))
+    async def work(services, caller):
+        request = {"messages": [{"role": "user", "content": "Hello."}], **options}
+        completion = await ask_model(services, caller, Payer("ann", "wren"), request)
+        return completion, await tokens_used_today(services.database, Namespace(caller.namespace))
 
-    return asyncio.run(run())
+    return as_worker(deployment, author, work)
 
 
 @pytest.mark.parametrize("stream", [{}, {"stream": True, "stream_options": {"include_usage": True}}])

@@ -9,10 +9,6 @@ from tests.harness.processes import wait_until
 from tests.harness.provider import MODEL, Say, Steps, delta
 
 
-def change(operator, author, **fields):
-    ok(operator.patch(f"/tenants/{author.tenant}", fields))
-
-
 def test_without_a_provider_the_routes_name_the_setting(author):
     chat = hero(author)
     for request in (lambda: ask(chat, "Hi."), client_of(chat).models.list):
@@ -24,7 +20,7 @@ def test_without_a_provider_the_routes_name_the_setting(author):
 def test_the_operator_restricts_a_tenants_models(operator, author, provider):
     chat = hero(author)
     assert [model.id for model in client_of(chat).models.list()] == [MODEL, "large"]
-    change(operator, author, models=["small"])
+    ok(operator.patch(f"/tenants/{author.tenant}", {"models": ["small"]}))
     wait_until(lambda: [model.id for model in client_of(chat).models.list()] == ["small"])
     with pytest.raises(openai.PermissionDeniedError, match="Allowed: small"):
         ask(chat, "Hi.", model="large")
@@ -36,7 +32,7 @@ def test_the_operator_restricts_a_tenants_models(operator, author, provider):
 
 
 def test_tokens_count_against_the_day(operator, author, provider):
-    change(operator, author, limits={"model_tokens_per_day": 300})
+    operator.limit(author, model_tokens_per_day=300)
     chat = hero(author)
     provider.script(*hit(5, "Ouch."), "A title.")
     list(client_of(chat).chat.completions.create(model=MODEL, messages=[user("Fight.")], stream=True))
@@ -52,7 +48,7 @@ def test_an_answer_without_usage_is_estimated(author, provider):
 
 
 def test_stopping_a_stream_does_not_dodge_the_count(operator, author, provider):
-    change(operator, author, limits={"model_tokens_per_day": 100})
+    operator.limit(author, model_tokens_per_day=100)
     chat = hero(author)
     provider.script(Steps(delta(content="word " * 400), Event()))
     with client_of(chat).chat.completions.create(model=MODEL, messages=[user("Talk.")], stream=True) as stream:

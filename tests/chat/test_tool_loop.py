@@ -82,7 +82,7 @@ def test_interleaved_calls_and_odd_framing_are_put_together(author, provider):
 
 
 def test_the_model_hears_of_its_mistakes(operator, author, provider):
-    ok(operator.patch(f"/tenants/{author.tenant}", {"limits": {"batch_calls": 2}}))
+    operator.limit(author, batch_calls=2)
     chat = hero(author)
     calls = [tool_call("fly"), tool_call("delta_stat", name="HP", delta="lots"), tool_call("get_stats")]
     provider.script(calling(*calls), "Sorry.")

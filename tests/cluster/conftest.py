@@ -1,10 +1,10 @@
-import asyncio
+from functools import partial
 
 import pytest
 
-from storystate.storage.redis.database import Database
 from tests.harness.clients import Operator
 from tests.harness.cluster import RedisCluster
+from tests.harness.inside import with_database
 from tests.harness.processes import Deployment
 
 
@@ -28,15 +28,4 @@ def operator(deployment):
 @pytest.fixture
 def on_cluster(cluster):
     """Runs `scenario(database)`."""
-
-    def run(scenario):
-        async def main():
-            database = Database(cluster.url, replicas=1)
-            try:
-                return await scenario(database)
-            finally:
-                await database.close()
-
-        return asyncio.run(main())
-
-    return run
+    return partial(with_database, cluster.url, replicas=1)

@@ -47,11 +47,8 @@ def test_a_node_of_a_cluster_is_not_taken_for_a_single_redis(cluster, tmp_path):
 
 @pytest.mark.long
 def test_a_single_redis_is_not_taken_for_a_cluster(tmp_path):
-    server = RedisServer(tmp_path / "redis")
-    try:
+    with RedisServer(tmp_path / "redis") as server:
         assert "in no cluster" in refusal_of(server.url.replace("redis:", "redis+cluster:"), tmp_path)
-    finally:
-        server.stop()
 
 
 @pytest.mark.long

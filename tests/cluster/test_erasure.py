@@ -5,8 +5,8 @@ import math
 import pytest
 
 from storystate.storage.redis.append_only_file import clear_deleted
-from tests.harness.archive import namespace_of
 from tests.harness.clients import MEMORY, ok, problem, unique
+from tests.harness.stored import namespace_of
 
 pytestmark = pytest.mark.long
 

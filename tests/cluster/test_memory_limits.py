@@ -4,15 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from storystate.storage import keys
 from tests.harness.clients import MEMORY, Api, ok, problem, tool_call
+from tests.harness.stored import full
 
 pytestmark = pytest.mark.long
-
-
-@pytest.fixture
-def namespace(deployment, author):
-    return keys.Namespace(deployment.redis.hget(keys.tenant(author.tenant), "namespace").decode())
 
 
 def test_conversations_in_all_partitions_share_one_limit_on_overhead(deployment, operator, author, namespace):
@@ -45,8 +40,7 @@ def test_a_full_cluster_keeps_what_it_has_and_lets_the_operator_make_room(deploy
     character = author.character({"id": MEMORY, "scope": "user"})
     anns, bobs, other = (author.conversation(character, user=user) for user in ("ann", "bob", None))
     anns.command("memory set a 1"), bobs.say("Kept."), author.token("ann")
-    deployment.redis.config_set("maxmemory", 1)
-    try:
+    with full(deployment.redis):
         problem(bobs.post("/commands", {"script": "memory set b 2"}), 503)
         operator.limit(author, overhead_bytes=1000)
         own = Api(author.url, ok(operator.post("/keys", {"role": "author", "tenant": author.tenant}))["key"])
@@ -55,6 +49,4 @@ def test_a_full_cluster_keeps_what_it_has_and_lets_the_operator_make_room(deploy
         assert bobs.texts() == ["Kept."]
         ok(own.delete(f"/characters/{character}"))
         ok(operator.delete(f"/tenants/{author.tenant}"))
-    finally:
-        deployment.redis.config_set("maxmemory", 0)
     problem(operator.get(f"/tenants/{author.tenant}"), 404)

@@ -5,8 +5,8 @@ import time
 import pytest
 
 from storystate.storage.redis import spanning
-from tests.harness.archive import namespace_of
 from tests.harness.clients import ok, problem, unique
+from tests.harness.stored import namespace_of
 
 pytestmark = pytest.mark.long
 

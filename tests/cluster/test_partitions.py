@@ -1,7 +1,6 @@
 import re
-import signal
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from itertools import repeat
 
@@ -11,7 +10,7 @@ import redis
 from storystate.storage.keys import Namespace, place_of
 from storystate.storage.redis.cluster import TAGS
 from tests.harness.clients import MEMORY, STATS, ok, problem, tool_call, unique
-from tests.harness.processes import wait_until
+from tests.harness.processes import paused, wait_until
 
 pytestmark = pytest.mark.long
 
@@ -60,16 +59,9 @@ def test_a_tool_call_touches_its_own_partition_alone(author, cluster):
 
 def is_served_without(nodes, request):
     """Whatever the request waited on there would now hold it up."""
-    for node in nodes:
-        node.send(signal.SIGSTOP)
-    with ThreadPoolExecutor() as threads:
-        try:
-            return threads.submit(request).result(1).is_success
-        except TimeoutError:
-            return False
-        finally:
-            for node in nodes:
-                node.send(signal.SIGCONT)
+    with ThreadPoolExecutor() as threads, paused(*nodes), suppress(TimeoutError):
+        return threads.submit(request).result(1).is_success
+    return False
 
 
 @pytest.mark.parametrize("path", ["/tool-calls", "/chat/completions"])
@@ -128,13 +120,10 @@ def test_a_write_is_acknowledged_only_once_a_replica_has_it(author, cluster):
     chat = author.chat(STATS)
     chat.call("set_stat", name="gold", value=0)
     (replica,) = cluster.replicas_of(primary_of(cluster, chat.id))
-    replica.send(signal.SIGSTOP)
-    try:
+    with paused(replica):
         # The retry finds the kept answer, which is no safer than the first time.
         refusals = [chat.post("/tool-calls", EARN, headers={"Idempotency-Key": "once"}) for _ in range(2)]
         assert chat.read(STATS)
-    finally:
-        replica.send(signal.SIGCONT)
     assert [(each.status_code, each.json()["outcome"]) for each in refusals] == [(503, "unknown")] * 2
     cluster.wait_until_whole()
     ok(chat.post("/tool-calls", EARN, headers={"Idempotency-Key": "once"}))

@@ -61,7 +61,7 @@ def test_a_silent_provider_meets_the_deadline(operator, author, provider):
     chat.call("ask")
     chat.set_store("t.a", {})
     provider.script(After(never, "Too late"))
-    ok(operator.patch(f"/tenants/{author.tenant}", {"limits": {"call_seconds": 0.3}}))
+    operator.limit(author, call_seconds=0.3)
     assert "longer than 0.3 s" in chat.refusal("ask")
     never.set()
     assert chat.store("t.a") == {}

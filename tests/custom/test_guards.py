@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from tests.custom.sources import PROBE, agent_file, probe_file
-from tests.harness.clients import Operator, ok
+from tests.harness.clients import Operator
 from tests.harness.processes import Deployment, has_ended, wait_until
 
 SECRET = "canary-7f3a"
@@ -93,7 +93,7 @@ def test_excess_ends_as_a_tool_error_that_changes_nothing(operator, deployment, 
         ("pester", 0, "studio.toast more than 50 times"),
     ]:
         assert cause in chat.refusal("probe", action=action, size=size, dirty=True)
-    ok(operator.patch(f"/tenants/{roomy.tenant}", {"limits": {"cpu_seconds": 0.2}}))
+    operator.limit(roomy, cpu_seconds=0.2)
     assert "0.2 s of CPU time" in chat.refusal("probe", action="spin", dirty=True)
 
     assert chat.store(PROBE) == {"gold": 5}
@@ -140,7 +140,7 @@ def test_sleeping_ends_at_the_deadline(operator):
     author = operator.tenant()
     code = "import time\ndef on_tool_call(*_):\n    time.sleep(1e12)"
     chat = author.chat("t.a", files=agent_file("python", "t.a", "@tool go", code))
-    ok(operator.patch(f"/tenants/{author.tenant}", {"limits": {"call_seconds": 0.3}}))
+    operator.limit(author, call_seconds=0.3)
     assert "longer than 0.3 s" in chat.refusal("go")
 
 

@@ -61,7 +61,7 @@ def test_the_time_for_copying_a_store_is_not_the_agents_to_spend(operator, langu
     author = operator.tenant()
     chat = chat_with(author, language, BUSY[language])
     chat.set_store("t.a", {"padding": "x" * 4_000_000})
-    ok(operator.patch(f"/tenants/{author.tenant}", {"limits": {"cpu_seconds": 0.1}}))
+    operator.limit(author, cpu_seconds=0.1)
     assert "more than 0.1 s of CPU time" in chat.refusal("go")
 
 

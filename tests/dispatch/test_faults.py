@@ -5,7 +5,7 @@ import pytest
 from tests.harness.clients import ok
 from tests.harness.faults import SETTINGS, kills, write_through
 from tests.harness.forking import ForkingDeployment
-from tests.harness.snapshots import command, wipe
+from tests.harness.snapshots import command, wipe_and_restore
 from tests.harness.writers import audit, compare, tracked
 
 
@@ -17,8 +17,7 @@ def test_every_acknowledged_write_outlives_sigkill_exactly_once(tmp_path):
         assert audit(writers) == []
 
         command(deployment, "snapshot")
-        wipe(deployment)
-        command(deployment, "restore")
+        wipe_and_restore(deployment)
         assert audit(writers) == []
 
         # The audit does notice.

@@ -1,6 +1,5 @@
 """Two API replicas and two workers, with parts of them stopped or killed."""
 
-import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -8,7 +7,7 @@ import pytest
 
 from storystate.storage import keys
 from tests.harness.clients import MEMORY, RANDOM, STATS, Api, Operator, ok, problem, tool_call
-from tests.harness.processes import Deployment, wait_until
+from tests.harness.processes import Deployment, paused, wait_until
 
 pytestmark = pytest.mark.long
 
@@ -38,13 +37,10 @@ def threads():
 def frozen(replicas, *processes):
     """Stopped workers still count as alive, as those do that are merely busy."""
     replicas.redis.zadd(keys.WORKERS, {"busy": 2**50})
-    for process in processes:
-        process.send(signal.SIGSTOP)
     try:
-        yield
+        with paused(*processes):
+            yield
     finally:
-        for process in processes:
-            process.send(signal.SIGCONT)
         replicas.redis.zrem(keys.WORKERS, "busy")
 
 

@@ -1,19 +1,14 @@
 import ast
-import asyncio
 from pathlib import Path
 
 import storystate_workers
-from storystate.contracts.jobs import Caller
-from storystate.contracts.limits import Limits
-from storystate.settings import Settings
-from storystate.storage import keys
 from storystate.storage.state.conversation import Conversation
 from storystate_workers.engine.agent import Context
 from storystate_workers.engine.scene import Scene
-from storystate_workers.engine.services import Services
 from storystate_workers.work import load_character
 from tests.custom.sources import agent_file
 from tests.harness.clients import STATS
+from tests.harness.inside import as_worker
 
 WORKERS = Path(storystate_workers.__file__).parent
 
@@ -38,23 +33,21 @@ def test_a_program_from_before_capabilities_still_gets_what_it_asks_for(deployme
 
     chat = author.chat(STATS, "t.a", files=agent_file("lua", "t.a", "", "function seven() return 7 end"))
     chat.say("The key is under the mat.")
-    caller = Caller(author.tenant, deployment.redis.hget(keys.tenant(author.tenant), "namespace").decode(), Limits())
 
-    async def run():
-        async with Services(Settings(redis_url=deployment.redis_url)) as services:
-            conversation = await Conversation.open(services.database, caller, chat.id)
-            await conversation.visit()
-            character = await load_character(services, caller, chat.character, conversation.character_version)
-            scene, custom = Scene(services, conversation, character, None), character.agents[1]
-            context = Context(custom, await scene.store_of("t.a"), "model", scene)
-            assert (await context.scene.call_tool("set_stat", '{"name": "HP", "value": 3}')).ok
-            found = await search_branch(context.services, context.scene.conversation, "key", 5, is_regex=False)
-            assert found.total == 1
-            assert [match.index for match in await find_regex(services, caller, "b+", ["a", "b"], 1)] == [1]
-            assert await filter_jmespath(services, caller, "n > `1`", b'[{"n": 1}, {"n": 2}]') == [1]
-            await FileCalls(context.scene, "t.a").answer("write", b'["notes.txt", "Hello."]')
-            assert await context.files.read("notes.txt") == b"Hello."
-            assert "seven" in await custom._program.functions(services, caller)
-            assert (await custom._program.invoke(services, caller, "seven")).value == b"7"
+    async def work(services, caller):
+        conversation = await Conversation.open(services.database, caller, chat.id)
+        await conversation.visit()
+        character = await load_character(services, caller, chat.character, conversation.character_version)
+        scene, custom = Scene(services, conversation, character, None), character.agents[1]
+        context = Context(custom, await scene.store_of("t.a"), "model", scene)
+        assert (await context.scene.call_tool("set_stat", '{"name": "HP", "value": 3}')).ok
+        found = await search_branch(context.services, context.scene.conversation, "key", 5, is_regex=False)
+        assert found.total == 1
+        assert [match.index for match in await find_regex(services, caller, "b+", ["a", "b"], 1)] == [1]
+        assert await filter_jmespath(services, caller, "n > `1`", b'[{"n": 1}, {"n": 2}]') == [1]
+        await FileCalls(context.scene, "t.a").answer("write", b'["notes.txt", "Hello."]')
+        assert await context.files.read("notes.txt") == b"Hello."
+        assert "seven" in await custom._program.functions(services, caller)
+        assert (await custom._program.invoke(services, caller, "seven")).value == b"7"
 
-    asyncio.run(run())
+    as_worker(deployment, author, work)

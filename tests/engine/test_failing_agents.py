@@ -1,29 +1,18 @@
 """A bug in one built-in costs the request that agent, and nothing else."""
 
-import asyncio
-
 import pytest
 
-from storystate.contracts.jobs import Caller
-from storystate.contracts.limits import Limits
-from storystate.settings import Settings
-from storystate.storage import keys
 from storystate.storage.state.conversation import Conversation
 from storystate.storage.state.shelves import SEPARATOR
 from storystate_workers.engine.agent import Agent
 from storystate_workers.engine.character import Character
 from storystate_workers.engine.scene import Scene, preload
-from storystate_workers.engine.services import Services
 from storystate_workers.work import load_character
 from tests.chat.frontend import ask
 from tests.harness.clients import MEMORY, STATS, ok, problem
+from tests.harness.inside import as_worker
 
 TRACKER = "studio.event-tracker"
-
-
-@pytest.fixture
-def namespace(deployment, author):
-    return deployment.redis.hget(keys.tenant(author.tenant), "namespace").decode()
 
 
 @pytest.fixture
@@ -32,7 +21,7 @@ def damaged(deployment, author, namespace):
     chat = author.chat({"id": TRACKER, "scope": "user"}, STATS, user="mara")
     chat.call("advance_time", minutes=5)
     chat.command("stats set HP 7")
-    shelf = keys.Namespace(namespace).shared(chat.character, "mara").values
+    shelf = namespace.shared(chat.character, "mara").values
     for field, stored in deployment.redis.hgetall(shelf).items():
         if field.startswith(TRACKER.encode()) and SEPARATOR.encode() in field:
             deployment.redis.hset(shelf, field, stored.split()[0] + b" true")
@@ -64,23 +53,22 @@ def test_an_export_of_the_stores_is_refused_rather_than_given_without_it(damaged
 
 
 @pytest.mark.parametrize("step", ["prepare", "load"])
-def test_what_it_wrote_before_it_failed_is_taken_back(deployment, author, namespace, step):
-    chat, caller = author.chat(MEMORY), Caller(author.tenant, namespace, Limits())
+def test_what_it_wrote_before_it_failed_is_taken_back(deployment, author, step):
+    chat = author.chat(MEMORY)
 
     async def write_and_fail(self, context, *_):
         await context.store.memories.put("half", "done")
         context.toast("Half done.")
         raise KeyError("a bug")
 
-    async def run():
-        async with Services(Settings(redis_url=deployment.redis_url)) as services:
-            conversation = await Conversation.open(services.database, caller, chat.id)
-            await conversation.visit()
-            saved = await load_character(services, caller, chat.character, conversation.character_version)
-            buggy = type("Buggy", (Agent,), {step: write_and_fail})(saved.entry(MEMORY), saved.files)
-            character = Character(saved.files, saved.config, [buggy], saved.store_types)
-            scene = await Scene.open(services, conversation, character)
-            (block,) = (await preload(scene, None)).blocks
-            return bool(block.error), conversation.state.changes(), scene.toasts
+    async def work(services, caller):
+        conversation = await Conversation.open(services.database, caller, chat.id)
+        await conversation.visit()
+        saved = await load_character(services, caller, chat.character, conversation.character_version)
+        buggy = type("Buggy", (Agent,), {step: write_and_fail})(saved.entry(MEMORY), saved.files)
+        character = Character(saved.files, saved.config, [buggy], saved.store_types)
+        scene = await Scene.open(services, conversation, character)
+        (block,) = (await preload(scene, None)).blocks
+        return bool(block.error), conversation.state.changes(), scene.toasts
 
-    assert asyncio.run(run()) == (True, {}, [])
+    assert as_worker(deployment, author, work) == (True, {}, [])

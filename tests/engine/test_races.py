@@ -161,7 +161,7 @@ def test_a_command_gets_its_answers_again_although_its_prompts_have_changed(auth
 
 
 def test_tokens_are_counted_once(operator, author, provider):
-    ok(operator.patch(f"/tenants/{author.tenant}", {"limits": {"model_tokens_per_day": 3 * USAGE["total_tokens"]}}))
+    operator.limit(author, model_tokens_per_day=3 * USAGE["total_tokens"])
     with racing(author, REFEREE) as (chat, rival):
         provider.fallback = rival.ahead_of(spending)
         chat.call("referee", input="Pay.")
@@ -174,7 +174,7 @@ def test_tokens_are_counted_once(operator, author, provider):
     ("failure", "cause"), [(Refuse(400), "answered 400"), (After(threading.Event(), "Never."), "call_seconds")]
 )
 def test_a_request_that_failed_is_not_made_again_either(operator, author, provider, failure, cause):
-    ok(operator.patch(f"/tenants/{author.tenant}", {"limits": {"call_seconds": 2}}))
+    operator.limit(author, call_seconds=2)
     with racing(author, REFEREE) as (chat, rival):
         provider.fallback = rival.ahead_of(lambda _: failure)
         answer = chat.calls(tool_call("delta_stat", name="gold", delta=-5), tool_call("referee", input="Pay."))

@@ -5,7 +5,6 @@ import re
 import sys
 import threading
 from contextlib import ExitStack
-from http.server import ThreadingHTTPServer
 
 import httpx
 import psutil
@@ -16,9 +15,9 @@ from playwright.sync_api import expect
 from tests.console.conftest import browser  # noqa: F401
 from tests.console.driver import MARKUP
 from tests.harness.clients import STATS, Api, Author, Chat, Operator, ok, tool_call
+from tests.harness.moderation import BAD, Moderation
 from tests.harness.processes import ADMIN_KEY, PATIENCE, Process, environment, has_ended, wait_until
 from tests.harness.provider import Refuse, Say, Steps, calling, delta
-from tests.hosting.test_moderation import BAD, Moderations
 
 pytestmark = pytest.mark.long
 
@@ -320,13 +319,8 @@ def test_failures_and_limits_get_plain_words_and_lose_no_text(visit, site, autho
     expect(tam.notice).to_contain_text("Delete a chat")
 
 
-def test_moderation_gives_the_message_back_and_withdraws_a_reply(visit, operator, provider):
-    with ThreadingHTTPServer(("127.0.0.1", 0), Moderations) as server:
-        server.requests, server.fault = [], lambda _: None
-        # A check that is no longer needed hangs up.
-        server.handle_error = lambda *_: None
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        ok(operator.patch(f"/tenants/{TENANT}", {"moderation": {"url": f"http://127.0.0.1:{server.server_port}/v1"}}))
+def test_moderation_gives_the_message_back_and_withdraws_a_reply(visit, operator, author, provider):
+    with Moderation(operator, author):
         tam = visit().begin()
         tam.say(BAD)
         expect(tam.notice).to_contain_text("content rules")
@@ -336,7 +330,6 @@ def test_moderation_gives_the_message_back_and_withdraws_a_reply(visit, operator
         expect(tam.notice).to_contain_text("withdrawn")
         expect(tam.box).to_have_value("Go on.")
         tam.reads()
-        server.shutdown()
 
 
 def test_a_token_that_ends_is_renewed_unnoticed(visit, author, provider):

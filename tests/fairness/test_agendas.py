@@ -5,15 +5,13 @@ import time
 from collections import Counter
 from contextlib import asynccontextmanager
 
-from storystate.settings import Settings
 from storystate.storage.keys import Namespace
 from storystate.storage.queue.agenda import Agenda, Item
 from storystate.storage.redis.transaction import Transaction
 from storystate.storage.tenancy import tenants
 from storystate_workers.background.tending import strike_off, tend
-from storystate_workers.engine.services import Services
 from tests.harness.clients import unique
-from tests.harness.processes import PATIENCE
+from tests.harness.inside import services_of, until
 
 
 class Worker:
@@ -44,8 +42,7 @@ class Worker:
         await self.until_begun(count + 1)
 
     async def until_begun(self, count):
-        while len(self.begun) < count:  # noqa: ASYNC110
-            await asyncio.sleep(0.005)
+        await until(lambda: len(self.begun) >= count)
 
     def counts(self):
         return Counter(item.tenant for item in self.begun)
@@ -53,7 +50,7 @@ class Worker:
 
 @asynccontextmanager
 async def working(deployment, **room):
-    async with asyncio.timeout(PATIENCE), Services(Settings(redis_url=deployment.redis_url)) as services:
+    async with services_of(deployment) as services:
         worker = Worker(services)
         tending = asyncio.create_task(tend(services, worker.agenda, worker.do, **room))
         try:

@@ -8,14 +8,14 @@ from unittest.mock import patch
 
 from storystate.storage import keys
 from storystate.storage.archive import archiving, idle, waking
-from storystate.storage.keys import Namespace
 from storystate.storage.redis.transaction import Transaction
 from storystate.storage.snapshots import changes
 from storystate.storage.snapshots.saving import Snapshots
 from storystate.storage.state import stubs
-from storystate.storage.tenancy import tenants
+from tests.harness.inside import caller_of
 from tests.harness.processes import PATIENCE
 from tests.harness.snapshots import save, with_snapshots
+from tests.harness.stored import namespace_of, root_of  # noqa: F401
 
 STEPS = (
     (Transaction, "commit"),
@@ -28,14 +28,6 @@ STEPS = (
 
 class Killed(BaseException):
     """Not an `Exception`, so that nothing is tidied up after it."""
-
-
-def namespace_of(deployment, author):
-    return Namespace(deployment.redis.hget(keys.tenant(author.tenant), "namespace").decode())
-
-
-def root_of(deployment, author, chat):
-    return namespace_of(deployment, author).conversation(chat.id).root
 
 
 def is_archived(deployment, author, chat):
@@ -64,7 +56,7 @@ def archive_saved(deployment, patience=PATIENCE):
 
 def wake(deployment, author, chat):
     async def work(snapshots, database):
-        return await waking.wake(database, snapshots, (await tenants.find(database, author.tenant)).caller(), chat.id)
+        return await waking.wake(database, snapshots, await caller_of(database, author), chat.id)
 
     return with_snapshots(deployment, work)
 

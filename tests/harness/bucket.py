@@ -43,9 +43,6 @@ class BucketServer(Process):
         command = [installed("weed"), "-logtostderr", "server", *arguments]
         super().__init__(command, folder / "weed.log", variables, folder)
 
-    def __enter__(self):
-        return self
-
     def __exit__(self, *_):
         self.kill()
         for port in self._ports:
@@ -88,9 +85,11 @@ class Bucket:
         with patch.dict(os.environ, self.variables):
             return open_bucket(self.url)
 
-    def contents(self):
-        names = [each["path"] for each in self.objects.list().collect()]
-        return {name: bytes(self.objects.get(name).bytes()) for name in names}
+    def names(self, part=""):
+        return [each["path"] for each in self.objects.list().collect() if part in each["path"]]
+
+    def contents(self, part=""):
+        return {name: bytes(self.objects.get(name).bytes()) for name in self.names(part)}
 
 
 @pytest.fixture(scope="session")

@@ -4,7 +4,7 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
@@ -52,10 +52,27 @@ def has_ended(process):
         return True
 
 
+@contextmanager
+def paused(*processes):
+    for process in processes:
+        process.send(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        for process in processes:
+            process.send(signal.SIGCONT)
+
+
 class Process:
     def __init__(self, command, log, env=None, cwd=None):
         self.command, self.log, self.env, self.cwd = command, log, env, cwd
         self.start()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
 
     @property
     def pid(self):

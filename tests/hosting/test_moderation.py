@@ -1,6 +1,5 @@
 import json
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import takewhile
 
 import pytest
@@ -8,49 +7,19 @@ import pytest
 from tests.chat.frontend import ask, assistant, hero, raw_request, user
 from tests.custom.sources import agent_file
 from tests.harness.clients import MEMORY, ok, problem, tool_call
+from tests.harness.moderation import BAD, KEY, Moderation
 from tests.harness.processes import free_port, wait_until
 from tests.harness.provider import DONE, Say, Steps, calling, delta
 from tests.harness.runs import Run
 from tests.hosting.playing import refusal, say, token_chat, usage
 
-BAD, KEY = "vile business", "mod-secret-0123456789abcdef"
 PROSE = "The road climbs through wet pines. " * 20
-
-
-class Moderations(BaseHTTPRequestHandler):
-    """Flags BAD. The server's `fault(texts)` may give another status and body."""
-
-    def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        texts = [body["input"]] if isinstance(body["input"], str) else body["input"]
-        self.server.requests.append((self.path, self.headers["Authorization"], body))
-        status, answer = self.server.fault(texts) or (200, {"results": [{"flagged": BAD in text} for text in texts]})
-        content = json.dumps(answer).encode()
-        self.send_response(status)
-        self.send_header("Content-Length", str(len(content)))
-        self.send_header("Location", "/elsewhere")
-        self.end_headers()
-        self.wfile.write(content)
-
-    def log_message(self, *_):
-        pass
 
 
 @pytest.fixture
 def moderation(operator, author):
-    def attach(**options):
-        body = {"moderation": {"url": server.url, "key": KEY, "model": "strict"} | options}
-        return operator.patch(f"/tenants/{author.tenant}", body)
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Moderations) as server:
-        server.url, server.requests = f"http://127.0.0.1:{server.server_port}/v1", []
-        server.fault, server.attach = lambda _: None, attach
-        # A check that is no longer needed hangs up.
-        server.handle_error = lambda *_: None
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        ok(attach())
-        yield server
-        server.shutdown()
+    with Moderation(operator, author) as running:
+        yield running
 
 
 def chunks_in(lines):

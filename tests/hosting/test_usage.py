@@ -9,27 +9,17 @@ import pytest
 
 from storystate.contracts.usage import Payer
 from storystate.storage import keys
-from storystate.storage.redis.database import Database
-from storystate.storage.tenancy import deferred_usage, tenants
+from storystate.storage.tenancy import deferred_usage
 from storystate.storage.tenancy import usage as tallies
 from tests.chat.frontend import ask, hit, raw_request, user
 from tests.harness.clients import STATS, ok, problem, tool_call
+from tests.harness.inside import as_tenant
 from tests.harness.processes import wait_until
 from tests.harness.provider import MODEL, After, Refuse, Say, Steps, calling, delta
+from tests.harness.stored import stored_bytes
 from tests.hosting.playing import ORACLE, ORACLE_FILES, say, usage
 
 TODAY = tallies.today()
-
-
-def in_storage(deployment, author, work):
-    async def run():
-        database = Database(deployment.redis_url)
-        try:
-            return await work(database, (await tenants.get(database, author.tenant)).caller())
-        finally:
-            await database.close()
-
-    return asyncio.run(run())
 
 
 def charge(deployment, author, users, days_ago=0, models=(MODEL,)):
@@ -42,12 +32,7 @@ def charge(deployment, author, users, days_ago=0, models=(MODEL,)):
             await deferred_usage.add_up(database)
 
     with patch.object(tallies, "today", lambda: TODAY - timedelta(days_ago)):
-        in_storage(deployment, author, work)
-
-
-def stored_bytes(deployment, author):
-    namespace = deployment.redis.hget(keys.tenant(author.tenant), "namespace").decode()
-    return int(deployment.redis.hget(keys.Namespace(namespace).usage, "bytes") or 0)
+        as_tenant(deployment, author, work)
 
 
 def test_each_grouping_has_what_the_provider_reported(author, provider):
@@ -184,7 +169,7 @@ def test_old_days_are_not_shown_and_are_dropped_with_their_bytes(deployment, aut
     assert 0 < size < stored_bytes(deployment, author)
     assert usage(author, "user") == {"ann": (1, 100, 10, 0)}
     deployment.redis.delete(keys.USAGE_SWEPT)
-    in_storage(deployment, author, lambda database, _: tallies.drop_old(database))
+    as_tenant(deployment, author, lambda database, _: tallies.drop_old(database))
     assert (stored_bytes(deployment, author), usage(author, "user")) == (size, {"ann": (1, 100, 10, 0)})
     problem(author.get("/users/bob"), 404)
 

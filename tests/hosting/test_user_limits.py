@@ -12,7 +12,7 @@ from tests.chat.frontend import ask, raw_request, user
 from tests.harness.clients import MEMORY, STATS, Operator, ok, problem, tool_call
 from tests.harness.processes import Deployment, wait_until
 from tests.harness.provider import After, ScriptedProvider, calling
-from tests.harness.snapshots import command, lasting_data, save, wipe
+from tests.harness.snapshots import lasting_data, save, wipe_and_restore
 from tests.hosting.playing import ORACLE, ORACLE_FILES, limit, refusal, say, token_chat, usage
 from tests.summaries.telling import SUMMARY, chapters, story
 from tests.tracking.passes import AFTER, ended, faults, findings
@@ -241,8 +241,7 @@ def test_limits_hold_across_replicas_and_a_restore(tmp_path):
 
         before = held()
         save(deployment)
-        wipe(deployment)
-        command(deployment, "restore")
+        wipe_and_restore(deployment)
         assert held() == before
         assert "model_tokens_per_day" in refusal(say(chats[1].via(key=author.key)), 429)
 

@@ -1,19 +1,19 @@
-import asyncio
 import re
 from collections import Counter
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from storystate.contracts.ops import Series
-from storystate.storage.redis.database import Database
 from storystate.storage.redis.transaction import Stale
 from storystate.storage.tenancy import metrics
 from storystate.storage.tenancy.metrics import RecentCounts
 from storystate.telemetry.timings import summarize_traffic
 from tests.harness.clients import MEMORY, Api, Operator, ok, problem, unique
+from tests.harness.inside import with_database
 from tests.harness.processes import Deployment, wait_until
 
 pytestmark = pytest.mark.long
@@ -66,14 +66,13 @@ def busy(operator, author, oracle, provider):
     chat = author.conversation(oracle)
     provider.script("Yes.")
     chat.call("ask")
-    ok(operator.patch(f"/tenants/{author.tenant}", {"limits": {"cpu_seconds": 0.1, "requests_per_second": 2}}))
+    operator.limit(author, cpu_seconds=0.1, requests_per_second=2)
     assert "CPU" in chat.refusal("spin")
     wait_until(lambda: author.get("/characters").status_code == 429)
 
 
 def test_what_happens_in_workers_reaches_metrics_and_the_summary(operator, author, busy):
-    def usage():
-        return next(each for each in operator.all("/ops/summary", "tenants", limit=5) if each["id"] == author.tenant)
+    usage = partial(operator.usage_of, author)
 
     wait_until(lambda: total(operator, "storystate_sandbox_kills_total", reason="cpu") and usage()["throttled"])
     wait_until(lambda: total(operator, "storystate_model_tokens_total", kind="prompt") >= 100)
@@ -105,16 +104,14 @@ def test_counts_outlast_a_full_redis_and_a_dead_one(tmp_path):
 def test_a_report_that_is_sent_again_is_counted_once(deployment):
     series = Series(unique("test").replace("-", "_") + "_total", "counter", "")
 
-    async def send_twice():
-        database, report = Database(deployment.redis_url), metrics.report("test", None, {series: 2}, RecentCounts())
+    async def send_twice(database):
+        report = metrics.report("test", None, {series: 2}, RecentCounts())
         await report.commit(database)
         with pytest.raises(Stale):
             await report.commit(database)
-        totals = await metrics.totals(database)
-        await database.close()
-        return totals[series]
+        return (await metrics.totals(database))[series]
 
-    assert asyncio.run(send_twice()) == 2
+    assert with_database(deployment.redis_url, send_twice) == 2
 
 
 @pytest.fixture(scope="module")

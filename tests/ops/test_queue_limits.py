@@ -8,6 +8,7 @@ from storystate.storage.keys import sandbox_line
 from tests.harness.clients import MEMORY, ok, problem
 from tests.harness.processes import wait_until
 from tests.harness.provider import After
+from tests.harness.stored import full
 
 
 @pytest.fixture
@@ -34,13 +35,9 @@ def queue(operator):
     return ok(operator.get("/ops/summary", limit=1))["queue"]
 
 
-def limit(operator, author, **limits):
-    ok(operator.patch(f"/tenants/{author.tenant}", {"limits": limits}))
-
-
 def test_a_tenant_with_too_many_waiting_is_refused_alone(replicas, operator, author, oracle, asking):
     chat, neighbour = author.conversation(oracle), operator.tenant().chat(MEMORY)
-    limit(operator, author, queued_jobs=3)
+    operator.limit(author, queued_jobs=3)
     with asking(chat, chat, chat):
         refused = chat.via(replicas.urls[1]).post("/preload", headers={"Idempotency-Key": "k"})
         assert "queued_jobs" in problem(refused, 429)
@@ -62,7 +59,7 @@ def test_a_full_queue_sheds_load_and_recovers(operator, author, oracle, asking):
 def test_deleting_works_when_both_queues_are_full(operator, author, oracle, asking):
     chat, other = author.conversation(oracle), author.chat(MEMORY, files={"notes.txt": "x"})
     other.at("t1").say("Hello.")
-    limit(operator, author, queued_jobs=8)
+    operator.limit(author, queued_jobs=8)
     with asking(*[chat] * 8):
         problem(other.post("/preload"), 429)
         ok(other.delete("/turns/t1"))
@@ -72,19 +69,16 @@ def test_deleting_works_when_both_queues_are_full(operator, author, oracle, aski
 
 def test_a_full_redis_refuses_writes_and_lets_conversations_be_deleted(replicas, author):
     chat = author.chat(MEMORY)
-    replicas.redis.config_set("maxmemory", 1)
-    try:
+    with full(replicas.redis):
         assert "refusing writes" in problem(chat.post("/commands", {"script": "memory set a 1"}), 503)
         ok(chat.delete())
         problem(chat.get(), 404)
         ok(author.delete(f"/characters/{chat.character}"))
-    finally:
-        replicas.redis.config_set("maxmemory", 0)
 
 
 def test_a_tenant_at_its_concurrent_jobs_leaves_the_other_worker_free(operator, author, oracle, provider, asking):
     chats, neighbour = [author.conversation(oracle) for _ in range(3)], operator.tenant().chat(MEMORY)
-    limit(operator, author, concurrent_jobs=1)
+    operator.limit(author, concurrent_jobs=1)
     with asking(*chats):
         neighbour.call("set_memory", key="a", value="1")
         assert len(provider.requests) == 1
@@ -92,7 +86,7 @@ def test_a_tenant_at_its_concurrent_jobs_leaves_the_other_worker_free(operator, 
 
 def test_workers_share_a_tenants_sandboxes(replicas, operator, author, oracle, provider, asking):
     chats = [author.conversation(oracle) for _ in range(2)]
-    limit(operator, author, concurrent_sandboxes=1)
+    operator.limit(author, concurrent_sandboxes=1)
     with asking(*chats):
         wait_until(lambda: replicas.redis.zcard(sandbox_line(author.tenant)) == 2, "the other worker to wait its turn")
         assert len(provider.requests) == 1

@@ -5,9 +5,9 @@ from itertools import cycle, islice
 import pytest
 
 from storystate.errors import Throttled
-from storystate.storage.redis.database import Database
 from storystate.storage.tenancy.allowances import RateLimiter
 from tests.harness.clients import MEMORY, Api, ok, problem, unique
+from tests.harness.inside import CountingDatabase, with_database
 from tests.harness.processes import wait_until
 
 
@@ -30,20 +30,12 @@ def test_deleting_works_past_the_rate_and_the_quota(operator, author):
     chat = author.chat(MEMORY, files={"notes.txt": "Salt."})
     first, _ = chat.at("t1").say("Hello.", "Anyone?")
     chat.at("t2").say("Goodbye.")
-    ok(operator.patch(f"/tenants/{author.tenant}", {"limits": {"requests_per_second": 1, "stored_bytes": 1}}))
+    operator.limit(author, requests_per_second=1, stored_bytes=1)
     wait_until(lambda: author.get("/characters").status_code == 429, "the limit")
     for path in (f"/messages/{first}", "/turns/t2", ""):
         ok(chat.delete(path))
     for path in ("/files/notes.txt", ""):
         ok(author.delete(f"/characters/{chat.character}{path}"))
-
-
-class CountingDatabase(Database):
-    scripts_run = 0
-
-    def run(self, *arguments):
-        self.scripts_run += 1
-        return super().run(*arguments)
 
 
 async def admitted(limiter, tenant, rate):
@@ -56,25 +48,22 @@ async def admitted(limiter, tenant, rate):
 
 @pytest.mark.parametrize("rate", [1, 7, 99, 100, 500])
 def test_a_burst_through_three_replicas_gets_one_seconds_worth(replicas, rate):
-    async def burst():
-        database, tenant = Database(replicas.redis_url), unique("tenant")
+    async def burst(database):
+        tenant = unique("tenant")
         limiters = islice(cycle([RateLimiter(database) for _ in range(3)]), 3 * rate + 3)
         results = await asyncio.gather(*(admitted(limiter, tenant, rate) for limiter in limiters))
-        await database.close()
         return sum(results)
 
     began = time.monotonic()
-    count = asyncio.run(burst())
+    count = with_database(replicas.redis_url, burst)
     assert rate <= count <= rate * (1 + time.monotonic() - began)
 
 
 def test_most_requests_do_not_ask_redis(replicas):
-    async def one_by_one():
-        database, tenant = CountingDatabase(replicas.redis_url), unique("tenant")
-        limiter = RateLimiter(database)
+    async def one_by_one(database):
+        tenant, limiter = unique("tenant"), RateLimiter(database)
         for _ in range(1000):
             await limiter.admit(tenant, 2000)
-        await database.close()
         return database.scripts_run
 
-    assert asyncio.run(one_by_one()) <= 15
+    assert 0 < with_database(replicas.redis_url, one_by_one, CountingDatabase) <= 15

@@ -21,12 +21,7 @@ from tests.harness.sentinel import Sentinel
 def running():
     """Takes a process, and kills it after the test."""
     with ExitStack() as stack:
-
-        def keep(process):
-            stack.callback(process.kill)
-            return process
-
-        yield keep
+        yield stack.enter_context
 
 
 def ask(port, *command):

@@ -1,6 +1,5 @@
 """A Redis that is set up otherwise than advised: with an ACL, without INFO, or with an eviction policy."""
 
-import asyncio
 import re
 import subprocess
 from pathlib import Path
@@ -11,15 +10,15 @@ import redis
 from storystate.settings import StartupError
 from storystate.storage.keys import Namespace
 from storystate.storage.redis import permissions
-from storystate.storage.redis.database import Database
 from storystate.storage.state.journal import Journal, encode_commit
 from tests.harness.clients import MEMORY, STATS, Api, Operator, ok, tool_call
 from tests.harness.cluster import RedisCluster
 from tests.harness.faults import write_through
 from tests.harness.forking import ForkingDeployment
+from tests.harness.inside import with_database
 from tests.harness.pages import code_blocks
 from tests.harness.processes import PATIENCE, STORYSTATE, RedisServer, environment, status_of, wait_until
-from tests.harness.snapshots import command, wipe
+from tests.harness.snapshots import command, wipe_and_restore
 from tests.harness.writers import audit
 
 pytestmark = pytest.mark.long
@@ -39,20 +38,12 @@ def as_that_user(url):
 
 @pytest.fixture
 def server(tmp_path):
-    running = RedisServer(tmp_path / "redis")
-    yield running
-    running.kill()
+    with RedisServer(tmp_path / "redis") as running:
+        yield running
 
 
 def check(url):
-    async def run():
-        database = Database(as_that_user(url), replicas=1)
-        try:
-            await permissions.check_permissions(database)
-        finally:
-            await database.close()
-
-    asyncio.run(run())
+    with_database(as_that_user(url), permissions.check_permissions, replicas=1)
 
 
 def test_the_documented_acl_is_enough_for_everything(server, tmp_path):
@@ -62,8 +53,7 @@ def test_the_documented_acl_is_enough_for_everything(server, tmp_path):
         deployment.redis = redis.Redis.from_url(server.url)
         writers = write_through([], deployment, users=2)
         command(deployment, "snapshot")
-        wipe(deployment)
-        command(deployment, "restore")
+        wipe_and_restore(deployment)
         assert audit(writers) == []
         operator = Operator(deployment.url)
         assert ok(operator.get("/ops/summary"))["redis_warnings"] == []
@@ -132,16 +122,12 @@ def test_a_walk_ends_at_a_commit_that_is_its_own_parent(server):
     """An earlier release could leave one, when a denied PUBLISH cut its script short."""
     owner = Namespace("any").conversation("any")
 
-    async def walk():
-        database = Database(server.url)
-        try:
-            await database.call("HSET", owner.journal, 1, encode_commit(0, {}), 2, encode_commit(2, {}))
-            await Journal(database, owner, "epoch").steps(2, 1)
-        finally:
-            await database.close()
+    async def walk(database):
+        await database.call("HSET", owner.journal, 1, encode_commit(0, {}), 2, encode_commit(2, {}))
+        await Journal(database, owner, "epoch").steps(2, 1)
 
     with pytest.raises(redis.ResponseError, match=r"The commit 2 in \S+ is damaged"):
-        asyncio.run(walk())
+        with_database(server.url, walk)
 
 
 def test_a_refusal_names_what_is_missing(server):

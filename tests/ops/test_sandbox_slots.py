@@ -9,8 +9,8 @@ from storystate.storage.keys import sandbox_line
 from storystate.storage.queue.sandbox_slots import SandboxSlots
 from storystate.storage.redis.database import Database
 from tests.harness.clients import unique
+from tests.harness.inside import CountingDatabase
 from tests.harness.processes import PATIENCE
-from tests.ops.test_rate_limit import CountingDatabase
 
 HOLD_FOR_EVER = """
 import asyncio, sys

@@ -8,7 +8,6 @@ from tests.harness.clients import MEMORY, RANDOM, STATS, Api, Author, Chat, ok, 
 from tests.harness.processes import wait_until
 from tests.harness.provider import MODEL, After, ScriptedProvider, calling
 from tests.snapshots import story
-from tests.snapshots.test_formats import without_additions
 
 SCRIBE = """/**
  * @agent my.scribe
@@ -140,7 +139,7 @@ def assert_same_answers(earlier, later):
     """The later release may answer with more fields."""
     assert later.keys() == earlier.keys()
     for asked, body in earlier.items():
-        assert without_additions(later[asked], body) == body, asked
+        assert story.without_additions(later[asked], body) == body, asked
 
 
 def chat_in(url, told, name):

@@ -14,7 +14,7 @@ from tests.harness.provider import ScriptedProvider, calling
 from tests.released import plays
 from tests.released.interface import Comparison, tools_digest
 from tests.released.release import TODAY, MixedDeployment, recorded, unpack, with_built_ins
-from tests.snapshots.test_formats import without_additions
+from tests.snapshots.story import without_additions
 
 every_language = pytest.mark.parametrize("language", plays.SUFFIXES)
 

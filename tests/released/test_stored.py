@@ -10,7 +10,7 @@ import pytest
 from tests.harness.clients import STATS, Api, Chat, Operator, ok
 from tests.released import saga
 from tests.released.release import TODAY, run, serving, unpack
-from tests.snapshots.test_formats import without_additions
+from tests.snapshots.story import without_additions
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-from tests.harness.clients import ok, problem
+from tests.harness.clients import problem
 from tests.harness.processes import wait_until
 from tests.harness.runs import Run
 
@@ -81,7 +81,7 @@ def test_a_replay_that_diverges_says_so_and_changes_nothing(operator):
     ask = " tools.call('user_input') store.write('f', 'resumed')"
 
     def allow(memory_bytes, is_enough):
-        ok(operator.patch(f"/tenants/{author.tenant}", {"limits": {"memory_bytes": memory_bytes}}))
+        operator.limit(author, memory_bytes=memory_bytes)
         wait_until(lambda: Run(chat, fits + "var.fits = fits").result["fits"] is is_enough)
 
     runs = [

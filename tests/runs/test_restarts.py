@@ -15,6 +15,7 @@ from tests.harness.clients import Chat, Operator, ok
 from tests.harness.processes import PATIENCE, STORYSTATE, Deployment, environment, wait_until
 from tests.harness.provider import After, ScriptedProvider
 from tests.harness.runs import Run
+from tests.harness.stored import bytes_exchanged
 
 pytestmark = pytest.mark.long
 
@@ -175,10 +176,7 @@ def test_the_index_forgets_the_runs_of_a_deleted_conversation(fragile):
 
 def test_appending_to_a_large_file_costs_what_is_appended(fragile):
     def traffic(source):
-        before = fragile.redis.info("stats")
-        assert Run(chat, source).status == "succeeded"
-        after = fragile.redis.info("stats")
-        return sum(after[name] - before[name] for name in ("total_net_input_bytes", "total_net_output_bytes"))
+        return bytes_exchanged(fragile.redis, lambda: Run(chat, source).result)
 
     chat = Operator(fragile.url).tenant().chat()
     ok(chat.put("/files/run/log", content="".join(f"entry {n}\n" for n in range(300_000))))

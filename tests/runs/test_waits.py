@@ -132,7 +132,7 @@ def test_a_run_keeps_the_source_that_it_began_with(author):
 def test_cancelling_keeps_what_was_written_and_works_past_the_quota(operator):
     author = operator.tenant()
     run = Run(author.chat(), ECHO).answer("a")
-    ok(operator.patch(f"/tenants/{author.tenant}", {"limits": {"stored_bytes": 1}}))
+    operator.limit(author, stored_bytes=1)
     wait_until(lambda: run.chat.put("/files/run/probe", content="x").status_code == 413)
     assert "stored_bytes" in problem(run.send("b"), 413)
     cancelled = ok(run.chat.delete(run.path))

@@ -13,6 +13,7 @@ from storystate_workers.sandboxes.hooks import Invocation, Outcome, Script
 from storystate_workers.sandboxes.languages import languages
 from storystate_workers.sandboxes.limits import MAX_NESTING, Killed, Limits
 from storystate_workers.sandboxes.pool import FEW, Sandboxes, no_host_calls
+from tests.harness.inside import until
 
 ASK_HOST = "return studio.callModel('?'):await()"
 SPIN = "studio.log('spinning') while true do end"
@@ -25,12 +26,6 @@ async def lua(sandboxes, body, tenant="a", host=no_host_calls, **limits):
     )
     assert outcome.fault is None
     return outcome.value
-
-
-async def until(condition):
-    async with asyncio.timeout(30):
-        while not condition():  # noqa: ASYNC110
-            await asyncio.sleep(0.01)
 
 
 @pytest.fixture

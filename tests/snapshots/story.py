@@ -1,11 +1,13 @@
 """A data set with some of everything, and the reads that show all of it."""
 
+from itertools import islice
 from urllib.parse import quote
 
 from tests.chat.frontend import ask, assistant, hit
 from tests.harness.clients import MEMORY, RANDOM, STATS, Api, Author, Chat, Operator, ok, tool_call
 from tests.harness.processes import ADMIN_KEY
 from tests.harness.provider import ScriptedProvider
+from tests.harness.snapshots import save
 
 DIARY = """/**
  * @agent my.diary
@@ -163,3 +165,35 @@ def answers(url, keys, asked):
         body = response.json(parse_float=str) if is_json else response.content.hex()
         found[f"{name} {path}"] = body
     return found
+
+
+def without_additions(found, recorded):
+    """A later release may answer with more fields."""
+    if isinstance(found, dict) and isinstance(recorded, dict):
+        return {key: without_additions(value, recorded[key]) for key, value in found.items() if key in recorded}
+    if isinstance(found, list) and isinstance(recorded, list) and len(found) == len(recorded):
+        return list(map(without_additions, found, recorded))
+    return found
+
+
+class Remembered:
+    """The story, and all that could be read of it when it had been told."""
+
+    def __init__(self, deployment):
+        self._url = deployment.url
+        self.keys = tell(self._url, midway=lambda: save(deployment))
+        self.asked = reads(self._url, self.keys)
+        self._answers, self._events = answers(self._url, self.keys, self.asked), self._first_events()
+
+    def assert_same_answer(self, question):
+        assert answers(self._url, self.keys, [question]).items() <= self._answers.items()
+
+    def assert_same_events(self):
+        assert self._first_events() == self._events
+
+    def assert_unchanged(self):
+        assert answers(self._url, self.keys, self.asked) == self._answers
+
+    def _first_events(self):
+        with Chat(self._url, self.keys["guest"], "main", "keeper").events(0) as events:
+            return list(islice(events, 10))

@@ -2,15 +2,24 @@
 
 import shutil
 from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
 
 import pytest
 
 from storystate.storage.snapshots.folders import SnapshotFolder
 from storystate.storage.snapshots.pairing import ForeignFolder
-from tests.harness.archive import archive_all, archive_saved, count_archived, is_archived, namespace_of, root_of
-from tests.harness.clients import MEMORY, STATS, Chat, ok, problem, tool_call
-from tests.harness.snapshots import command, everything_in, files_in, folder_of, folder_with, save, steps_of, wipe
+from tests.harness.archive import archive_all, archive_saved, count_archived, is_archived
+from tests.harness.clients import MEMORY, STATS, ok, problem, tool_call
+from tests.harness.snapshots import (
+    command,
+    everything_in,
+    files_in,
+    folder_of,
+    folder_with,
+    save,
+    steps_of,
+    wipe_and_restore,
+)
+from tests.harness.stored import full, root_of, stored_bytes
 from tests.snapshots import story
 
 
@@ -23,35 +32,24 @@ def chat(deployment, author):
     return chat
 
 
-def stored_bytes(deployment, author):
-    return int(deployment.redis.hget(namespace_of(deployment, author).usage, "bytes"))
-
-
 @pytest.mark.long
 def test_every_read_gives_the_same_answer_from_the_archive_and_after_a_restore(deployment):
-    keys = story.tell(deployment.url, midway=lambda: save(deployment))
-    asked = story.reads(deployment.url, keys)
-    before = story.answers(deployment.url, keys, asked)
-    chat = Chat(deployment.url, keys["guest"], "main", "keeper")
-    with chat.events(0) as events:
-        announced = list(islice(events, 10))
+    told = story.Remembered(deployment)
 
-    for question in asked:
+    for question in told.asked:
         archive_all(deployment)
-        assert story.answers(deployment.url, keys, [question]).items() <= before.items()
+        told.assert_same_answer(question)
     archive_all(deployment)
-    with chat.events(0) as events:
-        assert list(islice(events, 10)) == announced
+    told.assert_same_events()
 
     archive_all(deployment)
     save(deployment)
-    wipe(deployment)
-    command(deployment, "restore")
+    wipe_and_restore(deployment)
     save(deployment)
     assert count_archived(deployment) == 6
-    assert story.answers(deployment.url, keys, asked) == before
+    told.assert_unchanged()
     archive_all(deployment)
-    story.go_on(deployment.url, keys)
+    story.go_on(deployment.url, told.keys)
 
 
 def test_only_a_stub_stays_and_lists_do_not_wake_it(deployment, author):
@@ -77,12 +75,9 @@ def test_archiving_makes_room_in_a_full_redis_and_a_large_one_comes_back_whole(d
     for start in range(0, len(texts), 100):
         chat.say(*texts[start : start + 100])
     save(deployment)
-    redis.config_set("maxmemory", 1)
-    try:
+    with full(redis):
         assert archive_saved(deployment) == 1
         assert "refusing writes" in problem(chat.get("/messages"), 503)
-    finally:
-        redis.config_set("maxmemory", 0)
     assert chat.texts() == texts
 
 
@@ -204,8 +199,7 @@ def test_a_restore_leaves_archived_only_what_was_not_played_since(deployment, au
     save(deployment)
     listed, size = ok(author.get("/conversations", order="recent")), stored_bytes(deployment, author)
 
-    wipe(deployment)
-    command(deployment, "restore")
+    wipe_and_restore(deployment)
 
     assert (is_archived(deployment, author, chat), is_archived(deployment, author, played)) == (True, False)
     assert (ok(author.get("/conversations", order="recent")), stored_bytes(deployment, author)) == (listed, size)

@@ -15,16 +15,7 @@ from storystate.storage.snapshots.folders import OwnerFolder, SnapshotFolder
 from storystate.storage.snapshots.pairing import ForeignFolder
 from storystate.storage.snapshots.saving import Round
 from storystate.storage.snapshots.stores import Damaged, Postponed
-from tests.harness.archive import (
-    Killed,
-    archive_all,
-    archive_saved,
-    count_archived,
-    interrupted,
-    is_archived,
-    root_of,
-    wake,
-)
+from tests.harness.archive import Killed, archive_all, archive_saved, count_archived, interrupted, is_archived, wake
 from tests.harness.clients import STATS, ok, problem
 from tests.harness.snapshots import (
     command,
@@ -32,10 +23,12 @@ from tests.harness.snapshots import (
     files_in,
     folder_of,
     lasting_data,
+    one_round,
     save,
-    wipe,
+    wipe_and_restore,
     with_snapshots,
 )
+from tests.harness.stored import root_of
 
 pytestmark = pytest.mark.long
 
@@ -202,7 +195,7 @@ def test_a_removal_that_may_yet_arrive_holds_up_the_archiving_of_a_namesake(depl
     with monkeypatch.context() as patch:
         patch.setattr(SnapshotFolder, "late_seconds", 60)
         patch.setattr(OwnerFolder, "remove", Mock(side_effect=TimeoutError))
-        with_snapshots(deployment, lambda snapshots, _: snapshots.save(Round(math.inf)))
+        assert one_round(deployment).failures
     author.conversation(race.chat.character, race.chat.id)
 
     with pytest.raises(Stale):
@@ -215,8 +208,7 @@ def test_a_removal_that_may_yet_arrive_holds_up_the_archiving_of_a_namesake(depl
 def test_a_restore_that_is_repeated_counts_each_stub_once(deployment, author):
     race = Race(deployment, author)
     archive_all(deployment)
-    wipe(deployment)
-    command(deployment, "restore")
+    wipe_and_restore(deployment)
     # What the last step of a restore writes.
     deployment.redis.delete(keys.TENANTS, keys.tenant(author.tenant), keys.ORIGIN, keys.GENERATION)
 

@@ -1,7 +1,6 @@
 """Workers that archive by themselves."""
 
 import re
-import signal
 from itertools import chain
 
 import pytest
@@ -12,7 +11,7 @@ from tests.harness.clients import Api, Operator, ok, problem
 from tests.harness.cluster import RedisCluster
 from tests.harness.faults import SETTINGS, kills, write_through
 from tests.harness.forking import ForkingDeployment
-from tests.harness.processes import ADMIN_KEY, wait_until
+from tests.harness.processes import ADMIN_KEY, paused, wait_until
 from tests.harness.runs import Run
 from tests.harness.snapshots import command
 from tests.harness.writers import audit
@@ -29,10 +28,6 @@ def measured(deployment, series):
     return float(found[1]) if found else 0
 
 
-def conversations_in(bucket):
-    return [each["path"] for each in bucket.objects.list().collect() if "/conversations/" in each["path"]]
-
-
 def test_a_bucket_that_is_down_or_damaged_gives_503_and_loses_nothing(tmp_path):
     with BucketServer(tmp_path / "seaweedfs") as server:
         bucket = server.new_bucket()
@@ -41,7 +36,7 @@ def test_a_bucket_that_is_down_or_damaged_gives_503_and_loses_nothing(tmp_path):
             chat = author.chat("studio.history-search", user="ann")
             chat.say("The bell sank.")
             wait_until(lambda: is_archived(deployment, author, chat), "the archiving")
-            [name] = conversations_in(bucket)
+            [name] = bucket.names("/conversations/")
             sound, once = bucket.contents()[name], {"Idempotency-Key": "once"}
             body = {"messages": [{"role": "user", "content": "It rang."}]}
 
@@ -79,13 +74,8 @@ def test_a_wait_that_expires_wakes_its_conversation(tmp_path):
 def assert_keeps_every_write(deployment, faults):
     def hold_writers_up():
         """Or they might never be idle for long enough."""
-        for api in deployment.apis:
-            api.send(signal.SIGSTOP)
-        try:
+        with paused(*deployment.apis):
             wait_until(lambda: count_archived(deployment), "an archiving")
-        finally:
-            for api in deployment.apis:
-                api.send(signal.SIGCONT)
 
     writers = write_through(chain(faults, [hold_writers_up]), deployment, users=2)
     wait_until(lambda: count_archived(deployment) == len(writers), "every conversation to be archived")
@@ -112,7 +102,7 @@ def test_a_cluster_archives_to_a_bucket_through_a_failover_an_erasure_and_a_rest
         ok(author.delete("/users/user-0"))
 
         assert count_archived(deployment) == len(author.all("/conversations", "conversations", order="recent")) == 5
-        wait_until(lambda: len(conversations_in(bucket)) == 5, "the removal")
+        wait_until(lambda: len(bucket.names("/conversations/")) == 5, "the removal")
 
         command(deployment, "snapshot")
         for worker in deployment.workers:

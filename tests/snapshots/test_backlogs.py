@@ -6,10 +6,10 @@ from storystate.storage import keys
 from storystate.storage.archive import idle
 from storystate.storage.snapshots import changes
 from storystate.storage.snapshots.saving import Round
-from tests.harness.archive import root_of
 from tests.harness.clients import ok
 from tests.harness.processes import PATIENCE
 from tests.harness.snapshots import folder_of, folder_with, save, with_snapshots
+from tests.harness.stored import root_of
 
 BACKLOG = 12
 

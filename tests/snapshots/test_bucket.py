@@ -13,13 +13,23 @@ from storystate.storage.snapshots.owners import Owner
 from storystate.storage.snapshots.reading import read_whole
 from storystate.storage.snapshots.saving import Round
 from storystate.storage.snapshots.stores import Postponed
-from tests.harness.archive import root_of
 from tests.harness.clients import MEMORY, ok, problem
-from tests.harness.snapshots import command, save, store_of, wipe, with_snapshots
+from tests.harness.snapshots import (
+    assert_restores_as_it_is,
+    command,
+    one_round,
+    restored_texts,
+    save,
+    store_of,
+    wipe,
+    with_snapshots,
+)
+from tests.harness.stored import root_of
 from tests.snapshots import story
-from tests.snapshots.test_restore import assert_restores_as_it_is
 
 pytestmark = pytest.mark.long
+
+CONVERSATIONS = "/conversations/"
 
 
 @pytest.fixture
@@ -36,7 +46,7 @@ def requests(monkeypatch):
 
     def noting(kind, send):
         def noted(objects, name, *arguments):
-            made.extend([kind] * ("/conversations/" in name))
+            made.extend([kind] * (CONVERSATIONS in name))
             return send(objects, name, *arguments)
 
         return noted
@@ -49,16 +59,6 @@ def requests(monkeypatch):
 def noise():
     """Too much for one object, however it is compressed."""
     return random.randbytes(buckets.INSIDE_BYTES + 20_000).hex()
-
-
-def conversations_in(bucket):
-    return {name: content for name, content in bucket.contents().items() if "/conversations/" in name}
-
-
-def one_round(deployment):
-    this = Round(math.inf)
-    with_snapshots(deployment, lambda snapshots, _: snapshots.save(this))
-    return this
 
 
 def failing_once(monkeypatch, method, ending):
@@ -76,21 +76,13 @@ def failing_once(monkeypatch, method, ending):
     return lambda: send(*held)
 
 
-def restored_texts(deployment, chat):
-    wipe(deployment)
-    command(deployment, "restore")
-    return chat.texts()
-
-
 def test_a_wiped_redis_is_restored_from_a_bucket(deployment, bucket):
-    told = story.tell(deployment.url, midway=lambda: save(deployment))
-    asked = story.reads(deployment.url, told)
-    before = story.answers(deployment.url, told, asked)
+    told = story.Remembered(deployment)
     assert f"{bucket.url} are up to date" in command(deployment, "snapshot")
     assert "tenants: 2" in command(deployment, "restore", "--check")
     assert_restores_as_it_is(deployment)
-    assert story.answers(deployment.url, told, asked) == before
-    story.go_on(deployment.url, told)
+    told.assert_unchanged()
+    story.go_on(deployment.url, told.keys)
     assert_restores_as_it_is(deployment)
 
 
@@ -101,7 +93,7 @@ def test_a_new_conversation_costs_one_request_and_a_change_two(deployment, autho
     chat.say("more")
     save(deployment)
     assert requests == ["put", "get", "put"]
-    [pack] = conversations_in(bucket).values()
+    [pack] = bucket.contents(CONVERSATIONS).values()
     assert len(pack) < len(text) / 2
 
 
@@ -114,7 +106,7 @@ def test_erasure_leaves_no_object(deployment, operator, author, bucket):
     author.conversation(chat.character, user="ann").say(noise())
     author.new_key("player", user="ann")
     save(deployment)
-    assert len(conversations_in(bucket)) == 2
+    assert len(bucket.contents(CONVERSATIONS)) == 2
 
     ok(author.delete("/users/ann"))
     save(deployment)
@@ -137,7 +129,7 @@ def test_a_conversation_made_again_keeps_no_object_of_the_first(deployment, auth
         failing_once(monkeypatch, "delete", "zst")
         assert one_round(deployment).failures
     save(deployment)
-    assert len(conversations_in(bucket)) == 1
+    assert len(bucket.contents(CONVERSATIONS)) == 1
     assert restored_texts(deployment, chat) == ["ballast " * 2000]
 
 
@@ -147,11 +139,11 @@ def test_a_put_that_arrives_after_a_deletion_is_removed_too(deployment, author, 
     ok(chat.delete())
     save(deployment)
     arrive()
-    assert conversations_in(bucket)
+    assert bucket.contents(CONVERSATIONS)
     # As when its time is up.
     deployment.redis.delete(keys.snapshot_writers(root_of(deployment, author, chat)))
     save(deployment)
-    assert (conversations_in(bucket), one_round(deployment).saved) == ({}, 0)
+    assert (bucket.contents(CONVERSATIONS), one_round(deployment).saved) == ({}, 0)
 
 
 def test_a_put_that_arrives_late_does_not_undo_a_newer_one(deployment, author, monkeypatch):
@@ -192,7 +184,7 @@ def test_damaged_objects_are_named_and_the_rest_is_restored(deployment, author, 
     chats["part-lost"].say(noise())
     save(deployment)
     packs = {name: f"{Owner.of(root_of(deployment, author, chat)).path}.pack" for name, chat in chats.items()}
-    found = conversations_in(bucket)
+    found = bucket.contents(CONVERSATIONS)
     [part] = set(found) - set(packs.values())
     bucket.objects.put(packs["cut"], found[packs["cut"]][:-1])
     bucket.objects.put(packs["swapped"], found[packs["sound"]])
@@ -209,7 +201,7 @@ def test_writing_afresh_mends_a_damaged_object(deployment, author, bucket):
     chat = author.chat(MEMORY)
     chat.say("kept")
     save(deployment)
-    [name] = conversations_in(bucket)
+    [name] = bucket.contents(CONVERSATIONS)
     bucket.objects.put(name, b"")
     command(deployment, "snapshot", "--all")
     assert restored_texts(deployment, chat) == ["kept"]

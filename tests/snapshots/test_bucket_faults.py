@@ -1,17 +1,16 @@
 """Workers that share a bucket which is slow, hangs, or is killed."""
 
 import random
-import signal
 import time
 from itertools import count
 
 import pytest
 
 from tests.harness.bucket import Bucket, BucketServer
-from tests.harness.clients import MEMORY, Operator, ok
-from tests.harness.processes import Deployment, wait_until
+from tests.harness.clients import MEMORY, ok
+from tests.harness.processes import Deployment, paused, wait_until
 from tests.harness.relay import CHUNK_BYTES, Relay
-from tests.harness.snapshots import command, wipe
+from tests.harness.snapshots import command, summary_of, until_saved, wipe_and_restore
 
 pytestmark = pytest.mark.long
 
@@ -43,14 +42,6 @@ def chat(deployment, author):
     return chat
 
 
-def summary_of(deployment):
-    return ok(Operator(deployment.url).get("/ops/summary"))
-
-
-def until_saved(deployment):
-    wait_until(lambda: summary_of(deployment)["snapshot_pending"] == 0, "the snapshots")
-
-
 def until_failing(deployment):
     wait_until(lambda: summary_of(deployment)["snapshot_failure"] == "io", "the failure")
 
@@ -58,8 +49,7 @@ def until_failing(deployment):
 def assert_loses_nothing(deployment, *chats):
     until_saved(deployment)
     texts = [chat.texts() for chat in chats]
-    wipe(deployment)
-    command(deployment, "restore")
+    wipe_and_restore(deployment)
     assert [chat.texts() for chat in chats] == texts
 
 
@@ -74,14 +64,11 @@ def test_a_slow_bucket_is_written_by_both_workers_without_loss(deployment, autho
 
 
 def test_a_bucket_that_hangs_is_reported_and_holds_up_no_request(deployment, chat, server):
-    server.send(signal.SIGSTOP)
-    try:
+    with paused(server):
         chat.say("while it hangs")
         until_failing(deployment)
         chat.say("still")
         assert summary_of(deployment)["snapshot_lag_seconds"] > 5
-    finally:
-        server.send(signal.SIGCONT)
     assert_loses_nothing(deployment, chat)
 
 

@@ -3,7 +3,7 @@ import pytest
 from storystate.storage import census
 from tests.harness.archive import archive_all
 from tests.harness.clients import MEMORY, STATS, ok
-from tests.harness.snapshots import command, save, wipe, with_snapshots
+from tests.harness.snapshots import save, wipe_and_restore, with_snapshots
 
 
 def test_a_census_counts_again_what_a_restore_has_put_back(deployment, operator, author):
@@ -13,8 +13,7 @@ def test_a_census_counts_again_what_a_restore_has_put_back(deployment, operator,
     author.token("ann"), author.new_key("player", user="ann")
     before = operator.usage_of(author)["overhead_bytes"]
     save(deployment)
-    wipe(deployment)
-    command(deployment, "restore")
+    wipe_and_restore(deployment)
 
     with_snapshots(deployment, lambda _, database: census.take_those_due(database))
     assert operator.usage_of(author)["overhead_bytes"] == pytest.approx(before, rel=0.02)
@@ -40,8 +39,7 @@ def test_one_that_was_restored_as_archived_is_weighed_when_it_wakes(deployment, 
     chat.say(*"many words")
     awake = operator.usage_of(author)["overhead_bytes"]
     archive_all(deployment)
-    wipe(deployment)
-    command(deployment, "restore")
+    wipe_and_restore(deployment)
     with_snapshots(deployment, lambda _, database: census.take_those_due(database))
 
     ok(chat.get())

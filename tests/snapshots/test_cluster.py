@@ -9,7 +9,7 @@ from storystate.storage.redis.cluster import TAGS
 from tests.harness.clients import MEMORY, Operator, ok
 from tests.harness.cluster import RedisCluster
 from tests.harness.processes import Deployment, wait_until
-from tests.harness.snapshots import command, files_in, folder_of, save
+from tests.harness.snapshots import command, files_in, folder_of, holds, save, summary_of
 from tests.released import saga
 from tests.released.release import unpack
 
@@ -27,14 +27,6 @@ def cluster(running_cluster):
     for node in running_cluster.nodes:
         node.ask("FLUSHALL")
     return running_cluster
-
-
-def summary_of(deployment):
-    return ok(Operator(deployment.url).get("/ops/summary"))
-
-
-def holds(deployment, text):
-    return text.encode() in b"".join(files_in(folder_of(deployment)).values())
 
 
 def test_the_releases_data_moves_to_a_cluster_and_a_bucket_and_back(cluster, bucket, deployment, tmp_path):
@@ -67,7 +59,7 @@ def test_every_partition_is_saved_and_none_that_was_wiped_passes_for_deleted(clu
         ok(author.delete("/users/user-0"))
         command(deployment, "snapshot", "--all")
         stored_bytes = summary_of(deployment)["tenants"][0]["stored_bytes"]
-        assert (summary_of(deployment)["snapshot_pending"], holds(deployment, "(chat-0)")) == (0, False)
+        assert (summary_of(deployment)["snapshot_pending"], holds(folder_of(deployment), "(chat-0)")) == (0, False)
 
         before = files_in(folder_of(deployment))
         cluster.nodes[-1].ask("FLUSHALL")
@@ -87,4 +79,4 @@ def test_every_partition_is_saved_and_none_that_was_wiped_passes_for_deleted(clu
             chat.say("after the restore")
             assert chat.memories() == {"mine": f"({chat.id})"}
         save(deployment)
-        assert holds(deployment, "after the restore")
+        assert holds(folder_of(deployment), "after the restore")

@@ -1,24 +1,22 @@
-import asyncio
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from storystate.contracts.jobs import Caller
 from storystate.storage import deletion
 from storystate.storage.keys import Namespace
-from storystate.storage.redis.database import Database
 from storystate.storage.redis.transaction import Stale, Transaction
 from storystate.storage.state.branching import fork
 from storystate.storage.state.conversation import Conversation
 from storystate.storage.state.record import ConversationRecord
-from storystate.storage.tenancy import tenants
 from tests.chat.frontend import ask
 from tests.harness.clients import MEMORY, STATS, Api, ok, problem, tool_call
+from tests.harness.inside import as_tenant
 from tests.harness.processes import wait_until
 from tests.harness.provider import After
-from tests.harness.snapshots import command, everything_in, files_in, folder_of, lasting_data, save, wipe
+from tests.harness.snapshots import folder_of, lasting_data, save, traces, wipe_and_restore
+from tests.harness.stored import stored_bytes
 
 AGENTS = ({"id": MEMORY, "scope": "user"}, {"id": STATS, "debug": True})
 
@@ -29,16 +27,6 @@ def play(chat, word):
     chat.calls(tool_call("set_stat", name=word, value=1), headers={"Idempotency-Key": word})
     ok(chat.put(f"/files/run/{word}.txt", content=word))
     return chat
-
-
-def traces(deployment, word):
-    save(deployment)
-    held = everything_in(deployment.redis) | files_in(folder_of(deployment))
-    return [name for name, value in held.items() if word in repr((name, value))]
-
-
-def stored_bytes(deployment):
-    return sum(int(deployment.redis.hget(key, "bytes")) for key in deployment.redis.keys("ss:t:*:usage"))
 
 
 def test_deleting_a_conversation_a_character_and_a_tenant_leaves_nothing(deployment, operator, author):
@@ -55,10 +43,10 @@ def test_deleting_a_conversation_a_character_and_a_tenant_leaves_nothing(deploym
     assert traces(deployment, "otter") == []
     assert lasting_data(deployment.redis) == before
 
-    assert stored_bytes(deployment) > 0
+    assert stored_bytes(deployment, author) > 0
     ok(author.delete(f"/characters/{character}"))
     assert traces(deployment, "heron") == []
-    assert stored_bytes(deployment) == 0
+    assert stored_bytes(deployment, author) == 0
 
     play(author.chat(*AGENTS, user="ann"), "stoat")
     save(deployment)
@@ -74,8 +62,7 @@ def test_a_conversation_made_again_under_its_id_keeps_nothing_of_the_first(deplo
     ok(first.delete())
     author.conversation(first.character, "same").say("anew")
     assert traces(deployment, "otter") == []
-    wipe(deployment)
-    command(deployment, "restore")
+    wipe_and_restore(deployment)
     assert first.texts() == ["anew"]
 
 
@@ -106,18 +93,6 @@ def test_erasing_a_user_leaves_nothing_of_them_and_all_of_everyone_else(deployme
     problem(author.get("/users/u1"), 404)
     problem(author.delete("/users/u1"), 404)
     assert (neighbour.stat("heron"), namesake.via(key=namesake_key).texts()) == (1, ["stoat message"])
-
-
-def as_tenant(deployment, author, work):
-    async def run():
-        database = Database(deployment.redis_url)
-        try:
-            tenant = await tenants.get(database, author.tenant)
-            await work(database, Caller(tenant.id, tenant.namespace, tenant.limits))
-        finally:
-            await database.close()
-
-    asyncio.run(run())
 
 
 def test_a_fork_made_during_an_erasure_is_erased_too(deployment, author, monkeypatch):

@@ -19,20 +19,11 @@ def read(name, file):
     return json.loads((FIXTURES / name / file).read_text())
 
 
-def without_additions(found, recorded):
-    """A later release may answer with more fields."""
-    if isinstance(found, dict) and isinstance(recorded, dict):
-        return {key: without_additions(value, recorded[key]) for key, value in found.items() if key in recorded}
-    if isinstance(found, list) and isinstance(recorded, list) and len(found) == len(recorded):
-        return list(map(without_additions, found, recorded))
-    return found
-
-
 def assert_answers_and_goes_on(deployment, name):
     keys, recorded = dict(read(name, "keys.json")), read(name, "answers.json")
     found = story.answers(deployment.url, keys, [(key, path) for key, path, _ in recorded])
     for key, path, body in recorded:
-        assert without_additions(found[f"{key} {path}"], body) == body, path
+        assert story.without_additions(found[f"{key} {path}"], body) == body, path
     story.go_on(deployment.url, keys)
     save(deployment)
 

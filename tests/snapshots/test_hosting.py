@@ -1,8 +1,5 @@
-from tests.api.test_chat_lists import recent
 from tests.harness.clients import STATS, ok, problem
-from tests.harness.snapshots import lasting_data, save
-from tests.snapshots.test_deletion import traces
-from tests.snapshots.test_restore import assert_restores_as_it_is
+from tests.harness.snapshots import assert_restores_as_it_is, lasting_data, save, traces
 
 
 def test_tokens_their_ends_and_chat_lists_are_restored(deployment, author):
@@ -15,7 +12,7 @@ def test_tokens_their_ends_and_chat_lists_are_restored(deployment, author):
     listed = ok(ann.get("/conversations", order="recent"))
     assert_restores_as_it_is(deployment)
     assert ok(ann.get("/conversations", order="recent")) == listed
-    assert recent(ann) == [first.id, second.id]
+    assert [each["id"] for each in listed["conversations"]] == [first.id, second.id]
     problem(bob.get("/conversations"), 401)
 
 

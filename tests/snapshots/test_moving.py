@@ -9,13 +9,9 @@ import pytest
 from storystate.storage.snapshots import pairing
 from storystate.storage.snapshots.folders import SnapshotFolder
 from storystate.storage.snapshots.pairing import ForeignFolder
-from tests.harness.archive import archive_all, is_archived, wake
+from tests.harness.archive import Killed, archive_all, is_archived, wake
 from tests.harness.clients import MEMORY, ok, problem
-from tests.harness.snapshots import command, files_in, folder_of, folder_with, save, steps_of, wipe
-
-
-class Killed(BaseException):
-    pass
+from tests.harness.snapshots import command, files_in, folder_of, folder_with, save, steps_of, wipe_and_restore
 
 
 @pytest.fixture
@@ -63,8 +59,7 @@ def test_snapshots_move_to_a_bucket_and_back_with_the_archive(deployment, author
     assert f"STORYSTATE_DATA_DIR={tmp_path}" in command(deployment, "snapshot", "--to", str(tmp_path))
 
     use(data_dir=tmp_path)
-    wipe(deployment)
-    command(deployment, "restore")
+    wipe_and_restore(deployment)
     assert is_archived(deployment, author, archived)
     assert wake(deployment, author, archived)
     assert (archived.texts(), chat.texts()) == (["asleep"], ["in a folder", "in a bucket"])
@@ -93,8 +88,7 @@ def test_what_happens_during_a_move_arrives_too(deployment, author, use, monkeyp
     use(data_dir=tmp_path)
     save(deployment)
     assert len(steps_of(folder_with(deployment, "conversations", "ballast"))) == 3
-    wipe(deployment)
-    command(deployment, "restore")
+    wipe_and_restore(deployment)
     assert kept.texts()[1:] == ["saved meanwhile", "not saved yet"]
     for deleted in (early, late):
         problem(deleted.get(), 404)

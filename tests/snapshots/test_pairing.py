@@ -6,7 +6,8 @@ import pytest
 
 from storystate.storage.snapshots.pairing import ForeignFolder
 from tests.harness.clients import MEMORY
-from tests.harness.snapshots import command, files_in, folder_of, save, wipe
+from tests.harness.snapshots import command, files_in, folder_of, restored_texts, save, wipe
+from tests.harness.stored import full
 
 
 @pytest.fixture
@@ -49,12 +50,6 @@ def assert_is_not_saved(deployment, chat, cause):
     with pytest.raises(ForeignFolder, match=cause):
         save(deployment)
     assert files_in(folder_of(deployment)) == before
-
-
-def restored_texts(deployment, chat):
-    wipe(deployment)
-    command(deployment, "restore")
-    return chat.texts()
 
 
 def test_a_redis_that_went_back_to_old_data_does_not_overwrite_newer_snapshots(deployment, chat):
@@ -120,11 +115,8 @@ def test_a_damaged_origin_is_named(deployment, chat):
 def test_a_full_redis_is_still_saved(deployment, chat):
     say_and_save(deployment, chat, "second")
     chat.say("third")
-    deployment.redis.config_set("maxmemory", 1)
-    try:
+    with full(deployment.redis):
         command(deployment, "snapshot")
-    finally:
-        deployment.redis.config_set("maxmemory", 0)
     assert restored_texts(deployment, chat) == ["first", "second", "third"]
 
 

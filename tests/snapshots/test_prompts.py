@@ -1,6 +1,6 @@
 from tests.chat.frontend import user
 from tests.harness.clients import ok
-from tests.harness.snapshots import command, save, wipe
+from tests.harness.snapshots import save, wipe_and_restore
 
 
 def test_a_pick_outlasts_a_restore(deployment, author, provider):
@@ -12,6 +12,5 @@ def test_a_pick_outlasts_a_restore(deployment, author, provider):
 
     before = request_of(chat)
     save(deployment)
-    wipe(deployment)
-    command(deployment, "restore")
+    wipe_and_restore(deployment)
     assert request_of(chat) == request_of(chat.fork()) == before

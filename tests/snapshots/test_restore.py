@@ -1,34 +1,26 @@
 import json
 import random
-import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
 
 import pytest
 
-from tests.harness.clients import MEMORY, STATS, Chat, ok, problem, tool_call
+from tests.harness.clients import MEMORY, STATS, ok, problem, tool_call
 from tests.harness.pages import code_blocks, run_shell_examples
-from tests.harness.snapshots import command, files_in, folder_of, folder_with, lasting_data, save, steps_of, wipe
+from tests.harness.snapshots import (
+    assert_restores_as_it_is,
+    command,
+    data_in,
+    files_in,
+    folder_of,
+    folder_with,
+    lasting_data,
+    save,
+    steps_of,
+    wipe,
+    wipe_and_restore,
+)
 from tests.snapshots import story
-
-
-def data_in(deployment):
-    """Without the random marks that a restore makes anew."""
-    data = lasting_data(deployment.redis)
-    for root in (value for value in data.values() if isinstance(value, dict) and b"record" in value):
-        root[b"record"] = re.sub(rb'"epoch":"\w+"', b"", root[b"record"])
-        root[b"mark"] = root.get(b"mark", b"").partition(b":")[2]
-        root.pop(b"snapshot", None)
-    return data
-
-
-def assert_restores_as_it_is(deployment):
-    save(deployment)
-    before = data_in(deployment)
-    wipe(deployment)
-    command(deployment, "restore")
-    assert data_in(deployment) == before
 
 
 def flip_a_letter(file):
@@ -36,12 +28,7 @@ def flip_a_letter(file):
 
 
 def test_a_wiped_redis_is_restored_to_equal_answers(deployment):
-    keys = story.tell(deployment.url, midway=lambda: save(deployment))
-    asked = story.reads(deployment.url, keys)
-    before = story.answers(deployment.url, keys, asked)
-    chat = Chat(deployment.url, keys["guest"], "main", "keeper")
-    with chat.events(0) as events:
-        announced = list(islice(events, 10))
+    told = story.Remembered(deployment)
     assert "up to date" in command(deployment, "snapshot")
     data = data_in(deployment)
 
@@ -50,10 +37,9 @@ def test_a_wiped_redis_is_restored_to_equal_answers(deployment):
     deployment.wait_until_ready()
 
     assert data_in(deployment) == data
-    assert story.answers(deployment.url, keys, asked) == before
-    with chat.events(0) as events:
-        assert list(islice(events, 10)) == announced
-    story.go_on(deployment.url, keys)
+    told.assert_unchanged()
+    told.assert_same_events()
+    story.go_on(deployment.url, told.keys)
     assert_restores_as_it_is(deployment)
 
 
@@ -93,8 +79,7 @@ def test_after_a_restore_snapshots_add_again_and_nothing_lost_is_remembered(depl
     chat.say("a heron")
     assert ok(chat.get("/search", q="heron"))["total"] == 1
     etag = chat.get("/head").headers["etag"]
-    wipe(deployment)
-    command(deployment, "restore")
+    wipe_and_restore(deployment)
     chat.say("an otter")
     assert [ok(chat.get("/search", q=word))["total"] for word in ("heron", "otter")] == [0, 1]
     assert chat.get("/head").headers["etag"] != etag
@@ -113,8 +98,7 @@ def test_a_snapshot_taken_during_writes_is_of_one_moment(deployment, author, tmp
             chat.calls(*(tool_call("set_memory", key=key, value=str(value)) for key in together))
         saving.result()
     assert len(steps_of(folder_with(deployment, "conversations", "k11999"))[0]) > 1
-    wipe(deployment)
-    command(deployment, "restore")
+    wipe_and_restore(deployment)
     memories = chat.memories()
     assert (len(memories), len({memories[key] for key in together})) == (12_000, 1)
 

@@ -1,7 +1,5 @@
-import asyncio
 import fcntl
 import json
-import math
 import os
 import re
 import shutil
@@ -9,25 +7,24 @@ import sys
 
 import pytest
 
-from storystate.storage.redis.database import Database
 from storystate.storage.snapshots import changes
 from storystate.storage.snapshots.entries import decode_entries, encode_entries, entry_of
 from storystate.storage.snapshots.folders import LOCKS
-from storystate.storage.snapshots.saving import Round, Snapshots
+from tests.harness.archive import Killed
 from tests.harness.clients import MEMORY, ok
 from tests.harness.processes import wait_until
-from tests.harness.snapshots import command, files_in, folder_of, folder_with, save, start_afresh, steps_of, wipe
-
-
-def one_round(deployment):
-    async def once():
-        database = Database(deployment.redis_url)
-        with Snapshots(database, deployment.settings["data_dir"]) as snapshots:
-            await snapshots.save(this := Round(math.inf))
-        await database.close()
-        return this
-
-    return asyncio.run(once())
+from tests.harness.snapshots import (
+    command,
+    files_in,
+    folder_of,
+    folder_with,
+    one_round,
+    save,
+    start_afresh,
+    steps_of,
+    wipe,
+    wipe_and_restore,
+)
 
 
 def test_a_snapshot_adds_only_what_changed_as_readable_json(deployment, author):
@@ -78,10 +75,6 @@ def test_a_value_comes_back_byte_for_byte(content):
     assert (entry.collection, entry.key, entry.position, entry.content) == ("a", "b", 3, content)
 
 
-class Crash(BaseException):
-    pass
-
-
 def test_a_crash_at_any_point_leaves_a_whole_snapshot(deployment, author, monkeypatch, tmp_path):
     chat = author.chat(MEMORY)
     chat.say("ballast " * 2000)
@@ -113,16 +106,15 @@ def test_changes_that_a_dead_writer_took_are_not_lost(deployment, author, monkey
     chat.say("taken")
 
     def die(_):
-        raise Crash
+        raise Killed
 
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", die)
-        with pytest.raises(Crash):
+        with pytest.raises(Killed):
             save(deployment)
     chat.say("after")
     save(deployment)
-    wipe(deployment)
-    command(deployment, "restore")
+    wipe_and_restore(deployment)
     assert chat.texts()[1:] == ["taken", "after"]
 
 
@@ -138,8 +130,7 @@ def test_a_scan_that_skipped_fields_is_made_again(deployment, author, monkeypatc
 
     monkeypatch.setattr(changes, "scan", continued_by_another_server)
     save(deployment)
-    wipe(deployment)
-    command(deployment, "restore")
+    wipe_and_restore(deployment)
     assert (changes.scan, chat.memories()) == (scan, memories)
 
 
@@ -236,6 +227,5 @@ def test_changes_too_long_for_one_script_are_saved_whole(deployment, author):
     save(deployment)
     chat.say(*texts)
     save(deployment)
-    wipe(deployment)
-    command(deployment, "restore")
+    wipe_and_restore(deployment)
     assert chat.texts() == texts

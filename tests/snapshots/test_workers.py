@@ -3,33 +3,18 @@
 import re
 import resource
 import sys
-from contextlib import suppress
 
 import pytest
 
-from tests.harness.clients import MEMORY, Api, Operator, ok
+from tests.harness.clients import MEMORY, Api, ok
 from tests.harness.processes import ADMIN_KEY, Deployment, wait_until
-from tests.harness.snapshots import command, files_in, folder_of, wipe
+from tests.harness.snapshots import command, files_in, folder_of, holds, summary_of, until_saved, wipe
 
 
 @pytest.fixture(scope="module")
 def deployment(tmp_path_factory):
     with Deployment(tmp_path_factory.mktemp("eager"), snapshot_seconds=0.2, erasure_seconds=0.4) as running:
         yield running
-
-
-def summary_of(deployment):
-    return ok(Operator(deployment.url).get("/ops/summary"))
-
-
-def holds(folder, text):
-    """None if files came or went meanwhile."""
-    with suppress(FileNotFoundError):
-        return text.encode() in b"".join(files_in(folder).values())
-
-
-def until_saved(deployment):
-    wait_until(lambda: summary_of(deployment)["snapshot_pending"] == 0, "the snapshots")
 
 
 def test_an_erased_user_leaves_the_snapshots_and_the_append_only_file(deployment, author):

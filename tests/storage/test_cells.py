@@ -1,17 +1,16 @@
 """Cells, with their staging, paging and memory of what was read, must behave like an ordered dict."""
 
-import asyncio
 import random
 from contextlib import suppress
 
 import pytest
 
 from storystate.storage.keys import Shelf
-from storystate.storage.redis.database import Database
 from storystate.storage.redis.transaction import Transaction
 from storystate.storage.state import cells as cells_module
 from storystate.storage.state import memos, shelves
 from storystate.storage.state.cells import Cells, Known
+from tests.harness.inside import with_database
 from tests.harness.processes import RedisServer
 
 KEYS = [f"k{number}" for number in range(14)]
@@ -19,9 +18,8 @@ KEYS = [f"k{number}" for number in range(14)]
 
 @pytest.fixture(scope="module")
 def redis_url(tmp_path_factory):
-    server = RedisServer(tmp_path_factory.mktemp("cells"), "--appendonly", "no")
-    yield server.url
-    server.stop()
+    with RedisServer(tmp_path_factory.mktemp("cells"), "--appendonly", "no") as server:
+        yield server.url
 
 
 async def unchanged(_mark):
@@ -82,27 +80,16 @@ async def play(database, dice, shelf):
 def test_cells_agree_with_an_ordered_dict(redis_url, monkeypatch, seed, page_size):
     monkeypatch.setattr(cells_module, "PAGE_SIZE", page_size)
 
-    async def main():
-        database = Database(redis_url)
-        try:
-            await play(database, random.Random(seed), Shelf(f"owner-{seed}", "state"))
-        finally:
-            await database.close()
-
-    asyncio.run(main())
+    with_database(redis_url, lambda database: play(database, random.Random(seed), Shelf(f"owner-{seed}", "state")))
 
 
 @pytest.mark.parametrize("lens", [None, unchanged])
 def test_the_names_of_missing_cells_count_against_a_memos_size(redis_url, lens):
-    async def main():
-        database = Database(redis_url)
-        try:
-            cells = Cells(database, Shelf("long-names", "state"), 0, lens)
-            assert await cells.get("c", "x" * memos.BYTES_EACH) is None
-            return cells.once_committed()
-        finally:
-            await database.close()
+    async def miss(database):
+        cells = Cells(database, Shelf("long-names", "state"), 0, lens)
+        assert await cells.get("c", "x" * memos.BYTES_EACH) is None
+        return cells.once_committed()
 
-    known = asyncio.run(main())
+    known = with_database(redis_url, miss)
     memos.keep("long-names", memos.Memo("version", Known({}, {}, {}, 0), 0, known))
     assert memos.recall("long-names", "version") is None

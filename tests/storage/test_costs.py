@@ -1,11 +1,13 @@
 """Work is counted in the bytes that cross to and from Redis, which unlike time is the same on any machine."""
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
 from tests.harness.clients import MEMORY, RANDOM, STATS, Operator
 from tests.harness.processes import Deployment
+from tests.harness.stored import bytes_exchanged
 
 MEMORIES = 10_000
 # The large store is about 1 MB. Heartbeats and background chores add a little to any measurement.
@@ -27,11 +29,7 @@ def test_a_write_a_swipe_and_a_preload_do_not_touch_the_rest_of_a_large_store(qu
     quiet.workers[0].start()
     quiet.wait_until_ready()
 
-    def traffic(action):
-        before = quiet.redis.info("stats")
-        action()
-        after = quiet.redis.info("stats")
-        return sum(after[name] - before[name] for name in ("total_net_input_bytes", "total_net_output_bytes"))
+    traffic = partial(bytes_exchanged, quiet.redis)
 
     assert traffic(lambda: chat.at("A", "start").call("set_memory", key="fact 5000", value="new")) < SMALL
     assert traffic(lambda: chat.at("B", "start").call("delta_stat", name="hp", delta=1)) < SMALL

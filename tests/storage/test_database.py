@@ -2,29 +2,26 @@ import asyncio
 import signal
 import socket
 import time
+from functools import partial
 
 import pytest
 
 from storystate.errors import Unavailable
-from storystate.storage.redis.database import Database, Script
+from storystate.storage.redis.database import Script
+from tests.harness.inside import with_database
 from tests.harness.processes import RedisServer
 
 
 @pytest.fixture
 def run(tmp_path, monkeypatch):
     monkeypatch.setattr("storystate.storage.redis.lines.ANSWER_SECONDS", 1)
-    server = RedisServer(tmp_path)
 
-    async def with_database(scenario):
-        database = Database(server.url)
-        try:
-            await database.call("PING")
-            await scenario(database, server)
-        finally:
-            await database.close()
+    async def once_connected(scenario, database):
+        await database.call("PING")
+        await scenario(database, server)
 
-    yield lambda scenario: asyncio.run(with_database(scenario))
-    server.stop()
+    with RedisServer(tmp_path) as server:
+        yield lambda scenario: with_database(server.url, partial(once_connected, scenario))
 
 
 async def outcome_of(answer):

@@ -2,13 +2,13 @@ from contextlib import nullcontext
 
 import pytest
 
-from storystate.storage import keys
 from tests.chat.frontend import ask
 from tests.harness.clients import MEMORY, Api, Operator, ok, problem
 from tests.harness.cluster import RedisCluster
 from tests.harness.processes import Deployment, status_of, wait_until
 from tests.harness.provider import ScriptedProvider
 from tests.harness.runs import Run
+from tests.harness.stored import namespace_of
 
 pytestmark = pytest.mark.long
 
@@ -65,7 +65,7 @@ def test_readiness_says_that_redis_is_full(own, operator, info):
 @pytest.mark.parametrize("own", ["one", "cluster"], indirect=True)
 def test_on_a_full_redis_the_operator_lowers_limits_revokes_erases_and_deletes(own, operator):
     author = operator.tenant()
-    namespace = own.redis.hget(keys.tenant(author.tenant), "namespace").decode()
+    namespace = namespace_of(own, author).name
     anns, other = author.chat({"id": MEMORY, "scope": "user"}, user="ann"), author.chat(MEMORY, files={"a.txt": "a"})
     anns.command("memory set a 1")
     key, token = ok(author.post("/keys", {"role": "player"})), author.token("ann")

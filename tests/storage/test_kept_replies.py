@@ -1,4 +1,3 @@
-import signal
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product, takewhile
 
@@ -6,9 +5,9 @@ import pytest
 
 from storystate.storage import keys
 from storystate.storage.queue.kept_answers import AT_ONCE
-from tests.harness.archive import root_of
 from tests.harness.clients import MEMORY, Operator, ok, problem, unique
-from tests.harness.processes import Deployment, wait_until
+from tests.harness.processes import Deployment, paused, wait_until
+from tests.harness.stored import root_of
 
 
 @pytest.fixture(scope="module")
@@ -28,14 +27,10 @@ def kept(deployment):
 
 
 def test_a_write_that_was_queued_before_redis_filled_is_refused_and_frees_its_lane(own, chat):
-    own.workers[0].send(signal.SIGSTOP)
-    with ThreadPoolExecutor() as threads:
+    with ThreadPoolExecutor() as threads, paused(*own.workers):
         writing = threads.submit(chat.post, "/commands", {"script": "memory set a 1"})
-        try:
-            wait_until(lambda: own.redis.zcard("ss:q:jobs"), "the job")
-            own.redis.config_set("maxmemory", 1)
-        finally:
-            own.workers[0].send(signal.SIGCONT)
+        wait_until(lambda: own.redis.zcard("ss:q:jobs"), "the job")
+        own.redis.config_set("maxmemory", 1)
     assert "refusing writes" in problem(writing.result(), 503)
     ok(chat.delete())
 
@@ -63,16 +58,12 @@ def test_waiting_jobs_are_bounded_by_their_size_but_one_alone_and_a_deletion_get
     operator = Operator(own.url)
     author = operator.tenant(queued_bytes=10_000)
     chat, doomed, body = author.chat(), author.chat(), {"messages": [{"role": "user", "content": "x" * 20_000}]}
-    own.workers[0].send(signal.SIGSTOP)
-    with ThreadPoolExecutor() as threads:
-        try:
-            first = threads.submit(chat.post, "/messages", body)
-            wait_until(lambda: operator.usage_of(author)["queued_bytes"] > 20_000, "the job")
-            assert "limit queued_bytes" in problem(chat.post("/messages", body), 429)
-            deleting = threads.submit(doomed.delete)
-            wait_until(lambda: own.redis.zcard("ss:q:jobs") == 2, "the deletion")
-        finally:
-            own.workers[0].send(signal.SIGCONT)
+    with ThreadPoolExecutor() as threads, paused(*own.workers):
+        first = threads.submit(chat.post, "/messages", body)
+        wait_until(lambda: operator.usage_of(author)["queued_bytes"] > 20_000, "the job")
+        assert "limit queued_bytes" in problem(chat.post("/messages", body), 429)
+        deleting = threads.submit(doomed.delete)
+        wait_until(lambda: own.redis.zcard("ss:q:jobs") == 2, "the deletion")
     ok(first.result()), ok(deleting.result())
     assert operator.usage_of(author)["queued_bytes"] == 0
     ok(chat.post("/messages", body))

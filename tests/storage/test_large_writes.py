@@ -8,6 +8,7 @@ import pytest
 
 from tests.harness.clients import MEMORY, STATS, Operator, ok, problem
 from tests.harness.processes import Deployment, wait_until
+from tests.harness.stored import full, stored_bytes
 
 STAGED, PARCELS = "ss:t:*:staged:*", "ss:in-transit:*"
 
@@ -20,14 +21,10 @@ def said(count):
     return [{"role": "user", "content": f"{number} ".ljust(400, ".")} for number in range(count)]
 
 
-def stored_bytes(operator, author):
-    return next(each for each in operator.all("/ops/summary", "tenants") if each["id"] == author.tenant)["stored_bytes"]
-
-
-def test_a_large_store_is_rewound_forked_and_discarded_whole(operator, author):
+def test_a_large_store_is_rewound_forked_and_discarded_whole(deployment, author):
     chat, first, second = author.chat(MEMORY), memories(3000, "first"), memories(2500, "second")
     assert chat.at("one").set_store(MEMORY, {"memories": first})["store"]["memories"] == first
-    size = stored_bytes(operator, author)
+    size = stored_bytes(deployment, author)
     chat.at("two").set_store(MEMORY, {"memories": second})
     fork = chat.fork()
     assert list(fork.memories().items()) == list(second.items())
@@ -38,7 +35,7 @@ def test_a_large_store_is_rewound_forked_and_discarded_whole(operator, author):
     for each in (fork, earlier):
         ok(each.delete(""))
     ok(chat.delete("/turns/two"))
-    assert (chat.memories(), stored_bytes(operator, author)) == (first, size)
+    assert (chat.memories(), stored_bytes(deployment, author)) == (first, size)
 
 
 def test_a_story_goes_on_after_its_one_very_long_message_is_cut_short(author):
@@ -123,9 +120,6 @@ def test_a_redis_without_room_for_a_copy_still_takes_a_write_that_shrinks_the_da
     chat = Operator(own.url).tenant().chat({"id": MEMORY, "scope": "user"}, user="ann")
     chat.set_store(MEMORY, {"memories": memories(20_000, "old")})
     wait_until(lambda: not own.redis.keys(PARCELS), "the parcels to go")
-    own.redis.config_set("maxmemory", own.redis.info("memory")["used_memory"] + 6_000_000)
-    try:
+    with full(own.redis, own.redis.info("memory")["used_memory"] + 6_000_000):
         chat.set_store(MEMORY, {})
-    finally:
-        own.redis.config_set("maxmemory", 0)
     assert chat.memories() == {}

@@ -6,8 +6,8 @@ import redis
 from storystate.contracts.jobs import Answer, Caller
 from storystate.contracts.limits import Limits
 from storystate.storage.queue.jobs import LATE, Idempotency, JobQueue, Ticket
-from storystate.storage.redis.database import Database
 from storystate.storage.redis.transaction import Transaction
+from tests.harness.inside import with_database
 from tests.harness.processes import RedisServer, wait_until
 
 # With one slot, a count that is out by one stops all of the tenant's work.
@@ -16,20 +16,12 @@ CALLER = Caller("tenant", "namespace", Limits(concurrent_jobs=1))
 
 @pytest.fixture
 def server(tmp_path):
-    running = RedisServer(tmp_path, "--repl-diskless-sync-delay", "0")
-    yield running
-    running.stop()
+    with RedisServer(tmp_path, "--repl-diskless-sync-delay", "0") as running:
+        yield running
 
 
 def on(server, scenario):
-    async def run():
-        database = Database(server.url)
-        try:
-            return await scenario(JobQueue(database))
-        finally:
-            await database.close()
-
-    return asyncio.run(run())
+    return with_database(server.url, lambda database: scenario(JobQueue(database)))
 
 
 def ask(server, *command):

@@ -1,6 +1,5 @@
 """A staged write must leave what a plain one would: all of it or none."""
 
-import asyncio
 import secrets
 
 import pytest
@@ -8,10 +7,10 @@ import pytest
 from storystate.errors import Unavailable
 from storystate.storage.keys import Namespace
 from storystate.storage.redis import spanning, staged_copy, staging
-from storystate.storage.redis.database import Database
 from storystate.storage.redis.staging import StagingTransaction
 from storystate.storage.redis.transaction import Stale
 from tests.harness.cluster import RedisCluster
+from tests.harness.inside import with_database
 from tests.harness.partitioned import PartitionedRedis
 
 
@@ -39,17 +38,7 @@ class Owner:
             redis.zadd(self.order, dict.fromkeys(stored, 0))
 
     def write(self, deleted, added, before_commit=lambda: None):
-        return self.run(self._write, deleted, added, before_commit)
-
-    def run(self, work, *arguments):
-        async def connected():
-            database = Database(self.url)
-            try:
-                await work(database, *arguments)
-            finally:
-                await database.close()
-
-        asyncio.run(connected())
+        with_database(self.url, lambda database: self._write(database, deleted, added, before_commit))
 
     def stored(self):
         values = self.redis.hgetall(self.values)
@@ -149,5 +138,5 @@ def test_a_copy_waits_for_as_long_as_it_takes_to_finish_a_commit_that_spans_part
             with pytest.raises(Unavailable):
                 owner.write([], added := entries(range(200, 400), b"new"))
         assert [redis.pttl(key) for key in owner.copies() if not key.endswith(b"progress")] == [-1, -1]
-        owner.run(repair)
+        with_database(cluster.url, repair)
         assert owner.stored() == stored | added

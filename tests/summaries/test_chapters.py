@@ -260,13 +260,13 @@ def test_without_a_provider_it_waits_for_the_story_to_go_on(deployment, operator
 
 
 def test_catching_up_leaves_tokens_for_replies(deployment, operator, author, provider):
-    ok(operator.patch(f"/tenants/{author.tenant}", {"limits": {"model_tokens_per_day": 1000}}))
+    operator.limit(author, model_tokens_per_day=1000)
     chat = summed_up(author, STORED)
     chat.say(*story(0, 40))
     assert "model_tokens_per_day" in wait_until(lambda: faults(chat))[0]
     assert told(chat) == tags(0, 32)
     assert ask(chat, "Hello.").text == "Go on."
-    ok(operator.patch(f"/tenants/{author.tenant}", {"limits": {"model_tokens_per_day": 100_000}}))
+    operator.limit(author, model_tokens_per_day=100_000)
     wait_for(chat, tags(0, 40))
 
 

@@ -190,7 +190,7 @@ def test_a_frontend_that_asks_the_model_itself_can_have_a_turn_tracked(author, p
 
 def test_its_tokens_count_and_it_takes_the_characters_model(operator, author, provider):
     chat = hero(author, options=AFTER | {"trackingModel": "large"})
-    ok(operator.patch(f"/tenants/{author.tenant}", {"limits": {"model_tokens_per_day": 300}}))
+    operator.limit(author, model_tokens_per_day=300)
     provider.script("Ouch.", findings(), "Ow.")
     assert [ended(chat, ask(chat, "Fight.").turn) for _ in range(2)] == ["done", "failed"]
     assert [request["model"] for request in provider.requests] == [MODEL, "large", MODEL]
