@@ -1,6 +1,5 @@
 """The requests for the provider, made from a client's request and a worker's briefing."""
 
-
 import msgspec
 from msgspec import Raw
 

@@ -16,6 +16,7 @@ from storystate.storage.keys import Namespace
 from storystate.storage.redis.database import Database
 from storystate.storage.tenancy import allowances
 from storystate.storage.tenancy.tallies import Counts
+from storystate.waiting import all_ended
 
 # How long a reply waits for others to give back the tokens that they hold and do not use.
 WAIT_SECONDS, PAUSE_SECONDS = 5, 0.1
@@ -65,9 +66,7 @@ class Admission:
             return
         user = self._admit(limited, request_bytes, answer_tokens, seconds)
         # Both end before either's refusal is raised, so that nothing is held after `end`.
-        for refusal in await asyncio.gather(tenant, user, return_exceptions=True):
-            if refusal is not None:
-                raise refusal
+        await all_ended(tenant, user)
 
     async def _admit(self, limited: LimitedUser, request_bytes: int, answer_tokens: int | None, seconds: float) -> None:
         """Tokens are held for the reply, so that those which begin together cannot each spend what is left."""

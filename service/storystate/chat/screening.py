@@ -3,10 +3,10 @@
 import asyncio
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 
 from storystate.models.completion import Json
 from storystate.models.moderation import Moderator
+from storystate.waiting import set_or_timed_out
 
 # A piece is checked once it is this long, or has waited this long.
 PIECE_CHARACTERS, PIECE_SECONDS = 200, 1
@@ -86,9 +86,7 @@ class Screen:
     async def _check_pieces(self, moderator: Moderator) -> None:
         try:
             while self._length > max(self._cleared, HELD_BACK_CHARACTERS):
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(PIECE_SECONDS):
-                        await self._has_piece.wait()
+                await set_or_timed_out(self._has_piece, PIECE_SECONDS)
                 self._has_piece.clear()
                 length = self._length
                 if await moderator.flags(*self._next_piece()):

@@ -248,7 +248,7 @@ def staged(live: str, name: str) -> tuple[str, str]:
     return f"{live}:staged:{name}", f"{live}:staged:{name}:progress"
 
 
-def staging_turn(namespace: str) -> str:
+def staging_lease(namespace: str) -> str:
     return f"ss:limit:staging:{digest(namespace)}"
 
 

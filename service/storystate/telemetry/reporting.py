@@ -19,6 +19,7 @@ from storystate.storage.tenancy import metrics
 from storystate.telemetry import tracing
 from storystate.telemetry.instruments import Instruments
 from storystate.telemetry.timings import JOBS, REQUESTS, note_watching, take_traffic
+from storystate.waiting import set_or_timed_out
 
 REPORT_SECONDS = 1
 
@@ -46,8 +47,7 @@ class _Reporter:
     async def run(self, stopping: asyncio.Event) -> None:
         while not stopping.is_set():
             await self._report(alive=True)
-            with suppress(TimeoutError):
-                await asyncio.wait_for(stopping.wait(), REPORT_SECONDS)
+            await set_or_timed_out(stopping, REPORT_SECONDS)
         await self._report(alive=False)
 
     async def _report(self, alive: bool) -> None:

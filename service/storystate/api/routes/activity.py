@@ -20,6 +20,7 @@ from storystate.storage.redis.transaction import until_fresh
 from storystate.storage.state import debug_log
 from storystate.storage.state.conversation import Conversation
 from storystate.storage.state.events import read_events
+from storystate.waiting import set_or_timed_out
 
 KEEP_ALIVE_SECONDS = 10
 
@@ -78,8 +79,7 @@ async def _follow(request: ApiRequest, conversation: Conversation, after: int) -
                     frames.append(_frame(event.id, event.type, event.data))
                 after = event.id
             yield b"".join(frames) or b": waiting\n\n"
-            with suppress(TimeoutError):
-                await asyncio.wait_for(news.wait(), min(KEEP_ALIVE_SECONDS, request.auth.expires - time.time()))
+            await set_or_timed_out(news, min(KEEP_ALIVE_SECONDS, request.auth.expires - time.time()))
             news.clear()
 
 

@@ -11,7 +11,7 @@ from storystate.storage import keys
 from storystate.storage.keys import Namespace
 from storystate.storage.redis import indexes
 from storystate.storage.redis.database import Database, Script
-from storystate.storage.snapshots.leases import try_lease
+from storystate.storage.redis.leases import Lease
 from storystate.storage.state import stubs
 from storystate.storage.tenancy import tenants
 
@@ -56,7 +56,8 @@ async def claim(database: Database, root: str, seconds: float, retry_seconds: fl
 
 async def enrol(database: Database) -> None:
     """List the conversations that an earlier release stored, once. Their idle time begins now."""
-    if await database.call("EXISTS", keys.ENROLLED) or not (release := await try_lease(database, "enrolling")):
+    lease = Lease(database, keys.snapshot_lease("enrolling"))
+    if await database.call("EXISTS", keys.ENROLLED) or not await lease.take():
         return
     try:
         async for ids in indexes.pages(database, keys.TENANTS):
@@ -64,7 +65,7 @@ async def enrol(database: Database) -> None:
                 await _enrol_all(database, Namespace(tenants.decode_tenant(stored).namespace))
         await database.call("SET", keys.ENROLLED, 1)
     finally:
-        await release()
+        await lease.release()
 
 
 async def enrol_again_later(database: Database) -> None:

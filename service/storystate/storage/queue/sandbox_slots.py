@@ -6,13 +6,14 @@ A worker keeps a ticket after a call, and uses it for the next without asking Re
 import asyncio
 import secrets
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from contextvars import Context
 from time import monotonic
 
 from storystate.loops import outlasting
 from storystate.storage import keys
 from storystate.storage.redis.database import Database, Script, Subscriber
+from storystate.waiting import set_or_timed_out
 
 LEASE_SECONDS = 4
 RENEW_SECONDS = 1
@@ -109,9 +110,7 @@ class _Line:
     async def keep(self) -> None:
         """Returns once the worker has no ticket left."""
         while self._active or self._idle_since or self._returned:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(RENEW_SECONDS):
-                    await self.news.wait()
+            await set_or_timed_out(self.news, RENEW_SECONDS)
             self.news.clear()
             with outlasting(_KEEPING):
                 try:

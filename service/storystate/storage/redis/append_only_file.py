@@ -7,7 +7,9 @@ from redis.exceptions import ResponseError
 
 from storystate.storage import keys
 from storystate.storage.redis.database import Database, Script
+from storystate.storage.redis.leases import Lease
 from storystate.storage.redis.nodes import Node
+from storystate.waiting import all_ended
 
 POLL_SECONDS = 0.2
 LEASE_SECONDS = 10
@@ -27,32 +29,35 @@ async def clear_deleted(database: Database, until: float) -> None:
     erased = await database.each("HMGET", keys.ERASED, "since", "count")
     if not any(since and float(since) <= until for since, _ in erased):
         return
-    if not await database.call("SET", keys.REWRITING, 1, "NX", "EX", LEASE_SECONDS):
+    lease = Lease(database, keys.REWRITING, LEASE_SECONDS)
+    if not await lease.take():
         return
-    began, nodes = time.time(), await database.nodes()
-    for failure in filter(None, await asyncio.gather(*(_rewrite(database, n) for n in nodes), return_exceptions=True)):
-        raise failure
-    for partition, (since, count) in zip(database.partitions, erased, strict=True):
-        if since:
-            await partition.run(_MARK_CLEARED, (keys.ERASED,), count, began)
-    await database.call("DEL", keys.REWRITING)
+    try:
+        began = time.time()
+        await all_ended(*map(_rewrite, await database.nodes()))
+        for partition, (since, count) in zip(database.partitions, erased, strict=True):
+            if since:
+                await partition.run(_MARK_CLEARED, (keys.ERASED,), count, began)
+        await lease.release()
+    finally:
+        # After a failure, the next worker does not try at once.
+        lease.let_lapse()
 
 
-async def _rewrite(database: Database, node: Node) -> None:
+async def _rewrite(node: Node) -> None:
     try:
         # A rewrite that is under way may have begun before the deletion.
-        if (await _when_idle(database, node))["aof_enabled"] == "1":
+        if (await _when_idle(node))["aof_enabled"] == "1":
             await node.call("BGREWRITEAOF")
-            if (await _when_idle(database, node))["aof_last_bgrewrite_status"] != "ok":
+            if (await _when_idle(node))["aof_last_bgrewrite_status"] != "ok":
                 raise RewriteFailed("the rewrite failed, and Redis's log has the cause")
     except ResponseError as error:
         raise RewriteFailed(f"Redis refused: {error}") from None
 
 
-async def _when_idle(database: Database, node: Node) -> dict[str, str]:
+async def _when_idle(node: Node) -> dict[str, str]:
     while True:
         facts = await node.info("persistence")
         if facts.get("aof_rewrite_in_progress") != "1" and facts.get("aof_rewrite_scheduled") != "1":
             return facts
-        await database.call("EXPIRE", keys.REWRITING, LEASE_SECONDS)
         await asyncio.sleep(POLL_SECONDS)

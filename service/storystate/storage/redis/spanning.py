@@ -21,6 +21,7 @@ from storystate.errors import Unavailable
 from storystate.storage import keys
 from storystate.storage.redis.database import Argument, Database, Script
 from storystate.storage.redis.nodes import Partition
+from storystate.waiting import all_ended
 
 # For a copy of a key in every other partition.
 EVERYWHERE = "everywhere"
@@ -132,13 +133,10 @@ async def repair(database: Database, partition: Partition, age_ms: int = ABANDON
 
     committed, prepared = await partition.run(_UNFINISHED, (), age_ms, ABANDONED_MS)
     # Together, so that one which waits for a primary that is away holds up no other.
-    outcomes = await asyncio.gather(
+    await all_ended(
         *(_resume(database, partition, name, others) for name, others, _ in committed),
         *(settle(name, home) for name, home, _ in prepared),
-        return_exceptions=True,
     )
-    for failure in filter(None, outcomes):
-        raise failure
 
 
 async def complete(database: Database, key: str, *, by_job: bool = False) -> None:

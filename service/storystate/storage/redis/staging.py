@@ -10,16 +10,17 @@ A tenant stages one write at a time, so its copies take at most what one of its 
 
 import asyncio
 import random
-import secrets
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Self
 
 from storystate.errors import Problem, Unavailable
 from storystate.fairness import large_jobs
 from storystate.storage import keys
 from storystate.storage.redis import hashes
-from storystate.storage.redis.database import Argument, Database, RedisDown, Script
+from storystate.storage.redis.database import Argument, Database, RedisDown
+from storystate.storage.redis.leases import Lease
 from storystate.storage.redis.staged_copy import KEEP_MS, Command, StagedCopy, weight_of
 from storystate.storage.redis.transaction import Stale, Transaction, Unready
 
@@ -29,10 +30,7 @@ LIGHT_WEIGHT = 1024 * 1024
 LIGHT_VALUE_BYTES = 4 * 1024 * 1024
 # Nor is a key copied that is this many times as heavy as what staging would take out of the commit.
 MOST_COPIED = 50
-RENEWAL_SECONDS = 2
 LONGEST_PAUSE_SECONDS = 0.1
-
-_TURN = Script("staging_turn")
 
 
 class StagingTransaction(Transaction):
@@ -44,21 +42,21 @@ class StagingTransaction(Transaction):
         self._namespace = namespace
         self._weights: dict[str, int] = {}
         self._copies: dict[str, StagedCopy] = {}
-        self._token = ""
-        self._renewing: asyncio.Task[None] | None = None
+        self._lease: Lease | None = None
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, _: object, failure: BaseException | None, __: object) -> None:
-        """If the commit's outcome is unknown, it may yet need its copies. They then keep the turn until they expire."""
-        if self._renewing:
-            self._renewing.cancel()
+        """If the commit's outcome is unknown, it may yet need its copies. They then keep the lease until they expire."""
+        if self._lease is None:
+            return
+        self._lease.let_lapse()
         is_unknown = isinstance(failure, Unavailable) and failure.outcome == "unknown"
-        if self._token and isinstance(failure, Stale | Problem | None) and not is_unknown:
+        if isinstance(failure, Stale | Problem | None) and not is_unknown:
             with suppress(Unavailable):
                 await asyncio.gather(*(copy.discard() for copy in self._copies.values()))
-                await self._hold_turn(0)
+                await self._lease.release()
 
     def add_many(self, name: str, key: str, arguments: Sequence[Argument]) -> None:
         super().add_many(name, key, arguments)
@@ -104,8 +102,8 @@ class StagingTransaction(Transaction):
 
     async def _stage(self, key: str) -> None:
         """Move a key's writes from the commit to its copy."""
-        if not self._token:
-            await self._take_turn()
+        if self._lease is None:
+            await self._take_lease()
         commands = self._commands(key)
         if key not in self._copies:
             self._copies[key] = StagedCopy(self._database, key)
@@ -115,26 +113,22 @@ class StagingTransaction(Transaction):
         self._writes = [write for write in self._writes if write.command[1] != key]
         self._weights[key] = 0
 
-    async def _take_turn(self) -> None:
+    async def _take_lease(self) -> None:
         await large_jobs.take_turn()
-        self._token = secrets.token_hex(8)
-        while not await self._hold_turn(KEEP_MS):  # noqa: ASYNC110
+        # It does not refer to the transaction, since a cycle would leave all of its writes to the garbage collector.
+        renew = partial(_renew_all, self._copies)
+        self._lease = Lease(self._database, keys.staging_lease(self._namespace), KEEP_MS / 1000, renew)
+        while not await self._lease.take():  # noqa: ASYNC110
             await asyncio.sleep(random.uniform(0, LONGEST_PAUSE_SECONDS))
-        self._renewing = asyncio.create_task(self._keep_renewing())
         # Nothing is staged for a write that its guards, the quota among them, would refuse already.
         trial = Transaction()
         trial._guards = self._guards.copy()
         with suppress(Unready):
             await trial.commit(self._database)
 
-    async def _keep_renewing(self) -> None:
-        while True:
-            await asyncio.sleep(RENEWAL_SECONDS)
-            with suppress(Unavailable):
-                await asyncio.gather(self._hold_turn(KEEP_MS), *(copy.renew() for copy in self._copies.values()))
 
-    async def _hold_turn(self, ms: int) -> bool:
-        return bool(await self._database.run(_TURN, (keys.staging_turn(self._namespace),), self._token, ms))
+async def _renew_all(copies: dict[str, StagedCopy]) -> None:
+    await asyncio.gather(*(copy.renew() for copy in copies.values()))
 
 
 async def spill(transaction: Transaction) -> None:

@@ -3,13 +3,14 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager
 from contextvars import Context
 from typing import Protocol
 
 from storystate.loops import outlasting
 from storystate.storage.redis.lines import RECONNECT_SECONDS, Line
 from storystate.storage.redis.nodes import Node, Partition
+from storystate.waiting import all_ended, set_or_timed_out
 
 QUIET_SECONDS = 5
 
@@ -73,9 +74,7 @@ class Subscriber:
                     await self._catch_up(lines)
                     has_caught_up = True
                 if has_caught_up:
-                    with suppress(TimeoutError):
-                        async with asyncio.timeout(QUIET_SECONDS):
-                            await self._changed.wait()
+                    await set_or_timed_out(self._changed, QUIET_SECONDS)
                 else:
                     await asyncio.sleep(RECONNECT_SECONDS)
         finally:
@@ -96,9 +95,7 @@ class Subscriber:
             await lines.pop(node).line.close()
         for node in wanted.keys() - lines.keys():
             lines[node] = _Subscriptions(self, node, "S" if self._database.is_cluster else "")
-        changes = (lines[node].change_to(names) for node, names in wanted.items())
-        for failure in filter(None, await asyncio.gather(*changes, return_exceptions=True)):
-            raise failure
+        await all_ended(*(lines[node].change_to(names) for node, names in wanted.items()))
 
 
 class _Subscriptions:

@@ -15,15 +15,17 @@ from msgspec.structs import replace
 
 from storystate.errors import Unavailable
 from storystate.settings import StartupError
+from storystate.storage import keys
 from storystate.storage.redis.database import Database
+from storystate.storage.redis.leases import Lease
 from storystate.storage.snapshots import changes, pairing
 from storystate.storage.snapshots.copying import copy_snapshot
 from storystate.storage.snapshots.folders import LOCKS
-from storystate.storage.snapshots.leases import try_lease
 from storystate.storage.snapshots.owners import Owner
 from storystate.storage.snapshots.saving import Snapshots
 from storystate.storage.snapshots.stores import Damaged, Missing, Origin, Store
 from storystate.storage.state import stubs
+from storystate.waiting import all_ended
 
 AT_ONCE = 16
 
@@ -32,7 +34,8 @@ Report = Callable[[str], None]
 
 async def move(database: Database, snapshots: Snapshots, target: Store, patience: float, report: Report) -> None:
     """`report` hears of each archived conversation whose snapshot is damaged. Other damage is mended from Redis."""
-    if not (release := await try_lease(database, "moving")):
+    lease = Lease(database, keys.snapshot_lease("moving"))
+    if not await lease.take():
         raise StartupError("Another `storystate snapshot --to` is running. Wait for it to end.")
     try:
         if not await _has_arrived(database, target):
@@ -41,7 +44,7 @@ async def move(database: Database, snapshots: Snapshots, target: Store, patience
         if arrived.copy_of:
             await asyncio.to_thread(target.set_origin, replace(arrived, copy_of=UNSET))
     finally:
-        await release()
+        await lease.release()
 
 
 async def _has_arrived(database: Database, target: Store) -> bool:
@@ -115,5 +118,4 @@ class _Move:
 
 async def _for_each(owners: Iterator[Owner], work: Callable[[Owner], Awaitable[None]]) -> None:
     while batch := await asyncio.to_thread(list, islice(owners, AT_ONCE)):
-        for failure in filter(None, await asyncio.gather(*map(work, batch), return_exceptions=True)):
-            raise failure
+        await all_ended(*map(work, batch))

@@ -4,7 +4,7 @@ import asyncio
 import math
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
@@ -17,10 +17,10 @@ from storystate.fairness.turns import MOST_ITEMS, Turns
 from storystate.settings import StartupError
 from storystate.storage import keys
 from storystate.storage.redis.database import Database
+from storystate.storage.redis.leases import Lease
 from storystate.storage.snapshots import changes, pairing
 from storystate.storage.snapshots.entries import Entry
 from storystate.storage.snapshots.folders import SnapshotFolder
-from storystate.storage.snapshots.leases import Release, try_lease
 from storystate.storage.snapshots.owners import Owner
 from storystate.storage.snapshots.pairing import BeingMoved, ForeignFolder
 from storystate.storage.snapshots.reading import Snapshot, read_whole
@@ -33,6 +33,7 @@ from storystate.storage.snapshots.stores import (
     Store,
 )
 from storystate.storage.snapshots.writing import Writing
+from storystate.waiting import all_ended
 
 # Most of a small snapshot's time is spent waiting for the store. A large one takes memory, and the processor from jobs.
 WRITERS, LARGE_WRITERS = 16, 2
@@ -132,7 +133,7 @@ class Snapshots:
             by_lock = defaultdict(list)
             for owner in owners:
                 by_lock[owner.digest[0]].append(owner)
-            await _all(self._save_under(lock, group, origin.id, this) for lock, group in by_lock.items())
+            await all_ended(*(self._save_under(lock, group, origin.id, this) for lock, group in by_lock.items()))
             if time.monotonic() > this.deadline:
                 return
 
@@ -216,7 +217,7 @@ class Snapshots:
     async def _save_under(self, lock: str, owners: list[Owner], origin: str, this: Round) -> None:
         try:
             async with self._locks, self.locked(lock, min(this.patience, this.deadline - time.monotonic())):
-                await _all(self._try_to_save(owner, origin, this) for owner in owners)
+                await all_ended(*(self._try_to_save(owner, origin, this) for owner in owners))
         except Postponed:
             this.postponed += len(owners)
 
@@ -273,18 +274,13 @@ class Snapshots:
         finally:
             await release()
 
-    async def _try_lock(self, name: str) -> Release | None:
+    async def _try_lock(self, name: str) -> Callable[[], Awaitable[None]] | None:
+        """Gives what releases it. A bucket has no locks of its own."""
         if not isinstance(folder := self.store, SnapshotFolder):
-            return await try_lease(self._database, name)
+            lease = Lease(self._database, keys.snapshot_lease(name))
+            return lease.release if await lease.take() else None
         lock = await self._in_thread(lambda: folder.try_lock(name))
         return None if lock is None else lambda: self._in_thread(lock.close)
 
     async def _in_thread(self, work: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._threads, work)
-
-
-async def _all(work: Iterable[Awaitable[None]]) -> None:
-    """Raises only once all of it has ended, because locks are released then."""
-    for failure in await asyncio.gather(*work, return_exceptions=True):
-        if failure is not None:
-            raise failure
