@@ -6,7 +6,6 @@ release that does not weigh has written or deleted.
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -48,7 +47,8 @@ async def _take(database: Database, tenant: Tenant, due: bytes | None) -> None:
         await _weigh(database, namespace, roots)
         if not tenant.is_weighed:
             answers += sum(await asyncio.gather(*(database.call("ZCARD", keys.kept_answers(each)) for each in roots)))
-    async for roots in _weighed_before(database, namespace):
+    async for weighed in indexes.scanned(database, "HSCAN", namespace.weights):
+        roots = list(map(namespace.weighed, weighed))
         exist = await asyncio.gather(*(database.call("EXISTS", root) for root in roots))
         await _weigh(database, namespace, [root for root, exists in zip(roots, exist, strict=True) if not exists])
     if not tenant.is_weighed:
@@ -73,14 +73,6 @@ async def _weigh(database: Database, namespace: Namespace, roots: list[str]) -> 
 
     for start in range(0, len(roots), AT_ONCE):
         await asyncio.gather(*map(weigh, roots[start : start + AT_ONCE]))
-
-
-async def _weighed_before(database: Database, namespace: Namespace) -> AsyncIterator[list[str]]:
-    for partition in database.partitions:
-        cursor = None
-        while cursor != b"0":
-            cursor, flat = await partition.call("HSCAN", namespace.weights, cursor or 0, "COUNT", 100)
-            yield [namespace.weighed(name.decode()) for name in flat[::2]]
 
 
 async def _begin_limiting(database: Database, tenant: Tenant, answers: int) -> None:

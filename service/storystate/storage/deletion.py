@@ -22,7 +22,7 @@ from storystate.storage.redis.transaction import Transaction, until_fresh
 from storystate.storage.state import stubs
 from storystate.storage.state.record import ConversationRecord, indexes_of, playing_indexes, unlist_as_awake
 from storystate.storage.state.shared_state import decode_shared_record
-from storystate.storage.tenancy import api_keys, tokens, usage, user_limits
+from storystate.storage.tenancy import api_keys, tenants, tokens, usage, user_limits
 from storystate.storage.tenancy.characters import decode_character
 from storystate.storage.tenancy.tenants import Tenant
 
@@ -118,7 +118,7 @@ async def delete_tenant(database: Database, tenant: Tenant) -> None:
     for index in (namespace.limited_users, *map(namespace.tallies, get_args(Grouping))):
         transaction.require_gone(index)
     root = keys.tenant(tenant.id)
-    transaction.require(root, "namespace", tenant.namespace, NotFound.named("tenant", tenant.id))
+    tenants.require(transaction, tenant.id, tenant.namespace)
     transaction.require_gone(namespace.api_keys)
     transaction.require_gone(namespace.signers)
     transaction.require_gone(namespace.characters)

@@ -60,9 +60,8 @@ async def enrol(database: Database) -> None:
     if await database.call("EXISTS", keys.ENROLLED) or not await lease.take():
         return
     try:
-        async for ids in indexes.pages(database, keys.TENANTS):
-            for stored in await indexes.records(database, map(keys.tenant, ids)):
-                await _enrol_all(database, Namespace(tenants.decode_tenant(stored).namespace))
+        async for tenant in tenants.each(database):
+            await _enrol_all(database, Namespace(tenant.namespace))
         await database.call("SET", keys.ENROLLED, 1)
     finally:
         await lease.release()

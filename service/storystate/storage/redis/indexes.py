@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Iterable
 from itertools import chain
+from typing import Literal
 
 from storystate.storage.redis.database import Database
 
@@ -26,6 +27,15 @@ async def pages(database: Database, index: str) -> AsyncIterator[list[str]]:
             if len(found) < WALK_PAGE_SIZE:
                 break
             start = b"(" + found[-1]
+
+
+async def scanned(database: Database, command: Literal["HSCAN", "ZSCAN"], key: str) -> AsyncIterator[list[str]]:
+    """Pages of the names in a hash, or in a set that is not sorted by name. One may come twice."""
+    for partition in database.holding(key):
+        cursor = None
+        while cursor != b"0":
+            cursor, flat = await partition.call(command, key, cursor or 0, "COUNT", WALK_PAGE_SIZE)
+            yield [name.decode() for name in flat[::2]]
 
 
 async def records(database: Database, roots: Iterable[str]) -> list[bytes]:

@@ -156,12 +156,10 @@ async def mark_all_unsaved(database: Database) -> None:
 async def _all_roots(database: Database) -> AsyncIterator[list[str]]:
     async for key_ids in indexes.pages(database, api_keys.index_of(None)):
         yield [keys.api_key(key_id) for key_id in key_ids]
-    async for tenant_ids in indexes.pages(database, keys.TENANTS):
-        roots = [keys.tenant(tenant_id) for tenant_id in tenant_ids]
-        yield roots
-        for tenant in map(tenants.decode_tenant, await indexes.records(database, roots)):
-            async for roots in roots_in(database, Namespace(tenant.namespace)):
-                yield roots
+    async for tenant in tenants.each(database):
+        yield [keys.tenant(tenant.id)]
+        async for roots in roots_in(database, Namespace(tenant.namespace)):
+            yield roots
 
 
 async def roots_in(database: Database, namespace: Namespace) -> AsyncIterator[list[str]]:

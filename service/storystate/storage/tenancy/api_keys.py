@@ -10,11 +10,11 @@ from msgspec import Struct
 
 from storystate.contracts.jobs import Caller
 from storystate.contracts.tenants import IssuedKey, KeyView, Role
-from storystate.errors import NotFound
 from storystate.storage import keys
 from storystate.storage.redis import indexes
 from storystate.storage.redis.database import Database
 from storystate.storage.redis.transaction import Transaction
+from storystate.storage.tenancy import tenants
 from storystate.storage.tenancy.tenants import Tenant
 
 ID_LENGTH = 16
@@ -105,7 +105,7 @@ async def create(
         # A full Redis lets a script go on if its first write is of a kind that frees memory.
         transaction.add("ZREM", index_of(tenant.namespace if tenant else None), "")
     if tenant is not None:
-        transaction.require(keys.tenant(tenant.id), "namespace", tenant.namespace, NotFound.named("tenant", tenant.id))
+        tenants.require(transaction, tenant.id, tenant.namespace)
     issued = issue(transaction, tenant, role, user, conversation, manage=manage, name=name, expires_in=expires_in)
     await transaction.commit(database)
     return issued

@@ -21,11 +21,11 @@ from storystate.contracts.jobs import Caller
 from storystate.contracts.versions import VersionView
 from storystate.errors import Conflict, NotFound, TooLarge
 from storystate.fairness import loading
-from storystate.storage import keys
 from storystate.storage.keys import Namespace
 from storystate.storage.redis.database import Database, Script
 from storystate.storage.redis.format import FORMAT_VERSION
 from storystate.storage.redis.transaction import Stale, Transaction
+from storystate.storage.tenancy import tenants
 
 # Begins the `version` of a published record, and is followed by its manifest's digest.
 PUBLISHED = "published:"
@@ -243,9 +243,7 @@ class CharacterFiles:
         before = self.saved
         record = CharacterRecord(version=secrets.token_hex(8), files=self.index, view=view, published=self._published)
         transaction.require(self._keys.root, "version", before.version if before else None)
-        transaction.require(
-            keys.tenant(caller.tenant), "namespace", caller.namespace, NotFound.named("tenant", caller.tenant)
-        )
+        tenants.require(transaction, caller.tenant, caller.namespace)
         had, has = before.digests if before else set(), record.digests
         transaction.add_many("HDEL", self._keys.blobs, list(had - has))
         transaction.add_many(

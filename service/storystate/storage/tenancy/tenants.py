@@ -1,5 +1,5 @@
 import secrets
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any, TypeVar
@@ -87,6 +87,11 @@ def add(transaction: Transaction, tenant: Tenant) -> None:
     transaction.touch(root)
 
 
+def require(transaction: Transaction, tenant_id: str, namespace: str) -> None:
+    """Refuse if the tenant has been deleted, even if another has its id by now."""
+    transaction.require(keys.tenant(tenant_id), "namespace", namespace, NotFound.named("tenant", tenant_id))
+
+
 async def find(database: Database, tenant_id: str) -> Tenant | None:
     stored = await database.call("HGET", keys.tenant(tenant_id), "record")
     return None if stored is None else decode_tenant(stored)
@@ -101,6 +106,12 @@ async def get(database: Database, tenant_id: str) -> Tenant:
 async def page(database: Database, after: str | None, limit: int) -> tuple[list[Tenant], str | None]:
     ids, end = await indexes.page(database, keys.TENANTS, after, limit)
     return list(map(decode_tenant, await indexes.records(database, map(keys.tenant, ids)))), end
+
+
+async def each(database: Database) -> AsyncIterator[Tenant]:
+    async for ids in indexes.pages(database, keys.TENANTS):
+        for stored in await indexes.records(database, map(keys.tenant, ids)):
+            yield decode_tenant(stored)
 
 
 async def update(database: Database, tenant_id: str, change: TenantChange) -> Tenant:

@@ -14,12 +14,14 @@ import msgspec
 from msgspec import Struct
 
 from storystate.contracts.jobs import Caller
-from storystate.errors import Invalid, NotFound
+from storystate.errors import Invalid
 from storystate.storage import keys
 from storystate.storage.keys import Namespace
+from storystate.storage.redis import indexes
 from storystate.storage.redis.confirming import confirm
-from storystate.storage.redis.database import Database, pairs
+from storystate.storage.redis.database import Database
 from storystate.storage.redis.transaction import Transaction, until_fresh
+from storystate.storage.tenancy import tenants
 
 PREFIX = "sst."
 # Proxies commonly refuse a header of 8 KiB.
@@ -72,9 +74,7 @@ async def mint(database: Database, caller: Caller, grant: Grant) -> str:
         await _sweep(database, namespace, but=grant.user)
         transaction = Transaction()
         transaction.require(root, "record", stored)
-        transaction.require(
-            keys.tenant(caller.tenant), "namespace", caller.namespace, NotFound.named("tenant", caller.tenant)
-        )
+        tenants.require(transaction, caller.tenant, caller.namespace)
         add(transaction, namespace, Signer(signer.user, signer.secret, int(grant.expires) + SPARE_SECONDS))
         transaction.charge(namespace, 0 if stored else signer.size, caller.limits)
         if not stored:
@@ -119,11 +119,8 @@ async def revoke(database: Database, namespace: Namespace, user: str, *, erasing
         await confirm(database, namespace.signer(user), "record", None)
 
 
-async def users_with_tokens(database: Database, namespace: Namespace) -> AsyncIterator[list[str]]:
-    cursor = None
-    while cursor != b"0":
-        cursor, flat = await database.call("ZSCAN", namespace.signers, cursor or 0, "COUNT", 100)
-        yield [user.decode() for user, _ in pairs(flat)]
+def users_with_tokens(database: Database, namespace: Namespace) -> AsyncIterator[list[str]]:
+    return indexes.scanned(database, "ZSCAN", namespace.signers)
 
 
 async def _sweep(database: Database, namespace: Namespace, *, but: str) -> None:

@@ -20,7 +20,7 @@ from storystate.storage.redis import indexes
 from storystate.storage.redis.database import Argument, Database, Script
 from storystate.storage.redis.nodes import Partition
 from storystate.storage.redis.transaction import Stale, Transaction
-from storystate.storage.tenancy import allowances, deferred_usage
+from storystate.storage.tenancy import allowances, deferred_usage, tenants
 from storystate.storage.tenancy.tallies import (
     KEPT_DAYS,
     MODEL_CHARACTERS,
@@ -37,7 +37,6 @@ from storystate.storage.tenancy.tallies import (
     decode_row,
     let_expire,
 )
-from storystate.storage.tenancy.tenants import decode_tenant
 
 SWEEP_SECONDS = 12 * 3600
 # Longer than a request to a model can outlive its user.
@@ -133,11 +132,10 @@ async def drop_old(database: Database) -> None:
     """In every tenant, unless another worker has begun that lately."""
     if not await database.call("SET", keys.USAGE_SWEPT, 1, "NX", "EX", SWEEP_SECONDS):
         return
-    async for ids in indexes.pages(database, keys.TENANTS):
-        for record in await indexes.records(database, map(keys.tenant, ids)):
-            namespace = Namespace(decode_tenant(record).namespace)
-            async for tallies in all_tallies(database, namespace):
-                await asyncio.gather(*(_drop(database, namespace, tally, first_kept_day()) for tally in tallies))
+    async for tenant in tenants.each(database):
+        namespace = Namespace(tenant.namespace)
+        async for tallies in all_tallies(database, namespace):
+            await asyncio.gather(*(_drop(database, namespace, tally, first_kept_day()) for tally in tallies))
 
 
 async def erase_user(database: Database, namespace: Namespace, user: str) -> None:

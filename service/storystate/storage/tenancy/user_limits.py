@@ -9,14 +9,15 @@ from msgspec import Struct
 from storystate.contracts.jobs import Caller
 from storystate.contracts.limits import NO_USER_LIMITS, LimitedUser, UserLimits, user_limit_named
 from storystate.contracts.users import UserLimitsChange
-from storystate.errors import NotFound, TooLarge
+from storystate.errors import TooLarge
 from storystate.storage import keys
 from storystate.storage.keys import Namespace
 from storystate.storage.redis import indexes
 from storystate.storage.redis.confirming import confirm
-from storystate.storage.redis.database import Database, Script, pairs
+from storystate.storage.redis.database import Database, Script
 from storystate.storage.redis.spanning import LOOSELY, UNPARTITIONED
 from storystate.storage.redis.transaction import Stale, Transaction, Unready, until_fresh
+from storystate.storage.tenancy import tenants
 
 # What Redis needs beside the name.
 OVERHEAD_BYTES = 500
@@ -65,11 +66,8 @@ async def of_conversation(database: Database, namespace: Namespace, conversation
     return LimitedUser(user or "", await of_user(database, namespace, user) if user else NO_USER_LIMITS)
 
 
-async def all_users(database: Database, namespace: Namespace) -> AsyncIterator[list[str]]:
-    cursor = None
-    while cursor != b"0":
-        cursor, flat = await database.call("HSCAN", namespace.limited_users, cursor or 0, "COUNT", 100)
-        yield [user.decode() for user, _ in pairs(flat)]
+def all_users(database: Database, namespace: Namespace) -> AsyncIterator[list[str]]:
+    return indexes.scanned(database, "HSCAN", namespace.limited_users)
 
 
 @until_fresh
@@ -80,8 +78,7 @@ async def change(database: Database, caller: Caller, user: str, changes: UserLim
     record = LimitsRecord(user, msgspec.structs.replace(before, **msgspec.to_builtins(changes)))
     # Each change empties every replica's memory of keys, and a site may set a user's limits at each sign-in.
     if record.limits != before:
-        tenant = keys.tenant(caller.tenant)
-        transaction.require(tenant, "namespace", caller.namespace, NotFound.named("tenant", caller.tenant))
+        tenants.require(transaction, caller.tenant, caller.namespace)
         _remove(transaction, namespace, user, stored)
         if record.limits != NO_USER_LIMITS:
             add(transaction, namespace, record)
