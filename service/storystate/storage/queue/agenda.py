@@ -18,8 +18,8 @@ from storystate.storage.redis.transaction import Transaction
 
 LEASE_SECONDS = 5
 
-_SURVEY = Script("agenda", "survey_items")
-_TAKE = Script("agenda", "take_items")
+_SURVEY = Script("survey_items")
+_TAKE = Script("take_items")
 _encode = msgspec.json.encode
 
 

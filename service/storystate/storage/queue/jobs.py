@@ -34,16 +34,16 @@ ANSWER_KEEP_MS = 30_000
 IDEMPOTENCY_KEEP_MS = 24 * 3600 * 1000
 
 _KEYS = (keys.QUEUE, keys.LISTENERS, keys.JOBS, keys.WORKERS, keys.ENDINGS, keys.JOB_PREFIX)
-_ENQUEUE = Script("lanes", "enqueue")
-_LISTEN = Script("lanes", "listen")
-_CLAIM = Script("lanes", "root", "claim")
-_FINISH = Script("lanes", "transaction", "finish")
-_FINISH_QUIETLY = Script("lanes", "withholding", "transaction", "finish")
-_CHECK = Script("lanes", "check")
-_CONFIRM = Script("lanes", "withholding", "check")
-_WITHDRAW = Script("lanes", "withdraw")
-_HEARTBEAT = Script("lanes", "heartbeat")
-_STATE = Script("lanes", "queue_state")
+_ENQUEUE = Script("enqueue")
+_LISTEN = Script("listen")
+_CLAIM = Script("claim")
+_FINISH = Script("finish")
+_FINISH_QUIETLY = Script("withholding", "finish")
+_CHECK = Script("check")
+_CONFIRM = Script("withholding", "check")
+_WITHDRAW = Script("withdraw")
+_HEARTBEAT = Script("heartbeat")
+_STATE = Script("queue_state")
 
 KEY_REUSED = "This Idempotency-Key was used for a different request. Send a new key."
 NO_WORKER = "No worker is running. Retry shortly, and tell the operator if it lasts."

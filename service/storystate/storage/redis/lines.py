@@ -145,7 +145,7 @@ def _with_needs(names: Sequence[str]) -> Iterator[str]:
 
 
 class Script:
-    """A Lua script: the constants of keys.py, then the named files in lua/. Earlier files hold shared functions."""
+    """A Lua script: the constants of keys.py, then the named files in lua/, each after those that it needs."""
 
     def __init__(self, *names: str) -> None:
         self._names = names

@@ -45,9 +45,9 @@ Where = str | int
 # It is told whether other partitions take part.
 Commit = Callable[[Partition, list[Argument], bool], Awaitable[Any]]
 
-_TRANSACT = Script("transaction", "transact")
-_PREPARE = Script("transaction", "prepare")
-_SETTLE = Script("transaction", "settle")
+_TRANSACT = Script("transact")
+_PREPARE = Script("prepare")
+_SETTLE = Script("settle")
 _UNFINISHED = Script("unfinished")
 _DECIDE = Script("decide")
 

@@ -38,7 +38,7 @@ from storystate.storage.tenancy import tenants, user_limits
 # How far a conversation may grow past the tenant's limits by deleting and rewinding: this, and a share of its size.
 GRACE_BYTES, GRACE_SHARE = 2048, 4
 
-_READ_ROOT = Script("root", "read_root")
+_READ_ROOT = Script("read_root")
 
 
 class Conversation:

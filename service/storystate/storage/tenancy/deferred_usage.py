@@ -31,7 +31,7 @@ from storystate.storage.tenancy.tallies import (
 # From each partition, in one transaction.
 ADDED_AT_ONCE = 20
 
-_DEFER = Script("transaction", "today", "defer_usage")
+_DEFER = Script("defer_usage")
 _encode = msgspec.json.encode
 
 

@@ -42,8 +42,8 @@ SWEEP_SECONDS = 12 * 3600
 # Longer than a request to a model can outlive its user.
 ERASING_SECONDS = 24 * 3600
 
-_COUNT = Script("transaction", "today", "count_usage")
-_DROP = Script("transaction", "drop_usage")
+_COUNT = Script("count_usage")
+_DROP = Script("drop_usage")
 
 
 class _Place(Struct):

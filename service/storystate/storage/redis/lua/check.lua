@@ -1,3 +1,4 @@
+-- needs: lanes
 -- For a caller who has heard nothing. A job that cannot finish is withdrawn, so it surely never applies.
 local id, answer_key, no_worker_answer, late_answer = unpack(ARGV)
 

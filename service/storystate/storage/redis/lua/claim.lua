@@ -1,3 +1,4 @@
+-- needs: lanes, root
 -- A claimed job stays in the queue, due again when its lease ends, in case its worker dies.
 local bell, room, lease = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3])
 

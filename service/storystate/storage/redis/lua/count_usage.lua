@@ -1,3 +1,4 @@
+-- needs: transaction, today
 -- Adds one charge to each of its tallies, together with the transaction in ARGV[2..]. usage.py has the structs.
 local charge = cjson.decode(ARGV[1])
 

@@ -1,3 +1,4 @@
+-- needs: transaction, today
 -- Notes a charge for later, together with the transaction in ARGV[8..]. KEYS[4..] exist while its user does.
 local deferred, erasing, today = unpack(KEYS, 1, 3)
 local id, entry, nameless, day, tokens, prompt_tokens, keep_seconds = unpack(ARGV, 1, 7)

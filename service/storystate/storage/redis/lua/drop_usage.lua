@@ -1,3 +1,4 @@
+-- needs: transaction
 -- Drops a tally's rows from before a day, and the tally if none is left. If any went, so does the transaction.
 local root, rows, index, quota = unpack(KEYS)
 local name, first_kept, is_charged, row_bytes, tally_bytes = unpack(ARGV, 1, 5)

@@ -1,4 +1,4 @@
--- needs: kept_bytes
+-- needs: lanes, kept_bytes
 local id, payload, waiter, owner, lane, counts, slots, tenant_size, queue_size, timeout, answer_key, fingerprint,
   deletes, kept_reply_bytes, kept_room, deletions_room, size, queued_bytes = unpack(ARGV)
 

@@ -1,3 +1,4 @@
+-- needs: lanes, transaction
 -- The one place where a job's writes, its answer and the lane's next step happen, all or none.
 local id, answer, is_final, has_effect, short_keep, long_keep, key_bytes = unpack(ARGV, 1, 7)
 -- Redis drops a subscriber that falls behind, so for a larger answer the caller is only told to fetch it.

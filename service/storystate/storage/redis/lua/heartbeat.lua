@@ -1,3 +1,4 @@
+-- needs: lanes
 local worker, lease = ARGV[1], tonumber(ARGV[2])
 
 redis.call('ZREMRANGEBYSCORE', WORKERS, '-inf', now)

@@ -1,3 +1,4 @@
+-- needs: lanes
 -- A worker that has room waits for its bell. A job that comes due rings one of those that wait.
 local bell = ARGV[1]
 ignore_maxmemory()

@@ -1,3 +1,4 @@
+-- needs: transaction
 -- Checks the guards of the transaction in ARGV[3..], and keeps its commands aside until it is settled.
 local name, home = ARGV[1], tonumber(ARGV[2])
 

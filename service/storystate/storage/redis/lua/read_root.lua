@@ -1,1 +1,2 @@
+-- needs: root
 return read_root(KEYS[1])

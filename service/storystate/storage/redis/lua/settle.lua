@@ -1,3 +1,4 @@
+-- needs: transaction
 -- Applies or drops what a transaction has prepared, if nobody has yet.
 local name, is_committed = ARGV[1], ARGV[2] == '1'
 local RETRY_MS = 10000

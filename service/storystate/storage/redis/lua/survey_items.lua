@@ -1,3 +1,4 @@
+-- needs: agenda
 -- Renews and releases a worker's leases, lines up what is due, and names tenants whose lines are not empty.
 local renewed = tonumber(ARGV[3])
 -- Only a worker of an earlier release needs an item to come due again from a line.

@@ -1,3 +1,4 @@
+-- needs: agenda
 -- Leases the first items of a tenant's line, and says how many are left.
 local tenant, room = ARGV[3], tonumber(ARGV[4])
 local ASK_AGAIN_SECONDS = 0.25

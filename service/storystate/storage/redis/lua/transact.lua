@@ -1,1 +1,2 @@
+-- needs: transaction
 return transact(1)

@@ -1,3 +1,4 @@
+-- needs: lanes
 -- Ends every job of the owners in ARGV[2..] with the answer in ARGV[1]. One that is running can no longer commit.
 local answer, owners = ARGV[1], {}
 for i = 2, #ARGV do
