@@ -1,4 +1,7 @@
-"""Every Redis key and channel, and where it lies. Names chosen by users enter a key only as a digest."""
+"""Every Redis key and channel, and where it lies. Names chosen by users enter a key only as a digest.
+
+An owner is whatever has a record and a snapshot of its own, such as a conversation. Its root is that record's key.
+"""
 
 import re
 from datetime import date
@@ -87,6 +90,7 @@ SCRIPT_CONSTANTS = {
 }
 
 _ROOT = re.compile(r"ss:(?:t:([0-9a-f]+):)?([a-z]+):([0-9a-f]+)")
+# What stands for each kind of owner in its root.
 _TAGS = {
     "tenants": "tenant",
     "keys": "key",
@@ -97,14 +101,18 @@ _TAGS = {
     "limits": "lim",
     "tallies": "use",
 }
+# The kinds that the first release knows.
 _OF_A_FIRST_KIND = re.compile(r"ss:(?:t:[0-9a-f]+:)?(?:tenant|key|ch|s|c):")
 _KINDS = {tag: kind for kind, tag in _TAGS.items()}
 
+_STAGEABLE = re.compile(r":(?:(?:state|records)(?::order)?|journal|blobs)$")
+
+
+# Patterns for `place_of`. On a cluster the first lie in partition 0, and the second by their namespace.
 _CENTRAL = re.compile(r"ss:(?:format|tenants|monitor-keys|metrics:|snap:(?!unsaved)|aof:rewriting|limit:usage-)")
 _TENANTS_OWN = re.compile(r"ss:t:([0-9a-f]+):(?:keys|characters|signers|limited|erasing)$")
 _DIGEST = re.compile(r"ss:(?!q:)(?:t:[0-9a-f]+:)?[a-z:-]+:([0-9a-f]{32})")
 _LIST_OF_CONVERSATIONS = re.compile(r":recent$|:ch:[0-9a-f]+:(?:conversations|playing:.*)$")
-_STAGEABLE = re.compile(r":(?:(?:state|records)(?::order)?|journal|blobs)$")
 
 
 @lru_cache(maxsize=4096)

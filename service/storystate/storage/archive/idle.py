@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from storystate.errors import Unavailable
-from storystate.fairness.turns import MOST_ITEMS, Turns
+from storystate.fairness.round_robin import MOST_ITEMS, RoundRobin
 from storystate.storage import keys
 from storystate.storage.keys import Namespace
 from storystate.storage.redis import indexes
@@ -30,9 +30,9 @@ class Idle(NamedTuple):
         return since is not None and float(since) == self.since
 
 
-async def due(database: Database, seconds: float) -> Turns[str]:
+async def due(database: Database, seconds: float) -> RoundRobin[str]:
     """The roots of those that have been idle for `seconds`."""
-    roots, until = Turns[str](), time.time() - seconds
+    roots, until = RoundRobin[str](), time.time() - seconds
     for partition in database.partitions:
         # A partition that is away holds up no other.
         with suppress(Unavailable):

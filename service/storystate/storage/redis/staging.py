@@ -48,7 +48,7 @@ class StagingTransaction(Transaction):
         return self
 
     async def __aexit__(self, _: object, failure: BaseException | None, __: object) -> None:
-        """If the commit's outcome is unknown, it may yet need its copies. They then keep the lease until they expire."""
+        """If the commit's outcome is unknown, it may yet need its copies, and the lease lapses when they do."""
         if self._lease is None:
             return
         self._lease.let_lapse()

@@ -13,7 +13,7 @@ from tempfile import TemporaryFile
 from typing import Self, TypeVar
 
 from storystate.errors import Unavailable
-from storystate.fairness.turns import MOST_ITEMS, Turns
+from storystate.fairness.round_robin import MOST_ITEMS, RoundRobin
 from storystate.settings import StartupError
 from storystate.storage import keys
 from storystate.storage.redis.database import Database
@@ -153,9 +153,9 @@ class Snapshots:
             for first in range(0, len(roots), changes.PAGE_SIZE):
                 yield list(map(Owner.of, roots[first : first + changes.PAGE_SIZE]))
 
-    async def _in_turns(self, until: float) -> Turns[str]:
+    async def _in_turns(self, until: float) -> RoundRobin[str]:
         """Deleting one character can leave many thousands of snapshots to remove."""
-        waiting = Turns[str]()
+        waiting = RoundRobin[str]()
         async for owners in changes.unsaved(self._database, until):
             for owner in owners:
                 waiting.add(owner.namespace, owner.root)

@@ -9,7 +9,7 @@ T = TypeVar("T")
 MOST_ITEMS = 200_000
 
 
-class Turns(Generic[T]):
+class RoundRobin(Generic[T]):
     """Each tenant's items keep their order."""
 
     def __init__(self) -> None:
