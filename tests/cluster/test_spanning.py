@@ -4,12 +4,16 @@ import asyncio
 
 import pytest
 
-from storystate.storage import keys
+from storystate.contracts.jobs import Caller
+from storystate.contracts.limits import Limits
+from storystate.contracts.usage import Payer
+from storystate.errors import NotFound
+from storystate.storage import keys, users
 from storystate.storage.keys import Namespace
 from storystate.storage.redis import spanning
 from storystate.storage.redis.database import RedisDown
 from storystate.storage.redis.transaction import Stale, Transaction, until_fresh
-from storystate.storage.tenancy import deferred_usage, usage
+from storystate.storage.tenancy import usage
 from tests.harness.clients import unique
 
 pytestmark = pytest.mark.long
@@ -207,12 +211,25 @@ def test_a_job_that_ends_without_its_writes_changes_no_loose_count(on_cluster, e
     assert on_cluster(scenario) == [0, 0]
 
 
+async def with_a_charge(database, tenant, namespace):
+    await database.call("HSET", keys.tenant(tenant), "namespace", namespace)
+    await usage.charge(database, Caller(tenant, namespace, Limits()), Payer("ann", None), "model", usage.Counts(1), 1)
+    return Namespace(namespace)
+
+
+def test_a_user_is_known_by_a_charge_that_is_not_added_up_yet(on_cluster):
+    async def scenario(database):
+        namespace = await with_a_charge(database, "late", "ce")
+        await users.check_known(database, namespace, "ann")
+        with pytest.raises(NotFound):
+            await users.check_known(database, namespace, "bob")
+
+    on_cluster(scenario)
+
+
 def test_a_full_cluster_erases_a_user_whose_charges_are_not_added_up_yet(on_cluster, cluster):
     async def scenario(database):
-        namespace = Namespace("cd")
-        await database.call("HSET", keys.tenant("full"), "namespace", namespace.name)
-        entry = deferred_usage.Entry("full", namespace.name, "2030-01-01", "ann", None, "model", usage.Counts(1))
-        await deferred_usage.note(database, entry, 1)
+        namespace = await with_a_charge(database, "full", "cd")
         for node in cluster.primaries:
             node.ask("CONFIG", "SET", "maxmemory", 1)
         await usage.erase_user(database, namespace, "ann")

@@ -144,7 +144,7 @@ async def erase_user(database: Database, namespace: Namespace, user: str) -> Non
     # A fork or a key that was made meanwhile sends the erasure round again.
     transaction = Transaction()
     transaction.add("UNLINK", *held.counters())
-    for index in (held.api_keys, held.conversations, held.characters, namespace.signer(user)):
+    for index in namespace.signs_of(user):
         transaction.require_gone(index)
     # It may still name conversations that the first release deleted.
     transaction.add("UNLINK", keys.by_recency(held.conversations))

@@ -443,6 +443,11 @@ class Namespace:
     def user(self, user: str) -> UserKeys:
         return UserKeys(f"{self.root}:u:{digest(user)}")
 
+    def signs_of(self, user: str) -> list[str]:
+        """One of these exists for as long as the user can ask a model anything. They lie in one partition."""
+        held = self.user(user)
+        return [held.conversations, held.characters, held.api_keys, self.signer(user)]
+
     def shared(self, character_id: str, user: str) -> Shelf:
         """The stores that all of one user's conversations with a character share."""
         return Shelf(owner_root("shared", self.name, digest(character_id, user)), "state")

@@ -20,13 +20,12 @@ from storystate.storage.state import debug_log, shelves
 from storystate.storage.state.conversation import Conversation
 from storystate.storage.state.events import read_events
 from storystate.storage.state.messages import TEXTS, decode_message
-from storystate.storage.tenancy import api_keys
+from storystate.storage.tenancy import api_keys, deferred_usage
 
 
 async def check_known(database: Database, namespace: Namespace, user: str) -> None:
-    held = namespace.user(user)
-    own = namespace.signer(user), namespace.limits_of(user), namespace.tally("user", user)
-    signs = held.conversations, held.characters, held.api_keys, *own
+    await deferred_usage.add_up(database)
+    signs = *namespace.signs_of(user), namespace.limits_of(user), namespace.tally("user", user)
     if not any(await asyncio.gather(*(database.call("EXISTS", key) for key in signs))):
         raise NotFound(f"Nothing is held about the user {user!r}: no conversation, shared store or key. Check the id.")
 

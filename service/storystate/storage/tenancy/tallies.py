@@ -60,6 +60,52 @@ decode_row = msgspec.json.Decoder(Row).decode
 decode_counts = msgspec.json.Decoder(Counts).decode
 
 
+class Charge(NamedTuple):
+    """What one request to a model adds to the tallies."""
+
+    tenant: str
+    namespace: str
+    day: str
+    user: str | None
+    character: str | None
+    model: str
+    counts: Counts
+
+    def rows(self) -> list[tuple[Tally, Row]]:
+        rows = [(Tally("model", self.model), Row(self.day)), (WHOLE_TENANT, Row(self.day))]
+        if self.character:
+            rows.append((Tally("character", self.character), Row(self.day)))
+        if self.user is not None:
+            rows.append((Tally("user", self.user), Row(self.day, self.character, self.model)))
+        return rows
+
+
+class _Addition(Struct):
+    """For lua/tallying.lua."""
+
+    rows: str
+    index: str
+    quota: str
+    name: str
+    record: str
+    row: str
+    counts: Counts
+    # What the tenant is charged if the tally is new, and if the row is.
+    tally_bytes: int
+    row_bytes: int
+
+
+def add_to(transaction: Transaction, namespace: Namespace, tally: Tally, row: Row, counts: Counts) -> None:
+    root, rows, index = tally.keys_in(namespace)
+    record, field = (msgspec.json.encode(each).decode() for each in (tally, row))
+    sizes = tally.bytes, tally.bytes_of(field)
+    addition = _Addition(rows, index, namespace.usage, tally.name, record, field, counts, *sizes)
+    transaction.add("TALLY", root, msgspec.json.encode(addition))
+    transaction.touch(root, ROWS, [field])
+    if tally.by != "user":
+        let_expire(transaction, root, (root, rows, index))
+
+
 def let_expire(transaction: Transaction, root: str, totals: Iterable[str]) -> None:
     for key in totals:
         transaction.add("EXPIRE", key, TOTALS_SECONDS, where=root)

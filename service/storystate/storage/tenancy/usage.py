@@ -5,12 +5,12 @@ one tally for each row, and erasing a user's leaves the totals.
 """
 
 import asyncio
+import random
 from collections.abc import AsyncIterator, Awaitable
 from datetime import UTC, date, datetime, timedelta
 from typing import Any, get_args
 
 import msgspec
-from msgspec import Struct
 
 from storystate.contracts.jobs import Caller
 from storystate.contracts.usage import Grouping, Payer
@@ -27,12 +27,11 @@ from storystate.storage.tenancy.tallies import (
     MOST_MODELS,
     OTHER_MODELS,
     ROW_BYTES,
-    ROWS,
     TALLY_BYTES,
-    WHOLE_TENANT,
+    Charge,
     Counts,
-    Row,
     Tally,
+    add_to,
     decode_counts,
     decode_row,
     let_expire,
@@ -42,46 +41,12 @@ SWEEP_SECONDS = 12 * 3600
 # Longer than a request to a model can outlive its user.
 ERASING_SECONDS = 24 * 3600
 
-_COUNT = Script("count_usage")
+_CHARGE = Script("charge")
 _DROP = Script("drop_usage")
 
 
-class _Place(Struct):
-    root: str
-    rows: str
-    index: str
-    name: str
-    record: str
-    bytes: int
-    row: str
-    row_bytes: int
-
-    @classmethod
-    def of(cls, namespace: Namespace, tally: Tally, row: Row) -> "_Place":
-        record, field = (msgspec.json.encode(each).decode() for each in (tally, row))
-        return cls(*tally.keys_in(namespace), tally.name, record, tally.bytes, field, tally.bytes_of(field))
-
-
-class _UsersPart(Struct):
-    place: _Place
-    today: str
-    day: str
-    tokens: str
-    keep_seconds: int
-    erasing: str
-    # If any of these keys exists, the user has not been erased.
-    signs: list[str]
-
-
-class _Charge(Struct, omit_defaults=True):
-    tenant: str
-    namespace: str
-    quota: str
-    counts: Counts
-    # The model's comes first.
-    totals: list[_Place]
-    user: _UsersPart | None = None
-    most_models: int | None = None
+class _TooManyModels(Exception):
+    pass
 
 
 def today() -> date:
@@ -95,25 +60,14 @@ def first_kept_day() -> date:
 async def charge(database: Database, caller: Caller, payer: Payer, model: str, counts: Counts, tokens: int) -> None:
     """`tokens` is what the limits for the day count. It may include more, such as reasoning."""
     namespace, day, model = Namespace(caller.namespace), str(today()), model[:MODEL_CHARACTERS]
-    if database.is_cluster:
-        entry = deferred_usage.Entry(caller.tenant, namespace.name, day, payer.user, payer.character, model, counts)
-        await deferred_usage.note(database, entry, tokens)
-        return
-    tallies = [Tally("model", model), WHOLE_TENANT, *([Tally("character", payer.character)] if payer.character else [])]
-    totals, transaction = [_Place.of(namespace, tally, Row(day)) for tally in tallies], Transaction()
-    plan = _Charge(keys.tenant(caller.tenant), namespace.name, namespace.usage, counts, totals)
-    plan.most_models = None if model == OTHER_MODELS else MOST_MODELS
-    allowances.add_tokens(transaction, namespace, tokens)
-    for place in totals:
-        let_expire(transaction, place.root, (place.root, place.rows, place.index))
-        transaction.touch(place.root, ROWS, [place.row])
-    if (user := payer.user) is not None:
-        place, held = _Place.of(namespace, Tally("user", user), Row(day, payer.character, model)), namespace.user(user)
-        signs = [place.root, held.conversations, held.characters, held.api_keys, namespace.signer(user)]
-        plan.user = _UsersPart(place, held.today, day, str(tokens), allowances.KEEP_SECONDS, namespace.erasing, signs)
-        transaction.touch(place.root, ROWS, [place.row])
-    given = msgspec.json.encode(plan), *transaction.arguments()
-    if await database.at().durable.run(_COUNT, (), *given) == b"too-many-models":
+    charged = Charge(caller.tenant, namespace.name, day, payer.user, payer.character, model, counts)
+    common, users = Transaction(), Transaction()
+    allowances.add_tokens(common, namespace, tokens)
+    (deferred_usage.note if database.is_cluster else _add_at_once)(common, users, charged)
+    failed_guard = await _commit(database, common, users, charged, tokens)
+    if not failed_guard:
+        allowances.note_tokens(database, namespace, tokens)
+    elif isinstance(common.refusal(failed_guard), _TooManyModels):
         await charge(database, caller, payer, OTHER_MODELS, counts, tokens)
 
 
@@ -170,6 +124,28 @@ def restore(transaction: Transaction, namespace: Namespace, tally: Tally, rows: 
         transaction.add("HSET", namespace.user(tally.name).today, "day", day, "used", tokens)
         transaction.add("EXPIRE", namespace.user(tally.name).today, allowances.KEEP_SECONDS)
     return tally.bytes + sum(map(tally.bytes_of, rows))
+
+
+def _add_at_once(common: Transaction, users: Transaction, charged: Charge) -> None:
+    namespace = Namespace(charged.namespace)
+    tenants.require(common, charged.tenant, charged.namespace)
+    if charged.model != OTHER_MODELS:
+        common.require_by("listed-or-fewer", namespace.tallies("model"), charged.model, MOST_MODELS, _TooManyModels)
+    for tally, row in charged.rows():
+        add_to(users if tally.by == "user" else common, namespace, tally, row, charged.counts)
+
+
+async def _commit(database: Database, common: Transaction, users: Transaction, charged: Charge, tokens: int) -> int:
+    """`users` is left out if the user has been erased. Gives the number of the guard that failed, or 0."""
+    namespace, user = Namespace(charged.namespace), charged.user
+    if user is None:
+        partition, named = random.choice(database.partitions), []
+    else:
+        signs = namespace.signs_of(user) + ([] if database.is_cluster else [namespace.tally("user", user)])
+        partition, named = database.at(*signs), [namespace.user(user).today, namespace.erasing, *signs]
+    for_today = charged.day, tokens, charged.counts.prompt_tokens, allowances.KEEP_SECONDS
+    first, second = users.arguments(), common.arguments()
+    return int(await partition.durable.run(_CHARGE, named, *for_today, len(first), *first, *second))
 
 
 async def _drop(database: Database, namespace: Namespace, tally: Tally, first_kept: date | None) -> None:

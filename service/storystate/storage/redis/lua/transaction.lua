@@ -1,4 +1,4 @@
--- needs: weighing, kept_bytes
+-- needs: weighing, kept_bytes, tallying
 -- A transaction in ARGV is the number of guards, four values for each, then commands that each begin with
 -- their length. Redis does not roll a script back, so every guard is checked before the first write.
 
@@ -19,6 +19,8 @@ local function holds(test, key, field, value)
     return redis.call('EXISTS', key) == 0
   elseif test == 'exists' then
     return redis.call('EXISTS', key) == 1
+  elseif test == 'listed-or-fewer' then
+    return redis.call('ZSCORE', key, field) or redis.call('ZCARD', key) < tonumber(value)
   elseif string.sub(test, 1, 5) == 'user-' then
     return user_holds(test, key, field, value)
   end
@@ -145,6 +147,8 @@ local function apply(commands, at)
       remove_listed(key, commands[last])
     elseif name == 'WEIGH' then
       weigh(key, commands[last])
+    elseif name == 'TALLY' then
+      add_to_tally(key, commands[last])
     elseif name == 'COUNT-KEPT' then
       count_kept(key, commands[last - 1], commands[last])
     elseif name == 'NOTE-COMMITTED' then
