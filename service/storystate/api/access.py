@@ -7,8 +7,7 @@ import asyncio
 import hmac
 import math
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -49,12 +48,6 @@ class Principal:
     @property
     def is_token(self) -> bool:
         return self.role is Role.TOKEN
-
-    def may_use(self, character_id: str) -> bool:
-        return self.caller.may_use(character_id)
-
-    def check_character(self, character_id: str) -> None:
-        self.caller.check_character(character_id)
 
     @property
     def is_bound(self) -> bool:
@@ -97,10 +90,8 @@ class KeyRing:
         # By a key's id.
         self._minters: TTLCache[str, Principal] = TTLCache(REMEMBERED_KEYS, REMEMBER_SECONDS)
 
-    @contextmanager
-    def following(self, subscriber: Subscriber) -> Iterator[None]:
-        with subscriber.listening(keys.ACCESS_CHANNEL, self.forget):
-            yield
+    def following(self, subscriber: Subscriber) -> AbstractContextManager[None]:
+        return subscriber.listening(keys.ACCESS_CHANNEL, self.forget)
 
     async def identify(self, authorization: str | None) -> Principal:
         scheme, _, secret = (authorization or "").partition(" ")
@@ -234,7 +225,7 @@ async def guard(request: Any) -> None:
     if b"%2" in scope["raw_path"]:
         _check_slashes(scope["raw_path"], scope["path_template"])
     if principal.is_token and (character_id := request.path_params.get("character_id")) is not None:
-        principal.check_character(character_id)
+        principal.caller.check_character(character_id)
     if principal.is_bound and (conversation_id := request.path_params.get("conversation_id")) is not None:
         await check_binding(request, conversation_id)
 

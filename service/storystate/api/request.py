@@ -131,7 +131,7 @@ class ApiRequest(Request[None, Principal, State]):
     async def moderate(self, what: str, *texts: str) -> None:
         """For what a token writes outside a chat."""
         if self.auth.is_token and self.auth.tenant and (moderation := self.auth.tenant.moderation):
-            await Moderator(self.services.attempts.models, moderation).refuse_flagged(what, *texts)
+            await Moderator(self.services.models, moderation).refuse_flagged(what, *texts)
 
     async def conversation(self, conversation_id: str) -> Conversation:
         """For reading. Only workers write to conversations."""

@@ -5,8 +5,8 @@ from collections import Counter
 from typing import Any, NamedTuple
 
 from storystate.api.connections import USUAL_HEAD_BYTES
-from storystate.api.garbage import Collector
 from storystate.errors import Throttled
+from storystate.fairness.garbage import Litter, hold_off_collections
 from storystate.settings import PREFIX, Settings
 
 # Up to this size a body or an answer takes about as much as its connection does, and is not counted.
@@ -166,7 +166,7 @@ class Rooms:
         self._values = Room(size, patience)
         # A chat keeps its body for as long as the model writes, so ordinary bodies get more.
         self._rooms = Room(2 * size, patience), Room(size, patience), self._values, Room(size, patience)
-        self._collector = Collector(size // 2)
+        self._litter = Litter(size // 2)
         self._most_open = int(connections * TENANTS_CONNECTIONS)
         self._open = Counter[str]()
 
@@ -191,11 +191,11 @@ class Rooms:
         if claims := scope.get("claims"):
             for claim in claims:
                 claim.hold(0)
-            self._collector.note_litter(sum(claim.peak for claim in claims))
+            self._litter.add(sum(claim.peak for claim in claims))
             self.time_collections()
 
     def time_collections(self) -> None:
-        self._collector.hold_off(self._values.used > MANY_VALUES_BYTES)
+        hold_off_collections(self._values.used > MANY_VALUES_BYTES)
 
     def claims_of(self, scope: Any) -> Claims:
         """They last until the answer has been sent. All requests without a tenant share one share."""

@@ -12,6 +12,7 @@ from storystate.contracts.conversations import WakeConversation
 from storystate.contracts.jobs import Caller
 from storystate.dispatch.dispatcher import Dispatcher
 from storystate.errors import Unavailable
+from storystate.models.client import Models
 from storystate.settings import Settings
 from storystate.storage.redis.database import Database, Subscriber
 from storystate.storage.redis.format import check_format
@@ -41,6 +42,15 @@ class Services:
         """Only workers reach the snapshots."""
         woken = await self.dispatcher.to_conversation(caller, conversation_id, WakeConversation())
         woken.checked()
+
+    @property
+    def models(self) -> Models:
+        return self.attempts.models
+
+    def forget_access(self) -> None:
+        """After a change to keys, tokens or limits. Other processes hear of it a moment later."""
+        self.key_ring.forget()
+        self.user_gate.forget()
 
     def stop(self) -> None:
         """End the streams that would otherwise keep the process from draining."""

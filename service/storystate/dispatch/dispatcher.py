@@ -3,8 +3,7 @@
 import asyncio
 import secrets
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from functools import partial
 from hashlib import blake2b
 from random import getrandbits
@@ -48,10 +47,8 @@ class Dispatcher:
         self._channel = keys.answer_channel(secrets.token_hex(8))
         self._waiting: dict[str, asyncio.Future[bytes]] = {}
 
-    @contextmanager
-    def receiving(self, subscriber: Subscriber) -> Iterator[None]:
-        with subscriber.listening(self._channel, self._deliver):
-            yield
+    def receiving(self, subscriber: Subscriber) -> AbstractContextManager[None]:
+        return subscriber.listening(self._channel, self._deliver)
 
     async def to_conversation(
         self,

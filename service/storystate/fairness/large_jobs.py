@@ -4,25 +4,23 @@ Few jobs know their size when they begin. One becomes large when it is about to 
 """
 
 import asyncio
-import gc
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
+from storystate.fairness.garbage import hold_off_collections
 from storystate.fairness.time_slices import working_for
 
 # What a job may load without a turn.
 SMALL_BYTES = 8 * 1024 * 1024
 # A job that takes longer is probably waiting, for a model or for the very job that is next, and loses its turn.
 TURN_SECONDS = 20
-NEVER = 2**30
 
 T = TypeVar("T")
 Tidying = Callable[[], Awaitable[None]]
 
 _locks: WeakValueDictionary[str | None, asyncio.Lock] = WeakValueDictionary()
-_usual_thresholds = gc.get_threshold()
 
 
 class _Job:
@@ -38,8 +36,7 @@ class _Job:
         await lock.acquire()
         self._turn = lock, asyncio.get_running_loop().call_later(TURN_SECONDS, self.end_turn)
         _in_turn.add(self)
-        # A full collection would stop the process to walk all that the job holds, again and again as that grows.
-        gc.set_threshold(*_usual_thresholds[:2], NEVER)
+        hold_off_collections(True)
 
     def end_turn(self) -> None:
         if self._turn:
@@ -47,8 +44,7 @@ class _Job:
             timer.cancel()
             lock.release()
             _in_turn.remove(self)
-            if not _in_turn:
-                gc.set_threshold(*_usual_thresholds)
+            hold_off_collections(bool(_in_turn))
 
 
 _in_turn = set[_Job]()

@@ -65,7 +65,7 @@ class Chat(Controller):
         """The models that the operator allows the tenant, or else those of the provider."""
         await request.conversation(conversation_id)
         assert request.auth.tenant is not None
-        return ModelList("list", await TenantModels(request.services.attempts.models, request.auth.tenant).available())
+        return ModelList("list", await TenantModels(request.services.models, request.auth.tenant).available())
 
     @post(
         "/chat/completions",
@@ -108,7 +108,7 @@ class Chat(Controller):
                 "A prompt shows the character's definition. Use an author key, or an unbound one with `manage`."
             )
         ask = await ask_of(request, conversation_id, data, choices)
-        if not (ask.tenant.provider or request.services.attempts.models.settings.provider):
+        if not (ask.tenant.provider or request.services.models.settings.provider):
             ask = dataclasses.replace(ask, tenant=msgspec.structs.replace(ask.tenant, provider=NO_PROVIDER))
         attempt = await _attempt(request, ask)
         view: Any = msgspec.json.encode(await attempt.preview())
@@ -150,9 +150,7 @@ async def ask_of(
 async def _attempt(request: ApiRequest, ask: Ask) -> Attempt:
     try:
         services = request.services
-        return await pacing.aside(
-            weight_of(ask.request, ask.body), Attempt, ask, services.attempts.models, services.dispatcher
-        )
+        return await pacing.aside(weight_of(ask.request, ask.body), Attempt, ask, services.models, services.dispatcher)
     except ModelProblem:
         # A wrong conversation is the first thing to fix.
         await request.conversation(ask.conversation)

@@ -101,7 +101,7 @@ async def permitted(request: ApiRequest, data: CreateConversation) -> CreateConv
             raise Forbidden(f"This key cannot act for the user {data.user!r}. Leave `user` out.")
         data.user = key.user
     if data.character is not None:
-        key.check_character(data.character)
+        request.caller.check_character(data.character)
     if data.source is not None:
         await check_binding(request, data.source.conversation)
     await _moderate(request, data)

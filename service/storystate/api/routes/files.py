@@ -1,7 +1,6 @@
 from litestar import Controller, Response, delete, get, put
 from litestar.params import FromPath
 
-from storystate import pacing
 from storystate.api.access import AUTHOR
 from storystate.api.answers import attachment
 from storystate.api.openapi import RAW_BODY
@@ -18,7 +17,7 @@ from storystate.api.parameters import (
     cursor_of,
 )
 from storystate.api.request import FILE_BODY, ApiRequest
-from storystate.contracts.etags import etag_of
+from storystate.contracts.etags import paced_etag_of
 from storystate.contracts.files import EditFile, FilePage, FileSaved
 from storystate.contracts.names import check_id, check_path
 from storystate.errors import NotFound
@@ -34,6 +33,7 @@ class FileRoutes(Controller):
     opt = AUTHOR
 
     @get()
+    @until_fresh
     async def list_agent_files(
         self,
         request: ApiRequest,
@@ -44,9 +44,16 @@ class FileRoutes(Controller):
         limit: Limit = PAGE_SIZE,
     ) -> FilePage:
         """Sorted by path. A run's files belong to the agent `run` unless it named another."""
-        return await _list(request, conversation_id, check_id("agent", agent_id), turn, after_of(cursor, str), limit)
+        agent_id, after = check_id("agent", agent_id), after_of(cursor, str)
+        conversation = await request.conversation(conversation_id)
+        await conversation.visit(turn)
+        entries = await (await AgentFiles.for_reading(conversation, agent_id)).entries()
+        later = [entry for entry in entries if entry.path > (after or "")]
+        end = later[limit - 1].path if len(later) > limit else None
+        return FilePage(agent_id, conversation.turn_id, later[:limit], cursor_of(end))
 
     @get(FILE, media_type="application/octet-stream")
+    @until_fresh
     async def get_agent_file(
         self,
         request: ApiRequest,
@@ -55,7 +62,14 @@ class FileRoutes(Controller):
         path: FromPath[str],
         turn: TurnQuery = None,
     ) -> Response[bytes]:
-        return await _download(request, conversation_id, *_place(request, agent_id, path), turn)
+        agent_id, path = _place(request, agent_id, path)
+        conversation = await request.conversation(conversation_id)
+        await conversation.visit(turn)
+        try:
+            content = await (await AgentFiles.for_reading(conversation, agent_id)).read(path)
+        except NoSuchFile:
+            raise NotFound(f"The agent {agent_id!r} has no file {path!r} at this turn. List its files.") from None
+        return attachment(path, content, await paced_etag_of(content))
 
     @put(FILE, opt=FILE_BODY | RAW_BODY)
     async def save_agent_file(
@@ -91,31 +105,6 @@ class FileRoutes(Controller):
 
 def _place(request: ApiRequest, agent_id: str, path: str) -> tuple[str, str]:
     return check_id("agent", agent_id), check_path(request.file_path(path))
-
-
-@until_fresh
-async def _list(
-    request: ApiRequest, conversation_id: str, agent_id: str, turn: str | None, after: str | None, limit: int
-) -> FilePage:
-    conversation = await request.conversation(conversation_id)
-    await conversation.visit(turn)
-    entries = await (await AgentFiles.for_reading(conversation, agent_id)).entries()
-    later = [entry for entry in entries if entry.path > (after or "")]
-    end = later[limit - 1].path if len(later) > limit else None
-    return FilePage(agent_id, conversation.turn_id, later[:limit], cursor_of(end))
-
-
-@until_fresh
-async def _download(
-    request: ApiRequest, conversation_id: str, agent_id: str, path: str, turn: str | None
-) -> Response[bytes]:
-    conversation = await request.conversation(conversation_id)
-    await conversation.visit(turn)
-    try:
-        content = await (await AgentFiles.for_reading(conversation, agent_id)).read(path)
-    except NoSuchFile:
-        raise NotFound(f"The agent {agent_id!r} has no file {path!r} at this turn. List its files.") from None
-    return attachment(path, content, await pacing.aside(pacing.items_in(content), etag_of, content))
 
 
 ROUTES = [FileRoutes]

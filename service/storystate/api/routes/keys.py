@@ -62,7 +62,7 @@ class Keys(Controller):
         if key is None or (owner is not None and key.namespace != owner.namespace):
             raise NotFound.named("key", key_id)
         await api_keys.revoke(request.database, key)
-        request.services.key_ring.forget()
+        request.services.forget_access()
 
 
 @get("/v1/whoami", opt=ANY_KEY, tags=["Keys"])

@@ -83,11 +83,9 @@ class MessageRoutes(Controller):
         """The edit holds on every branch, and changes no store."""
         await request.moderate("message", data.content)
         edited = await request.submit(conversation_id, EditMessage(message_id, data.content))
-        return (
-            answer(token_views.message(msgspec.json.decode(edited.content, type=Message)))
-            if request.auth.is_token
-            else edited
-        )
+        if request.auth.is_token:
+            return answer(token_views.message(msgspec.json.decode(edited.content, type=Message)))
+        return edited
 
     @delete("/{message_id:str}")
     async def delete_message(

@@ -70,7 +70,7 @@ class OneAddress(Controller):
         key = request.auth
         # No character's id has a slash, so any later one is part of the provider's name for its model.
         character, _, data.model = data.model.partition("/")
-        key.check_character(character[: MAX_ID_LENGTH + 1])
+        request.caller.check_character(character[: MAX_ID_LENGTH + 1])
         user = key.user or (check_id("user", data.user) if data.user else None)
         named = id_in(conversation, "conversation") or key.conversation or kept_id(request.caller, user, character)
         if key.conversation not in (None, named):
@@ -104,7 +104,7 @@ async def _find_or_make(request: ApiRequest, ask: Ask, character: str, user: str
             "`model` is CHARACTER or CHARACTER/PROVIDER-MODEL, and /v1/models lists the characters.",
         )
     # A request that no model would be asked for leaves no conversation behind.
-    TenantModels(request.services.attempts.models, ask.tenant).choose(ask.request.model)
+    TenantModels(request.services.models, ask.tenant).choose(ask.request.model)
     creation = await permitted(request, CreateConversation(character, user))
     # Not `request.submit`, since the Idempotency-Key is the reply's.
     made = await request.services.dispatcher.to_conversation(ask.caller, ask.conversation, creation)

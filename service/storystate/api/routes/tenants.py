@@ -40,14 +40,14 @@ class Tenants(Controller):
     ) -> TenantView:
         """Set limits, the model provider, the allowed models or moderation. What the body leaves out stays."""
         tenant = await tenants.update(request.database, tenant_id, data)
-        request.services.key_ring.forget()
+        request.services.forget_access()
         return tenant.view()
 
     @delete("/{tenant_id:str}", opt=STEPWISE)
     async def delete_tenant(self, request: ApiRequest, tenant_id: FromPath[str]) -> None:
         """Deletes its keys, characters and conversations too."""
         await deletion.delete_tenant(request.database, await tenants.get(request.database, tenant_id))
-        request.services.key_ring.forget()
+        request.services.forget_access()
 
 
 ROUTES = [Tenants]

@@ -28,7 +28,7 @@ async def revoke_tokens(request: ApiRequest, user: FromPath[str]) -> None:
     """Ends all of the user's tokens, whichever key made them. A player key needs `manage`, and no binding."""
     _check_site(request)
     await tokens.revoke(request.database, request.namespace, user)
-    request.services.key_ring.forget()
+    request.services.forget_access()
 
 
 def _check_site(request: ApiRequest) -> None:

@@ -51,8 +51,7 @@ class Users(Controller):
     async def change_user(self, request: ApiRequest, user: FromPath[str], data: JSONBody[UserChange]) -> UserView:
         """Set the user's own limits, which hold with any credential. The user need not have a conversation yet."""
         limits = await user_limits.change(request.database, request.caller, check_id("user", user), data.limits)
-        request.services.key_ring.forget()
-        request.services.user_gate.forget()
+        request.services.forget_access()
         return UserView(user, limits)
 
     @delete(opt=STEPWISE)
@@ -60,8 +59,7 @@ class Users(Controller):
         """Deletes all that the export shows, with waiting jobs and kept answers. Snapshots and the AOF follow."""
         await users.check_known(request.database, request.namespace, user)
         await deletion.erase_user(request.database, request.namespace, user)
-        request.services.key_ring.forget()
-        request.services.user_gate.forget()
+        request.services.forget_access()
 
 
 async def _conversations(request: ApiRequest, user: str, ids: list[str]) -> AsyncIterator[Pieces]:
