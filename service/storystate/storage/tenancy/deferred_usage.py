@@ -13,15 +13,7 @@ from storystate.storage.keys import Namespace
 from storystate.storage.redis import spanning
 from storystate.storage.redis.database import Database
 from storystate.storage.redis.transaction import Stale, Transaction, until_fresh
-from storystate.storage.tenancy.tallies import (
-    MOST_MODELS,
-    OTHER_MODELS,
-    Charge,
-    Counts,
-    Row,
-    Tally,
-    add_to,
-)
+from storystate.storage.tenancy.tallies import MOST_MODELS, OTHER_MODELS, Charge, Counts, Row, Tally, add_to
 
 # From each partition, in one transaction.
 ADDED_AT_ONCE = 20
