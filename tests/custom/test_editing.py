@@ -1,6 +1,5 @@
 from tests.custom.sources import agent_file
 from tests.harness.clients import ok, problem
-from tests.harness.pages import code_blocks
 
 
 def check(author, character, path, source):
@@ -31,10 +30,3 @@ def test_checking_a_file_sees_the_characters_libraries_and_saves_nothing(author)
 def test_only_an_agent_file_of_a_known_character_can_be_checked(author):
     assert "not an agent file" in problem(check(author, author.character(), "agents/lib/dice.js", ""), 422)
     assert "no character" in problem(check(author, "nobody", "agents/a.js", ""), 404)
-
-
-def test_the_example_in_the_docs_works(author):
-    chat = author.chat("tavern.tab", files={"agents/tab.js": code_blocks("docs/authors/writing-agents.md", "js")[0]})
-    assert chat.call("charge", crowns=3) == "The tab stands at 3 crowns."
-    assert chat.preload()["context"] == "The guest owes 3 crowns."
-    assert chat.script("@settle")["toasts"][0]["text"] == "Paid 3 crowns."

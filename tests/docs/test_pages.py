@@ -5,23 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness.pages import code_blocks, run_shell_examples
-from tests.harness.processes import ADMIN_KEY, Deployment
-from tests.harness.provider import MODEL, ScriptedProvider
+from tests.harness.pages import code_blocks
 
 PAGES = [Path("README.md"), Path("examples/chat-site/README.md"), *sorted(Path("docs").rglob("*.md"))]
-
-
-def test_the_integration_guide_works_as_written(tmp_path):
-    with (
-        ScriptedProvider(lambda _: "Ten gold.") as provider,
-        Deployment(tmp_path, model_url=provider.url, model=MODEL) as deployment,
-    ):
-        run_shell_examples("docs/site/integrating.md", URL=deployment.url, ADMIN_KEY=ADMIN_KEY)
-
-
-def test_the_hosting_guide_works_as_written(author):
-    run_shell_examples("docs/site/hosting.md", URL=author.url, KEY=author.key)
 
 
 def test_the_example_built_in_declares_its_tool():

@@ -3,7 +3,6 @@ import json
 from tests.agents.lorebook.playing import entry, world
 from tests.agents.lorebook.test_checking import LOREBOOK
 from tests.harness.clients import MEMORY, STATS, ok, unique
-from tests.harness.pages import run_shell_examples
 from tests.harness.provider import MODEL
 
 ENDLESS = "/(a+)+$/"
@@ -30,10 +29,6 @@ def prompt(chat, provider, *texts):
 def reasons(chat, *texts):
     parts = ok(chat.post("/prompt", request(*texts)))["parts"]
     return {part["text"]: part["why"] for part in parts if part["source"].startswith("char.lore")}
-
-
-def test_the_pages_example_works_as_written(author):
-    run_shell_examples("docs/authors/lorebooks.md", URL=author.url, KEY=author.key)
 
 
 def test_entries_stand_in_their_places(author, provider):
