@@ -30,16 +30,35 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 app.kubernetes.io/component: {{ last . }}
 {{- end }}
 
-{{- define "storystate.podMetadata" -}}
-{{- $root := first . -}}
-labels:
-  {{- include "storystate.labels" $root | nindent 2 }}
-  app.kubernetes.io/component: {{ last . }}
-annotations:
-  checksum/secret: {{ toJson $root.Values.secret | sha256sum | quote }}
-  {{- with (get $root.Values (last .)).podAnnotations }}
-  {{- toYaml . | nindent 2 }}
+{{/* A Deployment, as far as its pods' spec. */}}
+{{- define "storystate.deploymentHead" -}}
+{{- $root := first . }}
+{{- $tier := get $root.Values (last .) -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ include "storystate.name" $root }}-{{ last . }}
+  labels:
+    {{- include "storystate.labels" $root | nindent 4 }}
+spec:
+  {{- if not $tier.autoscaling.enabled }}
+  replicas: {{ $tier.replicas }}
   {{- end }}
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  selector:
+    matchLabels:
+      {{- include "storystate.tierSelector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "storystate.labels" $root | nindent 8 }}
+        app.kubernetes.io/component: {{ last . }}
+      annotations:
+        checksum/secret: {{ toJson $root.Values.secret | sha256sum | quote }}
+        {{- with $tier.podAnnotations }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
 {{- end }}
 
 {{- define "storystate.pod" -}}

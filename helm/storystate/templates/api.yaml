@@ -1,22 +1,5 @@
 {{- $tier := list . "api" -}}
-apiVersion: apps/v1
-kind: Deployment
-metadata:
-  name: {{ include "storystate.name" . }}-api
-  labels:
-    {{- include "storystate.labels" . | nindent 4 }}
-spec:
-  {{- if not .Values.api.autoscaling.enabled }}
-  replicas: {{ .Values.api.replicas }}
-  {{- end }}
-  strategy:
-    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
-  selector:
-    matchLabels:
-      {{- include "storystate.tierSelector" $tier | nindent 6 }}
-  template:
-    metadata:
-      {{- include "storystate.podMetadata" $tier | nindent 6 }}
+{{ include "storystate.deploymentHead" $tier }}
     spec:
       {{- include "storystate.pod" $tier | nindent 6 }}
       terminationGracePeriodSeconds: {{ add .Values.drainSeconds 15 }}

@@ -1,23 +1,6 @@
 {{- $tier := list . "worker" }}
 {{- $hasVolume := not .Values.snapshots.url -}}
-apiVersion: apps/v1
-kind: Deployment
-metadata:
-  name: {{ include "storystate.name" . }}-worker
-  labels:
-    {{- include "storystate.labels" . | nindent 4 }}
-spec:
-  {{- if not .Values.worker.autoscaling.enabled }}
-  replicas: {{ .Values.worker.replicas }}
-  {{- end }}
-  strategy:
-    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
-  selector:
-    matchLabels:
-      {{- include "storystate.tierSelector" $tier | nindent 6 }}
-  template:
-    metadata:
-      {{- include "storystate.podMetadata" $tier | nindent 6 }}
+{{ include "storystate.deploymentHead" $tier }}
     spec:
       {{- include "storystate.pod" $tier | nindent 6 }}
       # One drain for the running jobs, and one for the last snapshots.
