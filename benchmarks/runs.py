@@ -57,8 +57,8 @@ async def _resuming(chat: Chat, rounds: int) -> list[Result]:
                     await answer(path)
     first, tenth, hundredth = map(statistics.median, samples.values())
     return [
-        ratio("resuming at the 10th input, against the 1st", tenth, first),
-        ratio("resuming at the 100th input, against the 10th", hundredth, tenth),
+        ratio("Resuming at the 10th input, against the 1st", tenth, first),
+        ratio("Resuming at the 100th input, against the 10th", hundredth, tenth),
     ]
 
 
@@ -70,7 +70,7 @@ async def _appending(author: Author, rounds: int) -> Result:
         source = "store.append('log', 'one more\\n')"
         appends = {size: partial(_start, connection, chat, source, "succeeded") for size, chat in chats.items()}
         ms = await medians(appends, rounds, PACE_SECONDS)
-    return ratio("a run that appends to 10 MB, against 1 KB", ms["10 MB"], ms["1 KB"], at_most=1.5)
+    return ratio("A run that appends to 10 MB, against 1 KB", ms["10 MB"], ms["1 KB"], at_most=1.5)
 
 
 def _waiting(deployment: Deployment, author: Author, runs: int) -> list[Result]:
@@ -94,6 +94,6 @@ def _waiting(deployment: Deployment, author: Author, runs: int) -> list[Result]:
     waiting = sum(each["status"] == "waiting" for chat in chats for each in chat.all("/runs", "runs"))
     added, basis = processes - processes_before, f"{processes} − {processes_before}"
     return [
-        Result(f"sandbox processes added by {waiting:,} waiting runs", added, "processes", at_most=0, basis=basis),
+        Result(f"Sandbox processes added by {waiting:,} waiting runs", added, "processes", at_most=0, basis=basis),
         Result("Redis memory for each waiting run", (stored - bytes_before) / waiting / 1000, "KB"),
     ]

@@ -1,4 +1,4 @@
-"""What a turn costs in Redis, against the quota and on disk. docs/operators/operations.md sizes from these."""
+"""What a turn costs in Redis, against the quota and on disk. docs/operators/sizing.md starts from these."""
 
 from collections.abc import Iterable
 

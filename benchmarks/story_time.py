@@ -14,7 +14,7 @@ def run(quick: bool) -> list[Result]:
     with service() as (_, author):
         times = asyncio.run(_measure(author, 3 if quick else 50))
     long, short = median(times["long"]), median(times["short"])
-    return [ratio("advance_time with 10,000 log records, against 10", long, short, at_most=1.25)]
+    return [ratio("`advance_time` with 10,000 log records, against 10", long, short, at_most=1.25)]
 
 
 def _story(author: Author, records: int) -> Chat:

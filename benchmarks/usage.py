@@ -46,6 +46,6 @@ async def _measure(redis_url: str, large: Author, small: Author, users: int, rou
         pages = {"first": partial(_page, many, 0), "last": partial(_page, many, users - PAGE_SIZE)}
         ms = await medians(pages | {"only": partial(_page, few, 0)}, rounds)
     return [
-        ratio(f"{page} page of usage with {users:,} users / with {PAGE_SIZE}", ms[page], ms["only"], at_most=1.3)
+        ratio(f"The {page} page with {users:,} users, against {PAGE_SIZE}", ms[page], ms["only"], at_most=1.3)
         for page in pages
     ]

@@ -129,7 +129,7 @@ groups:
           summary: Redis at {{ $labels.node }} is full.
           description: >-
             Writes get a 503, and the API is not ready. Raise maxmemory, or reach an API process directly to delete
-            data and lower limits, as docs/operators/operations.md shows.
+            data and lower limits, as docs/operators/memory.md shows.
 
       - alert: StoryStateRedisNotDurable
         expr: storystate_redis_node_durable == 0
@@ -175,7 +175,7 @@ groups:
           severity: warning
         annotations:
           summary: Redis at {{ $labels.node }} does far more than its share of the work.
-          description: Compare the primaries' partitions, and move slots. One very busy user also stays on one primary.
+          description: Compare the primaries' partitions, and move slots. One very busy conversation also stays on one primary.
 
       - alert: StoryStateRedisUnwatched
         expr: storystate_redis_node_reporting == 0

@@ -1,21 +1,9 @@
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
-from tests.harness.pages import code_blocks
-
 PAGES = [Path("README.md"), Path("examples/chat-site/README.md"), *sorted(Path("docs").rglob("*.md"))]
-
-
-def test_the_example_built_in_declares_its_tool():
-    """In another process, where it cannot join the real built-ins."""
-    (example,) = code_blocks("docs/contributors/architecture.md", "python")
-    shown = "print([(tool.name, tool.parameters['required']) for tool in Inventory.tools])"
-    run = subprocess.run([sys.executable, "-c", example + shown], capture_output=True, text=True, check=True)
-    assert run.stdout == "[('take', ['item'])]\n"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=str)
@@ -26,3 +14,9 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("folder", ["operators", "contributors"])
+def test_a_folders_readme_leads_to_each_of_its_pages(folder):
+    linked = re.findall(r"\]\(([\w-]+\.md)\)", Path("docs", folder, "README.md").read_text())
+    assert {page.name for page in Path("docs", folder).glob("*.md")} == {"README.md", *linked}

@@ -132,7 +132,7 @@ def test_archivings_and_wake_ups_are_counted(archiving):
 
 
 @pytest.mark.parametrize(
-    "file", ["deploy/grafana/dashboard.json", "deploy/prometheus/alerts.yml", "docs/operators/operations.md"]
+    "file", ["deploy/grafana/dashboard.json", "deploy/prometheus/alerts.yml", "docs/operators/monitoring.md"]
 )
 def test_every_metric_that_is_named_exists(operator, busy, archiving, file):
     named = set(re.findall(r"\bstorystate_[a-z_]+", Path(file).read_text()))

@@ -23,7 +23,7 @@ from tests.harness.writers import audit
 
 pytestmark = pytest.mark.long
 
-(ADVISED,) = code_blocks(Path("docs/operators/deployment.md"), "acl")
+(ADVISED,) = code_blocks(Path("docs/operators/redis.md"), "acl")
 
 
 def admit(url, *changes):

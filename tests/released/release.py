@@ -48,9 +48,9 @@ class Release:
         return done.stdout
 
 
-def with_built_ins(python):
-    """Starts a worker as if the files of fixtures/built_ins lay in its `agents` folder."""
-    code = f"from storystate_workers import agents; agents.__path__.append({str(FIXTURES / 'built_ins')!r}); "
+def with_built_ins(python, folder=FIXTURES / "built_ins"):
+    """Starts a worker as if the folder's files lay in its `agents` folder."""
+    code = f"from storystate_workers import agents; agents.__path__.append({str(folder)!r}); "
     return [python, "-P", "-c", code + "from storystate_workers.__main__ import main; main()"]
 
 

@@ -1,4 +1,4 @@
-"""What docs/operators/backups.md says of upgrades, tried on the release's own code."""
+"""What docs/operators/upgrading.md says, tried on the release's own code."""
 
 import json
 import subprocess

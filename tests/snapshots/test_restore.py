@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.harness.clients import MEMORY, STATS, ok, problem, tool_call
-from tests.harness.pages import code_blocks, run_shell_examples
 from tests.harness.snapshots import (
     assert_restores_as_it_is,
     command,
@@ -187,14 +186,6 @@ def test_snapshots_of_a_later_format_are_left_alone(deployment, author, argument
     wipe(deployment)
     assert "Upgrade StoryState" in command(deployment, *arguments, status=1)
     assert files_in(folder_of(deployment)) == before
-
-
-def test_the_backup_guide_works_as_written(deployment, author, tmp_path):
-    author.conversation(author.character(MEMORY), "evening", user="ann").call("set_memory", key="name", value="Ann")
-    save(deployment)
-    run_shell_examples("docs/operators/backups.md", tmp_path, URL=deployment.url, KEY=author.key, **deployment.settings)
-    [shown] = code_blocks("docs/operators/backups.md", "json")
-    assert shown.strip().encode() in b"".join(files_in(tmp_path / "backup" / "snapshots").values())
 
 
 def test_published_versions_are_restored_with_the_stories_that_play_them(deployment, operator):

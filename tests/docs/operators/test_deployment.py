@@ -30,7 +30,7 @@ from tests.harness.processes import (
 )
 from tests.harness.requirements import require
 
-PAGE = Path("docs/operators/deployment.md")
+PAGE, REDIS_PAGE = Path("docs/operators/deployment.md"), Path("docs/operators/redis.md")
 DOCKER, COMPOSE, KUBERNETES = code_blocks(PAGE, "console")
 (COMPOSE_FILES,) = re.findall(r"`COMPOSE_FILE=(.*?)`", PAGE.read_text())
 SEARCH_PATH = f"{Path(STORYSTATE).parent}:{environment()['PATH']}"
@@ -40,9 +40,9 @@ def section(heading):
     return PAGE.read_text().partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
 
 
-def first_cells(heading):
-    """The code in the first column of a section's tables."""
-    return re.findall(r"`(.*?)`", " ".join(re.findall(r"^\| (.*?) \|", section(heading), re.MULTILINE)))
+def first_cells(text):
+    """The code in the first column of its tables."""
+    return re.findall(r"`(.*?)`", " ".join(re.findall(r"^\| (.*?) \|", text, re.MULTILINE)))
 
 
 def command(sample, beginning):
@@ -210,7 +210,7 @@ def test_the_helm_sample_passes_its_probes_and_takes_a_snapshot(release, tmp_pat
     api, worker = container_of(release, "storystate-api"), container_of(release, target.removeprefix("deploy/"))
     of_api, of_worker = (settings_of(container, secret_name, secret) for container in (api, worker))
     assert secret["admin-key"] not in of_worker.values()
-    (advised,) = code_blocks(PAGE, "conf")
+    (advised,) = code_blocks(REDIS_PAGE, "conf")
     options = [word for line in advised.splitlines() for word in f"--{line}".split()]
     with Containers(tmp_path, *options) as containers:
         containers.require_password(urlsplit(secret["redis-url"]).password)
@@ -261,14 +261,14 @@ def test_a_public_bucket_is_reached_without_public_https():
 
 def test_every_value_that_the_page_names_is_the_chart_s():
     values = yaml.safe_load(Path("helm/storystate/values.yaml").read_text())
-    named = [*first_cells("Kubernetes"), *re.findall(r"`(networkPolicy\.\w+)`", section("Kubernetes"))]
+    named = first_cells(section("Kubernetes"))
     assert len(named) > 10
     for name in named:
         assert reduce(dict.get, name.split("."), values) is not None, name
 
 
 def test_the_redis_urls_are_understood():
-    urls = [cell for cell in first_cells("Redis") if "://" in cell and "…" not in cell]
+    urls = [cell for cell in first_cells(REDIS_PAGE.read_text()) if "://" in cell and "…" not in cell]
     options = [Database(url).pool.connection_kwargs for url in urls]
     assert [each.get("password") or each["path"] for each in options] == [
         "PASSWORD",

@@ -1,0 +1,26 @@
+"""The files and folders that the contributors' pages name."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+FOLDER = Path("docs/contributors")
+PACKAGES = [Path("service/storystate"), Path("workers/storystate_workers")]
+ROOTS = [Path(), *PACKAGES, Path("service/storystate/console/static")]
+
+
+def paths_in(page):
+    return re.findall(r"`(\w[\w./-]*(?:/|\.(?:py|lua|js|toml)))`", page.read_text())
+
+
+@pytest.mark.parametrize("page", sorted(FOLDER.glob("*.md")), ids=lambda page: page.name)
+def test_every_path_that_is_named_exists(page):
+    assert [path for path in paths_in(page) if not any((root / path).exists() for root in ROOTS)] == []
+
+
+@pytest.mark.parametrize("package", PACKAGES, ids=lambda package: package.name)
+def test_the_architecture_page_names_every_folder_of_a_package(package):
+    folders = {f"{file.parent.name}/" for file in package.glob("*/__init__.py")}
+    assert folders
+    assert folders - set(paths_in(FOLDER / "architecture.md")) == set()
