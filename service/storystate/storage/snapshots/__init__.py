@@ -1,1 +1,1 @@
-"""Copies of what Redis holds, from which an empty Redis can be rebuilt. docs/contributors/snapshots.md has the format."""
+"""Copies of what Redis holds, which can rebuild an empty Redis. docs/contributors/snapshots.md has the format."""
