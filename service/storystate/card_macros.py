@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator
 
+from storystate.macro_syntax import without_comments
+
 USER = "{{user}}"
 
 _BRACES = re.compile(r"\{\{(?!\{)|\}\}")
-_HIDDEN = re.compile(r"\{\{\s*(?://|comment:|hidden_key:|original\s*\}\})", re.IGNORECASE)
 _CHARACTER = re.compile(r"\{\{char\}\}|<char>", re.IGNORECASE)
-_NAMES = re.compile(r"(\{\{user\}\}|<user>)|\{\{char\}\}|<char>|<bot>", re.IGNORECASE)
 
 
 def with_name(text: str, character: str) -> str:
@@ -19,32 +19,25 @@ def with_name(text: str, character: str) -> str:
         return text
     return "".join(
         piece if is_macro and not _CHARACTER.fullmatch(piece) else _CHARACTER.sub(lambda _: character, piece)
-        for piece, is_macro in _pieces(text, _macros(text))
+        for piece, is_macro in _pieces(text)
     )
 
 
 def as_plain_text(text: str, character: str, user: str = "User") -> str:
     """Names are filled in and comments removed. Other macros stay as they are."""
-    hidden = [span for span in _macros(text) if _HIDDEN.match(text, span[0])]
-    shown = "".join(piece for piece, is_hidden in _pieces(text, hidden) if not is_hidden)
-    return _NAMES.sub(lambda found: user if found[1] else character, shown).replace("\r\n", "\n").strip()
+    return without_comments(text, {"char": character, "user": user, "original": ""}).replace("\r\n", "\n").strip()
 
 
-def _macros(text: str) -> list[tuple[int, int]]:
-    """Where each begins and ends, an outer one before those inside it."""
+def _pieces(text: str) -> Iterator[tuple[str, bool]]:
+    """The text cut at its outermost macros, and whether each piece is one of them."""
     opened, spans = [], []
     for braces in _BRACES.finditer(text):
         if braces[0] == "{{":
             opened.append(braces.start())
         elif opened:
             spans.append((opened.pop(), braces.end()))
-    return sorted(spans)
-
-
-def _pieces(text: str, spans: list[tuple[int, int]]) -> Iterator[tuple[str, bool]]:
-    """The text cut at the outermost spans, and whether each piece is one of them."""
     done = 0
-    for start, end in spans:
+    for start, end in sorted(spans):
         if start >= done:
             yield text[done:start], False
             yield text[start:end], True

@@ -6,14 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from storystate_workers.engine.macro_syntax import STRETCH
+from storystate.macro_syntax import MOST_MACROS, STRETCH, without_comments
 from storystate_workers.engine.macros import (
     MOST_INSERTED,
-    MOST_MACROS,
     MOST_STATE_READS,
     Macros,
     unknown_macros,
-    without_comments,
 )
 
 STATE = {("stat", "HP"): "7", ("memory", "Tam"): "{{char}}, <USER>", ("memory", "long"): "x" * 50_000}

@@ -14,6 +14,8 @@ from tests.importing.files import card
         ("Hi.{{// a secret about {{char}} }}", "Hi.{{// a secret about {{char}} }}", "Hi."),
         ("{{ is open, {{char}}{{comment: no}}", "{{ is open, Odile{{comment: no}}", "{{ is open, Odile"),
         ("{{pick:{{char}}{{// no}},b}}", "{{pick:{{char}}{{// no}},b}}", "{{pick:Odile,b}}"),
+        ("Hi.{{//}}A secret.{{///}}", "Hi.{{//}}A secret.{{///}}", "Hi."),
+        ("{{// A secret.\n\nHi, {{ user }}.", "{{// A secret.\n\nHi, {{ user }}.", "Hi, User."),
         ("{{{char}}}\r\n<BOT>", "{Odile}\n<BOT>", "{Odile}\nOdile"),
     ],
 )

@@ -10,10 +10,9 @@ from random import Random
 from typing import NamedTuple
 
 from storystate import pacing
-from storystate_workers.engine.macro_syntax import COMMENTS, Macro, Node, has_macros, parse
+from storystate.macro_syntax import COMMENTS, MOST_MACROS, Macro, Node, has_macros, parse, written
 
 # For one request.
-MOST_MACROS = 10_000
 MOST_INSERTED = 1_000_000
 MOST_STATE_READS = 500
 MOST_DICE = 100
@@ -71,11 +70,6 @@ class Macros:
 def unknown_macros(text: str) -> list[str]:
     """Each once, such as `{{getvar}}` for `{{getvar::mood}}`. Those in comments do not count."""
     return list(dict.fromkeys(_unknown(parse(text, MOST_MACROS)[0])))
-
-
-def without_comments(text: str) -> str:
-    """The other macros stay as they are written."""
-    return _written(parse(text, MOST_MACROS)[0]) if has_macros(text) else text
 
 
 class _Expander:
@@ -181,12 +175,5 @@ def _unknown(nodes: Sequence[Node]) -> Iterator[str]:
         if isinstance(node, Macro) and node.name not in COMMENTS:
             if not _is_known(node):
                 is_misused = not node.name or node.name in _WITHOUT_ARGUMENT | _WITH_ARGUMENT
-                yield f"{node.opening}{_written(node.argument)[:40]}}}}}" if is_misused else f"{{{{{node.name}}}}}"
+                yield f"{node.opening}{written(node.argument, {})[:40]}}}}}" if is_misused else f"{{{{{node.name}}}}}"
             yield from _unknown(node.argument)
-
-
-def _written(nodes: Sequence[Node]) -> str:
-    shown = (node for node in nodes if isinstance(node, str) or node.name not in COMMENTS)
-    return "".join(
-        each if isinstance(each, str) else each.opening + _written(each.argument) + each.closing for each in shown
-    )

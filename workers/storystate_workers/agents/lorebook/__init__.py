@@ -8,6 +8,7 @@ from storystate.cards import read_greetings
 from storystate.contracts.characters import CONFIG_FILE, Diagnostic
 from storystate.contracts.jobs import Caller
 from storystate.contracts.prompts import PromptPart
+from storystate.macro_syntax import without_comments
 from storystate.storage.tenancy.characters import CharacterFiles
 from storystate_workers.agents.lorebook.activation import Activation
 from storystate_workers.agents.lorebook.book import Book, parse_book
@@ -23,7 +24,6 @@ from storystate_workers.engine.agent import Context
 from storystate_workers.engine.builtin import BuiltIn
 from storystate_workers.engine.config import AgentEntry
 from storystate_workers.engine.context_file import ContextFile
-from storystate_workers.engine.macros import without_comments
 from storystate_workers.engine.parts import Value
 from storystate_workers.engine.sandboxing import TenantSandbox
 from storystate_workers.engine.services import Services

@@ -4,10 +4,10 @@ from collections import defaultdict
 from itertools import accumulate
 
 from storystate.contracts.limits import Limits
+from storystate.macro_syntax import has_macros
 from storystate_workers.agents.lorebook.entries import Entry, Key
 from storystate_workers.agents.lorebook.keys import KeyIndex
 from storystate_workers.agents.lorebook.reading import Contents, NotABook, read_book
-from storystate_workers.engine.macro_syntax import has_macros
 from storystate_workers.engine.texts import Unreadable, read_json
 
 # Of the keys that have macros, since those are expanded and compiled for each request.

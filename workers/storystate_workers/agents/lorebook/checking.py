@@ -3,9 +3,9 @@
 import asyncio
 from collections.abc import Sequence
 
+from storystate.macro_syntax import has_macros
 from storystate_workers.agents.lorebook.book import Book
 from storystate_workers.agents.lorebook.entries import Options, Pattern
-from storystate_workers.engine.macro_syntax import has_macros
 from storystate_workers.engine.macros import unknown_macros
 from storystate_workers.engine.sandboxing import TenantSandbox
 from storystate_workers.sandboxes.patterns.client import BadPattern
@@ -17,6 +17,8 @@ MOST_OF_A_KIND = 20
 
 async def warnings_for(book: Book, options: Options, sandbox: TenantSandbox) -> list[str]:
     ignored = [f"{feature} is not supported, and is ignored in {_named(ids)}." for feature, ids in book.ignored.items()]
+    if not (book.keys or book.keyless) and not all(entry.off for entry in book.entries):
+        ignored.append("No entry has `keys` or is `constant`, so none is ever put in a prompt.")
     kinds = (ignored, await _bad_patterns(book, sandbox), await asyncio.to_thread(_unknown_macros, book))
     return [*_over_budget(book, options), *(warning for kind in kinds for warning in _first(kind))]
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from storystate.contracts.prompts import Early
-from storystate_workers.engine.macros import without_comments
+from storystate.macro_syntax import without_comments
 
 # A client may send example dialogue ahead of the greeting.
 OPENING_MESSAGES = 10

@@ -1,9 +1,11 @@
 """Parsing a text into its macros, in one pass however they nest."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+# For one request.
+MOST_MACROS = 10_000
 DEEPEST_NESTING = 16
 STRETCH, LONGEST_TOKEN = 64 * 1024, 128
 COMMENTS = frozenset({"//", "comment", "hidden_key"})
@@ -77,6 +79,23 @@ def parse(text: str, most: int) -> tuple[list[Node], int]:
             _after_paragraph(unclosed.argument) if is_comment else [unclosed.opening, *unclosed.argument]
         )
     return root.argument, min(used, most)
+
+
+def without_comments(text: str, values: Mapping[str, str] | None = None) -> str:
+    """The other macros stay as they are written, but for those that have one of the `values`."""
+    return written(parse(text, MOST_MACROS)[0], values or {}) if has_macros(text) else text
+
+
+def written(nodes: Sequence[Node], values: Mapping[str, str]) -> str:
+    pieces = []
+    for node in nodes:
+        if isinstance(node, str):
+            pieces.append(node)
+        elif node.name in values and node.literal == "":
+            pieces.append(values[node.name])
+        elif node.name not in COMMENTS:
+            pieces += node.opening, written(node.argument, values), node.closing
+    return "".join(pieces)
 
 
 def _tokens(text: str) -> Iterator[re.Match[str]]:
