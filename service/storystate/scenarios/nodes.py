@@ -15,6 +15,8 @@ import yaml
 from yaml.reader import ReaderError
 
 MAX_DEPTH = 64
+# Counting each use of an alias, since aliases of aliases multiply.
+MOST_VALUES = 100_000
 _NULLS = ("", "~", "null", "Null", "NULL")
 _TRUTHS = {"true": True, "false": False}
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
@@ -22,6 +24,7 @@ _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _ODD_SPACE = re.compile("^[ -]*(?:\\w+:)?\N{NO-BREAK SPACE}", re.MULTILINE)
 _RETYPE_IT = "has a no-break space, as text from a web page often does. Type a plain space in its place."
 _QUOTE_IT = "Put text in quotes if it has `: ` or begins with a sign such as `{`, `[`, `*`, `@` or a quote."
+_BAD_ESCAPE = "The file has a `\\U` escape or a number that is out of range. A backslash is plain in single quotes."
 
 
 class Malformed(Exception):
@@ -47,8 +50,11 @@ class Node:
             raise Malformed(line, f"The file is not UTF-8 text ({error.reason}). Save it as UTF-8.") from None
         except RecursionError:
             raise Malformed(None, "The file is nested too deeply.") from None
+        except (ValueError, OverflowError):
+            raise Malformed(None, _BAD_ESCAPE) from None
         if node is None:
             raise Malformed(None, "The file is empty. A scenario needs `steps`.")
+        _check_values(node)
         return cls(node, "")
 
     @property
@@ -69,11 +75,10 @@ class Node:
     def named(self, place: str) -> "Node":
         return Node(self._node, place)
 
-    def fields(self, known: Collection[str] | None = None, depth: int = 0) -> dict[str, "Node"]:
+    def fields(self, known: Collection[str] | None = None) -> dict[str, "Node"]:
         if not self.is_mapping:
             keys = f", such as `{next(iter(known))}: ...`" if known else ""
             raise self.wrong(f"must be a mapping{keys}, but is {self._kind}.")
-        self._check_depth(depth)
         fields: dict[str, Node] = {}
         merged: dict[str, Node] = {}
         for written, value in self._node.value:
@@ -81,7 +86,7 @@ class Node:
             name = key.text()
             if name == "<<":
                 for other in reversed(self._within(value).items()):
-                    merged |= other.fields(known, depth + 1)
+                    merged |= other.fields(known)
             elif name in fields:
                 hint = " Begin each step with `- `." if known and "user" in known else ""
                 raise key.wrong(f"has `{name}` twice.{hint}")
@@ -109,13 +114,12 @@ class Node:
             return int(self._node.value)
         raise self.wrong(f"must be a whole number, but is {self._kind}.")
 
-    def json(self, depth: int = 0) -> Any:
+    def json(self) -> Any:
         """What is not spelled as one of JSON's numbers, truths or null is text."""
-        self._check_depth(depth)
         if self.is_mapping:
-            return {name: value.json(depth + 1) for name, value in self.fields().items()}
+            return {name: value.json() for name, value in self.fields().items()}
         if self._is_list:
-            return [item.json(depth + 1) for item in self.items()]
+            return [item.json() for item in self.items()]
         if not self._is_plain:
             return self.text()
         written = self._node.value
@@ -142,9 +146,21 @@ class Node:
     def _within(self, node: yaml.Node) -> "Node":
         return Node(node, self.place)
 
-    def _check_depth(self, depth: int) -> None:
+
+def _check_values(root: yaml.Node) -> None:
+    waiting = [(root, 0)]
+    for node, depth in waiting:
+        line = node.start_mark.line + 1
         if depth > MAX_DEPTH:
-            raise Malformed(self.line, f"A value is nested more than {MAX_DEPTH} deep, or contains itself.")
+            raise Malformed(line, f"A value is nested more than {MAX_DEPTH} deep, or contains itself.")
+        if node.tag.startswith("!"):
+            raise Malformed(line, f"YAML takes `{node.tag[:80]}` for a tag, and drops it. Put the text in quotes.")
+        if isinstance(node, yaml.MappingNode):
+            waiting += ((each, depth + 1) for pair in node.value for each in pair)
+        elif isinstance(node, yaml.SequenceNode):
+            waiting += ((each, depth + 1) for each in node.value)
+        if len(waiting) > MOST_VALUES:
+            raise Malformed(line, f"The file has more than {MOST_VALUES:,} values, counting those behind aliases.")
 
 
 def _syntax_error(error: yaml.MarkedYAMLError, source: str) -> Malformed:

@@ -149,7 +149,7 @@ def _states(agent: str, node: Node) -> list[StateExpectation]:
     for path, value in node.fields().items():
         try:
             jmespath.compile(path)
-        except JMESPathError:
+        except (JMESPathError, ValueError, RecursionError):
             hint = 'A name with a space, a hyphen or an accent needs double quotes, as in stats."hit points".value.'
             raise value.wrong(f"is not JMESPath. {hint}") from None
         if value.is_empty:
