@@ -86,6 +86,12 @@ def test_the_result_tells_of_dropped_dice_and_of_faces_that_could_not_come(autho
     assert "no face under 5 or over 30" in chat.command("roll 100>5<30")
 
 
+def test_a_number_ahead_of_dice_is_a_die_and_the_result_says_so(author):
+    chat = author.chat(RANDOM)
+    assert "3 was rolled as a d3" in json.loads(chat.call("roll_dice", query="3 + 2d6"))["note"]
+    assert "note" not in json.loads(chat.call("roll_dice", query="20+3|2d6+3"))
+
+
 def test_bounds_do_not_pile_results_up_at_the_edges():
     throw, source = dice.parse("100>5<8"), Random(1)
     counts = Counter(throw.roll(source)[1] for _ in range(8000))

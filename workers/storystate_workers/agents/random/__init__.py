@@ -13,7 +13,6 @@ from storystate_workers.engine.store import TypedStore
 
 KEPT_ROLLS = 100
 MAX_QUERY_LENGTH = 1000
-BOUNDS_ARE_NO_TARGET = "< and > limit the faces. For a check against a target, roll without them."
 
 Bound = Annotated[int, Meta(ge=-dice.MAX_SIDES, le=dice.MAX_SIDES)]
 
@@ -65,8 +64,8 @@ class RandomAgent(BuiltIn):
         answer: dict[str, object] = {"rolls": rolls, "total": total}
         if dropped:
             answer["dropped"] = dropped
-        if throw.ruled_out:
-            answer["note"] = f"{' '.join(throw.ruled_out)} {BOUNDS_ARE_NO_TARGET}"
+        if throw.notes:
+            answer["note"] = " ".join(dict.fromkeys(throw.notes))
         return exact_json.encode(answer).decode()
 
     @tool

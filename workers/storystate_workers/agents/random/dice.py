@@ -10,6 +10,7 @@ from storystate_workers.engine.failures import AgentError
 MAX_DICE = 100
 MAX_SIDES = 10**9
 EXAMPLES = "Write for example 20, 6|6, 100>5<30, d20, 2d6+3, 2d20kh1, 4d6dl1, 3d6! or 4dF."
+BOUNDS_ARE_NO_TARGET = "< and > limit the faces. For a check against a target, roll without them."
 
 _NUMBER = "[0-9]{1,10}"
 # The letter for a die is w in German, t in Swedish, and k in Polish and Czech.
@@ -65,8 +66,8 @@ class Throw:
     dice: list[Die]
     modifier: int
     choices: list[Choice] = field(default_factory=list)
-    # The faces that bounds rule out, in words. Elsewhere `>15` is a target, so a model may have meant one.
-    ruled_out: list[str] = field(default_factory=list)
+    # Where other dice rollers read the query otherwise, so that a model may have meant something else.
+    notes: list[str] = field(default_factory=list)
 
     def result(self, source: Random) -> Result:
         """Every face within a die's bounds is equally likely."""
@@ -92,6 +93,8 @@ def parse(query: str) -> Throw:
         spec = _NEEDLESS_SPACE.sub(r"\1", " ".join(written.split()))
         first, *rest = re.split(r"([+-])", spec)
         _add_dice(throw, first, 1, spec)
+        if first.isdigit() and not all(map(str.isdigit, rest[1::2])):
+            throw.notes.append(f"In {spec}, {first} was rolled as a d{first}. To add a number, put it after the dice.")
         for operator, term in zip(rest[::2], rest[1::2], strict=True):
             sign = 1 if operator == "+" else -1
             if re.fullmatch(_NUMBER, term):
@@ -123,7 +126,7 @@ def _add_dice(throw: Throw, term: str, sign: int, spec: str) -> None:
     # `6>6` is how a spec says a plain 6.
     if (low, high) != (1, sides) and (found["letter"] or low < high):
         beyond = [f"under {low}"] * (low > 1) + [f"over {high}"] * (high < sides)
-        throw.ruled_out.append(f"In {term}, no face {' or '.join(beyond)} could come.")
+        throw.notes.append(f"In {term}, no face {' or '.join(beyond)} could come. {BOUNDS_ARE_NO_TARGET}")
     if found["choice"]:
         throw.choices.append(_choice(found, range(len(throw.dice), len(throw.dice) + count)))
     low, high = (-1, 1) if found["sides"] == "f" else (low, high)
