@@ -27,3 +27,9 @@ def mutated(source, samples, count, pieces=AWKWARD):
             middle = [text[:0], text[start:end] * 3, source.choice(pieces), other[source.randint(0, len(other)) :][:20]]
             text = text[:start] + source.choice(middle) + text[end:]
         yield text
+
+
+def joined(source, pieces, count):
+    """Texts of up to a dozen of the pieces."""
+    for _ in range(count * SCALE):
+        yield "".join(source.choices(pieces, k=source.randint(1, 12)))

@@ -206,7 +206,10 @@ def _fault(body):
         return "Options for tools need tools."
     if "stream_options" in body and not body.get("stream"):
         return "stream_options needs stream."
-    return _fault_in_calls(body)
+    try:
+        return _fault_in_calls(body)
+    except (KeyError, TypeError) as error:
+        return f"A message is malformed: {error!r}"
 
 
 def _fault_in_calls(body):

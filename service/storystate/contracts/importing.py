@@ -12,11 +12,13 @@ from storystate.contracts.messages import MessageRole
 
 CardFormat = Literal["charx", "png", "json"]
 
+# Where macOS hides the picture that a folder was given.
+FOLDER_ICON = "Icon\r"
 # What editors, version control and file managers leave in a folder.
 _CLUTTER = frozenset(
     {".git", ".gitignore", ".hg", ".svn", ".idea", ".vscode", ".venv", ".storystate"}
     | {".env", ".env.local", ".env.development", ".env.production"}
-    | {"node_modules", "__pycache__", "__MACOSX", ".DS_Store", "Thumbs.db", "desktop.ini"}
+    | {"node_modules", "__pycache__", "__MACOSX", ".DS_Store", FOLDER_ICON, "Thumbs.db", "desktop.ini"}
 )
 # Conversations, logs, and the twin that macOS gives a file.
 _PRIVATE = re.compile(r"conversation_[0-9]+(\..+)?\.json|.+\.agent-log\.json|\._.*")

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Set
 from decimal import Decimal
+from functools import cache
 from typing import Any
 
 from storystate import exact_json
@@ -53,13 +54,11 @@ class TextCalls:
         while self._held:
             # A model that thinks of a call has not made it.
             awaited = (_THOUGHT,) if self._is_thinking else _OPENINGS
-            start, opening = min(
-                ((at, each) for each in awaited if (at := self._held.find(each)) >= 0), default=(0, "")
-            )
-            if not opening:
+            if not (found := _any_of(awaited).search(self._held)):
                 yield self._take(len(self._held) - (0 if is_last else _begun(self._held, awaited)))
                 return
-            yield self._take(start)
+            opening = found[0]
+            yield self._take(found.start())
             if opening in THINKING_MARKUP:
                 self._is_thinking = opening == _THINK
                 yield self._take(len(opening))
@@ -116,6 +115,11 @@ class TextCalls:
         whole = {each[1]: each[2] for each in arguments if each} if all(arguments) and "</function>" in call else call
         self.calls.append(_call(tagged["name"], whole))
         return len(call) + len(ending)
+
+
+@cache
+def _any_of(texts: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(map(re.escape, texts)))
 
 
 def _begun(text: str, openings: tuple[str, ...]) -> int:

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-from storystate.contracts.characters import CONFIG_FILE, CharacterView, Diagnostic
+from storystate.avatars import AVATAR_FILE
+from storystate.contracts.characters import CONFIG_FILE, INSTRUCTIONS_FILE, CharacterView, Diagnostic
 from storystate.errors import Invalid
 from storystate.storage.tenancy.characters import CharacterFiles
 from storystate_workers.agents import built_ins
@@ -47,8 +48,19 @@ async def compile_character(files: CharacterFiles, max_depth: int | None = None)
     if (count := sum(len(agent.tools) for agent in ordered)) > MOST_TOOLS:
         fault = f"The character has {count} tools, and many providers refuse over {MOST_TOOLS}. Remove some agents."
         diagnostics.append(Diagnostic(CONFIG_FILE, None, "warning", fault))
+    diagnostics += _misnamed(files)
     store_types = {name: built_in.store_type for name, built_in in built_ins().items()}
     return Character(files, config, ordered, store_types), diagnostics
+
+
+def _misnamed(files: CharacterFiles) -> list[Diagnostic]:
+    """Windows and macOS ignore case in names, and hide the ending that an editor has added."""
+    missing = {name for name in (INSTRUCTIONS_FILE, AVATAR_FILE) if name not in files.index}
+    return [
+        Diagnostic(path, None, "warning", f"The file is not used. Name it exactly {meant}.")
+        for path in files.index
+        if (meant := path.lower().removesuffix(".txt")) in missing
+    ]
 
 
 def _entry_fault(entry: AgentEntry) -> str | None:

@@ -28,8 +28,10 @@ def read_text(path: str, content: bytes) -> str:
     try:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        cause = f"not UTF-8 (byte {content[error.start]:#04x}); it may be UTF-16 or Windows-1252. Save it as UTF-8."
+        line = error.object.count(b"\n", 0, error.start) + 1
+        cause = (
+            f"not UTF-8 (byte {error.object[error.start]:#04x}); it may be UTF-16 or Windows-1252. Save it as UTF-8."
+        )
         raise Unreadable(path, line, cause) from None
     if "\0" in text:
         raise Unreadable(path, None, "not UTF-8 text: it has NUL bytes, as UTF-16 does. Save it as UTF-8.")

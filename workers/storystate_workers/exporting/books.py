@@ -3,9 +3,8 @@
 import re
 from collections.abc import Mapping
 from decimal import Decimal
-from typing import Any
 
-from storystate.cards import text_in, texts_in
+from storystate_workers.agents.lorebook.reading import flag_in, listed_keys
 from storystate_workers.engine.config import Config
 from storystate_workers.engine.texts import read_json
 from storystate_workers.importing import cards, lorebooks
@@ -22,6 +21,7 @@ _CARD_FIELDS |= {"case_sensitive", "use_regex"}
 _AS_THEY_ARE = {"selectiveLogic", "useProbability", "addMemo", "characterFilter"}
 _BOOK_SETTINGS = {"scanDepth": "scan_depth", "recursive": "recursive_scanning"}
 _ENTRY_SETTINGS = {"caseSensitive": "case_sensitive", "matchWholeWords": "match_whole_words"}
+_FLAGS = ("constant", "selective", "case_sensitive", "enabled", "use_regex")
 _PATTERN = re.compile(r"/.+/[a-z]*", re.DOTALL)
 
 
@@ -47,11 +47,9 @@ def without_decorators(book: Json) -> Json:
     """For V2, whose readers would show them to the model."""
     entries = []
     for written in book["entries"]:
-        entry = Entry(written["content"])
-        changes = (
-            {"constant": True} if "activate" in entry.decorators else {"enabled": False} if entry.is_barred else {}
-        )
-        entries.append(written | changes | ({"content": entry.text} if entry.decorators else {}))
+        content, fields, _ = Entry(written["content"]).decorated
+        changes = {"constant": True} if fields.get("forced") else {"enabled": False} if fields.get("off") else {}
+        entries.append(written | changes | {"content": content})
     return book | {"entries": entries}
 
 
@@ -73,9 +71,9 @@ def _as_v3(book: Json) -> Json:
 
 def _entry_as_v3(written: Json) -> Json:
     entry = _from_world_info(written) if "key" in written or "uid" in written else written
+    entry = entry | {name: flag_in(entry[name]) for name in _FLAGS if name in entry}
     entry = {key: value for key, value in entry.items() if value is not None}
-    entry |= {name: _keys(entry.get(name)) for name in ("keys", "secondary_keys") if name in entry}
-    entry |= {name: _flag(entry[name]) for name in ("constant", "selective", "case_sensitive") if name in entry}
+    entry |= {name: listed_keys(entry[name]) for name in ("keys", "secondary_keys") if name in entry}
     if entry.get("position", "before_char") not in ("before_char", "after_char"):
         entry["extensions"] = {"position": entry.pop("position")} | object_in(entry.get("extensions"))
     keys, order = entry.get("keys", []), entry.get("insertion_order")
@@ -83,21 +81,24 @@ def _entry_as_v3(written: Json) -> Json:
         "keys": keys,
         "content": str(entry.get("content", "")),
         "extensions": object_in(entry.get("extensions")),
-        "enabled": _flag(entry.get("enabled", True)),
+        "enabled": entry.get("enabled", True),
         "insertion_order": order if isinstance(order, Decimal) else whole_number(order, 100),
-        "use_regex": _flag(entry.get("use_regex", any(map(_PATTERN.fullmatch, keys)))),
+        "use_regex": entry.get("use_regex", any(map(_PATTERN.fullmatch, keys))),
     }
 
 
 def _from_world_info(written: Json) -> Json:
+    entry: Json = {key: value for key, value in written.items() if key in _CARD_FIELDS}
     # World Info takes an entry that does not say so as selective, and a card does not.
-    entry: Json = {"selective": True} | {key: value for key, value in written.items() if key in _CARD_FIELDS}
+    entry["selective"] = flag_in(written.get("selective")) is not False
     entry |= {new: written[old] for old, new in _FIELDS.items() if old in written}
     rest = {
         key: value for key, value in written.items() if key not in {*_CARD_FIELDS, *_FIELDS, "disable", "extensions"}
     }
     entry["extensions"] = object_in(written.get("extensions")) | {_in_card(key): value for key, value in rest.items()}
-    entry["enabled"] = _flag(written.get("enabled", True)) and not _flag(written.get("disable"))
+    # It tells a reader that `use_regex` means only the keys in slashes.
+    entry["extensions"].setdefault("position", 0)
+    entry["enabled"] = flag_in(written.get("enabled")) is not False and not flag_in(written.get("disable"))
     entry["position"] = "after_char" if written.get("position") not in (None, 0, "before_char") else "before_char"
     if isinstance(written.get("caseSensitive"), bool):
         entry["case_sensitive"] = written["caseSensitive"]
@@ -131,13 +132,3 @@ def _note_as_entry(note: Json) -> Json:
     role = cards.ROLES.index(note["role"]) if note["role"] in cards.ROLES else 0
     place = {"position": AT_DEPTH, "depth": note["depth"], "role": role, "prevent_recursion": True}
     return _entry_as_v3({"content": note["text"], "constant": True, "extensions": place | {cards.NOTE_MARK: True}})
-
-
-def _keys(written: Any) -> list[str]:
-    if isinstance(written, list):
-        return [str(key) for key in written if key is not None]
-    return texts_in(text_in(written).split(","))
-
-
-def _flag(written: Any) -> bool:
-    return bool(written) and str(written).lower() not in ("false", "0")

@@ -11,7 +11,7 @@ from storystate.contracts.characters import CONFIG_FILE, INSTRUCTIONS_FILE
 from storystate.contracts.prompts import MAX_DEPTH
 from storystate.errors import Invalid
 from storystate_workers.importing import instructions, lorebooks
-from storystate_workers.importing.documents import Json, checked, object_in, whole_number
+from storystate_workers.importing.documents import Json, as_text_file, checked, object_in, whole_number
 from storystate_workers.importing.lorebooks import Lorebook
 
 LORE_TOOL = "lore"
@@ -72,7 +72,7 @@ def files_of(document: Any) -> dict[str, bytes]:
     config["agents"] = [entry for entry, _ in lore]
     return {
         CONFIG_FILE: exact_json.as_file(config),
-        INSTRUCTIONS_FILE: instructions.compose(texts_of(data), name, called).encode(),
+        INSTRUCTIONS_FILE: as_text_file(instructions.compose(texts_of(data), name, called)),
         CARD_FILE: exact_json.as_file(document),
     } | {entry["contextFile"]: content for entry, content in lore}
 
@@ -97,7 +97,7 @@ def notes_of(data: Json, called: str) -> list[Json]:
     """For the config's `notes`."""
     deep = object_in(object_in(data.get("extensions")).get("depth_prompt"))
     depth, role = min(max(whole_number(deep.get("depth"), USUAL_DEPTH), 0), MAX_DEPTH), deep.get("role")
-    if role not in ROLES:
+    if (role := text_in(role).lower() or role) not in ROLES:
         role = dict(enumerate(ROLES)).get(whole_number(role, 0), "system")
     written = [(deep.get("prompt"), depth, role), (data.get("post_history_instructions"), 0, "system")]
     return [

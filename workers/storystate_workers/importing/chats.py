@@ -61,7 +61,7 @@ def read(content: bytes, limits: Limits, notes: list[str] | None = None) -> list
             said = msgspec.convert(_as_sillytavern_writes(document), Said, strict=False)
         except ValueError as error:
             raise Invalid(f"{place.capitalize()} of the chat is not a SillyTavern message: {error}.") from None
-        lines.append(_line(said))
+        lines.append(_line(said, is_narration=object_in(document.get("extra")).get("type") == "narrator"))
         left_out |= _named(document.get("extra"), _EXTRAS)
         if said.send_date and not _time(said.send_date):
             undated.append(f"{place} ({said.send_date!r:.50})")
@@ -126,7 +126,7 @@ def _is_header(document: Any) -> bool:
     return isinstance(document, dict) and "mes" not in document and not _HEADER_KEYS.isdisjoint(document)
 
 
-def _line(said: Said) -> ChatLine:
+def _line(said: Said, *, is_narration: bool) -> ChatLine:
     sent, texts = _time(said.send_date), said.swipes or []
     times = dict(enumerate(info and _time(info.send_date) for info in said.swipe_info or ()))
     swipes = [Swipe(text or "", times.get(index) or sent) for index, text in enumerate(texts)]
@@ -135,7 +135,7 @@ def _line(said: Said) -> ChatLine:
         chosen = texts.index(said.mes) if said.mes in texts else len(swipes)
     # An edit may have reached `mes` alone.
     swipes[chosen : chosen + 1] = [Swipe(said.mes, sent)]
-    role: MessageRole = "user" if said.is_user else "system" if said.is_system else "assistant"
+    role: MessageRole = "user" if said.is_user else "system" if said.is_system or is_narration else "assistant"
     return ChatLine(role, said.name, swipes, chosen, hidden=bool(said.is_system))
 
 

@@ -1,11 +1,11 @@
 """JSON as other programs write it, and the wording of an import's notes."""
 
-import re
 from collections.abc import Collection
 from typing import Any, TypeVar
 
 import msgspec
 
+from storystate import exact_json
 from storystate.errors import Invalid
 from storystate_workers.engine.texts import read_json
 
@@ -15,13 +15,6 @@ Json = dict[str, Any]
 
 MOST_NAMED = 5
 
-_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]|\xed[\xa0-\xbf]")
-# An escaped backslash and a whole pair are matched so that they are passed over.
-_HALF_CHARACTER = re.compile(
-    rb"\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2}|\xed[\xa0-\xbf][\x80-\xbf])",
-    re.IGNORECASE,
-)
-
 
 def read_document(what: str, content: bytes, max_depth: int, notes: list[str]) -> Any:
     return read_json(what, mended(content, notes), max_depth)
@@ -29,12 +22,15 @@ def read_document(what: str, content: bytes, max_depth: int, notes: list[str]) -
 
 def mended(content: bytes, notes: list[str]) -> bytes:
     """JavaScript writes half of a surrogate pair when text is cut inside an emoji."""
-    if not _SURROGATE.search(content):
-        return content
-    whole = _HALF_CHARACTER.sub(lambda found: "\ufffd".encode() if found[1] else found[0], content)
+    whole = b"".join(exact_json.mended_stretches(content))
     if whole != content:
         notes.append("Half of a character, such as a cut emoji, was replaced by U+FFFD.")
     return whole
+
+
+def as_text_file(text: str) -> bytes:
+    """JSON can hold a NUL, for which a text file would be taken for UTF-16."""
+    return text.replace("\0", "").encode()
 
 
 def checked(what: str, document: Any, kind: type[T]) -> T:

@@ -56,7 +56,7 @@ class ImportEngine(Engine):
 def _read(request: ReadCharacter, notes: list[str]) -> Project | Lore:
     content, limits = request.content, request.limits
     if content.startswith(png.SIGNATURE):
-        text, assets = png.contents(content, limits.file_bytes)
+        text, assets = png.contents(content, limits.file_bytes, notes)
         document = _document("The card in the image", text, limits, notes)
         if _is_card(document) or not lorebooks.is_lorebook(document):
             return project_of(document, {path: Blob.of(each) for path, each in assets.items()}, limits, notes, content)

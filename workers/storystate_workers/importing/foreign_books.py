@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from storystate.cards import texts_in
+from storystate_workers.agents.lorebook.reading import listed_keys
 from storystate_workers.importing.documents import Json, object_in, objects_in, renamed, whole_number
 
 _NOVELAI_ENTRY = {"text": "content", "displayName": "comment", "enabled": "enabled", "forceActivation": "constant"}
@@ -40,10 +40,7 @@ def from_risu(entries: Any) -> Json:
 
 def _risu_entry(written: Json) -> Json:
     entry = renamed(written, _RISU_ENTRY, "risuai")
-    for name, listing in (("keys", written.get("key")), ("secondary_keys", written.get("secondkey"))):
-        # A pattern may hold commas.
-        is_split = isinstance(listing, str) and not (written.get("useRegex") and listing.count("/") == 2)
-        entry[name] = texts_in(str(listing).split(",") if is_split else listing)
+    entry |= {"keys": listed_keys(written.get("key")), "secondary_keys": listed_keys(written.get("secondkey"))}
     if written.get("mode") == "constant":
         entry["constant"] = True
     if written.get("activationPercent") is not None:
@@ -57,7 +54,7 @@ def _risu_entry(written: Json) -> Json:
 def _from_agnai(document: Json) -> Json:
     entries = [renamed(entry, _AGNAI_ENTRY, "agnai") for entry in objects_in(document.get("entries"))]
     for entry in entries:
-        entry["keys"] = [_wildcards_as_pattern(key) for key in texts_in(entry.get("keys"))]
+        entry["keys"] = [_wildcards_as_pattern(key) for key in listed_keys(entry.get("keys"))]
     return _book(renamed(document, _AGNAI_BOOK, "agnai"), entries)
 
 
@@ -72,7 +69,7 @@ def _from_novelai(document: Json, notes: list[str]) -> Json:
     entries = []
     for written in objects_in(document.get("entries")):
         entry = renamed(written, _NOVELAI_ENTRY, "novelai")
-        entry["keys"] = [_conjunction_as_pattern(key) for key in texts_in(written.get("keys"))]
+        entry["keys"] = [_conjunction_as_pattern(key) for key in listed_keys(written.get("keys"))]
         entry["insertion_order"] = whole_number(object_in(written.get("contextConfig")).get("budgetPriority"), 400)
         if written.get("category") and written["category"] in off:
             entry["enabled"] = False

@@ -1,6 +1,5 @@
 """Lorebooks, as cards hold them and as SillyTavern saves its World Info."""
 
-import re
 from typing import Any
 
 from msgspec import Struct, structs
@@ -8,7 +7,9 @@ from msgspec import Struct, structs
 from storystate import exact_json
 from storystate.card_macros import USER, as_plain_text
 from storystate.errors import Invalid
-from storystate_workers.importing.documents import Json, checked
+from storystate_workers.agents.lorebook.decorators import Decorated, undecorated
+from storystate_workers.agents.lorebook.reading import listed_keys
+from storystate_workers.importing.documents import Json, as_text_file, checked
 from storystate_workers.importing.messages import Lore
 
 BOOK_AGENT = "studio.lorebook"
@@ -18,9 +19,6 @@ EXCERPT_MARGIN = 100
 WIDEST_EXCERPT = 4000
 
 Keys = list[str | int | None] | str | None
-
-# Lines such as `@@depth 4` tell a frontend where to put an entry.
-_DECORATORS = re.compile(r"\A\s*(?:@@[^\n]*(?:\n|\Z))+")
 
 
 class Entry(Struct):
@@ -39,22 +37,20 @@ class Entry(Struct):
 
     @property
     def text(self) -> str:
-        return _DECORATORS.sub("", self.content or "").strip()
+        return self.decorated.content.strip()
 
     @property
-    def decorators(self) -> list[str]:
-        found = _DECORATORS.match(self.content or "")
-        return re.findall(r"^\s*@@(\w+)", found[0], re.MULTILINE) if found else []
+    def decorated(self) -> Decorated:
+        return undecorated(self.content or "", lambda _: ())
 
     @property
     def is_barred(self) -> bool:
-        return "dont_activate" in self.decorators and "activate" not in self.decorators
+        return bool(self.decorated.fields.get("off"))
 
     @property
     def keywords(self) -> list[str]:
-        groups = filter(None, (self.keys, self.key, self.secondary_keys, self.keysecondary))
-        words = (word for group in groups for word in (group.split(",") if isinstance(group, str) else group))
-        return list(dict.fromkeys(filter(None, (_one_line(str(word)) for word in words if word is not None))))
+        groups = (self.keys, self.key, self.secondary_keys, self.keysecondary)
+        return list(dict.fromkeys(_one_line(word) for group in groups for word in listed_keys(group)))
 
     @property
     def title(self) -> str:
@@ -113,7 +109,7 @@ def searchable(entries: list[Entry], name: str, character: str) -> Lore:
     }
     if any(USER in section for section in sections):
         entry["namesUser"] = True
-    return Lore(("\n\n".join(sections) + "\n").encode(), entry)
+    return Lore(as_text_file("\n\n".join(sections) + "\n"), entry)
 
 
 def _section(entry: Entry) -> str:

@@ -3,6 +3,7 @@
 import base64
 import io
 import struct
+import zlib
 
 from PIL import PngImagePlugin
 
@@ -21,14 +22,16 @@ _CHECKSUM_BYTES = 4
 
 
 def card_in(image: bytes, most_bytes: int) -> bytes:
-    return contents(image, most_bytes)[0]
+    return contents(image, most_bytes, [])[0]
 
 
-def contents(image: bytes, most_bytes: int) -> tuple[bytes, dict[str, bytes]]:
+def contents(image: bytes, most_bytes: int, notes: list[str]) -> tuple[bytes, dict[str, bytes]]:
     """The card, and the assets beside it by their paths."""
     try:
-        texts = _texts(image, most_bytes)
-    except (SyntaxError, OSError, ValueError, struct.error) as error:
+        texts = _texts(image, most_bytes, notes)
+    except struct.error:
+        raise Invalid("The PNG is damaged or cut short. Download the card again.") from None
+    except (SyntaxError, OSError, ValueError) as error:
         raise Invalid(f"The PNG is damaged or cut short ({error}). Download the card again.") from None
     written = {keyword.lower(): keyword for keyword in texts}
     keyword = next((written[keyword] for keyword in (*KEYWORDS, BOOK_KEYWORD) if keyword in written), None)
@@ -54,7 +57,7 @@ def _decoded(keyword: str, text: str) -> bytes:
         raise Invalid(f"The PNG's `{keyword}` text is not base64. Export the card again.") from None
 
 
-def _texts(image: bytes, most_bytes: int) -> dict[str, str]:
+def _texts(image: bytes, most_bytes: int, notes: list[str]) -> dict[str, str]:
     """`Image.open` would decode every pixel to reach the text that follows them."""
     # This process reads one file and ends, so Pillow's global limit can be the tenant's.
     PngImagePlugin.MAX_TEXT_CHUNK = most_bytes
@@ -67,5 +70,8 @@ def _texts(image: bytes, most_bytes: int) -> dict[str, str]:
         if kind == b"IEND":
             return {keyword: str(text) for keyword, text in stream.im_text.items()}
         if kind in _TEXT_CHUNKS:
-            stream.call(kind, start, length)
+            data = stream.call(kind, start, length)
+            # A program that patches a card may leave the old checksum, so this is no reason to refuse it.
+            if file.read(_CHECKSUM_BYTES) != zlib.crc32(data, zlib.crc32(kind)).to_bytes(_CHECKSUM_BYTES):
+                notes.append("A text in the PNG does not match its checksum, so the card may be damaged.")
         file.seek(start + length + _CHECKSUM_BYTES)

@@ -34,6 +34,7 @@ JMESPATH_SYNTAX = (
     "Instead of `query`, for what it cannot express: a JMESPath condition as it would stand inside [?...], such as "
     "contains(tags, 'rare') && price < `20`."
 )
+NO_RECORDS = "The file has no records. Of a JSON object only the first array is read, and a CSV file needs a header."
 
 Name = Annotated[str, Meta(max_length=MAX_PATH_LENGTH)]
 
@@ -57,7 +58,9 @@ class AgentDb(BuiltIn):
         return f"Look up records in the database {self.entry.context_file}. {description}"
 
     async def check(self, services: Services, caller: Caller) -> list[Diagnostic]:
-        return await self._file.check(caller)
+        if (faults := await self._file.check(caller)) or (await self._file.read(caller)).records:
+            return faults
+        return [Diagnostic(self._file.path, None, "warning", NO_RECORDS)]
 
     @tool
     async def look_up(

@@ -15,11 +15,15 @@ from storystate_workers.engine.texts import Unreadable, read_json, read_text
 
 ROWS_AT_ONCE = 200
 
+# As .xlsx, .ods and .numbers files begin.
+_ZIP = b"PK\x03\x04"
 _outermost = msgspec.json.Decoder(list[Raw] | dict[str, Raw]).decode
 
 
 def read_rows(path: str, content: bytes, max_depth: int) -> list[Any]:
     """A CSV file's rows, a JSON file's array, or the first array in its object."""
+    if content.startswith(_ZIP):
+        raise Unreadable(path, None, "a workbook or a zip, which is not read. Save the sheet as CSV in UTF-8.")
     if is_sheet(path, text := read_text(path, content)):
         return read_sheet(path, text)
     with suppress(msgspec.DecodeError, exact_json.BadJson, RecursionError):

@@ -2,6 +2,7 @@
 
 import re
 import string
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
@@ -54,6 +55,11 @@ class KeyIndex:
         is_whole = text[start - 1 : start] not in _WORD and text[end : end + 1] not in _WORD
         # As in SillyTavern, a key of several words matches inside longer ones too.
         return is_whole or bool(_SPACE.search(wanted))
+
+
+def composed(text: str) -> str:
+    """Text that was copied from a PDF or a Mac's file name has its accents apart from their letters."""
+    return unicodedata.normalize("NFC", text)
 
 
 def _lowered(text: str) -> str:

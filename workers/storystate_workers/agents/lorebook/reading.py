@@ -16,6 +16,7 @@ from storystate import exact_json
 from storystate.contracts.prompts import PromptRole
 from storystate_workers.agents.lorebook.decorators import DEEPEST, undecorated
 from storystate_workers.agents.lorebook.entries import DEEPEST_SCAN, Entry, Key, Logic, Pattern, Phrase, Place
+from storystate_workers.agents.lorebook.keys import composed
 
 LONGEST_PHRASE = 256
 LONGEST_PATTERN = 10_000
@@ -27,6 +28,7 @@ NOTE_DEPTH = 4
 _AT_DEPTH, _OUTLET = 4, 7
 _PLACES: dict[int, Place] = {0: "before", 1: "after", 2: "depth", 3: "depth", _AT_DEPTH: "depth"}
 _ROLES: dict[int | str, PromptRole] = {1: "user", 2: "assistant", "user": "user", "assistant": "assistant"}
+_WORLD_INFO_NAMES = {"keys": "key", "secondarykeys": "keysecondary", "insertionorder": "order"}
 _NOT_HONOURED = (
     "vectorized",
     "automationId",
@@ -62,15 +64,14 @@ class _Fields:
     def __init__(self, written: dict[str, Any]) -> None:
         extensions = written.get("extensions")
         self.extensions = extensions if isinstance(extensions, dict) else {}
-        both = (*written.items(), *self.extensions.items())
-        self.values = {name.replace("_", "").lower(): value for name, value in both if value is not None}
-
-    def first(self, *names: str) -> Any:
-        return next((self.values[name] for name in names if name in self.values), None)
+        # Chub writes both sets of fields, and SillyTavern then edits only its own.
+        self.is_world_info = "key" in written
+        layers = (self.extensions, written) if self.is_world_info else (written, self.extensions)
+        values = {_folded(name): value for layer in layers for name, value in layer.items() if value is not None}
+        self.values = {own: values[in_card] for in_card, own in _WORLD_INFO_NAMES.items() if in_card in values} | values
 
     def flag(self, name: str) -> bool | None:
-        value = self.values.get(name)
-        return bool(value) if isinstance(value, int) else None
+        return flag_in(self.values.get(name))
 
     def text(self, name: str) -> str:
         value = self.values.get(name)
@@ -87,6 +88,10 @@ class _Fields:
 
     def scan_depth(self) -> int | None:
         return self.count("scandepth", most=DEEPEST_SCAN) if self.number("scandepth", -1) >= 0 else None
+
+
+def _folded(name: str) -> str:
+    return name.replace("_", "").lower()
 
 
 def read_book(document: Any) -> Contents:
@@ -127,7 +132,7 @@ def _entry(fields: _Fields, name: str, number: int, digest: str) -> tuple[Entry,
     ignored = _not_honoured(fields)
 
     def read_keys(written: Any) -> tuple[Key, ...]:
-        keys = list(dict.fromkeys(_key(text, fields) for text in _texts(written)))
+        keys = list(dict.fromkeys(_key(composed(text), fields) for text in listed_keys(written)))
         kept = [
             key for key in keys if len(key.text) <= (LONGEST_PHRASE if isinstance(key, Phrase) else LONGEST_PATTERN)
         ]
@@ -141,11 +146,11 @@ def _entry(fields: _Fields, name: str, number: int, digest: str) -> tuple[Entry,
     position = fields.count("position", 1 if fields.text("position") == "after_char" else 0)
     values: dict[str, Any] = {
         "constant": bool(fields.flag("constant")),
-        "keys": read_keys(fields.first("keys", "key")),
+        "keys": read_keys(fields.values.get("key")),
         "logic": Logic(fields.count("selectivelogic", most=max(Logic))),
         "scan_depth": fields.scan_depth(),
         "probability": 100 if fields.flag("useprobability") is False else fields.number("probability", 100),
-        "groups": tuple(dict.fromkeys(_texts(fields.text("group"))))[:MOST_GROUPS],
+        "groups": tuple(dict.fromkeys(listed_keys(fields.text("group"))))[:MOST_GROUPS],
         "group_override": bool(fields.flag("groupoverride")),
         "group_weight": max(0, fields.number("groupweight", 100)),
         "group_scoring": bool(fields.flag("usegroupscoring")),
@@ -155,23 +160,23 @@ def _entry(fields: _Fields, name: str, number: int, digest: str) -> tuple[Entry,
         "sticky": fields.count("sticky"),
         "cooldown": fields.count("cooldown"),
         "delay": fields.count("delay"),
-        "order": fields.number("insertionorder", fields.number("order", 100)),
+        "order": fields.number("order", 100),
         "place": _PLACES.get(position, "after"),
         "depth": fields.count("depth", NOTE_DEPTH, DEEPEST) if position == _AT_DEPTH else NOTE_DEPTH,
         "ignores_budget": bool(fields.flag("ignorebudget")),
     }
     if position == _AT_DEPTH:
-        values["role"] = _ROLES.get(fields.count("role") or fields.text("role"), "system")
+        values["role"] = _ROLES.get(fields.count("role") or fields.text("role").strip().lower(), "system")
     # World Info is selective unless it says otherwise, and a card is not.
-    if (selective := fields.flag("selective")) or (selective is None and "keys" not in fields.values):
-        values["secondary_keys"] = read_keys(fields.first("secondarykeys", "keysecondary"))
+    if (selective := fields.flag("selective")) or (selective is None and fields.is_world_info):
+        values["secondary_keys"] = read_keys(fields.values.get("keysecondary"))
     values |= decorated
     if fields.flag("disable") or fields.flag("enabled") is False:
         values["off"], ignored, unknown = "It is disabled.", [], []
     elif position == _OUTLET and "place" not in decorated:
         values["off"] = "Its position is an outlet, which is not supported."
         ignored.append("An outlet")
-    elif isinstance(triggers := fields.first("triggers"), list) and triggers and "normal" not in triggers:
+    elif isinstance(triggers := fields.values.get("triggers"), list) and triggers and "normal" not in triggers:
         values["off"] = "Its `triggers` leave out normal replies."
         ignored.append("An entry whose `triggers` leave out `normal`")
     for group in ("keys", "secondary_keys", "additional_keys", "excluded_keys"):
@@ -182,13 +187,21 @@ def _entry(fields: _Fields, name: str, number: int, digest: str) -> tuple[Entry,
 
 
 def _not_honoured(fields: _Fields) -> list[str]:
-    features = [f"`{name}`" for name in _NOT_HONOURED if fields.first(name.lower())]
-    if isinstance(only := fields.first("characterfilter"), dict) and (only.get("names") or only.get("tags")):
+    features = [f"`{name}`" for name in _NOT_HONOURED if fields.values.get(name.lower())]
+    if isinstance(only := fields.values.get("characterfilter"), dict) and (only.get("names") or only.get("tags")):
         features.append("`characterFilter`")
     return features
 
 
-def _texts(written: Any) -> list[str]:
+def flag_in(value: Any) -> bool | None:
+    """Programs also write truths as numbers and as text."""
+    if isinstance(value, str):
+        return {"true": True, "1": True, "false": False, "0": False}.get(value.lower())
+    return bool(value) if isinstance(value, int) else None
+
+
+def listed_keys(written: Any) -> list[str]:
+    """Those of a list, or of a text with commas between them. A pattern may hold commas of its own."""
     if isinstance(written, str):
         written = _LISTED.findall(written) if len(written) <= LONGEST_PATTERN else written.split(",")
     listed = written if isinstance(written, list) else ()

@@ -8,7 +8,7 @@ from itertools import islice
 from storystate.contracts.prompts import Spoken
 from storystate_workers.agents.lorebook.book import MOST_CHARACTERS_WITH_MACROS, Book
 from storystate_workers.agents.lorebook.entries import Found, Key, Options, Pattern
-from storystate_workers.agents.lorebook.keys import KeyIndex
+from storystate_workers.agents.lorebook.keys import KeyIndex, composed
 from storystate_workers.agents.lorebook.reading import LONGEST_PATTERN, LONGEST_PHRASE
 from storystate_workers.engine.macros import Macros
 from storystate_workers.sandboxes.patterns.messages import Trial
@@ -47,13 +47,13 @@ class Scanner:
             if room <= 0:
                 break
             name = message.name or (self._macros.user if message.role == "user" else self._macros.character)
-            self._messages.append(text := f"{name}: {message.content[-room:]}".strip())
+            self._messages.append(text := composed(f"{name}: {message.content[-room:]}".strip()))
             self._search(text, distance)
             room -= len(text)
         await self._try_patterns()
 
     async def scan_lore(self, texts: Sequence[str]) -> None:
-        if text := "\n".join(texts)[: MOST_CHARACTERS - sum(map(len, self._lore))]:
+        if text := composed("\n".join(texts)[: MOST_CHARACTERS - sum(map(len, self._lore))]):
             self._lore.append(text)
             self._search(text, 0)
             await self._try_patterns()
@@ -71,7 +71,7 @@ class Scanner:
         if isinstance(key, Pattern):
             user, character = (_SYNTAX.sub(r"\\\g<0>", name) for name in (macros.user, macros.character))
             macros, longest = replace(macros, user=user, character=character), LONGEST_PATTERN
-        return (await macros.expand(key.text)).strip()[:longest]
+        return composed((await macros.expand(key.text)).strip()[:longest])
 
     def _search(self, text: str, distance: int) -> None:
         for index in self._indexes:
