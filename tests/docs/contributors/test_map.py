@@ -1,4 +1,4 @@
-"""The files and folders that the contributors' pages name."""
+"""The files and folders that the contributors' pages name, and the pages that the code names."""
 
 import re
 from pathlib import Path
@@ -24,3 +24,11 @@ def test_the_architecture_page_names_every_folder_of_a_package(package):
     folders = {f"{file.parent.name}/" for file in package.glob("*/__init__.py")}
     assert folders
     assert folders - set(paths_in(FOLDER / "architecture.md")) == set()
+
+
+def test_every_page_that_code_or_an_alert_names_exists():
+    folders = [*PACKAGES, *map(Path, ("benchmarks", "deploy", "examples", "helm", "tests"))]
+    files = (file for folder in folders for file in folder.rglob("*") if file.suffix in (".py", ".yml", ".yaml"))
+    named = {page for file in files for page in re.findall(r"\bdocs/[\w/-]+\.md", file.read_text(errors="replace"))}
+    assert named
+    assert [page for page in named if not Path(page).exists()] == []
