@@ -6,34 +6,27 @@ from functools import cached_property
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
-import msgspec
-
 from storystate import exact_json
 from storystate.contracts.characters import CONFIG_FILE, Diagnostic, TurnHook
 from storystate.contracts.jobs import Caller
-from storystate.storage.state.cells import Cells
 from storystate.storage.tenancy.characters import CharacterFiles
 from storystate_workers.custom import manifest, nesting
 from storystate_workers.custom.bridge import Bridge
 from storystate_workers.custom.program import LONGEST_MESSAGE, Faulted, Program
+from storystate_workers.custom.results import as_text, error_of, failed, read_store, read_value
 from storystate_workers.engine.agent import Agent, Command, Context, Reaction, Tool, ms_since
 from storystate_workers.engine.budget import Block
 from storystate_workers.engine.config import AgentEntry, is_context_file
-from storystate_workers.engine.failures import AgentError, InvalidStore, StoreFull
+from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.services import Services
 from storystate_workers.engine.store import Store
-from storystate_workers.sandboxes.hooks import SEED_BYTES, Fault
+from storystate_workers.sandboxes.hooks import SEED_BYTES
 
 # The agents whose load hook has had its first run.
 STARTED = "/started"
 NO_TEXT = b'""'
 # Enough that going back and forth between swipes finds the same bytes.
 KEPT_TEXTS = 16
-# An author decides how long a result should be, but not without bound.
-RESULT_LIMIT_FACTOR = 16
-CAUSE_CHARACTERS = 160
-
-_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 class _Returned(NamedTuple):
@@ -110,10 +103,12 @@ class CustomAgent(Agent):
     async def prepare(self, context: Context[Store]) -> None:
         if not await self._has_load_hook(context):
             return
-        marks = self._marks(context)
-        if await marks.get(STARTED, self.id) is None:
+        # The note must be taken back exactly when the first run's writes are, and a user's store never is.
+        conversation = context.scene.conversation
+        cells = conversation.state if context.store.cells is conversation.state else conversation.records
+        if await cells.get(STARTED, self.id) is None:
             await self._remember(context, await self._run_load_hook(context))
-            await marks.put(STARTED, self.id, b"1")
+            await cells.put(STARTED, self.id, b"1")
 
     async def load(self, context: Context[Store], budget: int) -> Block | None:
         if self._manifest.preload is False or not await self._has_load_hook(context):
@@ -128,7 +123,7 @@ class CustomAgent(Agent):
         value, _ = await self._run(
             context, self._program.language.tool_hook, [declared.name, arguments], declared.parameters
         )
-        return "Done." if value is None else _as_text(value)
+        return "Done." if value is None else as_text(value)
 
     async def command(self, context: Context[Store], word: str, text: str) -> str:
         usage, _ = await self._run(context, self._handlers[word], [text])
@@ -137,7 +132,8 @@ class CustomAgent(Agent):
         return ""
 
     async def on_message(self, context: Context[Store], text: str) -> Reaction | None:
-        match await self._run_turn_hook(context, self._program.language.message_hook, text):
+        hook = self._program.language.message_hook
+        match await self._run_turn_hook(context, hook, text):
             case str(note) if note.strip():
                 return Reaction(note)
             case {"reply": str(reply)} if reply.strip():
@@ -146,7 +142,7 @@ class CustomAgent(Agent):
                 return None
             case other if other == {}:
                 return None
-        raise _wrong_result(self._program.language.message_hook, "text, an object whose `reply` has text, or nothing")
+        raise failed(f"{hook} must return text, an object whose `reply` has text, or nothing")
 
     async def on_reply(self, context: Context[Store], text: str) -> str | None:
         hook = self._program.language.reply_hook
@@ -157,31 +153,26 @@ class CustomAgent(Agent):
             if value != text:
                 context.log("log", "log", None, f"(What {hook} returned is not used without `@rewrites true`.)")
         elif self.rewrites and not isinstance(value, bool | None):
-            raise _wrong_result(hook, "text or nothing")
+            raise failed(f"{hook} must return text or nothing")
         return None
 
     async def _run_turn_hook(self, context: Context[Store], hook: str, text: str) -> Any:
         started = time.perf_counter()
         value, _ = await self._run(context, hook, [text])
-        context.log("hook", hook, text, "" if value is None else _as_text(value), ms_since(started))
+        context.log("hook", hook, text, "" if value is None else as_text(value), ms_since(started))
         return value
-
-    def _marks(self, context: Context[Store]) -> Cells:
-        """The mark must be taken back exactly when the first run's writes are, and a user's store never is."""
-        conversation = context.scene.conversation
-        return conversation.state if context.store.cells is conversation.state else conversation.records
 
     async def _has_load_hook(self, context: Context[Store]) -> bool:
         try:
             functions = await self._program.function_names(context.sandbox)
         except Faulted as failure:
-            raise _agent_error(failure.fault) from None
+            raise error_of(failure.fault) from None
         return self._program.language.load_hook in functions
 
     async def _run_load_hook(self, context: Context[Store]) -> _Returned:
         """The value is the text, as JSON."""
         value, outside = await self._run(context, self._program.language.load_hook, [])
-        return _Returned(NO_TEXT if value is None or value is False else exact_json.encode(_as_text(value)), outside)
+        return _Returned(NO_TEXT if value is None or value is False else exact_json.encode(as_text(value)), outside)
 
     async def _refresh(self, context: Context[Store]) -> bytes:
         with context.dry_run():
@@ -221,13 +212,13 @@ class CustomAgent(Agent):
                     seed=context.chance.randbytes(SEED_BYTES),
                 )
         except Faulted as failure:
-            raise _agent_error(failure.fault) from None
+            raise error_of(failure.fault) from None
         if outcome.bad_arguments:
             problems = "; ".join(outcome.bad_arguments)[:LONGEST_MESSAGE]
             raise AgentError(f"The arguments are wrong: {problems}. Correct them and call again.")
-        value = _read_result(outcome.value, context)
+        value = read_value(outcome.value, context.limits)
         if outcome.store != before:
-            await context.store.replace(_read_store(outcome.store, before, context))
+            await context.store.replace(read_store(outcome.store, before, context.limits))
         return _Returned(value, bridge.has_looked_outside)
 
     def _describe(self, context: Context[Store]) -> bytes:
@@ -242,52 +233,3 @@ class CustomAgent(Agent):
                 "config": self.entry.config,
             }
         )
-
-
-def _as_text(value: Any) -> str:
-    return value if isinstance(value, str) else exact_json.encode(value).decode()
-
-
-def _wrong_result(hook: str, wanted: str) -> AgentError:
-    return AgentError(f"The agent failed and changed nothing: {hook} must return {wanted}.")
-
-
-def _agent_error(fault: Fault) -> AgentError:
-    cause = fault.message.strip().partition("\n")[0][:CAUSE_CHARACTERS].removeprefix("The agent was stopped: ")
-    place = fault.path if fault.line is None else f"{fault.path}:{fault.line}"
-    return AgentError(f"The agent failed and changed nothing: {cause.rstrip('.')}.", f"{place}: {fault.message}")
-
-
-def _read_result(result: bytes, context: Context[Store]) -> Any:
-    limit = RESULT_LIMIT_FACTOR * context.limits.tool_result_chars
-    try:
-        # No character takes more than twelve bytes of JSON, so a longer result need not be read.
-        if len(result) <= 12 * limit:
-            value = exact_json.decode(result, context.limits.json_depth)
-            if len(_as_text(value)) <= limit:
-                return value
-    except exact_json.BadJson as error:
-        raise AgentError(f"The agent failed and changed nothing: its result is {error}.") from None
-    raise AgentError(f"The agent failed and changed nothing: its result is longer than {limit:,} characters.")
-
-
-def _read_store(store: bytes, before: bytes, context: Context[Store]) -> bytes:
-    """In the one spelling that stores have, whichever engine wrote it."""
-    limit = context.limits.custom_store_bytes
-    # The store tests this too, but only once the worker has spent time and memory on reading it.
-    if len(store) > max(limit, len(before)):
-        raise StoreFull(f"The store would be larger than {limit:,} bytes (limit custom_store_bytes).")
-    try:
-        return _respelled(store, before, context.limits.json_depth)
-    except exact_json.BadJson as error:
-        raise InvalidStore(f"The agent failed and changed nothing: its store is {error}.") from None
-
-
-def _respelled(store: bytes, before: bytes, max_depth: int) -> bytes:
-    """A member that is as it was needs neither checking nor respelling, and is often most of a large store."""
-    try:
-        were, are = _members(before), _members(store)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        return exact_json.encode(exact_json.decode(store, max_depth))
-    changed = {key: member for key, member in are.items() if member != were.get(key)}
-    return exact_json.encode(are | exact_json.decode(exact_json.encode(changed), max_depth))

@@ -10,6 +10,7 @@ from msgspec import Meta, Raw, Struct
 from storystate.contracts.limits import MIB
 from storystate_workers.custom.asking import ModelCall
 from storystate_workers.custom.manifest import MODEL_API, TOOLS_API
+from storystate_workers.custom.results import failed
 from storystate_workers.engine.agent import Context, ms_since
 from storystate_workers.engine.budget import cut
 from storystate_workers.engine.config import is_context_file
@@ -71,17 +72,15 @@ class Bridge:
         limit = self._context.limits.agent_files_bytes
         # `str_replace` can have two texts of a file's size.
         if self._pieces.characters > max(2 * limit, CHARACTERS_IN_A_CALL):
-            raise AgentError(
-                "The agent failed and changed nothing: it gave studio a text far larger than its files may be, "
-                f"which is {limit:,} bytes (limit agent_files_bytes)."
+            raise failed(
+                "it gave studio a text far larger than its files may be, "
+                f"which is {limit:,} bytes (limit agent_files_bytes)"
             )
 
     async def _call(self, name: str, arguments: bytes) -> bytes:
         self._calls[name[:100]] += 1
         if name in CALL_LIMITS and self._calls[name] > CALL_LIMITS[name]:
-            raise AgentError(
-                f"The agent failed and changed nothing: it called studio.{name} more than {CALL_LIMITS[name]} times."
-            )
+            raise failed(f"it called studio.{name} more than {CALL_LIMITS[name]} times")
         match name:
             case "log":
                 self._log(*_parse(arguments, tuple[str], "log(text)"))
@@ -108,12 +107,15 @@ class Bridge:
         if self._log_lines <= LOG_LINES:
             self._context.log("log", "log", None, cut(text, LOG_LINE_CHARACTERS))
 
+    def _check_allowed(self, name: str, api: str, arguments: bytes) -> None:
+        if api not in self._apis:
+            raise HostError(f"studio.{name} needs `@api {api}` in the manifest.")
+        if len(arguments) > (limit := self._context.limits.request_bytes):
+            raise HostError(f"studio.{name} was given more than {limit:,} bytes (limit request_bytes).")
+
     async def _call_model(self, arguments: bytes) -> str:
         context = self._context
-        if MODEL_API not in self._apis:
-            raise HostError(f"studio.callModel needs `@api {MODEL_API}` in the manifest.")
-        if len(arguments) > (limit := context.limits.request_bytes):
-            raise HostError(f"studio.callModel was given more than {limit:,} bytes (limit request_bytes).")
+        self._check_allowed("callModel", MODEL_API, arguments)
         request = _parse(arguments, ModelCall, "callModel(prompt, messages, maxTokens)").request()
         started = time.perf_counter()
         try:
@@ -133,10 +135,7 @@ class Bridge:
 
     async def _call_tool(self, arguments: bytes) -> str:
         context = self._context
-        if TOOLS_API not in self._apis:
-            raise HostError(f"studio.tools.call needs `@api {TOOLS_API}` in the manifest.")
-        if len(arguments) > (limit := context.limits.request_bytes):
-            raise HostError(f"studio.tools.call was given more than {limit:,} bytes (limit request_bytes).")
+        self._check_allowed("tools.call", TOOLS_API, arguments)
         call = _parse(arguments, _ToolCall, "tools.call(name, args)")
         name, args = call.name[:100], bytes(call.args).decode(errors="replace")
         if any(tool.name == name for tool in context.agent.tools):
