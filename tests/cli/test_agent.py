@@ -88,11 +88,13 @@ def test_turn_hooks_can_be_tried(tmp_path):
             store.heard = (await studio.messages.recent(5)).map((message) => `${message.role}: ${message.content}`);
             return text === "/help" ? { reply: "Ask me." } : text === "?" ? 5 : "Be brief.";
         }
-        export const onReply = (text) => text.toUpperCase();""")
+        export async function onReply(text, store, studio) {
+            return `${text.toUpperCase()} after ${(await studio.messages.recent(1))[0].content}`;
+        }""")
     assert "Turn hooks: my.a (onMessage, onReply)" in agent(tmp_path, "check", "a.js")
     shown = agent(tmp_path, "try", "a.js", "onMessage", "A room", "--said", "Hello", "--said", "Evening")
     for words in ("notes for the model: Be brief.", '"assistant: Evening"', '"user: A room"'):
         assert words in shown
     assert "replies: Ask me." in agent(tmp_path, "try", "a.js", "onMessage", "/help")
     assert "onMessage must return text" in agent(tmp_path, "try", "a.js", "onMessage", "?", status=1)
-    assert "rewrites it: SLEEP" in agent(tmp_path, "try", "a.js", "on_reply", "Sleep")
+    assert "rewrites it: SLEEP after Sleep" in agent(tmp_path, "try", "a.js", "on_reply", "Sleep", "--said", "Hello")

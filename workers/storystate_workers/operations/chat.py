@@ -32,9 +32,9 @@ from storystate.storage.state.turns import Lease
 from storystate_workers.engine.agent import Outcome
 from storystate_workers.engine.budget import cut
 from storystate_workers.engine.scene import Scene
-from storystate_workers.replies import appending, end_users, merging
+from storystate_workers.replies import appending, end_users, hooks, merging
 from storystate_workers.replies.alignment import Alignment
-from storystate_workers.replies.briefing import HANDOVERS, brief, hear_reply
+from storystate_workers.replies.briefing import HANDOVERS, brief
 from storystate_workers.summaries import planning
 from storystate_workers.tracking import starting
 from storystate_workers.work import Work, handles
@@ -103,7 +103,8 @@ async def call_on_draft(work: Work, request: CallOnDraft) -> Answer:
 async def run_reply_hooks(work: Work, request: HearReply) -> Answer:
     scene = await _resume(work, request)
     async with _withholding(scene):
-        return Answer.of(await hear_reply(scene, request.text, is_whole=request.is_whole))
+        rewritten = hooks.reply_in(await hooks.on_reply(scene, request.text, is_whole=request.is_whole))
+    return Answer.of(request.text if rewritten is None else rewritten)
 
 
 @handles(CompleteDraft)

@@ -1,8 +1,6 @@
 """What a character adds to a reply: its hooks' notes, its card, its state, and what the model no longer sees."""
 
 from collections.abc import Sequence
-from contextlib import suppress
-from functools import partial
 
 import msgspec
 from msgspec.structs import replace
@@ -14,7 +12,7 @@ from storystate_workers.engine.agent import Agent
 from storystate_workers.engine.budget import Block
 from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.scene import Scene, preload
-from storystate_workers.replies import speakers
+from storystate_workers.replies import hooks, speakers
 from storystate_workers.replies.window import ChatInView
 
 # In the state: the handovers of the reply that waits for the client's tools.
@@ -63,18 +61,6 @@ async def brief(
     return briefing
 
 
-async def hear_reply(scene: Scene, text: str, *, is_whole: bool) -> str:
-    """The reply as the hooks leave it. Each gets it as the one before has."""
-    before = scene.unrecorded
-    for agent in scene.character.agents:
-        if agent.hears_replies and (is_whole or agent.rewrites):
-            scene.unrecorded = before.with_reply(text)
-            with suppress(AgentError):
-                rewritten = await scene.hook(agent, "hook", "onReply", partial(agent.on_reply, text=text))
-                text = text if rewritten is None else rewritten
-    return text
-
-
 async def parts_for_preload(scene: Scene) -> tuple[dict[Agent, Block], list[Insert]]:
     """For a frontend that lays the prompt out itself: what goes in the context, and what among the messages."""
     blocks, deep = {}, list[PromptPart]()
@@ -111,17 +97,12 @@ async def _parts_of(scene: Scene, agent: Agent, *, explain: bool = False) -> Seq
 
 async def _hear_message(scene: Scene) -> tuple[list[PromptPart], str | None]:
     """The hooks' notes, and the reply if one has given it. A request to go on with a reply has no message to hear."""
-    agents, notes = [agent for agent in scene.character.agents if agent.hears_messages], list[PromptPart]()
-    last = await scene.messages.recent(1) if agents else []
-    for agent in agents if last and last[0].role == "user" else ():
-        with suppress(AgentError):
-            reaction = await scene.hook(agent, "hook", "onMessage", partial(agent.on_message, text=last[0].content))
-            if reaction and reaction.is_reply:
-                return [], reaction.text
-            if reaction:
-                why = "Its onMessage hook returned it."
-                notes.append(PromptPart(agent.id, reaction.text, "system", "late", Priority.NOTE, why=why))
-    return notes, None
+    last = await scene.messages.recent(1) if any(agent.hears_messages for agent in scene.character.agents) else []
+    results = await hooks.on_message(scene, last[0].content) if last and last[0].role == "user" else []
+    if (reply := hooks.reply_in(results)) is not None:
+        return [], reply
+    why, notes = "Its onMessage hook returned it.", (each for each in results if each.kind == "note")
+    return [PromptPart(each.agent, each.text, "system", "late", Priority.NOTE, why=why) for each in notes], None
 
 
 async def _card(
