@@ -59,9 +59,8 @@ class Work:
         await conversation.visit(turn)
         return conversation
 
-    async def character(self, conversation: Conversation) -> Character:
-        character_id, version = conversation.record.character, conversation.character_version
-        return await load_character(self.services, self.caller, character_id, version)
+    def character(self, conversation: Conversation) -> Awaitable[Character]:
+        return character_of(self.services, conversation)
 
     async def scene(self, conversation: Conversation, *, catches_up: bool = True) -> Scene:
         """The character's agents, at the turn that was chosen in the conversation."""
@@ -76,6 +75,10 @@ class Work:
 
     async def visit(self, turn: str | None) -> Scene:
         return await self.scene(await self.conversation_at(turn))
+
+
+def character_of(services: Services, conversation: Conversation) -> Awaitable[Character]:
+    return load_character(services, conversation.caller, conversation.record.character, conversation.character_version)
 
 
 async def load_character(services: Services, caller: Caller, character_id: str, version: str) -> Character:

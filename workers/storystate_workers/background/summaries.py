@@ -16,7 +16,7 @@ from storystate_workers.background.tending import Errand, strike_off, tend
 from storystate_workers.engine.services import Services
 from storystate_workers.summaries.asking import OverShare, write
 from storystate_workers.summaries.planning import plan, summary_of
-from storystate_workers.work import load_character
+from storystate_workers.work import character_of
 
 AT_ONCE, AT_ONCE_FOR_A_TENANT = 256, 4
 # How long an errand goes on before it leaves its place to another.
@@ -46,9 +46,8 @@ async def _take_a_turn(errand: Errand) -> None:
 
 async def _between_replies(errand: Errand) -> Conversation | None:
     """A provider may serve one request at a time, so a reply or a pass that is under way goes first."""
-    caller, conversation_id = errand.conversation.caller, errand.conversation.record.id
     deadline = time.monotonic() + GIVING_WAY_SECONDS
-    while conversation := await Conversation.find(errand.services.database, caller, conversation_id):
+    while conversation := await errand.read_again():
         if time.monotonic() > deadline or not await conversation.turns.indexed([PENDING, TRACKING], 1):
             break
         await asyncio.sleep(LOOK_SECONDS)
@@ -56,10 +55,9 @@ async def _between_replies(errand: Errand) -> Conversation | None:
 
 
 async def _ask(services: Services, conversation: Conversation) -> AdvanceSummary:
-    caller, record = conversation.caller, conversation.record
     try:
         await conversation.visit()
-        character = await load_character(services, caller, record.character, conversation.character_version)
+        character = await character_of(services, conversation)
         agent = summary_of(character)
         if agent is None or not (planned := await plan(conversation, agent.options)).needs_model:
             return AdvanceSummary()

@@ -35,6 +35,10 @@ class Errand:
     item: Item
     conversation: Conversation
 
+    async def read_again(self) -> Conversation | None:
+        """The conversation as it is now, unless it was deleted."""
+        return await Conversation.find(self.services.database, self.conversation.caller, self.conversation.record.id)
+
     async def submit(self, operation: Operation) -> Answer:
         """Have a short job done in the conversation's lane."""
         return await self.dispatcher.to_conversation(self.conversation.caller, self.conversation.record.id, operation)

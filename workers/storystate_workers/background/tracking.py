@@ -10,7 +10,6 @@ from storystate.fairness.time_slices import in_slices
 from storystate.storage.queue import agenda
 from storystate.storage.redis.transaction import Stale, until_fresh
 from storystate.storage.state import passes
-from storystate.storage.state.conversation import Conversation
 from storystate.storage.state.passes import Pass
 from storystate_workers.background.tending import Errand, strike_off, tend
 from storystate_workers.engine.agent import ms_since
@@ -47,8 +46,7 @@ async def _track(errand: Errand) -> None:
 
 @until_fresh
 async def _is_wanted(errand: Errand) -> bool:
-    caller, conversation_id = errand.conversation.caller, errand.conversation.record.id
-    conversation = await Conversation.find(errand.services.database, caller, conversation_id)
+    conversation = await errand.read_again()
     return conversation is not None and await passes.find_pending(conversation, errand.item.name) is not None
 
 

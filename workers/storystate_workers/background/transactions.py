@@ -17,7 +17,6 @@ async def run(services: Services) -> None:
     database = services.database
     if database.is_cluster:
         await asyncio.gather(_add_up_usage(database), *(_repair(database, each) for each in database.partitions))
-    await asyncio.Event().wait()
 
 
 async def _repair(database: Database, partition: Partition) -> None:

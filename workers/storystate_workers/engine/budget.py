@@ -2,13 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import AnyStr, NamedTuple, Self
 
 SEPARATOR = "\n\n"
 # Room is reserved in steps, so that a small change in one block seldom moves the cut in another.
 STEP = 32
-
-
 ROOM_FOR_NOTE = 200
 # No result can show more than this many lines, so no more are read for one.
 MOST_LISTED = 2000
@@ -38,6 +36,17 @@ def cut(text: str, limit: int) -> str:
         return text
     note = f"… (cut off; {len(text):,} characters in all)"
     return text[: limit - len(note)] + note
+
+
+def without_middles(texts: Sequence[AnyStr], size: int, gap: AnyStr) -> list[AnyStr]:
+    """About `size` in all. Long texts lose their middles, and short ones leave them their room."""
+    kept = [*texts]
+    for done, at in enumerate(sorted(range(len(texts)), key=lambda at: len(texts[at]))):
+        text, share = texts[at], size // (len(texts) - done)
+        if len(text) > share:
+            kept[at] = text[: share // 2] + gap + text[len(text) - share // 2 :]
+        size -= min(share, len(text))
+    return kept
 
 
 def bullet(text: str) -> str:

@@ -2,14 +2,14 @@ from storystate.contracts.etags import check_if_match, check_is_new, paced_etag_
 from storystate.contracts.files import EditFile, FileSaved
 from storystate.contracts.jobs import Answer
 from storystate.errors import PreconditionFailed, TooLarge
-from storystate.storage.state.agent_files import AgentFiles, FilesFull
+from storystate.storage.state.agent_files import FilesFull
 from storystate_workers.work import Work, handles
 
 
 @handles(EditFile)
 async def edit_file(work: Work, request: EditFile) -> Answer:
     scene = await work.enter(request.turn, request.parent)
-    files, content = AgentFiles(scene.cells_of(request.agent), request.agent, work.caller.limits), request.content
+    files, content = scene.files_of(request.agent), request.content
     exists = await files.exists(request.path)
     check_is_new(request.create_only, f"The file {request.path!r}", exists=exists)
     if request.if_match is not None:

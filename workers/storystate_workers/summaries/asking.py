@@ -20,7 +20,7 @@ from storystate_workers.engine.character import Character
 from storystate_workers.engine.model import models_of
 from storystate_workers.engine.services import Services
 from storystate_workers.summaries.planning import Plan
-from storystate_workers.summaries.prompt import Brief, declines, kept_of, messages_for, pages_of
+from storystate_workers.summaries.prompt import Task, declines, kept_of, messages_for, pages_of
 
 # Of the story, in one request.
 MOST_BYTES, LEAST_BYTES = 64_000, 400
@@ -67,8 +67,8 @@ async def write(
     named = order.context_tokens or config.chat.context_tokens
     window = replace(window, tokens=min(filter(None, (window.tokens, named)), default=None))
     language = config.language if "language" in config.document and not config.language_faults else None
-    brief = Brief(options.usual_length, language, bool(plan.run))
-    writer = _Writer(conversation, models, model, brief, options.longest, order.setbacks)
+    task = Task(options.usual_length, language, bool(plan.run))
+    writer = _Writer(conversation, models, model, task, options.longest, order.setbacks)
     # What the model or its provider refuses must not hold up all later chapters.
     cut_short = " ".join(kept_of(each, options.longest // len(passages) - 1) for each in passages) if plan.run else ""
     return replace(chapter, text=await writer.sum_up(passages, window) or cut_short)
@@ -76,14 +76,14 @@ async def write(
 
 class _Writer:
     def __init__(
-        self, conversation: Conversation, models: ChargedModels, model: str, brief: Brief, longest: int, setbacks: int
+        self, conversation: Conversation, models: ChargedModels, model: str, task: Task, longest: int, setbacks: int
     ) -> None:
         self._conversation, self._models, self._model = conversation, models, model
-        self._brief, self._longest, self._setbacks = brief, longest, setbacks
+        self._task, self._longest, self._setbacks = task, longest, setbacks
 
     async def sum_up(self, passages: Sequence[str], window: Window) -> str | None:
         """None if the model or its provider refuses. What one request cannot hold is read page by page."""
-        fixed = sum(size_of(each["content"]) for each in messages_for(self._brief, "", "."))
+        fixed = sum(size_of(each["content"]) for each in messages_for(self._task, "", "."))
         room = MOST_BYTES if window.room is None else max(LEAST_BYTES, min(MOST_BYTES, window.room - fixed))
         while True:
             # Each later page comes with the summary of those before it.
@@ -103,7 +103,7 @@ class _Writer:
                 room = max(LEAST_BYTES, min(room * 3 // 4, (window.room or 0) - fixed))
 
     async def _ask(self, page: str, so_far: str, window: Window) -> str:
-        conversation, messages = self._conversation, messages_for(self._brief, page, so_far)
+        conversation, messages = self._conversation, messages_for(self._task, page, so_far)
         share = math.ceil(TOKEN_SHARE * conversation.caller.limits.model_tokens_per_day)
         if await tokens_used_today(conversation.database, conversation.namespace, share) >= share:
             raise OverShare(OVER_SHARE)

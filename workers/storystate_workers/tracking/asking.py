@@ -12,13 +12,14 @@ from storystate.models.failures import Refusal
 from storystate.storage.state.conversation import Conversation
 from storystate.storage.state.messages import Messages
 from storystate.storage.state.passes import Pass
+from storystate_workers.engine.budget import without_middles
 from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.model import models_of
 from storystate_workers.engine.scene import Scene, preload
 from storystate_workers.engine.services import Services
 from storystate_workers.tracking.applying import Unusable
 from storystate_workers.tracking.prompt import Exchange, request_for
-from storystate_workers.work import load_character
+from storystate_workers.work import character_of
 
 MOST_CHARACTERS = 48_000
 LEAST_CHARACTERS = 1_000
@@ -29,8 +30,7 @@ ANSWER_TOKENS = 300
 
 async def ask(services: Services, conversation: Conversation, pending: Pass) -> str:
     """The model's answer. The conversation is at the pass's turn, and is only read."""
-    caller, record = conversation.caller, conversation.record
-    character = await load_character(services, caller, record.character, conversation.character_version)
+    character = await character_of(services, conversation)
     scene = await Scene.open(services, conversation, character)
     models = await models_of(services, conversation)
     model = models.choose(pending.model)
@@ -50,7 +50,7 @@ async def ask(services: Services, conversation: Conversation, pending: Pass) -> 
     room = MOST_CHARACTERS if traits.window is None else int((traits.window - ANSWER_TOKENS) * BYTES_PER_TOKEN) - fixed
     while True:
         room = min(MOST_CHARACTERS, max(LEAST_CHARACTERS, room))
-        state = (await preload(scene, min(room // 2, caller.limits.preload_budget), agents)).state
+        state = (await preload(scene, min(room // 2, conversation.caller.limits.preload_budget), agents)).state
         exchange = Exchange(state, _within(room - len(state), messages), pending.made)
         request = request_for(agents, tools, exchange) | {"model": model}
         if traits.window is not None:
@@ -81,10 +81,5 @@ async def _complete(models: ChargedModels, request: Json) -> Completion:
 
 
 def _within(characters: int, messages: Sequence[Message]) -> list[Message]:
-    """Long messages lose their middles, and short ones leave them their room."""
-    kept = {}
-    for done, message in enumerate(sorted(messages, key=lambda message: len(message.content))):
-        text, share = message.content, characters // (len(messages) - done)
-        kept[message.id] = text if len(text) <= share else f"{text[: share // 2]} […] {text[len(text) - share // 2 :]}"
-        characters -= min(share, len(text))
-    return [replace(message, content=kept[message.id]) for message in messages]
+    texts = without_middles([message.content for message in messages], characters, " […] ")
+    return [replace(message, content=text) for message, text in zip(messages, texts, strict=True)]
