@@ -13,7 +13,7 @@ PASSING = (429, 503)
 
 logger = logging.getLogger(__name__)
 _failing: set[str] = set()
-_quiet_until: dict[tuple[str, type[Exception]], float] = {}
+_quiet_until: dict[tuple[object, ...], float] = {}
 
 
 @contextmanager
@@ -24,7 +24,8 @@ def outlasting(loop: str) -> Iterator[None]:
     except Exception as error:
         if not (isinstance(error, Problem) and error.status in PASSING):
             _failing.add(loop)
-            _log(loop, error)
+            if should_log(loop, type(error)):
+                logger.error("The loop %r failed, and goes on", loop, exc_info=error)
             return
     _failing.discard(loop)
 
@@ -34,8 +35,9 @@ def is_failing(loop: str) -> bool:
     return loop in _failing
 
 
-def _log(loop: str, error: Exception) -> None:
-    kind, now = (loop, type(error)), time.monotonic()
-    if now >= _quiet_until.get(kind, now):
+def should_log(*kind: object) -> bool:
+    """A failure that lasts is logged once in `LOG_AGAIN_SECONDS`."""
+    now = time.monotonic()
+    if is_due := now >= _quiet_until.get(kind, now):
         _quiet_until[kind] = now + LOG_AGAIN_SECONDS
-        logger.error("The loop %r failed, and goes on", loop, exc_info=error)
+    return is_due

@@ -180,6 +180,7 @@ ALIASES: dict[str, str] = {
     "storystate_workers.chores.memos": "storystate_workers.background.memos",
     "storystate_workers.chores.search_indexes": "storystate_workers.background.search_indexes",
     "storystate_workers.chores.snapshots": "storystate_workers.background.snapshots",
+    "storystate_workers.chores.snapshots:LOG_AGAIN_SECONDS": "storystate.loops:LOG_AGAIN_SECONDS",
     "storystate_workers.custom.agent:CAUSE_CHARACTERS": "storystate_workers.custom.results:CAUSE_CHARACTERS",
     "storystate_workers.custom.agent:RESULT_LIMIT_FACTOR": "storystate_workers.custom.results:RESULT_LIMIT_FACTOR",
     "storystate_workers.custom.agent:TEXTS": "storystate_workers.engine.cache:TEXTS",

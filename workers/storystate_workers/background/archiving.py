@@ -6,13 +6,12 @@ import time
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager, suppress
 
-from cachetools import TTLCache
 from opentelemetry import metrics
 
 from storystate.contracts.jobs import Caller
 from storystate.errors import Problem, Unavailable
 from storystate.fairness.time_slices import in_slices
-from storystate.loops import LOG_AGAIN_SECONDS, outlasting
+from storystate.loops import outlasting, should_log
 from storystate.settings import StartupError
 from storystate.storage.archive import archiving, idle, waking
 from storystate.storage.archive.settings import ArchiveSettings
@@ -47,7 +46,6 @@ _wakes = _meter.create_histogram(
     "storystate.wake.duration", "s", "Archived conversations that came back, by time taken."
 )
 _failures = _meter.create_counter("storystate.archive.failures", description="Failures to archive or to wake.")
-_logged: TTLCache[tuple[str, str], bool] = TTLCache(1000, LOG_AGAIN_SECONDS)
 
 
 class _Archive:
@@ -162,7 +160,6 @@ def _report(step: str, error: Exception) -> str:
         "damaged" if isinstance(error, Damaged) else "store" if isinstance(error, OSError | StartupError) else "error"
     )
     _failures.add(1, {"step": step, "reason": reason})
-    if (kind := (step, str(error) if reason == "damaged" else reason)) not in _logged:
-        _logged[kind] = True
+    if should_log(step, str(error) if reason == "damaged" else reason):
         logger.error("Cannot %s a conversation (%s): %s", step, reason, error, exc_info=reason == "error" and error)
     return reason

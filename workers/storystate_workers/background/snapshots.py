@@ -11,6 +11,7 @@ from contextlib import suppress
 from opentelemetry import metrics
 
 from storystate.errors import Unavailable
+from storystate.loops import should_log
 from storystate.settings import StartupError
 from storystate.storage.snapshots.pairing import ForeignFolder
 from storystate.storage.snapshots.saving import Round, Snapshots
@@ -20,7 +21,6 @@ from storystate_workers.engine.services import Services
 
 FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 DENIED = " Let the user {user} write there. On Kubernetes, a shared volume may ignore fsGroup."
-LOG_AGAIN_SECONDS = 60
 LOCK_PATIENCE_SECONDS = 1
 
 logger = logging.getLogger(__name__)
@@ -51,7 +51,6 @@ class _Schedule:
         self._stopping = asyncio.Event()
         self._round = self._batch = Round(0)
         self._was_writable = False
-        self._logged: dict[str, float] = {}
 
     def stop(self) -> None:
         self._stopping.set()
@@ -112,11 +111,10 @@ class _Schedule:
             this.failures.append(error)
 
     def _record(self, failure: Exception) -> None:
-        reason, now = _reason(failure), time.monotonic()
+        reason = _reason(failure)
         failures.add(1, {"reason": reason})
-        if reason in self._logged and now - self._logged[reason] < LOG_AGAIN_SECONDS:
+        if not should_log("snapshot", reason):
             return
-        self._logged[reason] = now
         if isinstance(failure, StartupError):
             logger.error("%s", failure)
         elif isinstance(failure, OSError):
