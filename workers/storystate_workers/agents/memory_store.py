@@ -22,8 +22,8 @@ Key = Annotated[Name, Meta(description="A short, stable name for the fact, such 
 class Memories(TypedStore):
     memories = Table[str](str)
 
-    async def matching(self, query: str, language: str, *, inside_words: bool = True) -> list[Item[str]]:
-        """The best first, and the newest among equals. Without `inside_words`, only words that carry meaning match."""
+    async def matching(self, query: str, language: str) -> list[Item[str]]:
+        """The best first, and the newest among equals."""
         items: list[Item[str]] = []
         while page := await self.memories.items(
             SEARCHED_AT_ONCE, after=items[-1].position if items else None, reverse=True
@@ -32,7 +32,7 @@ class Memories(TypedStore):
             # A large store must not hold up the other jobs of the process.
             await asyncio.sleep(0)
         texts = [f"{item.key}: {item.value}" for item in items]
-        order = await asyncio.to_thread(ranked, query, texts, language, inside_words=inside_words)
+        order = await asyncio.to_thread(ranked, query, texts, language)
         return [items[index] for index in order]
 
 
