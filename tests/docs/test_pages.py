@@ -16,7 +16,7 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
-@pytest.mark.parametrize("folder", ["operators", "contributors"])
+@pytest.mark.parametrize("folder", ["site", "authors", "operators", "contributors"])
 def test_a_folders_readme_leads_to_each_of_its_pages(folder):
     linked = re.findall(r"\]\(([\w-]+\.md)\)", Path("docs", folder, "README.md").read_text())
     assert {page.name for page in Path("docs", folder).glob("*.md")} == {"README.md", *linked}
