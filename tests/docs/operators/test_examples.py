@@ -1,4 +1,6 @@
 import json
+import re
+import subprocess
 from pathlib import Path
 
 import redis
@@ -9,6 +11,7 @@ from tests.harness.processes import ADMIN_KEY, Deployment, RedisServer, wait_unt
 from tests.harness.snapshots import files_in
 
 FOLDER = Path("docs/operators")
+FORMAT = Path("docs/contributors/snapshots.md")
 
 
 def play_evening(author):
@@ -47,9 +50,11 @@ def test_snapshots_are_backed_up_restored_and_moved(tmp_path):
         play_evening(Operator(deployment.url).tenant())
         for page in ("backups.md", "moving.md"):
             run_shell_examples(FOLDER / page, tmp_path, **deployment.settings)
-    (entry,) = code_blocks("docs/contributors/snapshots.md", "json")
-    for copy in ("backup", "new-data"):
-        assert entry.strip().encode() in b"".join(files_in(tmp_path / copy / "snapshots").values())
+    (entry,) = code_blocks(FORMAT, "json")
+    (search,) = re.findall(r"`(grep .*)`", FORMAT.read_text())
+    for copy in (tmp_path / "backup", tmp_path / "new-data"):
+        assert entry.strip().encode() in b"".join(files_in(copy / "snapshots").values())
+        assert b"/conversations/" in subprocess.run(search, shell=True, cwd=copy, capture_output=True).stdout
 
 
 def test_redis_takes_the_advised_configuration(tmp_path):
