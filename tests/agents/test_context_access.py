@@ -52,6 +52,7 @@ def test_dense_hits_give_short_excerpts_that_repeat_nothing(author):
     answer = lore(author, " ".join(f"oar{n}" for n in range(2000))).call("sea_lore", query="oar", maxResults=2)
     numbers = [int(number) for number in re.findall(r"oar(\d+)", answer)]
     assert numbers == list(range(len(numbers)))
+    assert len(numbers) > 50
     assert answer.startswith("2,000 matches.")
     assert len(answer) < 2100
 

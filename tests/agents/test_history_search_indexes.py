@@ -1,7 +1,6 @@
 import asyncio
 import random
 import threading
-from contextlib import suppress
 from functools import partial
 
 import pytest
@@ -108,15 +107,21 @@ def test_a_jobs_uncommitted_messages_stay_out_of_the_index(author, in_worker):
     in_worker(test)
 
 
-def test_a_cancelled_search_leaves_a_whole_index(author, in_worker):
+def test_a_search_that_is_cancelled_during_the_build_leaves_a_whole_index(author, in_worker, monkeypatch):
+    builds, may_end, update = [], threading.Event(), BranchIndex.update
+    monkeypatch.setattr(BranchIndex, "update", lambda *args: (builds.append(1), may_end.wait(PATIENCE), update(*args)))
     chat = author.chat()
-    chat.say(*["word"] * 1500)
+    chat.say("one", "two")
 
     async def test(services, visit):
         indexes, conversation = Indexes(services, SearchSettings()), await visit(chat)
-        with suppress(TimeoutError):
-            await asyncio.wait_for(indexes.use(conversation, len), 0.002)
-        assert await asyncio.gather(*(indexes.use(conversation, len) for _ in range(3))) == [1500] * 3
+        search = asyncio.create_task(indexes.use(conversation, len))
+        await until(lambda: builds)
+        search.cancel()
+        await asyncio.wait([search])
+        may_end.set()
+        assert await asyncio.gather(*(indexes.use(conversation, len) for _ in range(3))) == [2] * 3
+        assert (search.cancelled(), len(builds)) == (True, 1)
 
     in_worker(test)
 

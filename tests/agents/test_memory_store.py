@@ -32,7 +32,7 @@ def test_a_long_result_is_cut_at_whole_records_and_says_so(chat):
     chat.set_store(MEMORY, {"memories": {f"k{n}": "tide " * 20 + "end" for n in range(500)}})
     result = chat.call("search_memory", query="tide")
     *records, note = result.split("\n")
-    assert len(result) <= 16_000
+    assert 15_000 < len(result) <= 16_000
     assert all(record.endswith("end") for record in records)
     assert note.startswith(f"({500 - len(records)} more not shown.")
     chat.call("set_memory", key="essay", value="x" * 20_000)

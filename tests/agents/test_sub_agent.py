@@ -2,7 +2,7 @@ from threading import Event
 
 import pytest
 
-from tests.chat.frontend import ask, hero, hit
+from tests.chat.frontend import ask, hero, hit, tool_names
 from tests.harness.clients import MEMORY, ok, tool_call
 from tests.harness.provider import MODEL, After, Refuse, Say, calling
 
@@ -11,17 +11,13 @@ def helper(name, *tools, **config):
     return {"id": f"char.{name}", "implementation": "studio.sub-agent", "prompt": "Judge.", "tools": tools} | config
 
 
-def offered(request):
-    return [tool["function"]["name"] for tool in request.get("tools", ())]
-
-
 def test_it_runs_its_own_loop_with_the_granted_tools_and_no_others(author, provider):
     chat = hero(author, MEMORY, helper("referee", "delta_stat", model="large", debug=True))
     provider.script(calling(*hit(5, "")[0].calls, tool_call("set_memory", key="a", value="b")), "A light wound.")
     assert chat.call("referee", input="A troll swings.") == "A light wound."
     assert (chat.stat("HP"), chat.memories()) == (45, {})
     first, second = provider.requests
-    assert (first["model"], offered(first)) == ("large", ["delta_stat"])
+    assert (first["model"], tool_names(first)) == ("large", ["delta_stat"])
     assert [message["content"] for message in first["messages"]] == ["Judge.", "A troll swings."]
     assert "no tool 'set_memory'" in second["messages"][-1]["content"]
     log = ok(chat.get("/log"))["entries"][::-1]
@@ -79,12 +75,13 @@ def test_a_failure_takes_back_what_its_tools_did(author, provider, failure):
     chat.move_head("start")
     provider.script(hit(5, "")[0], failure)
     chat.at("t1").refusal("referee", input="Rule.")
+    assert "is now 45" in provider.requests[1]["messages"][-1]["content"]
     assert (chat.at("t1").stat("HP"), chat.head()) == (50, "start")
 
 
 def delegating(sent):
     last = sent["messages"][-1]
-    return last["content"] if last["role"] == "tool" else calling(tool_call(offered(sent)[0], input="Yours."))
+    return last["content"] if last["role"] == "tool" else calling(tool_call(tool_names(sent)[0], input="Yours."))
 
 
 def test_nesting_is_bounded(author, provider):
@@ -96,7 +93,7 @@ def test_nesting_is_bounded(author, provider):
 
 
 def test_nested_helpers_share_one_allowance_of_requests(author, provider):
-    provider.fallback = lambda sent: calling(*[tool_call("b", input="More.")] * 50) if offered(sent) else "Done."
+    provider.fallback = lambda sent: calling(*[tool_call("b", input="More.")] * 50) if tool_names(sent) else "Done."
     assert "32 times" in author.chat(helper("a", "b"), helper("b")).refusal("a", input="Begin.")
     assert len(provider.requests) == 32
 

@@ -202,7 +202,7 @@ def test_each_credential_gets_through_exactly_where_the_table_says(owner, operat
 def test_a_token_reaches_nothing_outside_its_binding(owner, author, binding):
     token = author.token(**binding).key
     for method, path in GUARDED:
-        if "token" in ROUTES[method, path] and "{conversation_id}" in path:
+        if "token" in MAY_CALL[row_of(method, path)] and "{conversation_id}" in path:
             assert owner(token, method, path).status_code == 404, (method, path)
         elif "{character_id}" in path and "characters" in binding:
             assert owner(token, method, path).status_code == 403, (method, path)
@@ -214,7 +214,7 @@ def test_another_tenants_resources_do_not_exist(owner, operator):
     own = {"PUT /v1/characters/{}", "POST /v1/characters/{}/import", "GET /v1/users/{}", "DELETE /v1/users/{}"}
     own |= {"DELETE /v1/users/{}/tokens", "PATCH /v1/users/{}"}
     for method, path in GUARDED:
-        if "{" in path and "author" in ROUTES[method, path]:
+        if "{" in path and "author" in MAY_CALL[row_of(method, path)]:
             response = owner(stranger.key, method, path)
             assert "secret" not in response.text
             assert response.status_code == 404 or f"{method} {shape(path)}" in own, (method, path, response.text)
@@ -224,7 +224,7 @@ def test_another_tenants_resources_do_not_exist(owner, operator):
 def test_a_bound_key_finds_no_other_conversation(owner, author, binding):
     key = author.new_key("player", manage=True, **binding)
     for method, path in GUARDED:
-        if "{conversation_id}" in path and "player" in ROUTES[method, path]:
+        if "{conversation_id}" in path and "bound manager" in MAY_CALL[row_of(method, path)]:
             assert owner(key, method, path).status_code == 404, (method, path)
 
 

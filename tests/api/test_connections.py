@@ -1,6 +1,7 @@
 """What a client can make the API hold before, and while, it is known."""
 
 import json
+import select
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
@@ -90,10 +91,15 @@ def test_clients_that_stall_are_let_go_with_their_room_and_have_changed_nothing(
 
 
 @pytest.mark.long
-def test_idle_connections_make_way_for_a_new_one(tight, connect):
-    oldest, *_ = [connect(tight.url) for _ in range(16)]
-    assert received(connect(tight.url, GET + b"Connection: close\r\n\r\n")).startswith(b"HTTP/1.1 200")
-    assert received(oldest) == b""
+def test_the_connection_that_has_been_idle_longest_makes_way_for_a_new_one(deployment, tmp_path, connect):
+    request = GET + b"Connection: close\r\n\r\n"
+    # So patient that no connection ends for its silence.
+    with Deployment(tmp_path, deployment.redis_url, workers=0, connections=16, client_seconds=600) as full:
+        oldest, second, *_ = [connect(full.url) for _ in range(16)]
+        assert received(connect(full.url, request)).startswith(b"HTTP/1.1 200")
+        assert select.select([oldest, second], [], [], 0)[0] == [oldest]
+        second.sendall(request)
+        assert (received(oldest), received(second)[:12]) == (b"", b"HTTP/1.1 200")
 
 
 @pytest.mark.long

@@ -1,17 +1,18 @@
 """A token changes state only by playing, and is shown nothing private."""
 
 import json
-from concurrent.futures import ThreadPoolExecutor, wait
+import math
+from concurrent.futures import ThreadPoolExecutor
 from itertools import takewhile
 from threading import Event
 
 import pytest
 
-from tests.chat.frontend import ask, assistant, hit, user
+from tests.chat.frontend import ask, assistant, both_ways, hit, refusal, user
 from tests.custom.sources import agent_file
 from tests.harness.clients import MEMORY, STATS, ok, problem, tool_call
 from tests.harness.provider import USAGE, After, Refuse, Say, Steps, calling, delta
-from tests.tracking.passes import AFTER, damage, ended, findings
+from tests.tracking.passes import AFTER, damage, ended, findings, past_its_first_job
 
 SECRET = "xyzzy"
 CLOCK = "studio.event-tracker"
@@ -30,12 +31,7 @@ def ann(author, chat):
     return chat.via(key=author.token("ann").key)
 
 
-def refusal(response, status):
-    assert response.status_code == status, response.text
-    return response.json()["error"]["message"]
-
-
-@pytest.mark.parametrize("stream", [False, True])
+@both_ways
 def test_a_token_chats_on_stored_history_and_swipes(chat, ann, provider, stream):
     provider.script(*hit(5, "Ouch."), *hit(1, "Missed."), *hit(20, "Hit."))
     ask(ann, "Fight.", stream=stream, temperature=0.5)
@@ -70,6 +66,7 @@ def test_a_tokens_request_holds_only_the_users_message_and_sampling(ann, provide
 def test_a_number_that_no_float_holds_is_left_to_the_provider(ann, provider):
     provider.script("Hi.")
     ok(ann.post("/chat/completions", content=json.dumps(HELLO)[:-1] + ', "temperature": 1e999}'))
+    assert provider.requests[0]["temperature"] == math.inf
 
 
 def test_a_token_cannot_add_to_a_known_turn_but_can_retry(chat, ann, provider):
@@ -93,17 +90,18 @@ def test_a_token_continues_the_models_words_but_not_its_own(ann, provider):
     assert "edited" in refusal(ann.post("/chat/completions", {"messages": []}), 403)
 
 
-def test_a_tokens_edit_waits_for_the_pass_which_leaves_the_lists_order(author, provider):
+def test_a_tokens_edit_waits_for_the_pass_which_leaves_the_lists_order(deployment, author, provider):
     chat = author.conversation(author.character(*AGENTS, files=FILES, options=AFTER), user="ann")
     ann, go_on = chat.via(key=author.token().key), Event()
     provider.script("Ouch.", After(go_on, findings(damage(5))), "Again.", After(later := Event(), findings(damage(5))))
     turn = ask(ann, "Fight.").turn
     with ThreadPoolExecutor(1) as thread:
-        edit = thread.submit(ann.patch, f"/messages/{ok(ann.get())['last_message']['id']}", {"content": "You heal."})
-        is_waiting = wait([edit], 0.5).not_done
+        path = f"/messages/{ok(ann.get())['last_message']['id']}"
+        edit = past_its_first_job(deployment, author, thread, lambda: ann.patch(path, {"content": "You heal."}))
+        meanwhile = ann.texts()
         go_on.set()
         ok(edit.result())
-    assert is_waiting
+    assert meanwhile == ["Fight.", "Ouch."]
     assert (ended(chat, turn), ann.texts()[-1]) == ("done", "You heal.")
 
     turn, updated = ask(ann, "Fight on.").turn, ok(ann.get())["updated"]
@@ -111,7 +109,7 @@ def test_a_tokens_edit_waits_for_the_pass_which_leaves_the_lists_order(author, p
     assert (ended(chat, turn), chat.stat("HP"), ok(ann.get())["updated"]) == ("done", 40, updated)
 
 
-@pytest.mark.parametrize("stream", [False, True])
+@both_ways
 def test_a_reply_shows_a_token_only_its_text(ann, provider, stream):
     call = calling(tool_call("set_memory", key="plot", value=SECRET))
     provider.script(call, Say("Noted.", extra={"reasoning_content": SECRET}, usage=USAGE | {"cost": SECRET}))

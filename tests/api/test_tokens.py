@@ -78,8 +78,8 @@ def test_a_token_that_was_changed_is_refused(author, operator):
 @pytest.mark.parametrize("ending", ["key", "user", "tokens", "tenant", "time"])
 def test_a_token_ends_with_its_open_streams(author, operator, ending):
     chat, site = author.chat(STATS, user="ann"), ok(author.post("/keys", {"role": "player", "manage": True}))
-    body = {"user": "ann", "expires_in": 2 if ending == "time" else 3600}
-    ann, bob = chat.via(key=ok(Api(author.url, site["key"]).post("/tokens", body))["token"]), author.token("bob")
+    bob, body = author.token("bob"), {"user": "ann", "expires_in": 3 if ending == "time" else 3600}
+    ann = chat.via(key=ok(Api(author.url, site["key"]).post("/tokens", body))["token"])
     end = {
         "key": lambda: ok(author.delete(f"/keys/{site['id']}")),
         "user": lambda: ok(author.delete("/users/ann")),
@@ -107,19 +107,21 @@ def test_a_user_who_has_only_a_token_can_be_erased(author):
     ok(author.delete("/users/ann/tokens"))
 
 
-def test_a_key_has_a_name_and_expires_with_its_tokens(author):
+def test_a_key_has_a_name_and_no_token_of_it_outlasts_it(author):
     assert seconds_left(ok(author.post("/tokens", {"user": "ann"}))) == pytest.approx(3600, abs=60)
-    issued = ok(author.post("/keys", {"role": "author", "name": "For the import", "expires_in": 2}))
-    brief = Api(author.url, issued["key"])
-    token = ok(brief.post("/tokens", {"user": "ann"}))
-    assert seconds_left(token) < 3
+    issued = ok(author.post("/keys", {"role": "author", "name": "For the import", "expires_in": 600}))
+    token = ok(Api(author.url, issued["key"]).post("/tokens", {"user": "ann"}))
+    assert seconds_left(token) == pytest.approx(seconds_left(issued), abs=1)
     listed = {key["id"]: (key["name"], key["expires"]) for key in author.all("/keys", "keys")}
     assert listed.pop(issued["id"]) == ("For the import", issued["expires"])
     assert list(listed.values()) == [(None, None)]
-    wait_until(lambda: seconds_left(token) < -0.01)
-    assert "expired" in problem(brief.get("/whoami"), 401)
-    problem(Api(author.url, token["token"]).get("/conversations"), 401)
     problem(author.post("/keys", {"role": "token"}), 422)
+
+
+def test_a_key_expires(author):
+    issued = ok(author.post("/keys", {"role": "author", "expires_in": 1}))
+    wait_until(lambda: seconds_left(issued) < -0.01)
+    assert "expired" in problem(Api(author.url, issued["key"]).get("/whoami"), 401)
 
 
 def test_minting_takes_room_for_each_user_only_while_they_have_tokens(author, operator, deployment, namespace):

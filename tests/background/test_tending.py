@@ -2,7 +2,9 @@
 
 import asyncio
 import time
+from collections import Counter
 from contextlib import asynccontextmanager
+from types import SimpleNamespace
 
 import pytest
 
@@ -34,6 +36,8 @@ class Desk:
         self.redis, self._deployment = deployment.redis, deployment
         author = Operator(deployment.url).tenant()
         self.chat, self.agenda, self.begun = author.chat(), Agenda(unique("agenda")), asyncio.Queue()
+        # By each worker's task.
+        self.looks = Counter()
         self._owner = (author.tenant, root_of(deployment, author, self.chat))
 
     @asynccontextmanager
@@ -65,6 +69,11 @@ class Desk:
     def times(self):
         return [when for _, when in self.redis.zrange(self.agenda.key, 0, -1, withscores=True)]
 
+    async def looked(self, workers=1):
+        """Until each has made a look that began after now."""
+        before = self.looks.copy()
+        await until(lambda: sum(count >= 2 for count in (self.looks - before).values()) == workers)
+
     async def cleared(self):
         await until(lambda: not self.redis.exists(self.agenda.key, keys.leases(self.agenda.key)))
 
@@ -73,7 +82,15 @@ class Desk:
 def desk(own, monkeypatch):
     monkeypatch.setattr(agendas, "LEASE_SECONDS", LEASE_SECONDS)
     monkeypatch.setattr(tending, "LOOK_SECONDS", 0.05)
-    return Desk(own)
+    desk, survey = Desk(own), Agenda.survey
+
+    async def counted(*arguments, **options):
+        found = await survey(*arguments, **options)
+        desk.looks[asyncio.current_task()] += 1
+        return found
+
+    monkeypatch.setattr(Agenda, "survey", counted)
+    return desk
 
 
 async def for_ever(_):
@@ -90,9 +107,8 @@ def test_an_item_that_is_due_at_once_wakes_a_worker_whose_errand_writes_in_the_l
 
     async def scenario():
         async with desk.worker(rewind) as services:
-            # A worker also looks when it has subscribed, and after an errand.
-            await until(lambda: desk.redis.pubsub_numsub(desk.agenda.key)[0][1])
-            await asyncio.sleep(0.2)
+            # A worker also looks at its start, and when it has subscribed.
+            await until(lambda: desk.looks.total() == 2)
             await desk.schedule(services, "start")
             await desk.cleared()
 
@@ -100,23 +116,31 @@ def test_an_item_that_is_due_at_once_wakes_a_worker_whose_errand_writes_in_the_l
     assert desk.chat.head() == "start"
 
 
-def test_a_long_errand_keeps_its_item_from_other_workers_until_its_own_worker_is_gone(desk):
+def test_a_long_errand_keeps_its_item_from_other_workers_until_its_own_worker_is_gone(desk, monkeypatch):
+    leases_passed = 0
+    monkeypatch.setattr(agendas, "LEASE_SECONDS", NEVER)
+    monkeypatch.setattr(agendas, "time", SimpleNamespace(time=lambda: time.time() + leases_passed * NEVER))
+
+    async def successor():
+        async with desk.worker(desk.finish):
+            await desk.cleared()
+
     async def scenario():
+        nonlocal leases_passed
         async with asyncio.TaskGroup() as tasks:
-
-            async def successor():
-                async with desk.worker(desk.finish):
-                    await desk.cleared()
-
             async with desk.worker(for_ever) as services:
                 await desk.schedule(services, "slow")
                 await desk.begun.get()
                 tasks.create_task(successor())
-                await asyncio.sleep(1.5 * LEASE_SECONDS)
+                for _ in range(4):
+                    leases_passed += 0.4
+                    await desk.looked(workers=2)
                 # Not even a commit that makes it due again gives it away.
                 await desk.schedule(services, "slow")
-                await asyncio.sleep(LEASE_SECONDS)
+                for _ in range(2):
+                    await desk.looked(workers=2)
                 assert desk.begun.empty()
+            leases_passed += 2
         assert desk.begun.qsize() == 1
 
     asyncio.run(scenario())
@@ -137,18 +161,21 @@ def test_renewing_a_lease_leaves_alone_the_time_that_a_commit_has_set(desk):
 
 
 def test_a_worker_does_only_so_many_errands_at_once(desk):
-    under_way, counts = set(), []
+    under_way, counts, go_on = set(), [], asyncio.Event()
 
     async def count(errand):
         under_way.add(errand.item)
         counts.append(len(under_way))
-        await asyncio.sleep(0.1)
+        await go_on.wait()
         await desk.finish(errand)
         under_way.remove(errand.item)
 
     async def scenario():
         async with desk.worker(count, at_once=3) as services:
             await desk.schedule(services, *"abcdefghij")
+            await until(lambda: len(counts) >= 3)
+            await desk.looked()
+            go_on.set()
             await desk.cleared()
 
     asyncio.run(scenario())

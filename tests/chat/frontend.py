@@ -6,9 +6,12 @@ from dataclasses import dataclass
 from http.client import HTTPConnection
 
 import openai
+import pytest
 
 from tests.harness.clients import STATS, pool, tool_call
 from tests.harness.provider import MODEL, calling
+
+both_ways = pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
 
 
 def user(text):
@@ -17,6 +20,22 @@ def user(text):
 
 def assistant(text):
     return {"role": "assistant", "content": text}
+
+
+def client_tool(name):
+    return {"type": "function", "function": {"name": name}}
+
+
+def result_of(call, text):
+    return {"role": "tool", "tool_call_id": call["id"], "content": text}
+
+
+def tool_names(request):
+    return [tool["function"]["name"] for tool in request.get("tools", ())]
+
+
+def prompt_of(provider):
+    return "\n".join(message.get("content") or "" for message in provider.requests[-1]["messages"])
 
 
 def client_of(chat):
@@ -72,3 +91,10 @@ def raw_request(chat, body, headers):
     headers = headers | {"Authorization": f"Bearer {chat.key}"}
     connection.request("POST", f"{chat.prefix}/chat/completions", json.dumps(body), headers)
     return closing(connection)
+
+
+def refusal(response, status):
+    """The code and the message of an error in OpenAI's shape."""
+    assert response.status_code == status, response.text
+    error = response.json()["error"]
+    return f"{error['code']}: {error['message']}"

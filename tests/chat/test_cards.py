@@ -3,7 +3,7 @@ import json
 import openai
 import pytest
 
-from tests.chat.frontend import ask, assistant, user
+from tests.chat.frontend import ask, assistant, both_ways, client_tool, result_of, user
 from tests.harness.clients import STATS, ok, problem, tool_call, unique
 from tests.harness.provider import MODEL, calling
 
@@ -78,7 +78,7 @@ def test_a_note_never_stands_between_a_call_and_its_result(author, provider):
     chat = mara(author, config={"notes": [{"text": f"Depth {depth}.", "depth": depth} for depth in range(6)]})
     call = tool_call("weather")
     earlier = [user("Hi."), {"role": "assistant", "tool_calls": [call]}]
-    earlier += [{"role": "tool", "tool_call_id": call["id"], "content": "Wet."}, assistant("It is wet.")]
+    earlier += [result_of(call, "Wet."), assistant("It is wet.")]
     provider.script(calling(tool_call("get_stats")), "Yes.")
     assert ask(chat, *earlier, "Still?").text == "Yes."
     roles = [role for role, _ in sent(provider)]
@@ -125,7 +125,7 @@ def test_a_preload_scans_the_message_and_gives_inserts(author):
     assert len(chat.preload(budget=20)["context"]) <= 20
 
 
-@pytest.mark.parametrize("stream", [False, True])
+@both_ways
 def test_the_prompt_route_shows_the_very_request_and_changes_nothing(author, provider, stream):
     chat = mara(author, LORE, config={"notes": NOTES}, greeting=0)
     body = {"model": MODEL, "messages": [user("To the harbour.")], "temperature": 1, "stream": stream}
@@ -183,13 +183,13 @@ def test_saving_warns_of_more_tools_than_providers_take(author):
 
 def test_lore_holds_while_a_reply_calls_the_clients_tools(author, provider):
     chat, history = mara(author, LORE), [user("To the harbour.")]
-    calls, tools = [tool_call("weather") for _ in range(3)], [{"type": "function", "function": {"name": "weather"}}]
+    calls, tools = [tool_call("weather") for _ in range(3)], [client_tool("weather")]
     provider.script(*map(calling, calls))
     for call in calls:
         ask(chat, *history, tools=tools)
         assert sent(provider)[0][1].count("The harbour owes") == 1
         history += [{"role": "assistant", "tool_calls": [call]}]
-        history += [{"role": "tool", "tool_call_id": call["id"], "content": "Wet."}]
+        history += [result_of(call, "Wet.")]
 
 
 def test_the_greeting_stays_when_the_first_message_is_edited(author, provider):

@@ -5,7 +5,7 @@ from threading import Event
 import openai
 import pytest
 
-from tests.chat.frontend import ask, assistant, client_of, hero, hit, raw_request, user
+from tests.chat.frontend import ask, assistant, both_ways, client_of, hero, hit, raw_request, user
 from tests.harness.clients import Api, ok
 from tests.harness.processes import wait_until
 from tests.harness.provider import DONE, HANG_UP, KEY, MODEL, After, Refuse, Say, Steps, delta
@@ -25,7 +25,7 @@ def open_stream(chat, **headers):
     )
 
 
-@pytest.mark.parametrize("stream", [False, True])
+@both_ways
 @pytest.mark.parametrize(
     ("failure", "status", "words"),
     [
@@ -60,19 +60,17 @@ def test_overload_is_retried_a_few_times(author, provider):
         ask(chat, "Fight.")
 
 
-@pytest.mark.parametrize(
-    "script",
-    [
-        [Steps(delta(content="It swi"), 0.01, HANG_UP)],
-        [Steps(delta(content="It swi"))],
-        [Say("It swi", hit(5, "")[0].calls), Refuse(500, headers=NOW)],
-    ],
-)
-def test_a_failure_after_output_ends_the_stream_with_an_error(author, provider, script):
-    chat, received = hero(author), []
+@pytest.mark.parametrize("failure", ["hang-up", "no end", "refused round"])
+def test_a_failure_after_output_ends_the_stream_with_an_error(author, provider, failure):
+    chat, received, seen = hero(author), [], Event()
+    script = {
+        "hang-up": [Steps(delta(content="It swi"), seen, HANG_UP)],
+        "no end": [Steps(delta(content="It swi"))],
+        "refused round": [Say("It swi", hit(5, "")[0].calls), Refuse(500, headers=NOW)],
+    }[failure]
     provider.script(*script, "A second try.")
     with pytest.raises(openai.APIError, match="provider"):
-        received.extend(chunk.choices[0].delta.content for chunk in open_stream(chat))
+        received.extend(seen.set() or chunk.choices[0].delta.content for chunk in open_stream(chat))
     assert "".join(received) == "It swi"
     assert_untouched(chat)
 
@@ -108,7 +106,7 @@ def test_a_stream_that_is_stopped_before_any_text_leaves_nothing(author, provide
     assert_untouched(chat)
 
 
-@pytest.mark.parametrize("stream", [False, True])
+@both_ways
 def test_a_client_that_gives_up_waiting_leaves_nothing(author, provider, stream):
     chat = hero(author)
     provider.script(hit(5, "")[0], After(Event(), "Never."))
@@ -131,7 +129,7 @@ def test_a_second_request_takes_a_pending_turn_over(author, provider):
     assert (chat.stat("HP"), chat.texts()) == (49, ["Fight.", "Second."])
 
 
-@pytest.mark.parametrize("stream", [False, True])
+@both_ways
 def test_an_idempotency_key_gives_one_effect_and_one_answer(author, provider, stream):
     chat, go_on, key = hero(author), Event(), {"Idempotency-Key": "k"}
     provider.script(Refuse(400), hit(5, "")[0], After(go_on, "Ouch."))

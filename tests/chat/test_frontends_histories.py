@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from tests.chat.frontend import ask, assistant, hero, hit, user
+from tests.chat.frontend import assistant, user
 
 GREETING = assistant("Welcome to the inn.")
 NOTE = "[Keep the story slow.]"
@@ -35,20 +35,6 @@ PRESETS = {
     "all three": lambda history: [*history, assistant("Understood."), user(NOTE), assistant("Narrator:")],
     "note merged into the user's message": merged_into_the_last,
 }
-
-
-@pytest.fixture
-def chat(author):
-    return hero(author)
-
-
-@pytest.fixture
-def play(chat, provider):
-    def reply(history, damage, text):
-        provider.script(*hit(damage, text))
-        return ask(chat, *history)
-
-    return reply
 
 
 def story(chat):

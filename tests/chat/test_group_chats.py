@@ -5,7 +5,7 @@ import pytest
 
 from tests.agents.lorebook.playing import entry, world
 from tests.agents.lorebook.test_checking import LOREBOOK
-from tests.chat.frontend import ask, assistant, hit
+from tests.chat.frontend import ask, assistant, both_ways, client_tool, hit, prompt_of
 from tests.harness.clients import MEMORY, STATS, Chat, ok, problem, tool_call
 from tests.harness.provider import MODEL, calling
 
@@ -19,10 +19,6 @@ def save(author, name, *agents, instructions="You are {{char}}.", lore=(), **con
 
 def speak(chat, speaker, *messages, headers=None, **options):
     return ask(chat, *messages, headers={"StoryState-Speaker": speaker} | (headers or {}), **options)
-
-
-def sent(provider):
-    return "\n".join(each.get("content") or "" for each in provider.requests[-1]["messages"])
 
 
 def dialogue(provider):
@@ -43,16 +39,16 @@ def group(author, provider):
     return author.conversation("oren", cast=["mira", "zoë"], persona={"name": "Tam"}, user="ann")
 
 
-@pytest.mark.parametrize("stream", [False, True])
+@both_ways
 def test_a_speaker_brings_its_card_and_name_and_shares_the_agents(group, provider, stream):
     provider.script(*hit(5, "It bites."))
     assert speak(group, "mira", "An otter!", stream=stream).message.name == "Mira"
-    assert all(text in sent(provider) for text in ("You are Mira.", "Mira loves otters.", "Mira sees 50 HP."))
-    assert "Oren" not in sent(provider)
+    assert all(text in prompt_of(provider) for text in ("You are Mira.", "Mira loves otters.", "Mira sees 50 HP."))
+    assert "Oren" not in prompt_of(provider)
     assert "set_memory" not in json.dumps(provider.requests[-1]["tools"])
     assert (recorded(group), group.stat("HP")) == ([(None, "An otter!"), ("Mira", "It bites.")], 45)
     ask(group, "The otter again!")
-    assert ("You are Oren." in sent(provider), "hates" in sent(provider), "loves" in sent(provider)) == (
+    assert ("You are Oren." in prompt_of(provider), "hates" in prompt_of(provider), "loves" in prompt_of(provider)) == (
         True,
         True,
         False,
@@ -85,7 +81,7 @@ def test_characters_answer_each_other_and_the_model_can_tell_who_said_what(group
     speak(group, "mira")
     assert dialogue(provider)[-2:] == [("assistant", "Am I?"), ("user", "[Mira speaks next.]")]
     ask(group)
-    assert (dialogue(provider)[-1][0], "You are Mira." in sent(provider)) == ("assistant", True)
+    assert (dialogue(provider)[-1][0], "You are Mira." in prompt_of(provider)) == ("assistant", True)
     assert recorded(group)[-3:] == [("Zoë", "Brave."), ("Mira", "Am I?"), ("Mira", "Perhaps. Or not.")]
 
 
@@ -96,7 +92,7 @@ def test_a_member_can_open_the_chat_and_be_swiped(group, provider):
 
 
 def test_a_reply_keeps_its_speaker_and_the_others_words_over_the_clients_tools(group, provider):
-    tools = [{"type": "function", "function": {"name": "weather"}}]
+    tools = [client_tool("weather")]
     provider.script("Ask Mira.", calling(tool_call("weather")), "Wet.")
     ask(group, "Rain?")
     call = speak(group, "mira", tools=tools).message.tool_calls[0]
@@ -107,7 +103,7 @@ def test_a_reply_keeps_its_speaker_and_the_others_words_over_the_clients_tools(g
 def test_a_long_talk_without_the_user_fits_the_window(group, provider):
     group.say("Talk.", *(assistant(f"Line {number}. " + "word " * 40) | {"name": "Zoë"} for number in range(200)))
     speak(group, "mira", headers={"StoryState-Context-Tokens": "3000"})
-    assert ("Zoë: Line 199." in sent(provider), "Line 100." in sent(provider)) == (True, False)
+    assert ("Zoë: Line 199." in prompt_of(provider), "Line 100." in prompt_of(provider)) == (True, False)
 
 
 def test_a_clients_history_is_sent_as_it_is_and_each_reply_recorded_once(group, provider):
@@ -148,7 +144,7 @@ def test_a_token_is_bound_to_its_characters_and_their_published_versions(author,
 
     def instructions(chat):
         assert speak(chat, "mira", "Hi.").message.name == "Mira"
-        return sent(provider).partition("\n")[0]
+        return prompt_of(provider).partition("\n")[0]
 
     token = author.token(characters=["oren", "mira"])
     publish("First.")

@@ -6,25 +6,9 @@ from urllib.parse import quote
 import openai
 import pytest
 
-from tests.chat.frontend import ask, assistant, hero, hit, user
+from tests.chat.frontend import ask, assistant, client_tool, hero, hit, user
 from tests.harness.clients import ok, tool_call
 from tests.harness.provider import calling
-
-
-@pytest.fixture
-def chat(author):
-    return hero(author)
-
-
-@pytest.fixture
-def play(chat, provider):
-    """Ask for a reply that deals some damage."""
-
-    def reply(history, damage, text, **options):
-        provider.script(*hit(damage, text))
-        return ask(chat, *history, **options)
-
-    return reply
 
 
 @pytest.mark.parametrize("earlier", [[], [assistant("Welcome.")], [user("Old."), assistant("From elsewhere.")]])
@@ -200,7 +184,7 @@ def test_headers_win_over_the_history(chat, play):
 
 
 def test_a_known_turn_is_written_on_and_survives_a_failure(chat, provider):
-    options = {"headers": {"StoryState-Turn": "t1"}, "tools": [{"type": "function", "function": {"name": "look"}}]}
+    options = {"headers": {"StoryState-Turn": "t1"}, "tools": [client_tool("look")]}
     look = tool_call("look")
     history = ["Fight.", assistant(None) | {"tool_calls": [look]}, {"role": "tool", "tool_call_id": look["id"]}]
     history[-1]["content"] = "A troll."

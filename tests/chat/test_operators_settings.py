@@ -8,7 +8,7 @@ import pytest
 
 from tests.chat.frontend import ask, assistant, client_of, hero, hit, raw_request, user
 from tests.harness.clients import Operator, ok
-from tests.harness.processes import Deployment, wait_until
+from tests.harness.processes import PATIENCE, Deployment, status_of, wait_until
 from tests.harness.provider import MODEL, After, ScriptedProvider, Steps, delta
 
 SHARED_KEY = "sk-the-operators-own-key"
@@ -24,7 +24,7 @@ def shared():
 def deployment(tmp_path_factory, shared):
     settings = {"model_url": shared.url + "/", "model_key": SHARED_KEY + "\n", "model": "house", "chat_timeout": 4}
     settings |= {"model_timeout": 2, "chat_one_system_message": "true", "drain_seconds": 1}
-    with Deployment(tmp_path_factory.mktemp("chat"), apis=3, **settings) as running:
+    with Deployment(tmp_path_factory.mktemp("chat"), apis=2, **settings) as running:
         yield running
 
 
@@ -83,7 +83,9 @@ def test_what_a_killed_api_process_left_is_never_seen_and_is_cleared_away(deploy
 
 def test_an_api_process_that_ends_keeps_what_its_clients_have_seen(deployment, author, shared):
     chat = hero(author)
-    shared.script(Steps(delta(content="The troll"), *[b": busy\n\n", 0.2] * 100))
+    deployment.add_api(chat_timeout=PATIENCE, model_timeout=PATIENCE)
+    wait_until(lambda: status_of(f"{deployment.urls[2]}/readyz") == 200, "the API")
+    shared.script(Steps(delta(content="The troll"), Event()))
     create = client_of(chat.via(deployment.urls[2])).chat.completions.create
     with create(model=MODEL, messages=[user("Fight.")], stream=True) as stream:
         next(stream)

@@ -12,11 +12,6 @@ CARD = [{"role": "system", "content": text} for text in ("Write Mara's next repl
 
 
 @pytest.fixture
-def chat(author):
-    return hero(author)
-
-
-@pytest.fixture
 def play(chat, provider):
     def reply(history, damage, text, on=chat, **options):
         provider.script(*hit(damage, text))

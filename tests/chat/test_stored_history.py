@@ -3,7 +3,7 @@ import json
 import openai
 import pytest
 
-from tests.chat.frontend import ask, assistant, hero, hit, user
+from tests.chat.frontend import ask, assistant, client_tool, hero, hit, user
 from tests.harness.clients import ok, tool_call
 from tests.harness.provider import calling
 from tests.tracking.passes import ended, findings
@@ -106,7 +106,7 @@ def test_an_imported_chat_is_played_on_without_its_hidden_lines(author, provider
 
 @pytest.mark.parametrize("repeats_the_call", [False, True])
 def test_the_clients_tools_need_only_their_results(chat, provider, repeats_the_call):
-    tools = [{"type": "function", "function": {"name": "weather"}}]
+    tools = [client_tool("weather")]
     provider.script(calling(tool_call("weather"), text="Let me look."), calling(tool_call("weather")), "Wet.")
     answer = ask(chat, "u3", tools=tools)
     for result in ("first", "second"):

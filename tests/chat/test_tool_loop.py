@@ -3,20 +3,22 @@ import json
 import openai
 import pytest
 
-from tests.chat.frontend import ask, assistant, client_of, hero, hit, user
+from tests.chat.frontend import (
+    ask,
+    assistant,
+    both_ways,
+    client_of,
+    client_tool,
+    hero,
+    hit,
+    result_of,
+    tool_names,
+    user,
+)
 from tests.harness.clients import MEMORY, RANDOM, ok, tool_call
 from tests.harness.provider import DONE, KEY, MODEL, USAGE, Say, Steps, calling, delta
 
-both_ways = pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
 WEATHER = {"type": "function", "function": {"name": "weather", "parameters": {"type": "object"}}}
-
-
-def tool_names(request):
-    return [tool["function"]["name"] for tool in request.get("tools", ())]
-
-
-def result_of(call, text):
-    return {"role": "tool", "tool_call_id": call["id"], "content": text}
 
 
 @both_ways
@@ -168,7 +170,7 @@ def test_the_clients_tools_pass_through_also_when_mixed_with_ours(author, provid
 def test_a_clients_tool_hides_ours_of_the_same_name(author, provider):
     chat = author.chat(RANDOM)
     provider.script(calling(tool_call("roll_dice", query="d6")))
-    answer = ask(chat, "Roll.", tools=[{"type": "function", "function": {"name": "roll_dice"}}])
+    answer = ask(chat, "Roll.", tools=[client_tool("roll_dice")])
     assert answer.message.tool_calls[0].function.name == "roll_dice"
     assert (tool_names(provider.requests[0]), chat.read(RANDOM)["count"]) == (["random_percent", "roll_dice"], 0)
 

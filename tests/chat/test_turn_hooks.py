@@ -1,11 +1,9 @@
 import openai
 import pytest
 
-from tests.chat.frontend import ask, assistant, hero, hit, user
+from tests.chat.frontend import ask, assistant, both_ways, client_tool, hero, hit, prompt_of, result_of, user
 from tests.harness.clients import ok, tool_call
 from tests.harness.provider import MODEL, Refuse, calling
-
-both_ways = pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
 
 CANDLE = """/**
  * @agent inn.candle
@@ -44,10 +42,6 @@ def inn(author, *more, **entry):
     return hero(author, {"id": "inn.candle", "tools": ["delta_stat"]} | entry, *more, files=FILES)
 
 
-def prompt_of(provider):
-    return "\n".join(message.get("content") or "" for message in provider.requests[-1]["messages"])
-
-
 def test_hooks_run_in_the_replys_turn_and_afresh_for_a_swipe(author, provider):
     chat = inn(author)
     provider.script("One.", "Two.", "Three.")
@@ -67,6 +61,7 @@ def test_a_failed_reply_undoes_its_hooks(author, provider, scope):
     provider.script(Refuse(400))
     with pytest.raises(openai.BadRequestError):
         ask(chat, "Hi.")
+    assert ("Note on Hi." in prompt_of(provider), "HP: 49" in prompt_of(provider)) == (True, True)
     assert (chat.store("inn.candle"), chat.stat("HP")) == ({}, 50)
 
 
@@ -98,10 +93,10 @@ def test_rewrites_go_in_the_configs_order_and_nothing_leaks_before(author, provi
 
 
 def test_a_message_is_heard_once_across_a_handover_and_a_continuation(author, provider):
-    chat, tools = inn(author), [{"type": "function", "function": {"name": "weather"}}]
+    chat, tools = inn(author), [client_tool("weather")]
     provider.script(calling(call := tool_call("weather")), "It is wet", " and cold.")
     ask(chat, "Hi.", tools=tools)
-    result = {"role": "tool", "tool_call_id": call["id"], "content": "Wet."}
+    result = result_of(call, "Wet.")
     ask(chat, "Hi.", {"role": "assistant", "tool_calls": [call]}, result, tools=tools)
     assert "Note on Hi." in prompt_of(provider)
     ask(chat, "Hi.", assistant("It is wet"))
@@ -111,7 +106,7 @@ def test_a_message_is_heard_once_across_a_handover_and_a_continuation(author, pr
 def test_a_reply_that_stops_for_the_clients_tools_is_rewritten_and_not_yet_heard(author, provider):
     chat = inn(author, "inn.shouter")
     provider.script(calling(tool_call("weather"), text="Let me look."))
-    assert ask(chat, "Hi.", tools=[{"type": "function", "function": {"name": "weather"}}]).text == "LET ME LOOK."
+    assert ask(chat, "Hi.", tools=[client_tool("weather")]).text == "LET ME LOOK."
     assert "seen" not in chat.store("inn.candle")
 
 

@@ -8,7 +8,7 @@ import openai
 import pytest
 
 from storystate.storage.keys import Namespace
-from tests.chat.frontend import ask, assistant, hero, hit, raw_request, user
+from tests.chat.frontend import ask, assistant, both_ways, hero, hit, raw_request, user
 from tests.harness.clients import tool_call
 from tests.harness.processes import wait_until
 from tests.harness.provider import MODEL, After, Say, Steps, delta
@@ -33,7 +33,7 @@ def test_a_retry_of_a_dropped_stream_is_told_that_the_reply_was_cut_short(author
     assert (choices[-1]["finish_reason"], chat.stat("HP"), len(provider.requests)) == ("length", 45, 2)
 
 
-@pytest.mark.parametrize("stream", [False, True])
+@both_ways
 def test_a_model_that_says_nothing_after_its_calls_is_asked_once_more(author, provider, stream):
     chat = hero(author)
     provider.script(*hit(5, " "), "Ouch.")
@@ -41,7 +41,7 @@ def test_a_model_that_says_nothing_after_its_calls_is_asked_once_more(author, pr
     assert (chat.stat("HP"), len(provider.requests)) == (45, 3)
 
 
-@pytest.mark.parametrize("stream", [False, True])
+@both_ways
 def test_a_model_that_stays_silent_changes_nothing(author, provider, stream):
     chat = hero(author)
     provider.script(*hit(5, ""), "")

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from storystate.contracts.prompts import Priority, PromptPart
 from storystate.layout import Sent, lay_out, size_of
-from tests.chat.frontend import ask, assistant, hero, user
+from tests.chat.frontend import ask, assistant, client_tool, hero, result_of, user
 from tests.harness.clients import MEMORY, ok, tool_call
 from tests.harness.provider import MODEL, Refuse, Say, calling
 from tests.tracking.passes import ended, findings
@@ -204,7 +204,7 @@ def test_a_short_chat_does_not_change_the_estimate_for_a_long_one(author, provid
     ask(hero(author, files={"instructions.md": "word " * 200}), "Hi.")
     player.says("And now?")
     first, _, second = (request["messages"][1] for request in provider.requests)
-    assert first == second
+    assert first == second != player.history[0]
 
 
 def test_a_pass_fits_the_replys_window(author, provider):
@@ -266,9 +266,9 @@ def test_results_are_cut_after_a_handover_too(author, provider, mode):
     player.chat.call("set_memory", key="saga", value="word " * 3000)
     strict(provider)
     provider.script(calling(tool_call("get_memory", key="saga")), calling(call := tool_call("weather")))
-    options = {"tools": [{"type": "function", "function": {"name": "weather"}}], "headers": HEADER}
+    options = {"tools": [client_tool("weather")], "headers": HEADER}
     player.says("Tell it.", **options)
     earlier = [] if player.is_stored else [*player.history[:-1], {"role": "assistant", "tool_calls": [call]}]
-    ask(player.chat, *earlier, {"role": "tool", "tool_call_id": call["id"], "content": "Wet."}, **options)
+    ask(player.chat, *earlier, result_of(call, "Wet."), **options)
     saga, weather = (each["content"] for each in provider.requests[-1]["messages"] if each["role"] == "tool")
     assert (saga[:9], saga[-15:], weather, len(provider.requests)) == ("word word", "context window)", "Wet.", 3)

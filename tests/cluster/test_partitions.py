@@ -83,7 +83,7 @@ def test_a_story_on_any_primary_goes_on_while_the_others_are_stopped(author, clu
         chat = author.conversation(character, name, user=name)
         chat.call("set_stat", name="gold", value=0)
         others = [node for node in cluster.primaries if node is not primary]
-        wait_until(partial(goes_on, chat, others), "a request that needs no other primary", seconds=20)
+        wait_until(partial(goes_on, chat, others), "a request that needs no other primary")
 
 
 def test_one_tenant_lies_on_every_primary_and_is_listed_whole(author, cluster):

@@ -61,8 +61,9 @@ def test_an_agent_calls_the_tools_of_its_entry_and_no_others(author, language):
 
 def test_an_agent_that_fails_takes_its_calls_back(author):
     chat = author.chat(MEMORY, {"id": "t.a", "tools": ["set_memory"]}, files=relay("a"))
-    chat.refusal("a", tool="set_memory", args=NOTE, fail=True)
-    assert chat.memories() == {}
+    chat.call("a", tool="set_memory", args=NOTE)
+    chat.refusal("a", tool="set_memory", args=NOTE | {"value": "full"}, fail=True)
+    assert chat.memories() == {"well": "dry"}
 
 
 def test_the_manifest_must_ask_for_tools(author):
@@ -90,6 +91,7 @@ def test_a_circle_through_a_sub_agent_is_refused_too(author, provider):
     chat = author.chat({"id": "t.a", "tools": ["clerk"]}, clerk, files=relay("a"))
     provider.script(calling(tool_call("a", n=0)), "I could not.")
     assert chat.call("a", tool="clerk", args={"input": "Go"}) == "I could not."
+    assert "while it waits for a call of its own" in provider.requests[-1]["messages"][-1]["content"]
     assert chat.store("t.a") == {"calls": 1}
 
 

@@ -1,5 +1,3 @@
-import time
-
 import pytest
 
 from storystate_workers.custom.manifest import Manifest
@@ -72,9 +70,10 @@ def test_a_hook_that_would_do_nothing_gets_a_warning(author, language, tags, cod
     assert words in warning
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("filler", ['"', "'\\", "/*", "[[", "[=", '"""x', "def ", "function *", "= on_reply ", " "])
-def test_no_source_takes_long_to_look_through(language, filler):
-    source, started = "on_reply onReply " + filler * (200_000 // len(filler)), time.process_time()
-    for functions in ([], ["on_reply", "onReply", "on_load", "onLoad"]):
-        find_turn_hooks(source, languages()[language], Manifest(), functions)
-    assert time.process_time() - started < 2
+def test_no_source_is_looked_through_again_and_again(language, filler):
+    """At this length, a search that began anew at each place would never end."""
+    source = "on_reply onReply " + filler * (1_000_000 // len(filler))
+    for functions, hooks in (([], []), (["on_reply", "onReply", "on_load", "onLoad"], ["onReply"])):
+        assert find_turn_hooks(source, languages()[language], Manifest(), functions).hooks == hooks

@@ -5,22 +5,23 @@ import pytest
 from storystate.storage.keys import Namespace
 from tests.custom.sources import PROBE, agent_file, probe_file
 from tests.harness.clients import ok, tool_call
+from tests.harness.stored import memory_of
 
 
-def stored_bytes(deployment, chat):
+def memory_taken(deployment, chat):
     keys = deployment.redis.scan_iter(Namespace("*").conversation(chat.id).root + "*", count=10_000)
-    return sum(deployment.redis.memory_usage(key, samples=0) for key in keys)
+    return memory_of(deployment.redis, keys)
 
 
 def test_the_journal_grows_with_the_change_and_not_with_the_store(author, deployment):
     chat = author.chat(PROBE, files=probe_file("javascript", "@debug false"))
     store = {"list": [{"name": f"item {number}"} for number in range(3000)]}
     chat.set_store(PROBE, store)
-    before = stored_bytes(deployment, chat)
+    before = memory_taken(deployment, chat)
     for turn in range(10):
         calls = tool_call("probe", action="shift"), tool_call("probe", action="put", key="turn", value=turn)
         chat.at(f"t{turn}").calls(*calls)
-    assert stored_bytes(deployment, chat) - before < len(json.dumps(store)) < before
+    assert memory_taken(deployment, chat) - before < len(json.dumps(store)) < before
 
     chat.move_head("start")
     assert chat.store(PROBE) == store

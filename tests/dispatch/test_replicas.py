@@ -7,7 +7,7 @@ import pytest
 
 from storystate.storage import keys
 from tests.harness.clients import MEMORY, RANDOM, STATS, Api, Operator, ok, problem, tool_call
-from tests.harness.processes import Deployment, paused, wait_until
+from tests.harness.processes import Deployment, frozen, wait_until
 
 pytestmark = pytest.mark.long
 
@@ -31,17 +31,6 @@ def chat(replicas):
 def threads():
     with ThreadPoolExecutor(40) as pool:
         yield pool
-
-
-@contextmanager
-def frozen(replicas, *processes):
-    """Stopped workers still count as alive, as those do that are merely busy."""
-    replicas.redis.zadd(keys.WORKERS, {"busy": 2**50})
-    try:
-        with paused(*processes):
-            yield
-    finally:
-        replicas.redis.zrem(keys.WORKERS, "busy")
 
 
 @contextmanager
@@ -69,7 +58,7 @@ def test_concurrent_calls_through_two_replicas_all_count_once(replicas, chat, th
 
 
 def test_writes_apply_in_the_order_in_which_they_arrived(replicas, chat, threads):
-    with frozen(replicas, *replicas.workers):
+    with frozen(replicas):
         sent = []
         for number in range(1, 11):
             sent.append(threads.submit(chat.via(replicas.urls[number % 2]).call, "set_stat", name="n", value=number))
@@ -81,7 +70,7 @@ def test_writes_apply_in_the_order_in_which_they_arrived(replicas, chat, threads
 def test_a_repeat_during_the_first_request_shares_its_answer(replicas, chat, threads):
     body = {"tool_calls": [*ADD_ONE["tool_calls"], tool_call("roll_dice", query="10d1000000")]}
     key = {"Idempotency-Key": "k"}
-    with frozen(replicas, *replicas.workers):
+    with frozen(replicas):
         sent = [threads.submit(chat.via(url).post, "/tool-calls", body, headers=key) for url in replicas.urls * 2]
         wait_for_jobs(replicas, 1)
         job = keys.JOB_PREFIX + replicas.redis.zrange(keys.JOBS, 0, 0)[0].decode()
@@ -111,7 +100,7 @@ def test_a_job_whose_worker_is_killed_is_done_once_by_another(replicas, chat, th
 
 
 def test_a_failed_job_does_not_block_the_next(replicas, chat, threads):
-    with frozen(replicas, *replicas.workers):
+    with frozen(replicas):
         failing = threads.submit(chat.post, "/tool-calls", ADD_ONE | {"turn": "t1", "parent": "nowhere"})
         wait_for_jobs(replicas, 1)
         following = threads.submit(chat.post, "/tool-calls", ADD_ONE)
@@ -125,7 +114,7 @@ def test_a_job_past_its_deadline_never_applies_and_is_not_kept_as_the_answer(rep
     impatient = replicas.add_api(job_timeout=0.3)
     replicas.wait_until_ready()
     key = {"Idempotency-Key": "k"}
-    with frozen(replicas, *replicas.workers):
+    with frozen(replicas):
         late = chat.via(replicas.urls.pop()).post("/tool-calls", ADD_ONE, headers=key)
     impatient.stop()
     problem(late, 504)

@@ -22,7 +22,7 @@ def test_no_agent_reaches_past_its_capabilities():
         if isinstance(node, ast.Attribute) and node.attr in ("scene", "services")
     ]
     # `CustomAgent._marks`, which chooses where a load hook's first run is noted.
-    assert reaching in ([], ["custom/agent.py: context.scene"])
+    assert reaching == ["custom/agent.py: context.scene"]
 
 
 def test_a_program_from_before_capabilities_still_gets_what_it_asks_for(deployment, author):

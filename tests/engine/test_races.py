@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from storystate.storage.state.shared_state import RESERVATION_MS
 from tests.chat.frontend import ask
 from tests.custom.sources import agent_file
 from tests.harness.clients import RANDOM, STATS, Operator, ok, tool_call
@@ -17,6 +18,7 @@ from tests.harness.runs import Run
 
 pytestmark = pytest.mark.long
 
+PAST_A_RESERVATION = 1.5 * RESERVATION_MS / 1000
 SHARED_STATS = {"id": STATS, "scope": "user"}
 REFEREE = {
     "id": "char.referee",
@@ -100,7 +102,7 @@ class Rival:
 
     def overtake(self):
         goal = self.writes + 2
-        wait_until(lambda: self.writes >= goal, "the rival's writes", seconds=10)
+        wait_until(lambda: self.writes >= goal, "the rival's writes")
 
     def ahead_of(self, model):
         """A model that answers only once the rival has written, so that whoever asks it loses the race."""
@@ -171,10 +173,11 @@ def test_tokens_are_counted_once(operator, author, provider):
 
 
 @pytest.mark.parametrize(
-    ("failure", "cause"), [(Refuse(400), "answered 400"), (After(threading.Event(), "Never."), "call_seconds")]
+    ("failure", "seconds", "cause"),
+    [(Refuse(400), None, "answered 400"), (After(threading.Event(), "Never."), 2, "call_seconds")],
 )
-def test_a_request_that_failed_is_not_made_again_either(operator, author, provider, failure, cause):
-    operator.limit(author, call_seconds=2)
+def test_a_request_that_failed_is_not_made_again_either(operator, author, provider, failure, seconds, cause):
+    operator.limit(author, call_seconds=seconds)
     with racing(author, REFEREE) as (chat, rival):
         provider.fallback = rival.ahead_of(lambda _: failure)
         answer = chat.calls(tool_call("delta_stat", name="gold", delta=-5), tool_call("referee", input="Pay."))
@@ -218,8 +221,7 @@ def test_a_run_asks_once_for_each_call_although_it_passes_on_what_the_rival_chan
 
 def test_a_run_whose_question_changes_with_each_attempt_keeps_its_reservation_while_it_asks(author, provider):
     chat, other = conversations(author, 2, TALLY, REFEREE, files=TALLY_FILE)
-    # Longer than a reservation lasts by itself.
-    provider.fallback = lambda sent: time.sleep(1.5) or sent["messages"][-1]["content"]
+    provider.fallback = lambda sent: time.sleep(PAST_A_RESERVATION) or sent["messages"][-1]["content"]
     source = 'var.said = tools.call("referee", {input = tools.call("count", {})})'
     with ThreadPoolExecutor(1) as threads:
         running = threads.submit(run_to_its_end, chat, source, ["count", "referee"])
@@ -232,7 +234,7 @@ def test_a_run_whose_question_changes_with_each_attempt_keeps_its_reservation_wh
 
 def test_a_hook_that_is_slower_than_a_reservation_lasts_still_wins(author):
     with racing(author, TALLY, files=TALLY_FILE, command="bump") as (chat, rival):
-        chat.command("dawdle 1.5")
+        chat.command(f"dawdle {PAST_A_RESERVATION}")
     assert chat.store("t.tally")["count"] == rival.writes + 1
 
 

@@ -21,6 +21,7 @@ def test_it_uses_every_built_in_and_names_only_real_tools(author, saved):
     built_ins = {agent["id"] for agent in ok(author.get("/agents"))["agents"] if not agent["deprecated"]}
     assert {agent["implementation"] for agent in saved["agents"]} == built_ins
     named = set(re.findall(r"[a-z]+_[a-z]+", (FOLDER / "instructions.md").read_text()))
+    assert len(named) > 3
     assert named <= {tool["function"]["name"] for tool in saved["tools"]}
 
 

@@ -12,6 +12,7 @@ import psutil
 import redis
 
 from storystate.local.redis_binary import redis_binary
+from storystate.storage import keys
 from tests.harness.partitioned import PartitionedRedis
 
 ADMIN_KEY = "test-admin-key"
@@ -61,6 +62,17 @@ def paused(*processes):
     finally:
         for process in processes:
             process.send(signal.SIGCONT)
+
+
+@contextmanager
+def frozen(deployment, *workers):
+    """These workers, or all, are paused and still count as alive, as those do that are merely busy."""
+    deployment.redis.zadd(keys.WORKERS, {"busy": 2**50})
+    try:
+        with paused(*workers or deployment.workers):
+            yield
+    finally:
+        deployment.redis.zrem(keys.WORKERS, "busy")
 
 
 class Process:
@@ -183,6 +195,11 @@ class Deployment:
     def add_worker(self, **settings):
         self.workers.append(self._start(f"worker-{len(self.workers)}", ["worker"], settings))
         return self.workers[-1]
+
+    def restart_worker(self):
+        self.workers[0].stop()
+        self.workers[0].start()
+        self.wait_until_ready()
 
     def wait_until_ready(self):
         route = "readyz" if self.workers else "healthz"

@@ -18,6 +18,10 @@ def stored_bytes(deployment, author):
     return int(deployment.redis.hget(namespace_of(deployment, author).usage, "bytes") or 0)
 
 
+def memory_of(redis, names):
+    return sum(redis.memory_usage(name, samples=0) or 0 for name in names)
+
+
 def bytes_exchanged(redis, action):
     before = redis.info("stats")
     action()

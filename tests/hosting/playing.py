@@ -36,10 +36,3 @@ def token_chat(author, character, name="ann"):
 
 def say(chat, text="Hello.", headers=None, **body):
     return chat.post("/chat/completions", {"messages": [user(text)], **body}, headers=headers)
-
-
-def refusal(response, status):
-    """The code and the message of an error in OpenAI's shape."""
-    assert response.status_code == status, response.text
-    error = response.json()["error"]
-    return f"{error['code']}: {error['message']}"

@@ -4,14 +4,14 @@ from itertools import takewhile
 
 import pytest
 
-from tests.chat.frontend import ask, assistant, hero, raw_request, user
+from tests.chat.frontend import ask, assistant, both_ways, client_tool, hero, raw_request, refusal, user
 from tests.custom.sources import agent_file
 from tests.harness.clients import MEMORY, ok, problem, tool_call
 from tests.harness.moderation import BAD, KEY, Moderation
 from tests.harness.processes import free_port, wait_until
 from tests.harness.provider import DONE, Say, Steps, calling, delta
 from tests.harness.runs import Run
-from tests.hosting.playing import refusal, say, token_chat, usage
+from tests.hosting.playing import say, token_chat, usage
 
 PROSE = "The road climbs through wet pines. " * 20
 
@@ -101,7 +101,7 @@ def test_a_stream_that_goes_on_with_a_reply_is_checked_together_with_it(author, 
     assert chat.texts() == ["Hello.", first]
 
 
-@pytest.mark.parametrize("stream", [False, True])
+@both_ways
 def test_a_flagged_reply_leaves_nothing_but_its_cost(author, provider, moderation, stream):
     chat = author.conversation(hero(author, {"id": MEMORY, "scope": "user"}).character, user="ann")
     calls = calling(tool_call("delta_stat", name="HP", delta=-5), tool_call("set_memory", key="foe", value="troll"))
@@ -144,7 +144,7 @@ def test_a_clean_stream_arrives_whole_and_in_order(author, provider, moderation)
     ("reply", "options"),
     [
         (Say("Fine.", extra={"reasoning_details": [{"type": "reasoning.text", "text": BAD}]}), {}),
-        (calling(tool_call("post", text=BAD)), {"tools": [{"type": "function", "function": {"name": "post"}}]}),
+        (calling(tool_call("post", text=BAD)), {"tools": [client_tool("post")]}),
         (BAD, {"tool_choice": "none"}),
     ],
     ids=["reasoning", "a client's tool", "quiet"],
@@ -155,7 +155,7 @@ def test_all_that_a_client_would_get_is_checked(author, provider, moderation, re
     assert (BAD in response.text, ok(response)["choices"][0]["finish_reason"]) == (False, "content_filter")
 
 
-@pytest.mark.parametrize("stream", [False, True])
+@both_ways
 @pytest.mark.parametrize(
     ("tags", "code"),
     [

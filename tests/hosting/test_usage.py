@@ -11,7 +11,7 @@ from storystate.contracts.usage import Payer
 from storystate.storage import keys
 from storystate.storage.tenancy import deferred_usage
 from storystate.storage.tenancy import usage as tallies
-from tests.chat.frontend import ask, hit, raw_request, user
+from tests.chat.frontend import ask, both_ways, hit, raw_request, user
 from tests.harness.clients import STATS, ok, problem, tool_call
 from tests.harness.inside import as_tenant
 from tests.harness.processes import wait_until
@@ -100,7 +100,7 @@ def test_a_repeated_request_is_charged_once(author, provider):
     assert usage(author, "user") == {"ann": (1, 100, 10, 0)}
 
 
-@pytest.mark.parametrize("stream", [True, False])
+@both_ways
 def test_a_stopped_request_is_estimated(author, provider, stream):
     never = threading.Event()
     provider.script(Steps(delta(content="word " * 80), never) if stream else After(never, "Late."))

@@ -8,12 +8,12 @@ import pytest
 
 from storystate.api.user_gate import MOST_OPEN_REQUESTS
 from storystate.storage import keys
-from tests.chat.frontend import ask, raw_request, user
+from tests.chat.frontend import ask, raw_request, refusal, user
 from tests.harness.clients import MEMORY, STATS, Operator, ok, problem, tool_call
 from tests.harness.processes import Deployment, wait_until
 from tests.harness.provider import After, ScriptedProvider, calling
 from tests.harness.snapshots import lasting_data, save, wipe_and_restore
-from tests.hosting.playing import ORACLE, ORACLE_FILES, limit, refusal, say, token_chat, usage
+from tests.hosting.playing import ORACLE, ORACLE_FILES, limit, say, token_chat, usage
 from tests.summaries.telling import SUMMARY, chapters, story
 from tests.tracking.passes import AFTER, ended, faults, findings
 
@@ -138,12 +138,13 @@ def test_a_users_rate_holds_with_an_author_key_and_deleting_still_works(author):
     ok(chat.delete())
 
 
-@pytest.mark.parametrize("defaults", [{"user_requests_per_second": 2}, {"user_requests_per_second": 10_000}])
-def test_a_tokens_refused_requests_leave_the_tenant_its_rate(operator, author, defaults):
+@pytest.mark.parametrize(("users_rate", "refusals"), [(2, {403, 429}), (10_000, {403})])
+def test_a_tokens_refused_requests_leave_the_tenant_its_rate(operator, author, users_rate, refusals):
     token = author.token()
-    set_defaults(operator, author, requests_per_second=10, **defaults)
+    set_defaults(operator, author, requests_per_second=5, user_requests_per_second=users_rate)
     answers = [token.get("/usage") for _ in range(60)]
     assert [each.text for each in answers if "The tenant made" in each.text] == []
+    assert statuses(answers).keys() == refusals
     ok(author.get("/usage"))
 
 

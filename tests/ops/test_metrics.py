@@ -143,7 +143,7 @@ def test_every_metric_that_is_named_exists(operator, busy, archiving, file):
         return named - served - {name.removesuffix("_bucket") for name in served}
 
     with suppress(AssertionError):
-        wait_until(lambda: not missing(), seconds=20)
+        wait_until(lambda: not missing())
     assert missing() == set()
 
 

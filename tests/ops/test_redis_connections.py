@@ -43,7 +43,7 @@ def answers(url):
         finally:
             await database.close()
             # TLS goes on closing in the background, which needs the loop.
-            await asyncio.to_thread(wait_until, lambda: sockets() <= before, "the connections to close", 5)
+            await asyncio.to_thread(wait_until, lambda: sockets() <= before, "the connections to close")
 
     return asyncio.run(ping())
 

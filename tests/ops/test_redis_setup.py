@@ -111,7 +111,7 @@ def test_channels_that_are_taken_away_later_leave_no_half_commit(server, tmp_pat
 
         with redis.Redis.from_url(server.url) as client:
             client.execute_command("ACL", "SETUSER", "storystate", "resetchannels")
-            assert earn().status_code in (200, 503, 504)
+            assert earn().status_code == 200
             client.execute_command("ACL", "SETUSER", "storystate", "&ss:*")
         wait_until(lambda: earn().is_success, "the service to come back")
         chat.call("delta_stat", name="gold", delta=1)

@@ -4,15 +4,15 @@ import re
 import subprocess
 import sys
 import threading
-import time
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
 
-from storystate.storage.keys import OPEN_RUNS
+from storystate.storage.keys import JOBS, OPEN_RUNS
 from tests.custom.sources import agent_file
 from tests.harness.clients import Chat, Operator, ok
-from tests.harness.processes import PATIENCE, STORYSTATE, Deployment, environment, wait_until
+from tests.harness.processes import PATIENCE, STORYSTATE, Deployment, environment, frozen, wait_until
 from tests.harness.provider import After, ScriptedProvider
 from tests.harness.runs import Run
 from tests.harness.stored import bytes_exchanged
@@ -69,6 +69,10 @@ def kill_everything(deployment):
     deployment.wait_until_ready()
 
 
+def is_on_the_agenda(deployment, run):
+    return any(run.state["id"].encode() in member for member in deployment.redis.zrange(OPEN_RUNS, 0, -1))
+
+
 def ended(run):
     wait_until(lambda: run.refresh().status != "running", "the run to end")
     return run
@@ -119,15 +123,16 @@ def test_a_slow_run_is_answered_as_running_and_a_repeat_gets_that_answer(oracle)
     assert len(provider.requests) == 1
 
 
-def test_a_running_run_that_the_head_leaves_ends_on_its_own_turn(oracle):
-    chat, released, provider = oracle
-    held, provider.fallback = provider.fallback, lambda _: time.sleep(0.2) or "Not yet."
-    waiting = "while not tostring(tools.call('foretell')):find('Rain') do end"
-    run = Run(chat.at("a", "start"), f"{waiting} {SLOW}", tools=["foretell"])
-    # It gets through when the run pauses, and the run cannot end while the oracle stalls.
-    chat.at("b", "start").say("a swipe")
-    assert ok(chat.get(run.path))["status"] == "running"
-    provider.fallback = held
+def test_a_running_run_that_the_head_leaves_ends_on_its_own_turn(fragile, oracle):
+    chat, released, _ = oracle
+    # The run pauses before its slow call, and the swipe is then next in the lane.
+    with ThreadPoolExecutor() as threads, frozen(fragile):
+        starting = threads.submit(Run, chat.at("a", "start"), SLOW, tools=["foretell"])
+        wait_until(lambda: fragile.redis.zcard(JOBS) == 1, "the run's job")
+        swiping = threads.submit(chat.at("b", "start").say, "a swipe")
+        wait_until(lambda: fragile.redis.zcard(JOBS) == 2, "the swipe's job")
+    run, _ = starting.result(), swiping.result()
+    assert (run.refresh().status, run.file("f"), chat.head()) == ("running", "before;", "b")
     released.set()
     assert ended(run).file("f") == "before;after;"
     assert (chat.head(), chat.all("/files/run", "files")) == ("b", [])
@@ -137,11 +142,11 @@ def test_a_running_run_is_cancelled_at_its_next_pause(fragile):
     chat = Operator(fragile.url).tenant().chat("t.a", files=IDLE_TOOL)
     source = "tools.call('go') while true do var.n = (var.n or 0) + 1 tools.call('go') store.append('f', '.') end"
     run = Run(chat, source, tools=["go"])
-    assert run.status == "running"
+    assert (run.status, is_on_the_agenda(fragile, run)) == ("running", True)
     cancelled = ok(chat.delete(run.path))
     assert (cancelled["status"], cancelled["error"]) == ("cancelled", None)
     assert cancelled["vars"].get("n", 0) - len(run.file("f") or "") in (0, 1), "both are as at one pause"
-    wait_until(lambda: not any(cancelled["id"].encode() in member for member in fragile.redis.zrange(OPEN_RUNS, 0, -1)))
+    wait_until(lambda: not is_on_the_agenda(fragile, run))
     chat.say("queued behind anything that the run had left to do")
     assert run.refresh().state == cancelled
 
@@ -165,13 +170,6 @@ def test_a_waiting_run_holds_no_process(fragile):
     assert {run.status for run in runs} == {"waiting"}
     # The pool's spares may have been on their way at the first count.
     wait_until(lambda: processes() <= before + 2, "the sandboxes to end")
-
-
-def test_the_index_forgets_the_runs_of_a_deleted_conversation(fragile):
-    chat = Operator(fragile.url).tenant(run_wait_seconds=0.5).chat()
-    run_id = Run(chat, "tools.call('user_input')").state["id"]
-    ok(chat.delete())
-    wait_until(lambda: not any(run_id.encode() in member for member in fragile.redis.zrange(OPEN_RUNS, 0, -1)))
 
 
 def test_appending_to_a_large_file_costs_what_is_appended(fragile):

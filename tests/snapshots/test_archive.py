@@ -15,6 +15,7 @@ from tests.harness.snapshots import (
     files_in,
     folder_of,
     folder_with,
+    holds,
     save,
     steps_of,
     wipe_and_restore,
@@ -150,6 +151,7 @@ def test_a_bad_snapshot_is_reported_and_never_played(deployment, author, chat, f
 @pytest.mark.parametrize("what", ["conversation", "character", "user", "tenant"])
 def test_deleting_needs_no_wake_up_and_leaves_nothing(deployment, operator, author, chat, what):
     root = root_of(deployment, author, chat)
+    assert holds(folder_of(deployment), "The bell")
     away = folder_of(deployment).rename(deployment.folder / "away")
     paths = {"conversation": f"/conversations/{chat.id}", "character": f"/characters/{chat.character}"}
     paths |= {"user": "/users/ann", "tenant": f"/tenants/{author.tenant}"}
@@ -158,7 +160,7 @@ def test_deleting_needs_no_wake_up_and_leaves_nothing(deployment, operator, auth
 
     away.rename(folder_of(deployment))
     save(deployment)
-    assert not any(b"The bell" in content for content in files_in(folder_of(deployment)).values())
+    assert holds(folder_of(deployment), "The bell") is False
     assert root.encode() not in everything_in(deployment.redis)
     assert count_archived(deployment) == 0
 

@@ -1,14 +1,16 @@
 """Workers that share a bucket which is slow, hangs, or is killed."""
 
 import random
-import time
+import re
+from functools import partial
 from itertools import count
+from threading import Event
 
 import pytest
 
 from tests.harness.bucket import Bucket, BucketServer
 from tests.harness.clients import MEMORY, ok
-from tests.harness.processes import Deployment, paused, wait_until
+from tests.harness.processes import PATIENCE, Deployment, paused, wait_until
 from tests.harness.relay import CHUNK_BYTES, Relay
 from tests.harness.snapshots import command, summary_of, until_saved, wipe_and_restore
 
@@ -53,13 +55,21 @@ def assert_loses_nothing(deployment, *chats):
     assert [chat.texts() for chat in chats] == texts
 
 
-def test_a_slow_bucket_is_written_by_both_workers_without_loss(deployment, author, chat, relay, monkeypatch):
-    monkeypatch.setattr(relay, "watch", lambda _: time.sleep(0.3))
+def test_what_is_said_while_a_slow_bucket_is_being_written_is_not_lost(deployment, author, chat, relay, monkeypatch):
+    def hold_puts(putting, said, chunk):
+        if re.match(rb"PUT \S*/conversations/", chunk):
+            putting.set()
+            said.wait(PATIENCE)
+
     chats = [chat, *(author.conversation(chat.character) for _ in range(8))]
-    for number in range(8):
+    for number in range(4):
+        putting, said = Event(), Event()
+        monkeypatch.setattr(relay, "watch", partial(hold_puts, putting, said))
+        chat.say(f"before put {number}")
+        assert putting.wait(PATIENCE)
         for each in chats:
-            each.say(f"message {number}")
-        time.sleep(0.2)
+            each.say(f"during put {number}")
+        said.set()
     assert_loses_nothing(deployment, *chats)
 
 
@@ -68,7 +78,7 @@ def test_a_bucket_that_hangs_is_reported_and_holds_up_no_request(deployment, cha
         chat.say("while it hangs")
         until_failing(deployment)
         chat.say("still")
-        assert summary_of(deployment)["snapshot_lag_seconds"] > 5
+        wait_until(lambda: summary_of(deployment)["snapshot_lag_seconds"] > 5, "the lag to show")
     assert_loses_nothing(deployment, chat)
 
 

@@ -1,4 +1,3 @@
-import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,7 +12,7 @@ from storystate.storage.state.record import ConversationRecord
 from tests.chat.frontend import ask
 from tests.harness.clients import MEMORY, STATS, Api, ok, problem, tool_call
 from tests.harness.inside import as_tenant
-from tests.harness.processes import wait_until
+from tests.harness.processes import frozen, wait_until
 from tests.harness.provider import After
 from tests.harness.snapshots import folder_of, lasting_data, save, traces, wipe_and_restore
 from tests.harness.stored import stored_bytes
@@ -96,15 +95,16 @@ def test_erasing_a_user_leaves_nothing_of_them_and_all_of_everyone_else(deployme
 
 
 def test_a_fork_made_during_an_erasure_is_erased_too(deployment, author, monkeypatch):
-    chat, delete = play(author.chat(*AGENTS, user="ann"), "otter"), deletion.delete_conversation
+    chat, delete, forks = play(author.chat(*AGENTS, user="ann"), "otter"), deletion.delete_conversation, []
 
     async def fork_first(*arguments):
         monkeypatch.undo()
-        chat.fork()
+        forks.append(chat.fork())
         await delete(*arguments)
 
     monkeypatch.setattr(deletion, "delete_conversation", fork_first)
     as_tenant(deployment, author, lambda database, by: deletion.erase_user(database, Namespace(by.namespace), "ann"))
+    assert [each.get().status_code for each in forks] == [404]
     assert traces(deployment, "otter") == []
 
 
@@ -126,22 +126,14 @@ def test_a_fork_that_was_read_before_an_erasure_cannot_commit_after_it(deploymen
 
 
 def test_erasing_a_user_withdraws_their_waiting_jobs(deployment, author):
-    chat, [worker] = author.chat(MEMORY, user="ann"), deployment.workers
-    message = {"messages": [{"role": "user", "content": "otter"}]}
-    # Keeps the stopped worker listed, so that the job is not withdrawn for the lack of one.
-    deployment.redis.zadd("ss:q:workers", {"stopped": 2**50})
-    worker.send(signal.SIGSTOP)
-    try:
-        with ThreadPoolExecutor() as threads:
-            waiting = threads.submit(chat.post, "/messages", message, headers={"Idempotency-Key": "k"})
-            wait_until(lambda: deployment.redis.zcard("ss:q:jobs"), "the job")
-            ok(author.delete("/users/ann"))
-            assert traces(deployment, "otter") == []
-            assert "erased" in problem(waiting.result(), 404)
-    finally:
-        worker.send(signal.SIGCONT)
-        deployment.redis.zrem("ss:q:workers", "stopped")
-        deployment.wait_until_ready()
+    chat, message = author.chat(MEMORY, user="ann"), {"messages": [{"role": "user", "content": "otter"}]}
+    with ThreadPoolExecutor() as threads, frozen(deployment):
+        waiting = threads.submit(chat.post, "/messages", message, headers={"Idempotency-Key": "k"})
+        wait_until(lambda: deployment.redis.zcard("ss:q:jobs"), "the job")
+        ok(author.delete("/users/ann"))
+        assert traces(deployment, "otter") == []
+        assert "erased" in problem(waiting.result(), 404)
+    deployment.wait_until_ready()
 
 
 def test_deleting_a_tenant_leaves_no_reply_of_a_job_that_was_running(deployment, operator, author, provider):

@@ -24,8 +24,8 @@ def test_only_the_tenant_that_is_a_batch_ahead_waits_for_it(monkeypatch):
     async def scenario():
         crowd = await crowded()
         flooding, neighbour = (asyncio.create_task(crowd.admit(name, name)) for name in ("flooding", "neighbour"))
-        await asyncio.sleep(0.01)
-        assert (flooding.done(), neighbour.done()) == (False, True)
+        await asyncio.wait_for(neighbour, 60)
+        assert not flooding.done()
         assert len(await crowd.next_batch()) == SMALLEST_BATCH + 1
         await asyncio.wait_for(flooding, 60)
 

@@ -96,6 +96,7 @@ def test_a_crash_at_any_point_leaves_a_whole_snapshot(deployment, author, monkey
         wipe(deployment)
         command(deployment, "restore", data_dir=copy)
         seen.append(chat.texts()[1:])
+    assert len(copies) > 2
     assert seen == [[]] * (len(copies) - 1) + [["second"]]
 
 

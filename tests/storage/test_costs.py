@@ -25,9 +25,7 @@ def test_a_write_a_swipe_and_a_preload_do_not_touch_the_rest_of_a_large_store(qu
     chat.set_store(MEMORY, {"memories": {f"fact {n}": "x" * 90 for n in range(MEMORIES)}})
     chat.command("stats delta HP 1\n" * 5000)
     # A new worker has nothing cached.
-    quiet.workers[0].stop()
-    quiet.workers[0].start()
-    quiet.wait_until_ready()
+    quiet.restart_worker()
 
     traffic = partial(bytes_exchanged, quiet.redis)
 
@@ -44,7 +42,7 @@ def test_a_batch_of_rolls_does_not_step_through_the_history_for_each_one(quiet):
     # Coming back from another branch, the worker has nothing cached.
     chat.at("other").command("roll 6")
     before = quiet.redis.info("commandstats")["cmdstat_evalsha"]["calls"]
-    chat.at("start").command("roll 6\n" * 100)
+    assert [result["ok"] for result in chat.at("start").script("roll 6\n" * 100)["results"]] == [True] * 100
     assert quiet.redis.info("commandstats")["cmdstat_evalsha"]["calls"] - before < 1000
     assert [roll["time"].startswith("2020") for roll in chat.at("start").store(RANDOM)["history"]] == [False] * 100
 

@@ -13,8 +13,12 @@ from tests.harness.processes import RedisServer
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch):
+def impatient(monkeypatch):
     monkeypatch.setattr("storystate.storage.redis.lines.ANSWER_SECONDS", 1)
+
+
+@pytest.fixture
+def run(tmp_path):
 
     async def once_connected(scenario, database):
         await database.call("PING")
@@ -43,7 +47,7 @@ def test_each_answer_reaches_its_own_caller_past_errors_cancellations_and_unknow
     run(scenario)
 
 
-def test_a_command_is_not_applied_only_if_it_was_never_sent(run):
+def test_a_command_is_not_applied_only_if_it_was_never_sent(run, impatient):
     async def scenario(database, server):
         server.send(signal.SIGSTOP)
         assert await outcome_of(database.call("INCR", "n")) == "unknown"
@@ -71,7 +75,7 @@ def test_a_demoted_server_is_unavailable_and_its_connection_is_given_up(run, req
     run(scenario)
 
 
-def test_a_stall_of_this_process_is_not_taken_for_one_of_redis(run):
+def test_a_stall_of_this_process_is_not_taken_for_one_of_redis(run, impatient):
     async def scenario(database, _):
         answer = database.call("BLPOP", "nothing", 0.2)
         await asyncio.sleep(0.05)

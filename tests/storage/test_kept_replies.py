@@ -6,13 +6,13 @@ import pytest
 from storystate.storage import keys
 from storystate.storage.queue.kept_answers import AT_ONCE
 from tests.harness.clients import MEMORY, Operator, ok, problem, unique
-from tests.harness.processes import Deployment, paused, wait_until
+from tests.harness.processes import Deployment, frozen, wait_until
 from tests.harness.stored import root_of
 
 
 @pytest.fixture(scope="module")
 def own(tmp_path_factory):
-    with Deployment(tmp_path_factory.mktemp("full"), job_timeout=10) as running:
+    with Deployment(tmp_path_factory.mktemp("full")) as running:
         yield running
 
 
@@ -27,7 +27,7 @@ def kept(deployment):
 
 
 def test_a_write_that_was_queued_before_redis_filled_is_refused_and_frees_its_lane(own, chat):
-    with ThreadPoolExecutor() as threads, paused(*own.workers):
+    with ThreadPoolExecutor() as threads, frozen(own):
         writing = threads.submit(chat.post, "/commands", {"script": "memory set a 1"})
         wait_until(lambda: own.redis.zcard("ss:q:jobs"), "the job")
         own.redis.config_set("maxmemory", 1)
@@ -58,7 +58,7 @@ def test_waiting_jobs_are_bounded_by_their_size_but_one_alone_and_a_deletion_get
     operator = Operator(own.url)
     author = operator.tenant(queued_bytes=10_000)
     chat, doomed, body = author.chat(), author.chat(), {"messages": [{"role": "user", "content": "x" * 20_000}]}
-    with ThreadPoolExecutor() as threads, paused(*own.workers):
+    with ThreadPoolExecutor() as threads, frozen(own):
         first = threads.submit(chat.post, "/messages", body)
         wait_until(lambda: operator.usage_of(author)["queued_bytes"] > 20_000, "the job")
         assert "limit queued_bytes" in problem(chat.post("/messages", body), 429)

@@ -92,7 +92,7 @@ def test_a_caller_whose_subscription_stayed_on_a_demoted_primary_hears_its_reply
         ask(server, "REPLICAOF", "127.0.0.1", successor.port)
         wait_until(lambda: ask(server, "INFO")["master_link_status"] == "up", "the demotion")
         on(successor, scenario)
-        assert wait_until(listening.get_message, "the reply", seconds=10)["data"].startswith(b"first")
+        assert wait_until(listening.get_message, "the reply")["data"].startswith(b"first")
 
 
 @pytest.mark.parametrize("copied_by", ["rewrite", "replica"])

@@ -47,7 +47,7 @@ def told(chat):
 
 
 def wait_for(chat, expected):
-    wait_until(lambda: told(chat) == expected, f"a summary of {expected}", 20)
+    wait_until(lambda: told(chat) == expected, f"a summary of {expected}")
 
 
 def is_idle(deployment, author):

@@ -25,12 +25,9 @@ from tests.summaries.telling import (
     told,
     wait_for,
 )
+from tests.tracking.passes import faults
 
 STORED = {"history": "stored"}
-
-
-def faults(chat):
-    return [entry["result"] for entry in ok(chat.get("/log"))["entries"]]
 
 
 def test_each_stretch_of_messages_becomes_a_chapter_and_the_head_stays(deployment, author, provider):
@@ -190,12 +187,12 @@ def test_a_failing_provider_leaves_the_story_playable_and_the_chapter_comes_late
     provider.fallback = lambda request: Refuse(500) if is_for_summary(request) else "Go on."
     chat = summed_up(author, STORED)
     chat.say(*story(0, 4))
-    assert "500" in wait_until(lambda: faults(chat))[0]
+    assert "500" in wait_until(lambda: faults(chat))
     assert ask(chat, "Hello.").text == "Go on."
     wait_until(lambda: len(asked(provider)) >= 2)
     provider.fallback = listing
     wait_for(chat, tags(0, 4))
-    assert len(faults(chat)) == 1
+    assert len(ok(chat.get("/log"))["entries"]) == 1
 
 
 @pytest.mark.parametrize(
@@ -252,7 +249,7 @@ def test_without_a_provider_it_waits_for_the_story_to_go_on(deployment, operator
     chat = summed_up(author)
     chat.say(*story(0, 4))
     settle(deployment, author)
-    assert "No model provider" in faults(chat)[0]
+    assert "No model provider" in faults(chat)
     with ScriptedProvider(listing) as provider:
         provider.attach(operator, author)
         chat.say("Hello.")
@@ -263,7 +260,7 @@ def test_catching_up_leaves_tokens_for_replies(deployment, operator, author, pro
     operator.limit(author, model_tokens_per_day=1000)
     chat = summed_up(author, STORED)
     chat.say(*story(0, 40))
-    assert "model_tokens_per_day" in wait_until(lambda: faults(chat))[0]
+    assert "model_tokens_per_day" in wait_until(lambda: faults(chat))
     assert told(chat) == tags(0, 32)
     assert ask(chat, "Hello.").text == "Go on."
     operator.limit(author, model_tokens_per_day=100_000)

@@ -1,7 +1,7 @@
 import json
 
-from tests.harness.clients import ok
-from tests.harness.processes import wait_until
+from tests.harness.clients import Operator, ok
+from tests.harness.processes import frozen, wait_until
 
 AFTER = {"tracking": "after"}
 
@@ -34,3 +34,16 @@ def offered(request):
 
 def faults(chat):
     return " ".join(entry["result"] for entry in ok(chat.get("/log"))["entries"] if not entry["ok"])
+
+
+def past_its_first_job(deployment, author, threads, request):
+    """Gives the request's future, once a worker has either done it or told it to wait for a pass."""
+
+    def jobs():
+        return Operator(deployment.url).usage_of(author)["queued_jobs"]
+
+    with frozen(deployment):
+        future = threads.submit(request)
+        wait_until(jobs, "the request's job")
+    wait_until(lambda: not jobs(), "that job to end")
+    return future

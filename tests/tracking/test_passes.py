@@ -3,14 +3,13 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from threading import Event
 
-import openai
 import pytest
 
 from tests.chat.frontend import ask, assistant, hero, hit, user
 from tests.harness.clients import MEMORY, RANDOM, STATS, Operator, ok, problem, tool_call
 from tests.harness.processes import Deployment, wait_until
 from tests.harness.provider import MODEL, After, Refuse, Say, ScriptedProvider, calling
-from tests.tracking.passes import AFTER, call, damage, ended, faults, findings, offered, status
+from tests.tracking.passes import AFTER, call, damage, ended, faults, findings, offered, past_its_first_job, status
 
 TAB = """/**
  * @agent my.tab
@@ -53,7 +52,7 @@ def test_the_reply_has_no_tools_and_does_not_wait_for_its_pass(chat, provider, h
 
 
 @pytest.mark.parametrize("child", ["reply", "preload", "fork"])
-def test_a_child_waits_for_the_pass(chat, provider, held, child):
+def test_a_child_waits_for_the_pass(deployment, author, chat, provider, held, child):
     provider.script("Next.", findings())
     begin = {
         "reply": lambda: ask(chat, "Fight.", assistant("Ouch."), "Again.") and json.dumps(provider.requests[2]),
@@ -61,9 +60,7 @@ def test_a_child_waits_for_the_pass(chat, provider, held, child):
         "fork": lambda: chat.fork().preload()["context"],
     }[child]
     with ThreadPoolExecutor() as threads:
-        context = threads.submit(begin)
-        with pytest.raises(TimeoutError):
-            context.result(0.3)
+        context = past_its_first_job(deployment, author, threads, begin)
         # Other work on the conversation is not held up meanwhile.
         chat.command("stats set gold 1")
         held[1].set()
@@ -84,6 +81,7 @@ def test_a_write_that_is_acknowledged_during_the_pass_wins(author, provider):
     calls = damage(5), call("set_memory", key="room", value="red"), call("set_memory", key="food", value="soup")
     provider.script("Ouch.", After(go_on, findings(*calls)))
     turn = ask(chat, "Fight.").turn
+    wait_until(lambda: len(provider.requests) == 2, "the pass to begin")
     chat.command("stats delta HP 100\nmemory set room blue")
     go_on.set()
     assert (ended(chat, turn), chat.stat("HP"), chat.memories()) == ("done", 145, {"room": "blue", "food": "soup"})
@@ -215,75 +213,6 @@ def test_a_long_exchange_is_cut_to_the_models_window(chat, provider):
     assert all(words in provider.requests[-1]["messages"][-1]["content"] for words in ("Fight.", "begins", "It ends."))
 
 
-NO_TOOLS = [
-    Refuse(400, {"error": {"message": "tools is not supported in this model."}}),
-    Refuse(400, {"error": "Invalid request", "issues": [{"message": "tools is not supported by this model"}]}),
-    Refuse(404, {"error": {"message": "No endpoints found that support tool use."}}),
-    Refuse(400, {"error": {"message": "deepseek-reasoner does not support Function Calling"}}),
-    Refuse(400, {"message": '"auto" tool choice requires --enable-auto-tool-choice and --tool-call-parser to be set'}),
-    Refuse(400, [{"error": {"message": "Function calling is not enabled for models/gemma"}}]),
-    Refuse(500, {"error": {"message": "tools param requires --jinja flag"}}),
-    Refuse(400, {"error": {"message": "library/gemma does not support tools"}}),
-]
-
-
-def without_tools(refusal):
-    return lambda request: (
-        refusal if "tools" in request else findings(damage(5)) if "response_format" in request else "Ouch."
-    )
-
-
-@pytest.mark.parametrize("refusal", NO_TOOLS)
-def test_auto_learns_from_one_refusal_that_a_model_has_no_tools(author, provider, refusal):
-    provider.fallback = without_tools(refusal)
-    for stream in (True, False):
-        answer = ask(chat := hero(author), "Fight.", stream=stream)
-        assert (answer.text, ended(chat, answer.turn), chat.stat("HP")) == ("Ouch.", "done", 45)
-    assert sum("tools" in request for request in provider.requests) == 1
-
-
-@pytest.mark.parametrize("has_tools", [False, True])
-@pytest.mark.parametrize("kind", ["OpenRouter", "Venice", "Mistral", "llama.cpp"])
-def test_auto_reads_in_the_list_of_models_whether_one_has_tools(author, provider, kind, has_tools):
-    provider.listing = {
-        "OpenRouter": {"supported_parameters": ["seed", "tools" if has_tools else "stop"]},
-        "Venice": {"model_spec": {"capabilities": {"supportsFunctionCalling": has_tools}}},
-        "Mistral": {"capabilities": {"function_calling": has_tools}},
-        "llama.cpp": {"owned_by": "llamacpp"},
-    }[kind]
-    provider.props = {"chat_template_caps": {"supports_tools": has_tools}}
-    provider.script("Ouch.", findings())
-    chat = hero(author)
-    assert ended(chat, ask(chat, "Fight.").turn) == (None if has_tools else "done")
-    assert ("tools" in provider.requests[0]) is has_tools
-
-
-def test_the_header_wins_over_the_character_and_that_over_the_provider(operator, author, provider):
-    provider.attach(operator, author, tracking="after").fallback = without_tools("Ouch.")
-    tools, after = {"StoryState-Tracking": "tools"}, {"StoryState-Tracking": "after"}
-    cases = [
-        (None, None, "done"),
-        ({"tracking": "tools"}, None, None),
-        (AFTER, tools, None),
-        ({"tracking": "tools"}, after, "done"),
-    ]
-    for options, headers, tracked in cases:
-        chat = hero(author, options=options)
-        assert ended(chat, ask(chat, "Fight.", headers=headers).turn) == tracked
-    with pytest.raises(openai.UnprocessableEntityError, match="auto, tools, after, both"):
-        ask(chat, "Fight.", headers={"StoryState-Tracking": "later"})
-    assert '"after"' in problem(author.put("/characters/x", {"config": {"chat": {"tracking": "later"}}}), 422)
-    assert "after" in problem(
-        operator.patch(f"/tenants/{author.tenant}", {"provider": {"url": provider.url, "tracking": "later"}}), 422
-    )
-
-
-def test_the_mode_tools_passes_a_refusal_on_with_the_remedy(author, provider):
-    provider.script(NO_TOOLS[0])
-    with pytest.raises(openai.BadRequestError, match="`auto` or `after`"):
-        ask(hero(author, options={"tracking": "tools"}), "Fight.")
-
-
 def test_calls_that_were_not_asked_for_do_not_run_beside_the_pass(chat, provider):
     provider.script(calling(tool_call("delta_stat", name="HP", delta=-5), text="Ouch."), findings(damage(5)))
     assert (ended(chat, ask(chat, "Fight.").turn), chat.stat("HP")) == ("done", 45)
@@ -300,7 +229,13 @@ def own(tmp_path):
 def test_a_pass_that_a_child_has_stopped_waiting_for_never_applies_and_all_processes_learn(own):
     deployment, author, provider = own
     chat, go_on = hero(author), Event()
-    provider.script(NO_TOOLS[0], "Ouch.", After(go_on, findings(damage(5))), "Next.", findings())
+    provider.script(
+        Refuse(400, {"error": "This model does not support tools"}),
+        "Ouch.",
+        After(go_on, findings(damage(5))),
+        "Next.",
+        findings(),
+    )
     first = ask(chat, "Fight.").turn
     wait_until(lambda: len(provider.requests) == 3)
     assert chat.post(f"/turns/{first}/track").status_code == 202

@@ -4,7 +4,7 @@ from threading import Event
 
 import pytest
 
-from tests.chat.frontend import ask, assistant
+from tests.chat.frontend import ask, assistant, result_of
 from tests.chat.merging.writes import LOOK
 from tests.harness.clients import tool_call
 from tests.harness.processes import wait_until
@@ -46,7 +46,7 @@ def hand_over(provider):
         look = tool_call("look")
         provider.script(calling(*calls, look))
         ask(chat, *history, **LOOK, **options)
-        result = {"role": "tool", "tool_call_id": look["id"], "content": "A troll."}
+        result = result_of(look, "A troll.")
         return [*history, assistant(None) | {"tool_calls": [look]}, result]
 
     return reply

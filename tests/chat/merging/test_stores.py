@@ -2,12 +2,12 @@
 
 import pytest
 
-from tests.chat.frontend import ask, hero
+from tests.chat.frontend import ask, both_ways, hero
 from tests.chat.merging.writes import LOCATION, QUESTS, TIME, conflicts, damage, satchel
 from tests.harness.clients import MEMORY, RANDOM, STATS, tool_call
 
 
-@pytest.mark.parametrize("stream", [False, True])
+@both_ways
 def test_a_reply_goes_on_top_of_what_was_acknowledged_and_a_swipe_starts_from_that(author, provider, in_flight, stream):
     chat = hero(author, MEMORY, hp=100)
     with in_flight(chat, damage(1), stream=stream):

@@ -1,11 +1,12 @@
 """What the tests of merging write with, and how they see a conflict."""
 
+from tests.chat.frontend import client_tool
 from tests.harness.clients import STATS, ok, tool_call
 
 TIME, QUESTS, LOCATION = "studio.event-tracker", "studio.quest-log", "studio.location"
 USERS_STATS = {"id": STATS, "scope": "user"}
 FULL_HEALTH = {f"{STATS}.agent.json": {"stats": {"HP": {"value": 50}}}}
-LOOK = {"tools": [{"type": "function", "function": {"name": "look"}}]}
+LOOK = {"tools": [client_tool("look")]}
 SATCHEL = """/**
  * @agent my.satchel
  * @tool put
