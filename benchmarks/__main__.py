@@ -10,7 +10,7 @@ from benchmarks import neighbours, tracking
 from benchmarks.measuring import Result
 from tests.harness.clients import pool
 
-SUPPORT = {"__main__", "auditing", "bare", "measuring"}
+SUPPORT = {"__main__", "auditing", "bare", "facts", "measuring", "prose", "streams"}
 NAMES = [found.name for found in pkgutil.iter_modules(benchmarks.__path__) if found.name not in SUPPORT]
 COUNTED = {"kills", "failovers"}
 

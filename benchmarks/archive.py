@@ -11,13 +11,14 @@ from uuid import uuid4
 
 from benchmarks.chat import FILES, SENT_MESSAGES
 from benchmarks.measuring import Result, ratio, service
-from benchmarks.search import labelled_stories
+from benchmarks.prose import labelled_stories
+from benchmarks.streams import reply_in
 from tests.harness.archive import archive_all
 from tests.harness.bucket import Bucket, BucketServer
-from tests.harness.clients import MEMORY, STATS, Author, Chat, Operator, tool_call
+from tests.harness.clients import MEMORY, STATS, Author, Chat, Operator, ok, tool_call
 from tests.harness.processes import Deployment
 from tests.harness.provider import MODEL, ScriptedProvider, calling
-from tests.harness.stored import root_of
+from tests.harness.stored import memory_of, root_of
 
 MESSAGE_CHARACTERS = 500
 # Past 128 members, Redis keeps a list in its roomier form.
@@ -41,8 +42,8 @@ class Story:
     def play(self, chat: Chat) -> None:
         """One turn, with a change of a stat."""
         self.history.append({"role": "user", "content": f"{next(self.texts)}!"})
-        answer = chat.post("/chat/completions", {"model": MODEL, "messages": self.history})
-        self.history.append({"role": "assistant", "content": answer.json()["choices"][0]["message"]["content"]})
+        answer = ok(chat.post("/chat/completions", {"model": MODEL, "messages": self.history}))
+        self.history.append({"role": "assistant", "content": answer["choices"][0]["message"]["content"]})
 
     def time_to_first_token(self, chat: Chat) -> float:
         """Of a swipe without calls. Only the end of the history is sent, so that the usual time is not padded."""
@@ -50,8 +51,8 @@ class Story:
         body = {"model": MODEL, "messages": messages, "stream": True}
         began = time.perf_counter()
         with chat.stream("POST", "/chat/completions", json=body) as response:
-            times = [time.perf_counter() for line in response.iter_lines() if '"content":"' in line.replace('""', "")]
-        return (times[0] - began) * 1000
+            pieces = [(piece, (time.perf_counter() - began) * 1000) for piece in response.iter_bytes()]
+        return reply_in(pieces, response.headers).times.first_token
 
 
 def run(quick: bool) -> list[Result]:
@@ -71,10 +72,11 @@ def _sizes(
 ) -> list[Result]:
     root = root_of(deployment, author, chat)
     awake = _memory(deployment, f"{root}*")
-    archive_all(deployment)
+    assert archive_all(deployment) == 1
     stub, in_lists = _memory(deployment, f"{root}*"), _share_of_lists(deployment, author, chat.character, listed)
     lists = f"{in_lists:,.0f} bytes in lists, with a UUID as its id and {CHATS_OF_A_USER} chats for each user"
     stored = sum(each["size"] for each in bucket.objects.list().collect() if root.rpartition(":")[2] in each["path"])
+    assert stored, "The bucket has nothing under the conversation's name."
     text = sum(len(message["content"].encode()) for message in story.history)
     return [
         Result("Redis memory for an archived chat", stub, "bytes", at_most=1024, basis=f"{awake:,} bytes while awake"),
@@ -88,7 +90,7 @@ def _share_of_lists(deployment: Deployment, author: Author, character: str, coun
     before = _memory(deployment, "ss:[ta]*")
     users = (f"user-{number // CHATS_OF_A_USER}" for number in range(count))
     chats = [author.conversation(character, str(uuid4()), user=user) for user in users]
-    archive_all(deployment)
+    assert archive_all(deployment) == count
     stubs = sum(deployment.redis.memory_usage(root_of(deployment, author, chat)) for chat in chats)
     return (_memory(deployment, "ss:[ta]*") - before - stubs) / count
 
@@ -101,9 +103,9 @@ def _times(deployment: Deployment, chat: Chat, story: Story, rounds: int) -> lis
         waking.append((time.perf_counter() - began) * 1000)
         story.time_to_first_token(chat)
         usual.append(story.time_to_first_token(chat))
-        archive_all(deployment)
+        assert archive_all(deployment) == 1
         first.append(story.time_to_first_token(chat))
-        archive_all(deployment)
+        assert archive_all(deployment) == 1
     usual_ms = statistics.median(usual)
     return [
         ratio("Waking it / a reply's usual time to the first token", statistics.median(waking), usual_ms, at_most=10),
@@ -114,7 +116,7 @@ def _times(deployment: Deployment, chat: Chat, story: Story, rounds: int) -> lis
 def _memory(deployment: Deployment, pattern: str) -> int:
     """Without what expires, such as kept answers."""
     redis = deployment.redis
-    return sum(redis.memory_usage(key, samples=0) or 0 for key in redis.keys(pattern) if redis.ttl(key) == -1)
+    return memory_of(redis, (key for key in redis.keys(pattern) if redis.ttl(key) == -1))
 
 
 def _prose() -> Iterator[str]:

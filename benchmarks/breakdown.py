@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 import uvloop
 
-from benchmarks.core import add_fact, bare_handler, with_facts, write
+from benchmarks.facts import add_fact, bare_handler, with_facts, write
 from benchmarks.measuring import Action, Connection, Result, ratio, service, timed
 from tests.harness.clients import Author
 from tests.harness.processes import Deployment

@@ -4,13 +4,14 @@ import asyncio
 import json
 import random
 import statistics
-import time
 from contextlib import AsyncExitStack
-from typing import Any, NamedTuple
+from typing import Any
 
 import aiohttp
 
 from benchmarks.measuring import Connection, Result, ratio, service, timed
+from benchmarks.prose import INNKEEPER
+from benchmarks.streams import Times, median_of, streamed
 from tests.harness.clients import MEMORY, RANDOM, STATS, Author, Chat, Operator
 from tests.harness.processes import wait_until
 from tests.harness.provider import MODEL, ScriptedProvider, Steps, delta
@@ -20,8 +21,7 @@ SECONDS_BETWEEN_TOKENS = 0.5
 SENT_MESSAGES = 40
 FINDINGS = json.dumps({"summary": "Hurt.", "calls": [{"name": "delta_stat", "arguments": {"name": "HP", "delta": -1}}]})
 FILES = {
-    "instructions.md": "You keep the inn at the foot of the pass. " * 50,
-    f"{STATS}.agent.json": {"stats": {name: {"value": 50} for name in ("HP", "Gold", "Trust")}},
+    **INNKEEPER,
     f"{MEMORY}.agent.json": {"memories": {f"fact-{number}": "Something worth keeping." for number in range(20)}},
 }
 
@@ -49,14 +49,6 @@ def _exchange(number: int) -> list[dict[str, str]]:
     return [{"role": "user", "content": said}, {"role": "assistant", "content": f"To: {said}"}]
 
 
-class Times(NamedTuple):
-    """Milliseconds since the request."""
-
-    first_token: float
-    last_token: float
-    end: float
-
-
 class Story:
     """A client that sends the end of its history, and no turn headers."""
 
@@ -65,17 +57,11 @@ class Story:
 
     async def reply(self) -> Times:
         history = [message for back in range(SENT_MESSAGES // 2, -1, -1) for message in _exchange(self._turns - back)]
-        started = time.perf_counter()
-        async with self._session.post(self._url, json=_body(history[:-1])) as response:
-            response.raise_for_status()
-            lines = [(line, (time.perf_counter() - started) * 1000) async for line in response.content if line.strip()]
-        tokens, (last_line, end) = [ms for line, ms in lines if _has_text(line)], lines[-1]
-        if not (tokens and last_line.endswith(b"[DONE]\n")):
-            raise RuntimeError("A stream failed.")
-        if response.headers.get("StoryState-Parent-Source", "match") != "match":
+        reply = await streamed(self._session, self._url, _body(history[:-1]))
+        if not reply.is_matched:
             raise RuntimeError("The parent was not found.")
         self._turns += 1
-        return Times(tokens[0], tokens[-1], end)
+        return reply.times
 
 
 async def _measure_tracking(author: Author, rounds: int) -> list[Result]:
@@ -96,9 +82,7 @@ async def _measure_tracking(author: Author, rounds: int) -> list[Result]:
                 # The same rest after either mode, so that neither finds the processes warmer.
                 await asyncio.sleep(0.05)
 
-    after, tools = (
-        Times(*map(statistics.median, zip(*samples[mode][rounds // 10 :], strict=True))) for mode in ("after", "tools")
-    )
+    after, tools = median_of(samples["after"]), median_of(samples["tools"])
     return [
         ratio("time to last token under `after` / under `tools`", after.last_token, tools.last_token, at_most=1.1),
         ratio("the same to the stream's end", after.end, tools.end),
@@ -155,10 +139,6 @@ def _body(messages: list[dict[str, str]]) -> dict[str, Any]:
 async def _first_text(response: aiohttp.ClientResponse) -> None:
     response.raise_for_status()
     async for line in response.content:
-        if _has_text(line):
+        if b'"content":"word' in line.replace(b" ", b""):
             return
     raise RuntimeError("A stream had no text.")
-
-
-def _has_text(line: bytes) -> bool:
-    return b'"content":"' in line.replace(b" ", b"")

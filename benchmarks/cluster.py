@@ -8,7 +8,7 @@ from pathlib import Path
 
 import uvloop
 
-from benchmarks.core import median_writes, with_facts, write
+from benchmarks.facts import median_writes, with_facts, write
 from benchmarks.measuring import Connection, Result, ratio, released_service, service
 from tests.harness.clients import MEMORY, STATS, Author, Chat, Operator
 from tests.harness.cluster import RedisCluster

@@ -1,28 +1,24 @@
 """Built-in tool calls: beside a bare handler, under load, and as stores and histories grow."""
 
 import asyncio
-import itertools
 import statistics
-import sys
 import time
-from collections.abc import Awaitable, Iterator, Mapping
-from contextlib import AsyncExitStack, contextmanager
 from functools import partial
 
 import psutil
 import uvloop
 
+from benchmarks.facts import bare_handler, numbers, with_facts, write
 from benchmarks.measuring import Action, Connection, Result, call_of, medians, ratio, service, timed
-from tests.harness.clients import MEMORY, STATS, Author, Chat
-from tests.harness.processes import Deployment, Process, free_port, status_of, wait_until
+from tests.harness.clients import STATS, Author, Chat
+from tests.harness.processes import Deployment
 from tests.harness.snapshots import command
+from tests.harness.stored import memory_of
 
 CONVERSATIONS = 32
 PASSES = 3
 # Small enough that 100 facts fill it too, so that both sizes produce the same amount of text.
 BUDGET = 2000
-
-numbers = itertools.count()
 
 
 def run(quick: bool) -> list[Result]:
@@ -34,62 +30,12 @@ def run(quick: bool) -> list[Result]:
     return [*results, memory_per_turn(200 if quick else 5000)]
 
 
-@contextmanager
-def bare_handler(deployment: Deployment) -> Iterator[str]:
-    port = free_port()
-    command = [sys.executable, "-m", "benchmarks.bare", deployment.redis_url, str(port)]
-    process, url = Process(command, deployment.folder / "bare.log"), f"http://127.0.0.1:{port}"
-    try:
-        wait_until(lambda: status_of(url), "the bare handler")
-        yield url
-    finally:
-        process.stop()
-
-
 def idle_memory(deployment: Deployment) -> list[Result]:
     tiers = {"API": deployment.apis[0], "worker": deployment.workers[0]}
     return [
         Result(f"Idle memory of the {name}", psutil.Process(process.pid).memory_info().rss / 1e6, "MB", at_most=150)
         for name, process in tiers.items()
     ]
-
-
-def sample_facts(count: int) -> dict[str, str]:
-    return {f"fact {n}": f"The value of fact number {n}" for n in range(count)}
-
-
-def with_facts(author: Author, count: int) -> Chat:
-    chat = author.chat(MEMORY, STATS)
-    chat.set_store(MEMORY, {"memories": sample_facts(count)})
-    return chat
-
-
-def a_write() -> dict[str, object]:
-    """Overwrites one of the first 100 facts, so that a store keeps its size."""
-    number = next(numbers)
-    return call_of("set_memory", key=f"fact {number % 100}", value=f"A new value, number {number}")
-
-
-def write(connection: Connection, path: str, calls: int = 1, **place: str) -> Awaitable[bytes]:
-    return connection.send("POST", path, {"tool_calls": [a_write() for _ in range(calls)], **place})
-
-
-async def median_writes(chats: Mapping[str, Chat], rounds: int) -> dict[str, float]:
-    """For chats on deployments of their own. A process that has just been woken is slower, so calls come in streaks."""
-    async with AsyncExitStack() as stack:
-        actions: dict[str, Action] = {}
-        for name, chat in chats.items():
-            connection = await stack.enter_async_context(Connection(chat.url, chat.key))
-            actions[name] = partial(write, connection, f"{chat.prefix}/tool-calls")
-        return await medians(actions, rounds, streak=10)
-
-
-def new_name() -> str:
-    return f"new fact {next(numbers)}"
-
-
-def add_fact(connection: Connection, chat: Chat) -> Awaitable[bytes]:
-    return connection.call(chat, "set_memory", key=new_name(), value="A new value")
 
 
 async def beside_bare(author: Author, bare_url: str, rounds: int) -> list[Result]:
@@ -188,7 +134,7 @@ def memory_per_turn(turns: int) -> Result:
             """Everything but the kept replies, which expire, and the list of changes, which a snapshot clears."""
             command(deployment, "snapshot")
             lasting = [key for key in redis.scan_iter(count=1000) if redis.ttl(key) == -1]
-            return sum(redis.memory_usage(key, samples=0) or 0 for key in lasting)
+            return memory_of(redis, lasting)
 
         chat = author.chat(STATS)
         before = stored()

@@ -7,13 +7,15 @@ from functools import partial
 import uvloop
 
 from benchmarks.measuring import Connection, Result, medians, ratio, service
+from benchmarks.prose import INNKEEPER
+from storystate.contracts.jobs import Caller
 from storystate.storage.redis.database import Database
 from storystate.storage.snapshots.rebuilding import Rebuilding
 from storystate.storage.state.conversation import Conversation
 from storystate.storage.state.record import ConversationRecord
-from storystate.storage.tenancy import tenants
 from storystate.storage.tenancy.characters import current_version
 from tests.harness.clients import STATS, Author, Chat, Operator
+from tests.harness.inside import as_tenant
 
 OWN_CHATS = 50
 PAGE = "/v1/conversations?order=recent&limit=20"
@@ -26,18 +28,16 @@ def run(quick: bool) -> list[Result]:
         small, large = (Operator(deployment.url).tenant(**OUT_OF_THE_WAY) for _ in range(2))
         size = 500 if quick else 100_000
         for author, count in ((small, 100), (large, size)):
-            character = author.character(STATS)
-            uvloop.run(fill(deployment.redis_url, author.tenant, character, count - OWN_CHATS))
+            character = author.character({"id": STATS, "public": True}, files=INNKEEPER)
+            as_tenant(deployment, author, partial(fill, character, count - OWN_CHATS))
             for _ in range(OWN_CHATS):
                 (chat := author.conversation(character, user="ann", title="At the inn")).say("A room, please.")
         results = uvloop.run(lists(small, large, size, rounds=20 if quick else 500))
         return results + uvloop.run(tokens(large, chat, rounds=30 if quick else 2000))
 
 
-async def fill(redis_url: str, tenant_id: str, character: str, count: int) -> None:
+async def fill(character: str, count: int, database: Database, caller: Caller) -> None:
     """Ten empty conversations for each other user, stored as a worker would, but without snapshots."""
-    database = Database(redis_url)
-    caller = (await tenants.get(database, tenant_id)).caller()
     version = await current_version(database, caller, character)
     for start in range(0, count, AT_ONCE):
         transaction = Rebuilding()
@@ -45,14 +45,14 @@ async def fill(redis_url: str, tenant_id: str, character: str, count: int) -> No
             record = ConversationRecord(id=f"other-{number}", character=character, user=f"user-{number // 10}")
             await (await Conversation.create(database, caller, record, version)).save(transaction)
         await transaction.commit(database)
-    await database.close()
 
 
 async def lists(small: Author, large: Author, size: int, rounds: int) -> list[Result]:
     results = []
     async with Connection(small.url, small.key) as few, Connection(large.url, large.key) as many:
         for whose, path in (("a user's", f"{PAGE}&user=ann"), ("the tenant's", PAGE)):
-            assert len(json.loads(await many.send("GET", path))["conversations"]) == 20
+            for api in (few, many):
+                assert len(json.loads(await api.send("GET", path))["conversations"]) == 20
             ms = await medians({"few": partial(few.send, "GET", path), "many": partial(many.send, "GET", path)}, rounds)
             measure = f"20 of {whose} recent chats at {size:,} conversations, against 100"
             results.append(ratio(measure, ms["many"], ms["few"], at_most=1.3))
@@ -69,6 +69,8 @@ async def tokens(author: Author, chat: Chat, rounds: int) -> list[Result]:
     }
     results = []
     async with Connection(author.url, key) as by_key, Connection(author.url, author.token("ann").key) as by_token:
+        assert b"A room" in await requests["Reading messages"](by_token)
+        assert b"Gold" in await requests["Reading public state"](by_token)
         for name, send in requests.items():
             ms = await medians({"key": partial(send, by_key), "token": partial(send, by_token)}, rounds)
             results.append(ratio(f"{name} with a token, against a key", ms["token"], ms["key"], at_most=1.1))

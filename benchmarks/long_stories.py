@@ -17,16 +17,14 @@ from typing import Any
 import aiohttp
 
 from benchmarks.measuring import Result, ratio, service
-from benchmarks.search import SEARCH, STORIES, Messages, labelled_stories, long_history
+from benchmarks.prose import INNKEEPER, STORIES, Messages, labelled_stories, long_history, prose
+from benchmarks.search import SEARCH
+from benchmarks.streams import streamed
 from tests.harness.clients import MEMORY, STATS, Author, Chat, Operator, ok
 from tests.harness.processes import Deployment, wait_until
 from tests.harness.provider import MODEL, Say, ScriptedProvider, Steps, delta
 
 SUMMARY, RECALL = "studio.summary", {"id": SEARCH, "recall": 4000}
-FILES = {
-    "instructions.md": "You keep the inn at the foot of the pass. " * 50,
-    f"{STATS}.agent.json": {"stats": {name: {"value": 50} for name in ("HP", "Gold", "Trust")}},
-}
 # Both 200 and 10,000 messages overfill the first, so that the two prompts are of a size.
 WINDOW, WIDE_WINDOW = 16_384, 128_000
 PREFIX_WINDOWS = (8192, 16_384, 32_768)
@@ -39,9 +37,9 @@ Request = dict[str, Any]
 class Narrator:
     """The model. It keeps the requests for replies, and not those for chapters."""
 
-    def __init__(self, lines: Messages) -> None:
+    def __init__(self) -> None:
         self.prompts: list[Request] = []
-        self._texts = cycle([each["content"] for each in long_history(lines, 997, seed=2)])
+        self._texts = cycle(prose(997, seed=2))
 
     def __call__(self, request: Request) -> Any:
         text = next(self._texts)
@@ -53,7 +51,7 @@ class Narrator:
 
 def run(quick: bool) -> list[Result]:
     lines, questions = labelled_stories()
-    narrator, said = Narrator(lines), _user_messages(lines, [question for question, _ in questions])
+    narrator, said = Narrator(), _user_messages([question for question, _ in questions])
     with service() as (deployment, author), ScriptedProvider(narrator) as provider:
         provider.attach(Operator(deployment.url), author)
         results = _recall(author, narrator, 300 if quick else 2000)
@@ -172,9 +170,7 @@ def _restart(
     samples = {name: list[float]() for name in (*chats, "build")}
     for _ in range(rounds):
         for name, chat in chats.items():
-            deployment.workers[0].stop()
-            deployment.workers[0].start()
-            deployment.wait_until_ready()
+            deployment.restart_worker()
             # It waits until the worker takes jobs.
             author.chat()
             started = time.perf_counter()
@@ -192,7 +188,7 @@ def _restart(
 
 def _story(author: Author, history: Messages, window: int, *agents: Any) -> Chat:
     options = {"history": "stored", "contextTokens": window, "tracking": "tools"}
-    chat = author.conversation(author.character(STATS, MEMORY, *agents, files=FILES, options=options))
+    chat = author.conversation(author.character(STATS, MEMORY, *agents, files=INNKEEPER, options=options))
     for start in range(0, len(history), 2000):
         chat.say(*history[start : start + 2000])
     return chat
@@ -206,10 +202,9 @@ def _played(lines: Messages, size: int) -> Messages:
     ]
 
 
-def _user_messages(lines: Messages, questions: list[str]) -> Iterator[str]:
+def _user_messages(questions: list[str]) -> Iterator[str]:
     """Prose and questions by turns. Nearly all have enough matches to fill recall's budget."""
-    prose = (each["content"] for each in long_history(lines, 499, seed=3))
-    return cycle(text for pair in zip(prose, cycle(questions)) for text in pair)
+    return cycle(text for pair in zip(prose(499, seed=3), cycle(questions)) for text in pair)
 
 
 def _body(text: str) -> Request:
@@ -254,13 +249,8 @@ def _bytes_of(request: Request) -> bytes:
 async def _time_to_first_token(chat: Chat, text: str, headers: dict[str, str] | None = None) -> float:
     headers = {"Authorization": f"Bearer {chat.key}"} | (headers or {})
     async with aiohttp.ClientSession(headers=headers) as session:
-        started = time.perf_counter()
-        async with session.post(
-            f"{chat.url}{chat.prefix}/chat/completions", json=_body(text) | {"stream": True}
-        ) as sent:
-            sent.raise_for_status()
-            times = [time.perf_counter() async for line in sent.content if b'"content":"' in line.replace(b" ", b"")]
-    return (times[0] - started) * 1000
+        reply = await streamed(session, f"{chat.url}{chat.prefix}/chat/completions", _body(text) | {"stream": True})
+    return reply.times.first_token
 
 
 def _shared_length(before: bytes, after: bytes) -> int:

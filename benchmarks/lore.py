@@ -3,12 +3,13 @@
 import asyncio
 import random
 import statistics
-import time
 from typing import Any
 
 import aiohttp
 
 from benchmarks.measuring import Result, ratio, service
+from benchmarks.prose import INSTRUCTIONS
+from benchmarks.streams import streamed
 from tests.harness.clients import MEMORY, STATS, Author, Chat, Operator
 from tests.harness.provider import MODEL, ScriptedProvider
 
@@ -63,18 +64,13 @@ class Story:
         first, second = (name_of(self._chance.randrange(NAMED_ENTRIES)) for _ in range(2))
         self._history.append({"role": "user", "content": f"I ask about {first} and {second}{self._suffix}. {PROSE}"})
         body = {"model": MODEL, "messages": self._history[-SENT_MESSAGES - 1 :], "stream": True}
-        started = time.perf_counter()
-        async with session.post(self._url, json=body) as response:
-            response.raise_for_status()
-            times = [
-                time.perf_counter() async for line in response.content if b'"content":"' in line.replace(b" ", b"")
-            ]
-        self._history.append({"role": "assistant", "content": f"I nod. {PROSE * 4}"})
-        return (times[0] - started) * 1000
+        reply = await streamed(session, self._url, body)
+        self._history.append({"role": "assistant", "content": "".join(reply.words)})
+        return reply.times.first_token
 
 
 async def _measure(author: Author, provider: ScriptedProvider, rounds: int) -> list[Result]:
-    files = {"instructions.md": "You keep the inn at the foot of the pass. " * 50}
+    files = {"instructions.md": INSTRUCTIONS}
     stories = {"none": Story(author.chat(STATS, MEMORY, files=files), "")}
     for side, (size, sets_off, _) in SIDES.items():
         chat = author.chat(STATS, MEMORY, LOREBOOK, files=files | {".lore.json": book_of(size)})

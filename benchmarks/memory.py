@@ -1,24 +1,23 @@
 """Fills a tenant in each way that it can, and holds the growth of Redis's memory against what its limits count."""
 
 import secrets
-import signal
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 
 from benchmarks.measuring import Result, service
+from benchmarks.prose import MESSAGE
 from storystate.storage import keys
 from tests.chat.frontend import user
 from tests.custom.sources import agent_file
 from tests.harness.clients import MEMORY, STATS, Author, Chat, Operator, ok, tool_call, unique
-from tests.harness.processes import Deployment, wait_until
+from tests.harness.processes import Deployment, frozen, wait_until
 from tests.harness.provider import MODEL, ScriptedProvider
 from tests.harness.runs import Run
 
 COUNTS = ("stored_bytes", "overhead_bytes", "kept_bytes", "queued_bytes")
 FACTOR = 1.5
-MESSAGE = ("The rain had not let up since noon. " * 14)[:500]
 # The longest id, in characters of four bytes.
 LONG = "🦦" * 190
 CRIER = agent_file(
@@ -49,6 +48,12 @@ def way(name: str) -> Callable[[Way], Way]:
     return lambda fill: WAYS.setdefault(name, fill)
 
 
+def _call(chat: Chat, *calls: object, **options: object) -> None:
+    """Calls that fail would fill nothing."""
+    answer = chat.calls(*calls, **options)
+    assert all(result["ok"] for result in answer["results"]), answer["messages"]
+
+
 def keyed() -> dict[str, str]:
     return {"Idempotency-Key": unique("key")}
 
@@ -72,7 +77,7 @@ def shared_stores(filling: Filling) -> None:
     character = filling.author.character({"id": MEMORY, "scope": "user"}, STATS)
     for _ in filling.times(150):
         chat = filling.author.conversation(character, user=unique("user"))
-        chat.at("first").calls(tool_call("set_memory", key="a", value="b"), tool_call("set_stat", name="a", value=1))
+        _call(chat.at("first"), tool_call("set_memory", key="a", value="b"), tool_call("set_stat", name="a", value=1))
 
 
 @way("Turns with a stat change and two messages")
@@ -132,7 +137,7 @@ def debug_logs(filling: Filling) -> None:
 def toasts(filling: Filling) -> None:
     chat = filling.author.chat("test.crier", files=CRIER)
     for _ in filling.times(30):
-        chat.calls(*(tool_call("cry") for _ in range(20)))
+        _call(chat, *(tool_call("cry") for _ in range(20)))
 
 
 @way("Runs that wait")
@@ -195,7 +200,7 @@ def small_answers(filling: Filling) -> None:
 def large_answers(filling: Filling) -> None:
     chat = _with_long_memory(filling.author)
     for _ in filling.times(8):
-        chat.calls(*(tool_call("get_memory", key="long") for _ in range(128)), headers=keyed())
+        _call(chat, *(tool_call("get_memory", key="long") for _ in range(128)), headers=keyed())
 
 
 @way("Writes without a key, whose answers are 200 KB")
@@ -203,7 +208,7 @@ def unkept_answers(filling: Filling) -> None:
     chat = _with_long_memory(filling.author)
     for number in filling.times(100):
         reads = (tool_call("get_memory", key="long") for _ in range(13))
-        chat.calls(tool_call("set_memory", key=str(number), value=MESSAGE * 8), *reads)
+        _call(chat, tool_call("set_memory", key=str(number), value=MESSAGE * 8), *reads)
 
 
 def _with_long_memory(author: Author) -> Chat:
@@ -218,15 +223,11 @@ def waiting_jobs(filling: Filling) -> Iterator[None]:
     chat, deployment = filling.author.chat(), filling.deployment
     texts = ["x" * (40_000 if number % 2 else 1) for number in filling.times(60)]
     _wait_for_snapshots(deployment)
-    with ThreadPoolExecutor(len(texts)) as threads:
-        deployment.workers[0].send(signal.SIGSTOP)
-        try:
-            for text in texts:
-                threads.submit(chat.post, "/messages", {"messages": [user(text)]})
-            wait_until(lambda: deployment.redis.zcard(keys.JOBS) == len(texts), "the jobs")
-            yield
-        finally:
-            deployment.workers[0].send(signal.SIGCONT)
+    with ThreadPoolExecutor(len(texts)) as threads, frozen(deployment):
+        for text in texts:
+            threads.submit(chat.post, "/messages", {"messages": [user(text)]})
+        wait_until(lambda: deployment.redis.zcard(keys.JOBS) == len(texts), "the jobs")
+        yield
 
 
 def run(quick: bool, ways: Iterable[str] = WAYS) -> list[Result]:

@@ -77,7 +77,7 @@ def messages(count: float, length: float) -> bytes:
 
 @row("A bound key's batches of 128 `get_memory` of 15 KB, each kept for its Idempotency-Key", 200, 413, 429)
 def kept_answers(author: Author, scale: float) -> Load:
-    ok(Operator(author.url).patch(f"/tenants/{author.tenant}", {"limits": {"stored_bytes": 20 * MB}}))
+    Operator(author.url).limit(author, stored_bytes=20 * MB)
     chat = author.chat(MEMORY, user="ann")
     chat.call("set_memory", key="tale", value=prose(15_000))
     bound = chat.via(key=author.new_key("player", conversation=chat.id))

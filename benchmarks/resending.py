@@ -12,8 +12,9 @@ import aiohttp
 import uvloop
 
 from benchmarks.measuring import Result, ratio, service
-from benchmarks.proxy.playing import Player, Times, exchanges, median_times, story
+from benchmarks.proxy.playing import Player, exchanges, median_times, story
 from benchmarks.proxy.provider import quick_provider
+from benchmarks.streams import Times
 from tests.harness.clients import Operator, ok
 
 SHORT, LONG = 200, 2000
@@ -53,4 +54,4 @@ async def _refused(player: Player, session: aiohttp.ClientSession) -> Times:
     ms = (time.perf_counter() - started) * 1000
     if response.ok or b"`n`" not in answer:
         raise RuntimeError(f"The request was not refused for its `n`: {answer[:500]!r}")
-    return Times(ms, ms)
+    return Times(ms, ms, ms)

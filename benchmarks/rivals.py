@@ -16,7 +16,7 @@ import uvloop
 from langgraph.store.base import PutOp
 from langgraph.store.sqlite import SqliteStore
 
-from benchmarks.core import add_fact, bare_handler, new_name, numbers, sample_facts, with_facts, write
+from benchmarks.facts import add_fact, bare_handler, new_name, numbers, sample_facts, with_facts, write
 from benchmarks.measuring import Action, Connection, Result, medians, ratio, service
 from storystate.settings import cache_dir
 from tests.harness.clients import Author

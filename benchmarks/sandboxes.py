@@ -91,9 +91,7 @@ def _idle_memory(deployment: Deployment, tenants: int) -> Result:
 async def _cold(deployment: Deployment, built_in: Chat, chats: dict[str, Chat]) -> list[Result]:
     results = []
     for language, chat in chats.items():
-        deployment.workers[0].stop()
-        deployment.workers[0].start()
-        deployment.wait_until_ready()
+        deployment.restart_worker()
         async with Connection(chat.url, chat.key) as connection:
             await connection.call(built_in, "get_stats")
             ms = await timed(partial(connection.call, chat, "count", by=1))

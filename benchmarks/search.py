@@ -6,22 +6,17 @@ The questions in search_questions/ are model-written and model-labelled, and the
 import asyncio
 import random
 import statistics
-from collections.abc import Callable, Sequence
-from itertools import accumulate, cycle
-from pathlib import Path
+from collections.abc import Callable
+from itertools import cycle
 
 from tantivy import Document, Index, SchemaBuilder
 
 from benchmarks.measuring import Connection, Result, medians, ratio, service, timed
+from benchmarks.prose import Messages, Questions, labelled_stories, long_history
 from tests.harness.clients import STATS, Author, Chat, ok
 
 SEARCH = "studio.history-search"
 DEPTH = 10
-STORIES = sorted(Path(__file__).with_name("search_questions").glob("*.txt"))
-
-Messages = list[dict[str, str]]
-# Each with the id of the message that answers it.
-Questions = list[tuple[str, str]]
 
 
 def run(quick: bool) -> list[Result]:
@@ -41,7 +36,8 @@ async def _speed(chat: Chat, size: int, questions: list[str], rounds: int) -> li
     async with Connection(chat.url, chat.key) as http, Connection(chat.url, chat.key) as bystander:
 
         async def search() -> None:
-            await http.call(chat, "search_history", query=next(asked))
+            if b"No messages match" in await http.call(chat, "search_history", query=next(asked)):
+                raise RuntimeError("A search found nothing.")
 
         async def call() -> None:
             await http.call(chat, "set_stat", name="HP", value=random.random())
@@ -102,29 +98,3 @@ def _plain_bm25(messages: Messages) -> Callable[[str], list[str]]:
         return [searcher.doc(address)["id"][0] for _, address in searcher.search(query, DEPTH).hits]
 
     return search
-
-
-def labelled_stories(paths: Sequence[Path] = STORIES) -> tuple[Messages, Questions]:
-    messages: Messages = []
-    questions: Questions = []
-    for path in paths:
-        for line in path.read_text().splitlines():
-            if line.startswith("? "):
-                questions.append((line[2:], messages[-1]["id"]))
-            elif not line.startswith("#"):
-                name, content = line.split(": ", 1)
-                messages.append({"id": str(len(messages)), "role": "user", "name": name, "content": content})
-    return messages, questions
-
-
-def long_history(stories: Messages, size: int, seed: int = 1) -> Messages:
-    """Messages of one to eight of the stories' lines, with made-up words so that the vocabulary has a long tail."""
-    choose = random.Random(seed)
-    rare = [f"w{number}" for number in range(30_000)]
-    weights = list(accumulate(1 / rank for rank in range(1, len(rare) + 1)))
-    history = []
-    for _ in range(size):
-        lines = choose.choices(stories, k=choose.randint(1, 8))
-        parts = [line["content"] for line in lines] + choose.choices(rare, cum_weights=weights, k=5)
-        history.append({"role": "user", "name": lines[0]["name"], "content": " ".join(parts)})
-    return history

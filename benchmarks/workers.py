@@ -2,7 +2,7 @@
 
 import uvloop
 
-from benchmarks.core import median_writes, with_facts
+from benchmarks.facts import median_writes, with_facts
 from benchmarks.measuring import Result, ratio, service
 from storystate.storage import keys
 from tests.harness.processes import wait_until

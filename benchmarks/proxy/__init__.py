@@ -14,9 +14,11 @@ import uvloop
 from benchmarks import lore
 from benchmarks.long_stories import RECALL, SUMMARY
 from benchmarks.measuring import Result, ratio, service
+from benchmarks.prose import INSTRUCTIONS
 from benchmarks.proxy import rival
-from benchmarks.proxy.playing import INSTRUCTIONS, Player, Times, exchanges, median_times, story
+from benchmarks.proxy.playing import Player, exchanges, median_times, story
 from benchmarks.proxy.provider import PACED_MODEL, quick_provider
+from benchmarks.streams import Times
 from tests.harness.clients import Chat, Operator, ok
 from tests.harness.processes import Deployment, wait_until
 from tests.harness.provider import MODEL

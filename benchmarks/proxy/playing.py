@@ -1,34 +1,24 @@
 """A frontend that streams its replies, and the story that it plays."""
 
 import asyncio
-import json
 import random
-import statistics
-import time
 from collections.abc import Awaitable, Callable, Mapping
 from itertools import cycle
-from typing import Any, NamedTuple
+from typing import Any
 
 import aiohttp
 
+from benchmarks.prose import INNKEEPER, Messages, prose
 from benchmarks.proxy.provider import CHUNKS
-from benchmarks.search import Messages, labelled_stories, long_history
+from benchmarks.streams import Times, median_of, streamed
 from tests.harness.clients import MEMORY, RANDOM, STATS, Author, Chat
 from tests.harness.provider import MODEL
 
-INSTRUCTIONS = "You keep the inn at the foot of the pass. " * 50
 TRACKERS = ("quest-log", "todo-list", "location", "npc-tracker", "event-tracker")
 BUILT_INS = (MEMORY, STATS, RANDOM, *(f"studio.{name}" for name in TRACKERS))
 MEMORIES = 50
 # Lets what a server does after its answer end before the next is timed.
 REST_SECONDS = 0.03
-
-
-class Times(NamedTuple):
-    """Milliseconds since the request."""
-
-    first_token: float
-    end: float
 
 
 class Player:
@@ -46,22 +36,14 @@ class Player:
         return {"model": model, "stream": True, "stream_options": {"include_usage": True}, "messages": messages}
 
     async def play(self, session: aiohttp.ClientSession, model: str = MODEL, aside: str = "") -> Times:
-        """The stream is only stamped as it comes, and is read afterwards."""
         body = self.next_body(model, aside)
-        content, headers = json.dumps(body).encode(), self.headers
-        started = time.perf_counter()
-        async with session.post(self.url, data=content, headers=headers) as response:
-            pieces = [(piece, (time.perf_counter() - started) * 1000) async for piece in response.content.iter_any()]
-        whole = b"".join(piece for piece, _ in pieces)
-        chunks = [json.loads(event[5:]) for event in whole.split(b"\n\n")[:-2]]
-        words = [text for chunk in chunks for choice in chunk["choices"] if (text := choice["delta"].get("content"))]
-        if len(words) != CHUNKS or not whole.endswith(b"[DONE]\n\n"):
-            raise RuntimeError(f"A stream failed: {whole[-500:]!r}")
-        if response.headers.get("StoryState-Parent-Source", "match") != "match":
+        reply = await streamed(session, self.url, body, self.headers)
+        if len(reply.words) != CHUNKS:
+            raise RuntimeError(f"The reply has {len(reply.words)} chunks, not {CHUNKS}.")
+        if not reply.is_matched:
             raise RuntimeError("The parent was not found.")
-        self.history += [body["messages"][-1], {"role": "assistant", "content": "".join(words)}]
-        first = next(ms for piece, ms in pieces if b'"content":"' in _without_empty_text(piece))
-        return Times(first, pieces[-1][1])
+        self.history += [body["messages"][-1], {"role": "assistant", "content": "".join(reply.words)}]
+        return reply.times
 
     @property
     def headers(self) -> dict[str, str]:
@@ -69,20 +51,13 @@ class Player:
 
 
 async def median_times(turns: Mapping[str, Callable[[], Awaitable[Times]]], rounds: int) -> dict[str, Times]:
-    """The sides take turns in shuffled order. The first tenth of the rounds warms them up."""
+    """The sides take turns in shuffled order."""
     samples, order = {side: list[Times]() for side in turns}, random.Random(1)
     for _ in range(rounds):
         for side in order.sample(list(turns), len(turns)):
             samples[side].append(await turns[side]())
             await asyncio.sleep(REST_SECONDS)
-    return {
-        side: Times(*map(statistics.median, zip(*times[rounds // 10 :], strict=True)))
-        for side, times in samples.items()
-    }
-
-
-def prose(count: int, seed: int = 1) -> list[str]:
-    return [each["content"] for each in long_history(labelled_stories()[0], count, seed)]
+    return {side: median_of(times) for side, times in samples.items()}
 
 
 def exchanges(turns: int) -> Messages:
@@ -92,8 +67,7 @@ def exchanges(turns: int) -> Messages:
 def story(author: Author, history: Messages, *agents: Any, files: dict[str, Any] | None = None, **options: Any) -> Chat:
     """A conversation that has this history, and something in each built-in's store."""
     files = {
-        "instructions.md": INSTRUCTIONS,
-        f"{STATS}.agent.json": {"stats": {name: {"value": 50} for name in ("HP", "Gold", "Trust")}},
+        **INNKEEPER,
         f"{MEMORY}.agent.json": {"memories": {f"fact-{at}": text[:80] for at, text in enumerate(prose(MEMORIES, 4))}},
     } | (files or {})
     chat = author.conversation(author.character(*BUILT_INS, *agents, files=files, options=options))
@@ -105,7 +79,3 @@ def story(author: Author, history: Messages, *agents: Any, files: dict[str, Any]
     for start in range(0, len(history), 2000):
         chat.at(f"past-{start}").say(*history[start : start + 2000])
     return chat
-
-
-def _without_empty_text(piece: bytes) -> bytes:
-    return piece.replace(b" ", b"").replace(b'"content":""', b"")

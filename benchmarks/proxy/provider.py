@@ -12,7 +12,7 @@ from pathlib import Path
 import uvloop
 from aiohttp import web
 
-from benchmarks.search import labelled_stories, long_history
+from benchmarks.prose import prose
 from tests.harness.processes import Process, free_port, status_of, wait_until
 from tests.harness.provider import DONE, MODEL, USAGE, Say, delta
 
@@ -44,7 +44,7 @@ def _frames(words: list[str]) -> list[bytes]:
 
 
 def _serve(port: int) -> None:
-    words = " ".join(each["content"] for each in long_history(labelled_stories()[0], 1000, seed=2)).split()
+    words = " ".join(prose(1000, seed=2)).split()
     replies = cycle(words[start : start + CHUNKS] for start in range(0, len(words) - CHUNKS, CHUNKS))
     streams = cycle([_frames(next(replies)) for _ in range(500)])
 
