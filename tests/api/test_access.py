@@ -87,6 +87,7 @@ MAY_CALL = {
     "POST …/stores/{}/default": AUTHORS,
     "POST …/tool-calls": PLAYERS,
     "GET …/turns": END_USERS,
+    "GET …/turns/{}/changes": AUTHORS,
     "DELETE …/turns/{}": PLAYERS,
     "POST …/turns/{}/track": PLAYERS,
     "GET /v1/keys": KEY_MAKERS,

@@ -9,11 +9,11 @@ from types import GenericAlias
 from typing import Annotated, Any, Generic, NamedTuple, Self, TypeVar
 
 import msgspec
-from msgspec import Meta, Raw
+from msgspec import UNSET, Meta, Raw
 
 from storystate import exact_json, pacing
 from storystate.storage.state.cells import Cells, Row
-from storystate.storage.state.shelves import Changes
+from storystate.storage.state.shelves import Change, Changes
 from storystate_workers.engine.budget import MOST_LISTED, Block, listing
 from storystate_workers.engine.failures import InvalidStore, StoreFull
 from storystate_workers.engine.json_edits import GONE, edited_alike
@@ -31,6 +31,14 @@ class Item(NamedTuple, Generic[T]):
     key: str
     value: T
     position: int
+
+
+class ItemChange(NamedTuple):
+    """In the terms of the store's JSON. `UNSET` stands for an item that is not there."""
+
+    path: list[str]
+    before: Any
+    after: Any
 
 
 class Part(ABC, Generic[T]):
@@ -76,6 +84,9 @@ class Part(ABC, Generic[T]):
     async def restore(self, written: Raw | None) -> None:
         """Become what a store's JSON has for this property, or empty."""
 
+    def item_changed(self, key: str, change: Change) -> ItemChange:
+        return ItemChange([self.name], *(Raw(cell.value) if cell else UNSET for cell in change))
+
     def edited_alike(self, present: bytes | None, before: bytes, after: bytes) -> bytes | None:
         """The cell that the same edit makes of another one. None if that is no valid item."""
         value = edited_alike(GONE if present is None else self._plain(present), self._plain(before), self._plain(after))
@@ -119,6 +130,9 @@ class Value(Part[T]):
             await self._cells.delete(self._collection, "")
         else:
             await self._cells.put(self._collection, "", encoded)
+
+    def item_changed(self, key: str, change: Change) -> ItemChange:
+        return ItemChange([self.name], *(Raw(cell.value if cell else self._default) for cell in change))
 
     def json_type(self) -> Any:
         return self.kind
@@ -238,6 +252,10 @@ class Table(Items[T]):
         await self._check_room(len(items))
         await self._become((name, self._parse(item, self.kind, f"[{name!r}]")) for name, item in items.items())
 
+    def item_changed(self, key: str, change: Change) -> ItemChange:
+        (old_name, before), (name, after) = (self._split(Row(key, *cell)) if cell else ("", UNSET) for cell in change)
+        return ItemChange([self.name, name or old_name], before, after)
+
     def key_of(self, name: str) -> str:
         return unicodedata.normalize("NFC", name).casefold() if self._ignore_case else name
 
@@ -277,7 +295,7 @@ class Series(Items[T]):
 
     def append_again(self, item: Item[T]) -> None:
         """An item that a merge brings. It had room where it was written."""
-        self._cells.append(self._collection, exact_json.encode(item.value), item.key.lstrip(string.digits))
+        self._cells.append(self._collection, exact_json.encode(item.value), item.key.lstrip(string.digits), item.key)
 
     async def replace(self, values: list[T]) -> None:
         await self._check_room(len(values))

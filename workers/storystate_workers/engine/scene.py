@@ -5,7 +5,7 @@ import logging
 import time
 import weakref
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from datetime import UTC, datetime
 from difflib import get_close_matches
 from functools import cached_property, partial
@@ -15,11 +15,13 @@ from storystate import exact_json, pacing
 from storystate.cards import display_name
 from storystate.contracts.activity import CallPath, LogEntry
 from storystate.contracts.calls import ContextBlock, Toast, ToolDefinition
+from storystate.contracts.changes import CauseKind
 from storystate.contracts.prompts import PromptPart, Unrecorded
 from storystate.errors import NotFound, Problem
 from storystate.storage.redis.transaction import Stale, Transaction
 from storystate.storage.state import debug_log, drafts
 from storystate.storage.state.agent_files import AgentFiles
+from storystate.storage.state.causes import caused_by
 from storystate.storage.state.cells import Cells
 from storystate.storage.state.conversation import Conversation
 from storystate.storage.state.shared_state import SharedState
@@ -123,7 +125,8 @@ class Scene:
         for agent_id in agents_with_defaults(self.character):
             if self.character.entry(agent_id):
                 await self.store_of(agent_id)
-            await give_new(self.character, agent_id, self.cells_of(agent_id), conversation)
+            with self.crediting("default"):
+                await give_new(self.character, agent_id, self.cells_of(agent_id), conversation)
         await conversation.state.put(GIVEN, "", b"%d" % moves)
 
     @property
@@ -189,7 +192,7 @@ class Scene:
         try:
             with contained(agent.entry):
                 context = await self._prepared(agent, "model", kind, name)
-                with self.savepoint():
+                with self.savepoint(), self.crediting("hook", "onLoad" if kind == "load" else name, agent.id):
                     return await act(context)
         except AgentError as error:
             self.log(agent, "model", kind, name, None, error.detail, 0, ok=False)
@@ -236,6 +239,10 @@ class Scene:
             yield
         finally:
             conversation.state, self._all_cells[0], self._stores = present, present, {}
+
+    def crediting(self, kind: CauseKind, *names: str) -> AbstractContextManager[None]:
+        """The journal names this as the cause of what is written inside."""
+        return self.conversation.state.crediting(caused_by(kind, *names))
 
     def savepoint(self) -> Savepoint:
         return Savepoint(self.conversation, self._all_cells, self.toasts)
@@ -296,7 +303,7 @@ class Scene:
 
     async def _prepared(self, agent: Agent, path: CallPath, *call: Any) -> Context[Store]:
         store = await self.store_of(agent.id)
-        with self.savepoint():
+        with self.savepoint(), self.crediting("hook", "onLoad", agent.id):
             await agent.prepare(Context(agent, store, path, self, ("prepare",)))
         return Context(agent, store, path, self, call, is_authors=path == "user")
 
@@ -313,10 +320,13 @@ class Scene:
             await asyncio.sleep(0)
         self._has_called = True
         started, ok = time.perf_counter(), False
+        kind: CauseKind = "tool" if path == "model" else "command"
+        # What a tool does for a hook, a run, a pass or another tool is their doing.
+        is_nested = bool(self.conversation.state.causes.usual)
         try:
             with contained(agent.entry):
                 context = await self._prepared(agent, path, name, args)
-                with self.savepoint() as savepoint:
+                with self.savepoint() as savepoint, nullcontext() if is_nested else self.crediting(kind, name):
                     text = logged = await act(context)
             ok = True
             if savepoint.has_writes:
@@ -324,7 +334,7 @@ class Scene:
         except AgentError as error:
             text, logged = f"Error: {error.message}" if path == "model" else error.detail, error.detail
         ms = ms_since(started)
-        self.log(agent, path, "tool" if path == "model" else "command", name, args, logged, ms, ok=ok)
+        self.log(agent, path, kind, name, args, logged, ms, ok=ok)
         return Outcome(agent.id, ok, text, ms)
 
 

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 
 import msgspec
-from msgspec import Raw
+from msgspec import UNSET, Raw
 
 from storystate import exact_json, pacing
 from storystate.contracts.limits import Limits
@@ -15,7 +15,7 @@ from storystate.storage.state.shelves import Changes as Changes
 from storystate_workers.engine import large_json
 from storystate_workers.engine.failures import InvalidStore, StoreFull
 from storystate_workers.engine.json_edits import GONE, edited_alike, is_same
-from storystate_workers.engine.parts import Part, Series, Table
+from storystate_workers.engine.parts import ItemChange, Part, Series, Table
 from storystate_workers.engine.schemas import object_schema
 
 
@@ -58,6 +58,10 @@ class Store(ABC):
         """
         edits = [(collection, *entry) for collection, by_key in changes.items() for entry in by_key.items()]
         return [edit[1] for edit in edits if not await self.cells.merge([edit], wins=wins)]
+
+    async def items_changed(self, collection: str, key: str, change: Change) -> list[ItemChange]:
+        """What a change to one of its cells means for its JSON."""
+        return []
 
     async def view(self) -> dict[str, Any]:
         """Values that are derived from the store, for editors to show."""
@@ -109,6 +113,15 @@ class JsonStore(Store):
         await self.cells.put(collection, "", document)
         return lost
 
+    async def items_changed(self, collection: str, key: str, change: Change) -> list[ItemChange]:
+        if collection != collection_of(self.agent_id, ""):
+            # The config has since given this id to another kind of agent.
+            return []
+        before, after = [await large_json.read(cell.value if cell else b"{}") for cell in change]
+        names = (name for name in before | after if not _agree_on(name, before, after))
+        changes = (ItemChange([name], before.get(name, UNSET), after.get(name, UNSET)) for name in names)
+        return await pacing.aside(sum(pacing.items_in(cell.value) for cell in change if cell), list, changes)
+
     async def count(self) -> int:
         values = (await large_json.read(await self.dump())).values()
         return sum(len(value) if isinstance(value, list | dict) else 1 for value in values)
@@ -154,6 +167,10 @@ class TypedStore(Store):
 
     async def count(self) -> int:
         return sum([await part.count() for part in self._public.values() if part.counted])
+
+    async def items_changed(self, collection: str, key: str, change: Change) -> list[ItemChange]:
+        changes = (part.item_changed(key, change) for part in self._public.values() if part.collection == collection)
+        return [each for each in changes if each.before != each.after]
 
     async def merge(self, changes: Changes, *, wins: bool) -> list[str]:
         """What was appended goes at the end. A key is one item in all tables, and so changes in all or in none."""

@@ -84,7 +84,8 @@ async def _edit(work: Work, request: ReplaceStore | PatchStore) -> Answer:
     else:
         after = await patched(await store.dump(), request.patch, work.caller.limits)
     try:
-        await store.edit(after)
+        with scene.crediting("edit"):
+            await store.edit(after)
     except StoreFull as error:
         raise TooLarge(error.message) from None
     except AgentError as error:

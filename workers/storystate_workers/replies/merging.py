@@ -50,7 +50,8 @@ async def land(scene: Scene, rebase: Rebase, *, hands_over: bool) -> None:
         changes = await conversation.journal.changes_in(step, conversation.state_at(step.number))
         changes.pop(WITHHELD, None)
         # Getting a new version's defaults on both sides is no quarrel.
-        await _merge(scene, conversation.state, changes, Lost() if GIVEN in changes else lost)
+        with conversation.state.crediting(step.commit.causes):
+            await _merge(scene, conversation.state, changes, Lost() if GIVEN in changes else lost)
     if hands_over:
         await drafts.hand_on(conversation, rebase.withheld)
     else:
@@ -70,7 +71,8 @@ async def beneath(scene: Scene, commit: int) -> AsyncIterator[None]:
     with scene.at(earlier := conversation.state_at(commit)):
         yield
     await _hold(conversation, commit, await conversation.journal.steps(commit, conversation.turn.commit))
-    await _merge(scene, conversation.state, earlier.changes(), lost)
+    with conversation.state.crediting(earlier.credited()):
+        await _merge(scene, conversation.state, earlier.changes(), lost)
     await _log(conversation, lost, GAVE_WAY)
 
 
@@ -124,7 +126,8 @@ async def _carry(scene: Scene, steps: Sequence[Step]) -> Lost:
                 # The write built on what its load hook's first run had set up, which may be yet to come here.
                 with suppress(AgentError):
                     await scene.hook(agent, "load", "onLoad", lambda _: asyncio.sleep(0))
-        await _merge(scene, conversation.state, changes, lost, winner=(before, after))
+        with conversation.state.crediting(step.commit.causes):
+            await _merge(scene, conversation.state, changes, lost, winner=(before, after))
     return lost
 
 

@@ -98,7 +98,8 @@ class Calls:
     async def _call_tool(self, name: str, args: str) -> str:
         name = cut(name, NOTED_NAME_CHARACTERS)
         if name in self._granted:
-            _, ok, text, _ = await self._scene.call_tool(name, args, is_authors=True)
+            with self._scene.crediting("run", name):
+                _, ok, text, _ = await self._scene.call_tool(name, args, is_authors=True)
         else:
             allowed = ", ".join([USER_INPUT, *self._granted])
             ok, text = False, f"The run's `tools` does not grant {name!r}. It may call: {allowed}."

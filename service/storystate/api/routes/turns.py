@@ -2,10 +2,11 @@ from litestar import Controller, Response, delete, get, post, put
 from litestar.openapi import ResponseSpec
 from litestar.params import FromPath, JSONBody
 
-from storystate.api.access import END_USER, PLAYER
+from storystate.api.access import AUTHOR, END_USER, PLAYER
 from storystate.api.answers import answer
 from storystate.api.parameters import CONVERSATION, PAGE_SIZE, Cursor, IfMatch, Limit, after_of, cursor_of
 from storystate.api.request import ApiRequest
+from storystate.contracts.changes import ListChanges, TurnChanges
 from storystate.contracts.conversations import DiscardTurn, Head, MoveHead, TurnPage, TurnView
 from storystate.contracts.tracking import TrackRequest, TrackTurn
 from storystate.storage.redis.transaction import until_fresh
@@ -40,6 +41,13 @@ class Turns(Controller):
         conversation = await request.conversation(conversation_id)
         turns, end = await conversation.turns.page(after_of(cursor, int), limit)
         return answer(TurnPage(conversation.record.head, turns, cursor_of(end)), await conversation.head_etag())
+
+    @get("/turns/{turn_id:str}/changes", opt=AUTHOR)
+    async def list_changes(
+        self, request: ApiRequest, conversation_id: FromPath[str], turn_id: FromPath[str]
+    ) -> Response[TurnChanges]:
+        """What the turn changed in the conversation's stores, item by item, and what caused each change."""
+        return await request.submit(conversation_id, ListChanges(turn_id))
 
     @delete("/turns/{turn_id:str}")
     async def discard_turn(

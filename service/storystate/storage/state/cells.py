@@ -14,6 +14,7 @@ from storystate.fairness import large_jobs, loading
 from storystate.storage.keys import Shelf
 from storystate.storage.redis.database import Database
 from storystate.storage.state import shelves
+from storystate.storage.state.causes import UNKNOWN, Causes, Writers, summed_up
 from storystate.storage.state.shelves import Cell, Change, Changes, Reading, Stamp
 
 PAGE_SIZE = shelves.PIECE_CELLS
@@ -66,7 +67,9 @@ class Cells:
         # Roughly the memory that this work has taken.
         self.weight = 0
         self._steps = itertools.count(1)
-        self._undo: list[tuple[str, str, Cell | None]] = []
+        self._undo: list[tuple[str, str, Cell | None, Writers]] = []
+        # Of the writes that are being made.
+        self.causes = UNKNOWN
         self._changes: Changes | None = {}
         # By collection and key, the cells that a merge takes to differ whatever their value.
         self.held: set[tuple[str, str]] = set()
@@ -146,12 +149,15 @@ class Cells:
         position = self._next_position() if cell is None or move_to_end else cell.position
         self._write(collection, key, Cell(position, value))
 
-    def append(self, collection: str, value: bytes, tag: str = "") -> str:
-        """Add a cell under a key of its own, which ends in `tag`, without reading anything."""
+    def append(self, collection: str, value: bytes, tag: str = "", was: str = "") -> str:
+        """Add a cell under a key of its own, which ends in `tag`, without reading anything.
+
+        One that a merge brings has the causes of the key that it `was` under.
+        """
         position = self._next_position()
         key = f"{position}{tag}"
         self._known[collection][key] = None
-        self._write(collection, key, Cell(position, value))
+        self._write(collection, key, Cell(position, value), was)
         return key
 
     async def swap(self, collection: str, old_key: str, new_key: str, value: bytes) -> None:
@@ -201,7 +207,7 @@ class Cells:
     def roll_back(self, writes: int) -> None:
         """Take back all but the first `writes` writes."""
         while len(self._undo) > writes:
-            self._stage(*self._undo.pop())
+            self._stage(*self._undo.pop()[:3])
 
     @contextmanager
     def savepoint(self) -> Iterator[None]:
@@ -212,6 +218,19 @@ class Cells:
         except BaseException:
             self.roll_back(writes)
             raise
+
+    @contextmanager
+    def crediting(self, causes: Causes) -> Iterator[None]:
+        """The writes made inside have these causes."""
+        outer, self.causes = self.causes, causes
+        try:
+            yield
+        finally:
+            self.causes = outer
+
+    def credited(self) -> Causes:
+        """The causes of the writes that stand."""
+        return summed_up((collection, key, writers) for collection, key, _, writers in self._undo)
 
     async def collect(self) -> Changes:
         """`changes`, without holding up the loop if they are many. They are then at hand until the next write."""
@@ -240,14 +259,14 @@ class Cells:
     def rewritten(self) -> Changes:
         """The cells that were given the value that they had."""
         same: Changes = {}
-        for collection, key, _ in self._undo:
+        for collection, key, _, _ in self._undo:
             if (cell := self._current(collection, key)) and cell == self._known[collection][key]:
                 same.setdefault(collection, {})[key] = Change(cell, cell)
         return same
 
     def take_back(self, writes: int) -> Changes:
         """Roll back as `roll_back` does, and give what those writes had changed."""
-        written = {(collection, key): self._current(collection, key) for collection, key, _ in self._undo[writes:]}
+        written = {(collection, key): self._current(collection, key) for collection, key, *_ in self._undo[writes:]}
         self.roll_back(writes)
         changes: Changes = {}
         for (collection, key), after in written.items():
@@ -289,8 +308,8 @@ class Cells:
         """At most how many stored rows a scan will find deleted."""
         return countOf(self._staged[collection].values(), None)
 
-    def _write(self, collection: str, key: str, cell: Cell | None) -> None:
-        self._undo.append((collection, key, self._stage(collection, key, cell)))
+    def _write(self, collection: str, key: str, cell: Cell | None, was: str = "") -> None:
+        self._undo.append((collection, key, self._stage(collection, key, cell), self.causes.of(collection, was or key)))
         self.weight += OVERHEAD_BYTES + (len(cell.value) if cell else 0)
 
     def _stage(self, collection: str, key: str, cell: Cell | None) -> Cell | None:

@@ -197,7 +197,7 @@ class Conversation:
         """Commit what was written to the `state_at` of another turn. This work cannot then choose that turn."""
         if changes := shelves.compose(await pacing.aside(state.writes, state.rewritten), await state.collect()):
             turn = await self.turns.get(turn_id)
-            await self._commit(turn_id, turn, changes, carried)
+            await self._commit(turn_id, turn, state, changes, carried)
             self.state.last_position = max(self.state.last_position, state.last_position)
 
     def move_head(self) -> None:
@@ -351,7 +351,7 @@ class Conversation:
         moved = await pacing.aside(shelves.count(changes) if path else 0, shelves.compose, path, changes)
         growth = await shelves.write_paced(transaction, self.keys.state, moved)
         if changes:
-            await self._commit(self.turn_id, turn, changes, self.carried, at_head=self._is_at_head)
+            await self._commit(self.turn_id, turn, self.state, changes, self.carried, at_head=self._is_at_head)
             if self._is_at_head:
                 record.last_head_commit = turn.commit
         for number, commit in self._new_commits.items():
@@ -366,10 +366,11 @@ class Conversation:
         return growth - sum(self._dropped_commits.values())
 
     async def _commit(
-        self, turn_id: str, turn: Turn, changes: Changes, carried: Sequence[int], *, at_head: bool = False
+        self, turn_id: str, turn: Turn, state: Cells, changes: Changes, carried: Sequence[int], *, at_head: bool = False
     ) -> None:
         first = self.record.last_commit + 1
-        encode = partial(encode_parts, turn.commit, first, changes, at_head=at_head, carried=carried)
+        causes = await pacing.aside(state.writes, state.credited)
+        encode = partial(encode_parts, turn.commit, first, changes, at_head=at_head, carried=carried, causes=causes)
         parts = await pacing.aside(max(shelves.count(changes), self.state.weight // OVERHEAD_BYTES), encode)
         self._new_commits.update(enumerate(parts, first))
         turn.commit = self.record.last_commit = first + len(parts) - 1

@@ -19,6 +19,7 @@ from storystate.storage.keys import ConversationKeys
 from storystate.storage.redis.database import Database, Script
 from storystate.storage.redis.transaction import Stale
 from storystate.storage.state import shelves, splices
+from storystate.storage.state.causes import UNKNOWN, Causes, Writers, WritersByCell
 from storystate.storage.state.cells import Cells
 from storystate.storage.state.shelves import Cell, Change, Changes, Stamp
 from storystate.storage.state.splices import Splice
@@ -49,6 +50,12 @@ class Commit(Struct, array_like=True, omit_defaults=True):
     carried: Sequence[int] = ()
     # A large write is a chain of commits with consecutive numbers. This many of them come before this one.
     earlier_parts: int = 0
+    usual_causes: Writers = ()
+    other_causes: WritersByCell = {}
+
+    @property
+    def causes(self) -> Causes:
+        return Causes(self.usual_causes, self.other_causes)
 
 
 class Step(NamedTuple):
@@ -72,7 +79,13 @@ def encode_commit(parent: int, changes: Changes, *, at_head: bool = False, carri
 
 
 def encode_parts(
-    parent: int, number: int, changes: Changes, *, at_head: bool = False, carried: Sequence[int] = ()
+    parent: int,
+    number: int,
+    changes: Changes,
+    *,
+    at_head: bool = False,
+    carried: Sequence[int] = (),
+    causes: Causes = UNKNOWN,
 ) -> list[bytes]:
     """A chain of commits from `number` on, so that no read or write of the journal moves all the changes at once."""
     pieces: list[list[tuple[str, str, Change]]] = [[]]
@@ -84,13 +97,16 @@ def encode_parts(
         pieces[-1].append(entry)
         size += sum([len(cell.value) for cell in entry[2] if cell])
     return [
-        _encode(Commit(number + index - 1 if index else parent, {}, {}, at_head, carried, index), piece)
+        _encode(Commit(number + index - 1 if index else parent, {}, {}, at_head, carried, index), piece, causes)
         for index, piece in enumerate(pieces)
     ]
 
 
-def _encode(commit: Commit, entries: Iterable[tuple[str, str, Change]]) -> bytes:
+def _encode(commit: Commit, entries: Iterable[tuple[str, str, Change]], causes: Causes = UNKNOWN) -> bytes:
+    commit.usual_causes = causes.usual
     for collection, key, (before, after) in entries:
+        if (writers := causes.of(collection, key)) != causes.usual:
+            commit.other_causes.setdefault(collection, {})[key] = writers
         if before and after and before.position == after.position and len(before.value) >= SPLICE_FROM_BYTES:
             difference = splices.between(before.value.decode(), after.value.decode())
             commit.spliced.setdefault(collection, {})[key] = difference
@@ -246,6 +262,8 @@ async def _joined(steps: list[Step]) -> list[Step]:
                 first.commit.replaced.setdefault(collection, {}).update(pairs)
             for collection, differences in part.commit.spliced.items():
                 first.commit.spliced.setdefault(collection, {}).update(differences)
+            for collection, writers in part.commit.other_causes.items():
+                first.commit.other_causes.setdefault(collection, {}).update(writers)
         writes.append(first._replace(number=parts[-1].number, stored=b"", parts=parts) if rest else first)
     return writes
 

@@ -1,0 +1,127 @@
+"""What a turn changed, and who did it."""
+
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
+
+import pytest
+
+from tests.chat.frontend import ask, hero, hit
+from tests.harness.clients import MEMORY, STATS, ok, problem, tool_call
+from tests.harness.processes import wait_until
+from tests.harness.provider import After, calling
+from tests.harness.runs import Run
+from tests.tracking.passes import AFTER, damage, ended, findings
+
+CANDLE = """/**
+ * @agent inn.candle
+ * @api studio.tools
+ */
+export function onLoad(store) { store.rules ??= "Mind the flame. ".repeat(30); }
+export async function onMessage(text, store, studio) {
+  store.wax = 9;
+  await studio.tools.call("delta_stat", { name: "HP", delta: -1 });
+}
+export function onReply(text, store) { store.wax -= 1; }
+"""
+
+
+def changes(chat, turn):
+    return ok(chat.get(f"/turns/{turn}/changes"))["changes"]
+
+
+def who(change):
+    return " + ".join(" ".join(cause.values()) for cause in change["causes"])
+
+
+def stats(chat, turn):
+    listed = [each for each in changes(chat, turn) if each["path"][0] == "stats"]
+    return [
+        (each["path"][1], each.get("before", {}).get("value"), each["after"]["value"], who(each)) for each in listed
+    ]
+
+
+def history(chat, turn):
+    return [(each["after"]["delta"], who(each)) for each in changes(chat, turn) if each["path"] == ["history"]]
+
+
+def inn(author):
+    return hero(author, {"id": "inn.candle", "tools": ["delta_stat"]}, files={"agents/candle.js": CANDLE})
+
+
+def test_calls_commands_edits_and_runs_are_told_apart_and_a_failed_call_gets_no_credit(author):
+    chat = hero(author, MEMORY).at("t", "start")
+    chat.calls(
+        tools.call("delta_stat", name="hp", delta=-5),
+        tool_call("set_stat", name="HP", value="much"),
+        tool_call("set_memory", key="door", value="locked"),
+    )
+    chat.command("stats set gold 3")
+    chat.set_store(MEMORY, {"memories": {}})
+    assert Run(chat, 'tools.call("delta_stat", {name = "gold", delta = 1})', tools=["delta_stat"]).status == "succeeded"
+    assert stats(chat, "t") == [
+        ("HP", 50, 45, "tool delta_stat"),
+        ("gold", None, 3, "command stats"),
+        ("gold", 3, 4, "run delta_stat"),
+    ]
+    door = {"agent": MEMORY, "path": ["memories", "door"]}
+    assert [each for each in changes(chat, "t") if each["agent"] == MEMORY] == [
+        door | {"after": "locked", "causes": [{"kind": "tool", "name": "set_memory"}]},
+        door | {"before": "locked", "causes": [{"kind": "edit"}]},
+    ]
+    assert changes(chat.fork(), "t") == changes(chat, "t")
+    assert changes(chat, "start") == []
+    assert "no turn 'u'" in problem(chat.get("/turns/u/changes"), 404)
+
+
+def test_each_swipe_has_its_own_hooks_and_calls_wherever_the_head_is(author, provider):
+    chat = inn(author)
+    provider.script(*hit(5, "Ouch."), "Missed.")
+    first, second = ask(chat, "Fight.").turn, ask(chat, "Fight.").turn
+    heard = ("HP", 50, 49, "hook onMessage inn.candle")
+    assert (stats(chat, first), stats(chat, second)) == ([heard, ("HP", 49, 44, "tool delta_stat")], [heard])
+    rules, lit, burnt = (each for each in changes(chat, first) if each["agent"] == "inn.candle")
+    assert (rules["path"], who(rules)) == (["rules"], "hook onLoad inn.candle + hook onMessage inn.candle")
+    assert (lit["path"], "before" in lit, lit["after"]) == (["wax"], False, 9)
+    assert (burnt["before"], burnt["after"], who(burnt)) == (9, 8, "hook onReply inn.candle")
+
+
+@pytest.mark.parametrize("is_swipe", [False, True])
+def test_a_merge_keeps_whose_each_write_was(author, provider, is_swipe):
+    chat, go_on = hero(author), Event()
+    if is_swipe:
+        provider.script("First.")
+        ask(chat, "Fight.")
+    asked = len(provider.requests)
+    calls = tool_call("set_stat", name="mana", value=7), tools.call("delta_stat", name="HP", delta=-5)
+    provider.script(calling(*calls), After(go_on, "Ouch."))
+    with ThreadPoolExecutor() as threads:
+        answer = threads.submit(ask, chat, "Fight.")
+        wait_until(lambda: len(provider.requests) == asked + 2)
+        chat.command("stats delta HP -10")
+        go_on.set()
+    turn, command = answer.result().turn, (-10, "command stats")
+    assert history(chat, turn) == [command] * is_swipe + [(7, "tool set_stat"), (-5, "tool delta_stat")]
+    assert history(chat, "start") == [command]
+    hp = ("HP", 50, 35, "command stats + tool delta_stat") if is_swipe else ("HP", 40, 35, "tool delta_stat")
+    assert sorted(stats(chat, turn)) == [hp, ("mana", None, 7, "tool set_stat")]
+
+
+@pytest.mark.parametrize("is_raced", [False, True])
+def test_a_pass_gets_the_credit_for_its_calls(author, provider, is_raced):
+    chat, go_on = hero(author, options=AFTER), Event()
+    provider.script("Ouch.", After(go_on, findings(damage(5))))
+    turn = ask(chat, "Fight.", stream=True).turn
+    if is_raced:
+        chat.command("stats delta HP -10")
+    go_on.set()
+    assert ended(chat, turn) == "done"
+    assert history(chat, turn) == [(-10, "command stats")] * is_raced + [(-5, "pass delta_stat")]
+
+
+def test_a_write_in_several_parts_keeps_its_causes_and_only_the_latest_changes_are_listed(author):
+    chat = author.chat(MEMORY, STATS).at("t", "start")
+    chat.command("".join(f"memory set m{number} x\n" for number in range(1200)) + "stats set HP 1")
+    listed = ok(chat.get("/turns/t/changes"))
+    assert listed["has_earlier"]
+    assert list(map(who, listed["changes"])) == ["command memory"] * 198 + ["command stats"] * 2
+    assert listed["changes"][197]["path"] == ["memories", "m1199"]
