@@ -994,6 +994,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/conversations/{conversation_id}/turns/{turn_id}/changes": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List changes
+         * @description What the turn changed in the conversation's stores, item by item, and what caused each change.
+         */
+        get: operations["list_changes"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/conversations/{conversation_id}/turns/{turn_id}/track": {
         parameters: {
             query?: never;
@@ -1330,6 +1350,15 @@ export interface components {
         Catalogue: {
             agents: components["schemas"]["BuiltInView"][];
             presets: components["schemas"]["Preset"][];
+        };
+        /** Cause */
+        Cause: {
+            /** @enum {string} */
+            kind: "tool" | "pass" | "hook" | "command" | "edit" | "run" | "default";
+            /** @description Of the tool, the hook or the command. */
+            name?: string | null;
+            /** @description Whose hook it was. */
+            agent?: string | null;
         };
         /** ChangeConversation */
         ChangeConversation: {
@@ -2207,6 +2236,18 @@ export interface components {
             plain: string;
             composable: string;
         };
+        /** StoreChange */
+        StoreChange: {
+            agent: string;
+            /** @description Of the item in the store. For a list's item, that of the list. */
+            path: string[];
+            /** @description Empty if the release that wrote it kept none. */
+            causes: components["schemas"]["Cause"][];
+            /** @description Missing if the item is new. */
+            before?: unknown;
+            /** @description Missing if the item was deleted. */
+            after?: unknown;
+        };
         /** StoreList */
         StoreList: {
             turn: string;
@@ -2388,6 +2429,17 @@ export interface components {
              * @default 0
              */
             measured_seconds?: number;
+        };
+        /** TurnChanges */
+        TurnChanges: {
+            turn: string;
+            /** @description Oldest first. */
+            changes: components["schemas"]["StoreChange"][];
+            /**
+             * @description The turn has more than fit in an answer.
+             * @default false
+             */
+            has_earlier?: boolean;
         };
         /** TurnPage */
         TurnPage: {
@@ -4971,6 +5023,38 @@ export interface operations {
             };
         };
     };
+    list_changes: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                conversation_id: string;
+                turn_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Request fulfilled, document follows */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["TurnChanges"];
+                };
+            };
+            /** @description What went wrong, and the fix. After a 5xx on a write, `outcome` says whether it may have applied. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDocument"];
+                };
+            };
+        };
+    };
     track_turn: {
         parameters: {
             query?: never;
@@ -5339,7 +5423,10 @@ export interface operations {
     change_tenant: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description Refuse if the ETag has changed. */
+                "If-Match"?: string | null;
+            };
             path: {
                 tenant_id: string;
             };

@@ -51,7 +51,7 @@ def inn(author):
 def test_calls_commands_edits_and_runs_are_told_apart_and_a_failed_call_gets_no_credit(author):
     chat = hero(author, MEMORY).at("t", "start")
     chat.calls(
-        tools.call("delta_stat", name="hp", delta=-5),
+        tool_call("delta_stat", name="hp", delta=-5),
         tool_call("set_stat", name="HP", value="much"),
         tool_call("set_memory", key="door", value="locked"),
     )
@@ -92,7 +92,7 @@ def test_a_merge_keeps_whose_each_write_was(author, provider, is_swipe):
         provider.script("First.")
         ask(chat, "Fight.")
     asked = len(provider.requests)
-    calls = tool_call("set_stat", name="mana", value=7), tools.call("delta_stat", name="HP", delta=-5)
+    calls = tool_call("set_stat", name="mana", value=7), tool_call("delta_stat", name="HP", delta=-5)
     provider.script(calling(*calls), After(go_on, "Ouch."))
     with ThreadPoolExecutor() as threads:
         answer = threads.submit(ask, chat, "Fight.")

@@ -1,8 +1,9 @@
-from litestar import Controller, delete, get, patch, post
+from litestar import Controller, Response, delete, get, patch, post
 from litestar.params import FromPath, JSONBody
 
 from storystate.api.access import OPERATOR
-from storystate.api.parameters import PAGE_SIZE, Cursor, Limit, after_of, cursor_of
+from storystate.api.answers import answer
+from storystate.api.parameters import PAGE_SIZE, Cursor, IfMatch, Limit, after_of, cursor_of
 from storystate.api.problems import STEPWISE
 from storystate.api.request import ApiRequest
 from storystate.contracts.tenants import IssuedKey, NewTenant, Role, TenantChange, TenantPage, TenantView
@@ -31,17 +32,18 @@ class Tenants(Controller):
         return TenantPage([tenant.view() for tenant in found], cursor_of(end))
 
     @get("/{tenant_id:str}")
-    async def get_tenant(self, request: ApiRequest, tenant_id: FromPath[str]) -> TenantView:
-        return (await tenants.get(request.database, tenant_id)).view()
+    async def get_tenant(self, request: ApiRequest, tenant_id: FromPath[str]) -> Response[TenantView]:
+        tenant = await tenants.get(request.database, tenant_id)
+        return answer(tenant.view(), tenant.etag)
 
     @patch("/{tenant_id:str}")
     async def change_tenant(
-        self, request: ApiRequest, tenant_id: FromPath[str], data: JSONBody[TenantChange]
-    ) -> TenantView:
+        self, request: ApiRequest, tenant_id: FromPath[str], data: JSONBody[TenantChange], if_match: IfMatch = None
+    ) -> Response[TenantView]:
         """Set limits, the model provider, the allowed models or moderation. What the body leaves out stays."""
-        tenant = await tenants.update(request.database, tenant_id, data)
+        tenant = await tenants.update(request.database, tenant_id, data, if_match)
         request.services.forget_access()
-        return tenant.view()
+        return answer(tenant.view(), tenant.etag)
 
     @delete("/{tenant_id:str}", opt=STEPWISE)
     async def delete_tenant(self, request: ApiRequest, tenant_id: FromPath[str]) -> None:

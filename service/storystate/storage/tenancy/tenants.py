@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import UNSET, Struct
 
+from storystate.contracts.etags import check_if_match, etag_of
 from storystate.contracts.jobs import Caller
 from storystate.contracts.limits import (
     FOR_TOKENS,
@@ -24,10 +25,12 @@ from storystate.storage.redis import indexes
 from storystate.storage.redis.database import Database
 from storystate.storage.redis.format import FORMAT_VERSION
 from storystate.storage.redis.transaction import Transaction, until_fresh
+from storystate.storage.tenancy import url_secrets
 
 _FOR_TOKENS = {FOR_TOKENS + name for name in UserLimits.__struct_fields__}
 
 L = TypeVar("L", Limits, LaterLimits, UserLimits)
+E = TypeVar("E", Provider, Moderation)
 
 
 class Tenant(Struct, kw_only=True):
@@ -58,6 +61,10 @@ class Tenant(Struct, kw_only=True):
     def limits_for_tokens(self) -> UserLimits:
         return self.user_limits.over(usual_for_tokens(self.limits))
 
+    @property
+    def etag(self) -> str:
+        return etag_of(msgspec.json.encode(self))
+
     def caller(self, user: str | None = None, *, for_token: bool = False) -> Caller:
         defaults = self.limits_for_tokens if for_token else NO_USER_LIMITS
         later = self.later_limits_in_force
@@ -67,11 +74,11 @@ class Tenant(Struct, kw_only=True):
         provider = None
         if own := self.provider:
             options = own.context_tokens, own.tracking, own.one_system_message
-            provider = ProviderView(own.url, own.model, bool(own.key), *options)
+            provider = ProviderView(url_secrets.hide(own.url), own.model, bool(own.key), *options)
         limits = msgspec.structs.asdict(self.limits) | msgspec.structs.asdict(self.all_later_limits)
         limits |= {FOR_TOKENS + name: limit for name, limit in msgspec.structs.asdict(self.limits_for_tokens).items()}
         its = self.moderation
-        moderation = ModerationView(its.url, its.model, bool(its.key), its.on_error) if its else None
+        moderation = ModerationView(url_secrets.hide(its.url), its.model, bool(its.key), its.on_error) if its else None
         return TenantView(self.id, self.created, limits, provider, self.models, moderation)
 
 
@@ -114,22 +121,28 @@ async def each(database: Database) -> AsyncIterator[Tenant]:
             yield decode_tenant(stored)
 
 
-async def update(database: Database, tenant_id: str, change: TenantChange) -> Tenant:
-    return await amend(database, tenant_id, partial(_apply, change))
+async def update(database: Database, tenant_id: str, change: TenantChange, if_match: str | None = None) -> Tenant:
+    return await amend(database, tenant_id, partial(_apply, change, if_match))
 
 
-def _apply(change: TenantChange, tenant: Tenant) -> None:
+def _apply(change: TenantChange, if_match: str | None, tenant: Tenant) -> None:
+    check_if_match(if_match, "The tenant", tenant.etag)
     rest = dict(change.limits)
     for_tokens = {name.removeprefix(FOR_TOKENS): rest.pop(name) for name in _FOR_TOKENS if name in rest}
     later = {name: rest.pop(name) for name in LaterLimits.__struct_fields__ if name in rest}
     tenant.limits, tenant.later_limits = _merged(tenant.limits, rest), _merged(tenant.later_limits, later)
     tenant.user_limits = _merged(tenant.user_limits, for_tokens, FOR_TOKENS)
     if change.provider is not UNSET:
-        tenant.provider = change.provider
+        tenant.provider = _with_secrets(change.provider, tenant.provider)
     if change.models is not UNSET:
         tenant.models = change.models
     if change.moderation is not UNSET:
-        tenant.moderation = change.moderation
+        tenant.moderation = _with_secrets(change.moderation, tenant.moderation)
+
+
+def _with_secrets(given: E | None, saved: E | None) -> E | None:
+    """So that what GET gave can be sent back."""
+    return given and msgspec.structs.replace(given, url=url_secrets.restore(given.url, saved.url if saved else None))
 
 
 @until_fresh

@@ -4,17 +4,10 @@ import { h } from "../lib/dom.js";
 import { same } from "../lib/json.js";
 import { field, input, select } from "../ui/forms.js";
 
-const HIDDEN = "•••";
 const ON_ERROR = [
   ["refuse", "Refuse the text"],
   ["allow", "Let the text through"],
 ];
-
-/** A URL without its user, its password and the values in its query that look like secrets. */
-export const withoutSecrets = (url) =>
-  url
-    .replace(/^(https?:\/\/)[^/?#]*@/, `$1${HIDDEN}@`)
-    .replace(/([?&][^=&]*(?:key|token|secret|sig|pass|auth|code)[^=&]*=)[^&]+/gi, `$1${HIDDEN}`);
 
 export const providerSettings = {
   title: "Model provider",
@@ -68,21 +61,19 @@ function endpointFields(saved, name, hint) {
     saved?.has_key && "A key is saved. Enter it again to change anything that goes with it.",
   );
   if (saved?.has_key) key.append(h("label.check", input("keyless", { type: "checkbox" }), "Use no key"));
-  return [field(`${name} URL`, input("url", { inputmode: "url", value: withoutSecrets(saved?.url ?? "") }), hint), key];
+  return [field(`${name} URL`, input("url", { inputmode: "url", value: saved?.url ?? "" }), hint), key];
 }
 
 /** The endpoint to save, null to remove it, or undefined if it is as it was. The API takes it only whole. */
 function changedEndpoint(values, saved, options = {}) {
-  const [typed, key, model] = [values.url, values.key, values.model].map((text) => text.trim() || null);
+  const [url, key, model] = [values.url, values.key, values.model].map((text) => text.trim() || null);
   const { has_key: hasKey, ...before } = saved ?? {};
-  if (!typed) {
+  if (!url) {
     if (key || (model && model !== before.model)) throw new Error("Enter the URL that the key and the model are for.");
     if (hasKey && !values.keyless)
       throw new Error("Without a URL the saved key goes too. Choose “Use no key” to agree.");
     return saved ? null : undefined;
   }
-  const url = saved && typed === withoutSecrets(saved.url) ? saved.url : typed;
-  if (url.includes(HIDDEN)) throw new Error(`Part of the URL is hidden as ${HIDDEN}. To change it, enter it in full.`);
   const endpoint = { ...before, url, model, ...options };
   if (!key && !values.keyless && same(endpoint, before)) return undefined;
   if (hasKey && !key && !values.keyless) throw new Error("Enter the key again, or choose “Use no key”.");

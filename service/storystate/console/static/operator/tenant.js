@@ -1,4 +1,4 @@
-import { get, patch, path, remove } from "../lib/api.js";
+import { get, path, remove, request, send } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { moment, words } from "../lib/format.js";
 import { same } from "../lib/json.js";
@@ -44,9 +44,7 @@ function settingsCard(signal, route, tenant, { title, action, fields, change }) 
 
   function show(seen) {
     const save = async (values) => {
-      const wanted = change(values, seen);
-      if (!(await mayOverwrite(wanted, seen, await get(route)))) throw new Error("Nothing was saved.");
-      show(await patch(route, wanted));
+      show(await saveOver(seen, route, change(values, seen)));
       toast("Saved.");
     };
     const submit = submitButton(action);
@@ -55,6 +53,16 @@ function settingsCard(signal, route, tenant, { title, action, fields, change }) 
   }
 
   return show(tenant);
+}
+
+/** The service refuses the write if the tenant changes between the check and the write, and it is then checked again. */
+async function saveOver(seen, route, wanted) {
+  const response = await send("GET", route);
+  const now = await response.json();
+  if (!(await mayOverwrite(wanted, seen, now))) throw new Error("Nothing was saved.");
+  return request("PATCH", route, { json: wanted, headers: { "If-Match": response.headers.get("ETag") } }).catch(
+    (error) => (error.status === 412 ? saveOver(now, route, wanted) : Promise.reject(error)),
+  );
 }
 
 /** Asks first if someone else has changed one of the same settings since the form was shown. */

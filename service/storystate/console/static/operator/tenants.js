@@ -7,7 +7,6 @@ import { ask } from "../ui/dialogs.js";
 import { empty, table } from "../ui/display.js";
 import { field, input } from "../ui/forms.js";
 import { keepFresh } from "../ui/freshness.js";
-import { withoutSecrets } from "./endpoints.js";
 import { revealKey } from "./keys.js";
 
 export async function tenantList(signal) {
@@ -17,7 +16,7 @@ export async function tenantList(signal) {
     const { tenants } = await getAll("/tenants", "tenants");
     const row = ({ id, created, provider }) => [
       h("a", { href: link("tenants", id) }, id),
-      provider ? withoutSecrets(provider.url) : "The service's own",
+      provider?.url ?? "The service's own",
       moment(created),
     ];
     const none = empty(
