@@ -71,15 +71,16 @@ export const limitAmount = (name, value) => (isSize(name) ? bytes(value) : numbe
 
 const shown = (value) => (value == null ? "" : asText(value));
 
-/** A field for each limit in `meanings`, holding its value in `limits`. */
-export function limitFields(meanings, limits, placeholder) {
+/** A field for each limit in `meanings`, holding its value in `limits`. `below(name)` goes under it. */
+export function limitFields(meanings, limits, { placeholder, below } = {}) {
   const limitField = ([name, meaning]) => {
     const control = input(name, {
       value: shown(limits[name]),
       inputmode: isSize(name) ? null : "decimal",
       placeholder,
     });
-    return field(words(name), control, isSize(name) && limits[name] ? `${bytes(limits[name])}. ${meaning}` : meaning);
+    const hint = isSize(name) && limits[name] ? `${bytes(limits[name])}. ${meaning}` : meaning;
+    return h("div", field(words(name), control, hint), below?.(name));
   };
   return h("div.fields.limits", Object.entries(meanings).map(limitField));
 }

@@ -4,7 +4,7 @@ import { bytes, count, milliseconds, moment, number } from "../lib/format.js";
 import { badge, notice, table } from "../ui/display.js";
 import { keepFresh } from "../ui/freshness.js";
 import { timeChart } from "../ui/time-chart.js";
-import { limitWarnings, refusalsTable, tenantsTable } from "./tenant-load.js";
+import { limitWarnings, memoryTable, refusalsTable, tenantsTable } from "./tenant-load.js";
 
 const REFRESH_MS = 3000;
 const WORRYING_SECONDS = { queue: 5, snapshots: 300 };
@@ -30,6 +30,7 @@ export async function overview(signal) {
       below,
       card("Refusals", refusalsTable(summary)),
       card("Tenants", tenantsTable(summary)),
+      card("Memory by tenant", memoryTable(summary)),
       card("Redis nodes", nodes(summary)),
       card("Processes", processes(summary)),
     );

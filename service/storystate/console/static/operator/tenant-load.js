@@ -4,8 +4,8 @@ import { h } from "../lib/dom.js";
 import { number, words } from "../lib/format.js";
 import { link } from "../lib/location.js";
 import { session } from "../lib/session.js";
-import { notice, table } from "../ui/display.js";
-import { limitAmount } from "./limits.js";
+import { badge, meter, notice, table } from "../ui/display.js";
+import { isSize, limitAmount } from "./limits.js";
 
 // A write that would pass a limit is refused, so a tenant that is stuck stands just under it.
 const NEARLY = 0.9;
@@ -33,6 +33,25 @@ function useOf(tenant, limit) {
   return h("span", used, h("small", ` of ${most}`));
 }
 
+const meterOf = (tenant, limit) => meter(tenant[USED[limit]], tenant.limits[limit], useOf(tenant, limit));
+
+/** What a tenant's usage tells of one limit. Only totals have a level: the others bound one request or one item. */
+export function useOfLimit(tenant, limit) {
+  const refused = tenant.refusals[limit];
+  return [
+    Object.hasOwn(USED, limit) && meterOf(tenant, limit),
+    refused && badge(`${number(refused)} refused in five minutes`, "warning"),
+  ];
+}
+
+export function memoryTable({ tenants }) {
+  if (tenants.length === 0) return h("p.muted", "There are no tenants yet.");
+  const limits = Object.keys(USED).filter(isSize);
+  const total = (tenant) => limits.reduce((sum, limit) => sum + tenant[limit], 0);
+  const row = (tenant) => [nameOf(tenant, "memory"), ...limits.map((limit) => meterOf(tenant, limit))];
+  return table(["Tenant", ...limits.map(words)], tenants.toSorted((a, b) => total(b) - total(a)).map(row));
+}
+
 export function limitWarnings(tenants) {
   const fullest = tenants
     .flatMap((tenant) => Object.keys(USED).map((limit) => ({ tenant, limit, used: share(tenant, limit) })))
@@ -55,12 +74,11 @@ export function tenantsTable({ tenants, next_cursor: more }) {
   const row = (tenant) => [
     nameOf(tenant, "use"),
     ...counts.map((name) => number(tenant[name])),
-    useOf(tenant, "stored_bytes"),
     useOf(tenant, "model_tokens_per_day"),
   ];
   const busiestFirst = tenants.toSorted((a, b) => b.requests - a.requests);
   return [
-    table(["Tenant", ...counts.map(words), "Stored", "Tokens today"], busiestFirst.map(row)),
+    table(["Tenant", ...counts.map(words), "Tokens today"], busiestFirst.map(row)),
     more && h("small", `Only the first ${number(tenants.length)} tenants are shown.`),
   ];
 }

@@ -6,20 +6,36 @@ import { go } from "../lib/location.js";
 import { button, submitButton } from "../ui/buttons.js";
 import { ask, confirmLoss } from "../ui/dialogs.js";
 import { field, form, input } from "../ui/forms.js";
+import { keepFresh } from "../ui/freshness.js";
 import { toast } from "../ui/toasts.js";
 import { moderationSettings, providerSettings } from "./endpoints.js";
 import { keysCard } from "./keys.js";
 import { changedLimits, limitFields, TENANT_LIMITS } from "./limits.js";
+import { useOfLimit } from "./tenant-load.js";
 
-const limitSettings = {
-  title: "Limits",
-  action: "Save limits",
-  fields: ({ limits }) => [
-    h("p.muted", "Empty a field to put its default back. A size may be given as 64 MiB or 2 GiB."),
-    Object.entries(TENANT_LIMITS).map(([group, meanings]) => [h("h3", group), limitFields(meanings, limits)]),
-  ],
-  change: (values, { limits }) => ({ limits: changedLimits(values, limits) }),
-};
+const REFRESH_MS = 5000;
+
+/** The form of limits, with what the tenant uses of each kept current. */
+function limitSettings(signal, id) {
+  const places = new Map();
+  const below = (name) => places.get(name) ?? places.set(name, h("div.use")).get(name);
+  const showUse = async () => {
+    const [usage] = (await get("/ops/summary", { tenant: id })).tenants;
+    for (const [name, place] of places) fill(place, useOfLimit(usage, name));
+  };
+  const { refresh, staleness } = keepFresh(signal, showUse, { everyMs: REFRESH_MS });
+  return {
+    title: "Limits",
+    action: "Save limits",
+    fields({ limits }) {
+      refresh();
+      const group = ([title, meanings]) => [h("h3", title), limitFields(meanings, limits, { below })];
+      const hint = h("p.muted", "Empty a field to put its default back. A size may be given as 64 MiB or 2 GiB.");
+      return [hint, staleness, Object.entries(TENANT_LIMITS).map(group)];
+    },
+    change: (values, { limits }) => ({ limits: changedLimits(values, limits) }),
+  };
+}
 
 export async function tenantPage(signal, id) {
   const route = path`/tenants/${id}`;
@@ -32,7 +48,7 @@ export async function tenantPage(signal, id) {
     title,
     button("Delete tenant", () => deleteTenant(id, route, deleted), { symbol: "trash" }),
   );
-  const cards = [providerSettings, moderationSettings, limitSettings].map((settings) =>
+  const cards = [providerSettings, moderationSettings, limitSettings(editing, id)].map((settings) =>
     settingsCard(editing, route, tenant, settings),
   );
   return h("main.page", header, keys, cards);

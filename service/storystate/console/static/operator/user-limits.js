@@ -14,7 +14,7 @@ export async function editUserLimits(user) {
   const { limits } = await change({});
   const fields = [
     h("p.muted", "These hold with any key. Where one is empty, a token has the tenant's default, and a key has none."),
-    limitFields(USER_LIMITS, limits, "Not set"),
+    limitFields(USER_LIMITS, limits, { placeholder: "Not set" }),
   ];
   const save = (values) => change(changedLimits(values, limits));
   if (await ask(`Limits of ${id}`, fields, "Save", save, { kind: "wide" })) toast("Saved.");

@@ -1,84 +1,88 @@
-import { getExact } from "../lib/api.js";
-import { fill, h } from "../lib/dom.js";
-import { number } from "../lib/format.js";
-import { isContainer, same, spelledOut } from "../lib/json.js";
-import { agentTitle } from "../stores/titles.js";
-import { empty, notice } from "../ui/display.js";
-import { keepFresh } from "../ui/freshness.js";
-import { toolCall } from "./tool-call.js";
+/** What a turn changed and who did it: in the inspector for the head, and in the chat under each reply. */
 
-const MOST_SHOWN = 30;
+import { fill, h, icon } from "../lib/dom.js";
+import { same } from "../lib/json.js";
+import { agentTitle } from "../stores/titles.js";
+import { notice } from "../ui/display.js";
+import { keepFresh } from "../ui/freshness.js";
+import { causeBadge, changeList, linesOf } from "./change-list.js";
+import { livePanel } from "./live-panel.js";
+
 const PASSES = {
   pending: ["info", "The tracking pass is still reading this reply."],
-  done: ["info", "A tracking pass read this reply, and its changes are included."],
+  done: ["info", "A tracking pass has read this reply."],
   failed: ["warning", "The tracking pass failed, and changed nothing."],
 };
 
-/** How the head's stores differ from its parent's, and what ran in between. */
+const earlierNote = () => h("small", "The turn has earlier changes, which are too many to list.");
+
 export function changesPanel(conversation) {
-  const result = h("div.stack");
-  const { refresh, staleness } = keepFresh(conversation.signal, async () => {
-    if (element.isConnected) fill(result, await describe(conversation));
-  });
-  const element = h("div.stack.changes", { onshown: refresh }, staleness, result);
-  conversation.on("branch", refresh);
-  conversation.on("stores", refresh);
-  return element;
-}
-
-async function describe({ route, head, turns, messages, activeStores }) {
-  const { parent, tracking } = turns.get(head);
-  if (!parent)
-    return empty("list", "No turn yet", "What a reply changes appears here. Choose any turn to see its own.");
-  // Only the stores that differ come back.
-  const known = activeStores.map(([{ id }, { etag }]) => `${id}:${etag}`);
-  const earlier = new Map(
-    (await getExact(`${route}/stores`, { turn: parent, known })).stores.map(({ agent, store }) => [agent, store]),
-  );
-  const cards = activeStores
-    .filter(([{ id }]) => earlier.has(id))
-    .map(([{ id }, { store }]) => card(agentTitle(id), differences(earlier.get(id), store)))
-    .filter(Boolean);
-  const calls = messages.filter(({ turn }) => turn === head).flatMap((message) => message.calls ?? []);
-  return [
-    cards.length ? cards : h("p.muted", "This turn changed no store."),
-    calls.length > 0 && [h("h4", "The model's tool calls"), calls.map((call) => toolCall(call))],
-    tracking && notice(...PASSES[tracking]),
-    h(
-      "small",
-      "This includes what hooks, commands and your edits did at this turn, and no store with the scope “user”.",
-    ),
-  ];
-}
-
-/** Each as { path, before, after }. What is missing is undefined. */
-function differences(before, after, path = []) {
-  if (same(before, after)) return [];
-  if (!isContainer(before) || !isContainer(after)) return [{ path, before, after }];
-  const own = (items, key) => (Object.hasOwn(items, key) ? items[key] : undefined);
-  const nameOf = (key) => (Array.isArray(after) ? Number(key) + 1 : key);
-  const keys = new Set([...Object.keys(before), ...Object.keys(after)]);
-  return [...keys].flatMap((key) => differences(own(before, key), own(after, key), [...path, nameOf(key)]));
-}
-
-function card(title, changes) {
-  if (changes.length === 0) return null;
-  const row = ({ path, before, after }) =>
-    h(
-      "li",
-      h("small", path.join(" › ")),
-      h(
-        "p.prose",
-        before !== undefined && h("del", spelledOut(before)),
-        " ",
-        after !== undefined && h("ins", spelledOut(after)),
+  async function describe() {
+    const { head, turns, project, activeStores } = conversation;
+    const { changes, has_earlier: hasEarlier } = await conversation.changesOf(head);
+    const lines = linesOf(changes, project);
+    const { tracking } = turns.get(head);
+    const shared = activeStores.filter(([, { scope }]) => scope === "user");
+    return [
+      hasEarlier && earlierNote(),
+      lines.length ? h("div.card.stack", changeList(lines)) : h("p.muted", "This turn changed no store."),
+      tracking && notice(...PASSES[tracking]),
+      shared.map(([{ id }]) =>
+        h("small", `${agentTitle(id)}: a user's store belongs to no turn, so it is not listed.`),
       ),
-    );
-  return h(
-    "section.card",
-    { "aria-label": `Changes to ${title}` },
-    h("h4", title),
-    h("ul", changes.slice(0, MOST_SHOWN).map(row)),
-    changes.length > MOST_SHOWN && h("small", `and ${number(changes.length - MOST_SHOWN)} more`),
+    ];
+  }
+  return livePanel(conversation, ["branch", "stores"], describe).element;
+}
+
+/** Gives a function from a turn to its element, which is read only while it is in sight. `redraw` wraps each change. */
+export function changesInChat(conversation, redraw) {
+  const [elements, inSight] = [new Map(), new Set()];
+
+  async function read(element) {
+    const { turn } = element.dataset;
+    const { changes, has_earlier: hasEarlier } = await conversation.changesOf(turn);
+    const shown = {
+      lines: linesOf(changes, conversation.project),
+      hasEarlier,
+      pass: conversation.turns.get(turn)?.tracking,
+    };
+    if (same(shown, element.shown)) return;
+    element.shown = shown;
+    redraw(() => fill(element, folded(shown, Boolean(element.querySelector("[open]")))));
+  }
+
+  const { refresh } = keepFresh(conversation.signal, () => Promise.all([...inSight].map(read)));
+  const sight = new IntersectionObserver((entries) => {
+    for (const { target, isIntersecting } of entries) inSight[isIntersecting ? "add" : "delete"](target);
+    refresh();
+  });
+  conversation.signal.addEventListener("abort", () => sight.disconnect());
+  conversation.on("stores", refresh);
+  conversation.on("branch", refresh);
+
+  return (turn) => {
+    if (!elements.has(turn)) {
+      elements.set(turn, h("div.turn-changes", { "data-turn": turn }));
+      sight.observe(elements.get(turn));
+    }
+    return elements.get(turn);
+  };
+}
+
+function folded({ lines, hasEarlier, pass }, open) {
+  const names = [...new Set(lines.map(({ name }) => name))].join(", ");
+  const kinds = [...new Set(lines.flatMap(({ causes }) => causes.map(({ kind }) => kind)))];
+  const summary = h(
+    "summary",
+    { "data-focus": "changes" },
+    icon("stack"),
+    h("span.clipped", `Changed ${names}`),
+    kinds.map(causeBadge),
   );
+  return [
+    lines.length > 0 &&
+      h("details.chip", { open }, summary, h("div.stack", hasEarlier && earlierNote(), changeList(lines))),
+    pass && pass !== "done" && h("small", PASSES[pass][1]),
+  ];
 }

@@ -3,6 +3,7 @@ import { fill, h } from "../lib/dom.js";
 import { commandKey, keptFor } from "../lib/preferences.js";
 import { button, iconButton } from "../ui/buttons.js";
 import { badge, empty, keys, notice } from "../ui/display.js";
+import { changesInChat } from "./changes.js";
 import { openCommands } from "./commands.js";
 import { Reply } from "./reply.js";
 import { message, partsOf, speakerOf } from "./transcript.js";
@@ -20,6 +21,9 @@ export class Chat {
   #failure = h("div.failure");
   #action = h("span");
   #hint = h("small");
+  /** By its JSON, each message's element, so that what is open or focused in it stays so. */
+  #drawn = new Map();
+  #changesOf;
 
   constructor(conversation, showPanel) {
     Object.assign(this, { conversation, showPanel, draft: keptFor(conversation.id, "message") });
@@ -27,6 +31,7 @@ export class Chat {
     this.box.addEventListener("input", (event) => this.#onInput(event));
     this.box.addEventListener("keydown", (event) => this.#onKey(event));
     this.unconfirmed = new Unconfirmed(conversation, (text) => this.#giveBack(text));
+    this.#changesOf = changesInChat(conversation, (change) => this.#keepingTheEnd(change));
     fill(this.#scroller, this.#settled, this.#streaming);
     this.element = h(
       "div.chat",
@@ -35,6 +40,7 @@ export class Chat {
     );
     conversation.on("branch", () => this.#render());
     addEventListener("settingschange", () => this.#render(), { signal: conversation.signal });
+    addEventListener("keydown", (event) => this.#stopOnEscape(event), { signal: conversation.signal });
     this.#render();
     requestAnimationFrame(() => this.#scrollToEnd());
     this.#askForProvider();
@@ -85,8 +91,11 @@ export class Chat {
     this.draft.set(this.box.value);
   }
 
+  #stopOnEscape({ key, isComposing }) {
+    if (key === "Escape" && !isComposing && !document.querySelector("dialog[open]")) this.#reply?.stop();
+  }
+
   #onKey(event) {
-    if (event.key === "Escape") this.#reply?.stop();
     if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
     event.preventDefault();
     this.#send();
@@ -127,14 +136,13 @@ export class Chat {
   #render() {
     const { conversation } = this;
     const messages = this.#reply?.history ?? conversation.messages;
-    const show = (each) => message(each.role, speakerOf(each, conversation.project), partsOf(each), each.cut_short);
     const earlier =
       conversation.hasEarlier && button("Show earlier messages", () => conversation.showEarlier(), { kind: "quiet" });
     this.#keepingTheEnd(() => {
       fill(
         this.#settled,
         earlier,
-        messages.map(show),
+        this.#transcript(messages),
         !this.#reply && [
           this.#swipeBar(),
           this.#hasProvider ? messages.length === 0 && welcome() : this.#withoutModel(),
@@ -148,6 +156,18 @@ export class Chat {
     fill(this.#action, iconButton(symbol, label, action, { kind: "primary square", "data-focus": "send" }));
     this.box.placeholder = this.#hasProvider ? "Say something…" : "No model provider is set up";
     fill(this.#hint, keys(commandKey.get()), " commands ", keys("Enter"), " send ", keys("Shift+Enter"), " new line");
+  }
+
+  #transcript(messages) {
+    const [before, { project }] = [this.#drawn, this.conversation];
+    const lastReplies = new Map(messages.filter(({ role }) => role === "assistant").map((each) => [each.turn, each]));
+    this.#drawn = new Map();
+    return messages.map((each) => {
+      const key = JSON.stringify(each);
+      const element = before.get(key) ?? message(each.role, speakerOf(each, project), partsOf(each), each.cut_short);
+      this.#drawn.set(key, element);
+      return [element, lastReplies.get(each.turn) === each && this.#changesOf(each.turn)];
+    });
   }
 
   #renderReply() {
@@ -193,6 +213,7 @@ export class Chat {
           symbol: "again",
           kind: "quiet",
           title: "Alt+R",
+          "data-focus": "again",
         }),
       turns.get(head).status === "interrupted" && badge("Interrupted", "warning"),
     );

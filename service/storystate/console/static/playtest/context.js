@@ -1,26 +1,18 @@
-import { fill, h } from "../lib/dom.js";
+import { h } from "../lib/dom.js";
 import { bytes, count, number } from "../lib/format.js";
-import { coalesced } from "../lib/pacing.js";
 import { agentTitle } from "../stores/titles.js";
 import { badge, notice, table } from "../ui/display.js";
 import { field, input } from "../ui/forms.js";
+import { livePanel } from "./live-panel.js";
 
 const characters = (text) => [...text].length;
 
 /** The preload, exactly as the model gets it. */
 export function contextPanel(conversation) {
-  const result = h("div.stack");
-  const refresh = coalesced(async () => {
-    if (!element.isConnected) return;
-    try {
-      fill(result, describe(await conversation.preload(budget.value === "" ? null : Number(budget.value))));
-    } catch (error) {
-      fill(result, notice("error", error.message));
-    }
-  });
-  const budget = input("budget", { type: "number", min: 0, placeholder: "The tenant's default", oninput: refresh });
-  const element = h("div.stack", { onshown: refresh }, field("Budget in characters", budget), result);
-  conversation.on("stores", refresh);
+  const budget = input("budget", { type: "number", min: 0, placeholder: "The tenant's default" });
+  const read = async () => describe(await conversation.preload(budget.value === "" ? null : Number(budget.value)));
+  const { element, refresh } = livePanel(conversation, ["stores"], read, field("Budget in characters", budget));
+  budget.addEventListener("input", refresh);
   return element;
 }
 

@@ -23,6 +23,7 @@ export class Conversation extends EventTarget {
   #pages = 1;
   #outdated = new Set();
   #reported = new Set();
+  #changes = new Map();
 
   static async open(project, view, signal) {
     const conversation = Object.assign(new Conversation(), { project, signal, id: view.id });
@@ -43,6 +44,23 @@ export class Conversation extends EventTarget {
   get swipes() {
     const { parent } = this.turns.get(this.head);
     return [...this.turns.values()].filter((turn) => turn.parent === parent && turn.status !== "pending");
+  }
+
+  /** The ids of the turns from the first to the head. */
+  get branch() {
+    const ids = [];
+    for (let id = this.head; id; id = this.turns.get(id)?.parent) ids.push(id);
+    return ids.reverse();
+  }
+
+  /** What a turn changed. The answer is kept until the turn may have been written to. */
+  changesOf(turn) {
+    if (!this.#changes.has(turn)) {
+      const asked = getExact(this.route + path`/turns/${turn}/changes`);
+      asked.catch(() => this.#changes.delete(turn));
+      this.#changes.set(turn, asked);
+    }
+    return this.#changes.get(turn);
   }
 
   on(type, listener) {
@@ -88,6 +106,8 @@ export class Conversation extends EventTarget {
       : await Promise.all(agents.map((agent) => getExact(this.route + path`/stores/${agent}`)));
     if (readsAll) for (const held of this.stores.values()) held.askedAt = askedAt;
     for (const snapshot of snapshots) this.stores.set(snapshot.agent, { ...snapshot, askedAt });
+    // A write that races a swipe is made at the parent too.
+    for (const turn of this.branch.slice(-2)) this.#changes.delete(turn);
     this.#announce("stores");
   });
 
@@ -133,6 +153,8 @@ export class Conversation extends EventTarget {
     if (event === "toast") return toast(data.text, { from: data.agent });
     if (event === "run" || event === "reset") this.#announce("run");
     if (event === "run") return;
+    if (event === "reset") this.#changes.clear();
+    else this.#changes.delete(data.turn);
     this.#reported.add(event === "store" ? data.agent : EVERY_AGENT);
     this.freshness.refresh();
   }

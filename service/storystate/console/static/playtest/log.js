@@ -2,11 +2,10 @@ import { getExact } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { count, number } from "../lib/format.js";
 import { asText } from "../lib/json.js";
-import { coalesced } from "../lib/pacing.js";
 import { button } from "../ui/buttons.js";
 import { openDialog } from "../ui/dialogs.js";
 import { badge, empty, table } from "../ui/display.js";
-import { toastError } from "../ui/toasts.js";
+import { keepFresh } from "../ui/freshness.js";
 
 const PATHS = { model: ["🤖", "From the model"], user: ["👤", "From a command"] };
 const HEADINGS = ["Time", "Path", "Name", "Args", "Result", "ms"];
@@ -14,21 +13,24 @@ const PLAIN_KINDS = ["tool", "command"];
 
 export async function openLog(conversation) {
   const content = h("div.stack.agent-log");
-  const refresh = coalesced(async () => {
+  const open = new AbortController();
+
+  async function read() {
     // A preload is what records the injections, and none may have run since the last change.
     await conversation.preload();
     fill(content, describe(await getExact(`${conversation.route}/log`)));
-  });
-  await refresh();
+  }
+
+  await read();
+  const { refresh, staleness } = keepFresh(open.signal, read);
   const footer = [
     h("small.grow", "The latest 100 entries of agents that have debug on."),
     button("Refresh", refresh),
     button("Close", () => dialog.close(), { kind: "primary" }),
   ];
-  const dialog = openDialog("Agent log", content, { kind: "full", footer });
-  const follow = () => refresh().catch(toastError);
-  conversation.on("stores", follow);
-  dialog.addEventListener("close", () => conversation.removeEventListener("stores", follow));
+  const dialog = openDialog("Agent log", h("div.stack", staleness, content), { kind: "full", footer });
+  conversation.addEventListener("stores", refresh, { signal: open.signal });
+  dialog.addEventListener("close", () => open.abort());
 }
 
 function describe({ entries, injections }) {

@@ -1,10 +1,10 @@
 import { request } from "../lib/api.js";
-import { fill, h } from "../lib/dom.js";
+import { h } from "../lib/dom.js";
 import { count, number, words } from "../lib/format.js";
 import { agentTitle } from "../stores/titles.js";
 import { badge, notice } from "../ui/display.js";
 import { field, input } from "../ui/forms.js";
-import { keepFresh } from "../ui/freshness.js";
+import { livePanel } from "./live-panel.js";
 import { asChat, goingOnFrom } from "./reply.js";
 
 const COLOURS = 6;
@@ -14,26 +14,25 @@ const titleOf = (source) => (source.includes(".") ? agentTitle(source) : words(s
 
 /** What the model would get for the next message, part by part. */
 export function promptPanel(conversation) {
-  const result = h("div.stack");
-  const { refresh, staleness } = keepFresh(conversation.signal, async () => {
-    if (!element.isConnected) return;
+  const next = input("next", { placeholder: "…" });
+  const room = input("window", { type: "number", min: 1, placeholder: "The model's" });
+
+  async function read() {
     const view = await request("POST", `${conversation.route}/prompt`, {
       json: { messages: asChat([...conversation.messages, { role: "user", content: next.value.trim() || "…" }]) },
       headers: { ...goingOnFrom(conversation.head), ...(room.value && { "StoryState-Context-Tokens": room.value }) },
     });
-    const opened = [...result.querySelectorAll("details[open]")].map(({ dataset }) => dataset.group);
-    fill(result, describe(view));
-    for (const group of result.querySelectorAll("details")) group.open = opened.includes(group.dataset.group);
-  });
-  const next = input("next", { placeholder: "…", onchange: refresh });
-  const room = input("window", { type: "number", min: 1, placeholder: "The model's", onchange: refresh });
-  const trial = [
+    const opened = [...element.querySelectorAll("details[open]")].map(({ dataset }) => dataset.group);
+    const shown = h("div.stack.prompt", describe(view));
+    for (const group of shown.querySelectorAll("details")) group.open = opened.includes(group.dataset.group);
+    return shown;
+  }
+
+  const { element, refresh } = livePanel(conversation, ["branch", "stores"], read, [
     field("If you said next", next),
     field("Window in tokens", room, "Enter shows the prompt. Nothing is sent to a model."),
-  ];
-  const element = h("div.stack.prompt", { onshown: refresh }, trial, staleness, result);
-  conversation.on("branch", refresh);
-  conversation.on("stores", refresh);
+  ]);
+  element.addEventListener("change", refresh);
   return element;
 }
 

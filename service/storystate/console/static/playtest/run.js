@@ -44,7 +44,7 @@ export function runView(conversation, id) {
     events = events.concat(news.events);
     const cancel =
       ["running", "waiting"].includes(run.status) &&
-      button("Cancel run", () => remove(route).then(refresh), { kind: "quiet" });
+      button("Cancel run", () => remove(route).then(refresh), { kind: "quiet", "data-focus": "cancel" });
     fill(
       status,
       h("div.row", badge(words(run.status), TONES[run.status]), h("span.grow"), cancel),
@@ -105,5 +105,11 @@ function fileRow(filesRoute, file) {
       kind: "wide",
     });
   };
-  return h("li", button([h("span.clipped.grow", file.path), h("small", bytes(file.size))], preview, { kind: "quiet" }));
+  return h(
+    "li",
+    button([h("span.clipped.grow", file.path), h("small", bytes(file.size))], preview, {
+      kind: "quiet",
+      "data-focus": `file ${file.path}`,
+    }),
+  );
 }

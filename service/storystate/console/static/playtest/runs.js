@@ -1,13 +1,13 @@
 import { get, post } from "../lib/api.js";
-import { fill, h } from "../lib/dom.js";
+import { h } from "../lib/dom.js";
 import { moment } from "../lib/format.js";
 import { parseField } from "../lib/json.js";
-import { coalesced } from "../lib/pacing.js";
 import { keptFor } from "../lib/preferences.js";
 import { button } from "../ui/buttons.js";
 import { ask } from "../ui/dialogs.js";
-import { empty, notice } from "../ui/display.js";
+import { empty } from "../ui/display.js";
 import { field, select } from "../ui/forms.js";
+import { livePanel } from "./live-panel.js";
 import { runView } from "./run.js";
 
 const SAMPLE = `log("Who goes there?")
@@ -17,49 +17,33 @@ var.visitor = answer.text
 `;
 
 export function runsPanel(conversation) {
-  const header = h("div.row.run-picker");
-  const body = h("div.stack");
   let current = null;
 
-  const refresh = coalesced(async () => {
-    if (!element.isConnected) return;
-    try {
-      const { runs } = await get(`${conversation.route}/runs`);
-      if (!runs.some(({ id }) => id === current?.id)) current = runs.length ? runView(conversation, runs[0].id) : null;
-      await current?.refresh();
-      const options = runs.map(({ id, path, created, status }) => [
-        id,
-        `${path ?? "Program"} · ${status} · ${moment(created)}`,
-      ]);
-      const chooser = select("run", options, {
-        value: current?.id,
-        "aria-label": "Run",
-        "data-focus": "run",
-        onchange: () => show(chooser.value),
-      });
-      fill(header, current && chooser, button("New run", start, { symbol: "play", "data-focus": "new" }));
-      const shown =
-        current?.element ??
-        empty(
-          "play",
-          "No runs yet",
-          "A run is a Lua program that keeps files, calls tools and can wait for a player's answer.",
-        );
-      if (body.firstChild !== shown) fill(body, shown);
-    } catch (error) {
-      fill(body, notice("error", error.message));
-    }
-  });
+  async function describe() {
+    const { runs } = await get(`${conversation.route}/runs`);
+    if (!runs.some(({ id }) => id === current?.id)) current = runs.length ? runView(conversation, runs[0].id) : null;
+    await current?.refresh();
+    const label = ({ id, path, created, status }) => [id, `${path ?? "Program"} · ${status} · ${moment(created)}`];
+    const chooser = select("run", runs.map(label), {
+      value: current?.id,
+      "aria-label": "Run",
+      "data-focus": "run",
+      onchange: () => show(chooser.value),
+    });
+    const start = button("New run", () => askForRun(conversation, show), { symbol: "play", "data-focus": "new run" });
+    const purpose = "A run is a Lua program that keeps files, calls tools and can wait for a player's answer.";
+    return [
+      h("div.row.run-picker", current && chooser, start),
+      current?.element ?? empty("play", "No runs yet", purpose),
+    ];
+  }
 
   function show(id) {
     current = runView(conversation, id);
     return refresh();
   }
 
-  const start = () => askForRun(conversation, show);
-  const element = h("div.stack", { onshown: refresh }, header, body);
-  conversation.on("run", refresh);
-  conversation.on("branch", refresh);
+  const { element, refresh } = livePanel(conversation, ["run", "branch"], describe);
   return element;
 }
 

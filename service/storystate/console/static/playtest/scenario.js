@@ -3,13 +3,10 @@
 import { get, getAll, ifTaken } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { slug } from "../lib/format.js";
-import { parse } from "../lib/json.js";
 import { ask } from "../ui/dialogs.js";
 import { field, input } from "../ui/forms.js";
 import { toast } from "../ui/toasts.js";
-import { partsOf } from "./transcript.js";
-
-const STATS = "studio.character-stats";
+import { stepsOf } from "./scenario-steps.js";
 
 export async function saveAsScenario(conversation) {
   const { project, route, head } = conversation;
@@ -17,14 +14,14 @@ export async function saveAsScenario(conversation) {
     get(route),
     getAll(`${route}/messages`, "messages", { turn: head }),
   ]);
-  const steps = stepsOf(messages);
-  if (steps.length === 0) throw new Error("A scenario needs a message and its reply. Say something first.");
+  const { steps, state } = await stepsOf(conversation, messages);
+  if (!steps.some(({ model }) => model))
+    throw new Error("A scenario needs a message and its reply. Say something first.");
   const greeting = /^greeting-(\d+)$/.exec(messages[0].turn)?.[1];
-  const state = statsOf(conversation);
   const fields = [
     h(
       "p",
-      "It holds this branch's messages and the model's tool calls. Commands, edits and tracking passes are left out, and dice are rolled anew.",
+      "It holds this branch's messages and the model's tool calls. A stat that anything else changed is set by a command. Dice are rolled anew.",
     ),
     field(
       "Name",
@@ -50,60 +47,24 @@ export async function saveAsScenario(conversation) {
   });
 }
 
-function stepsOf(messages) {
-  return messages.flatMap(({ role, content }, index) => {
-    const reply = messages[index + 1];
-    return role === "user" && reply?.role === "assistant" ? [{ user: content, model: roundsOf(reply) }] : [];
-  });
-}
+/** JSON, which YAML reads too, but for the characters that YAML refuses or takes for a line break. */
+const flow = (value) =>
+  JSON.stringify(value).replace(
+    /[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]/g,
+    (found) => `\\u${found.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
 
-/** A round is a text and the calls that follow it. The last has no calls, which ends the reply. */
-function roundsOf(reply) {
-  const rounds = [{ text: "", calls: [] }];
-  for (const part of partsOf(reply)) {
-    if (typeof part !== "string") rounds.at(-1).calls.push({ name: part.name, arguments: argumentsOf(part) });
-    else if (part.trim() && rounds.at(-1).calls.length > 0) rounds.push({ text: part.trim(), calls: [] });
-    else rounds.at(-1).text += part.trim();
-  }
-  if (rounds.at(-1).calls.length > 0) rounds.push({ text: "", calls: [] });
-  return rounds.map(({ text, calls }) => (calls.length ? { text: text || undefined, calls } : text));
-}
-
-/** A model may have sent broken JSON, and the service keeps only the beginning of long arguments. */
-function argumentsOf(call) {
-  try {
-    return parse(call.arguments);
-  } catch {
-    return {};
-  }
-}
-
-function statsOf({ activeStores }) {
-  const expected = activeStores
-    .filter(([{ implementation }, { store }]) => implementation === STATS && Object.keys(store.stats).length > 0)
-    .map(([{ id }, { store }]) => {
-      const values = Object.entries(store.stats).map(([name, { value }]) => [
-        `stats.${JSON.stringify(name)}.value`,
-        value,
-      ]);
-      return [id, Object.fromEntries(values)];
-    });
-  return expected.length ? Object.fromEntries(expected) : null;
-}
-
-/** Each value is written as JSON, which YAML reads too. */
 function asYaml(persona, greeting, steps) {
-  const stepLines = ({ user, model, expect }) => [
-    `  - user: ${JSON.stringify(user)}`,
-    "    model:",
-    ...model.map((round) => `      - ${JSON.stringify(round)}`),
-    expect && `    expect: ${JSON.stringify(expect)}`,
+  const stepLines = ({ user, model, command, expect }) => [
+    command ? `  - command: ${flow(command)}` : [`  - user: ${flow(user)}`, "    model:"],
+    model?.map((round) => `      - ${flow(round)}`),
+    expect && `    expect: ${flow(expect)}`,
   ];
   const lines = [
-    persona && `persona: ${JSON.stringify(persona)}`,
+    persona && `persona: ${flow(persona)}`,
     greeting && `greeting: ${greeting}`,
     "steps:",
-    ...steps.flatMap(stepLines),
+    steps.map(stepLines),
   ];
-  return `${lines.filter(Boolean).join("\n")}\n`;
+  return `${lines.flat(Infinity).filter(Boolean).join("\n")}\n`;
 }

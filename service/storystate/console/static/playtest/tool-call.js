@@ -16,5 +16,5 @@ export function toolCall({ name, arguments: given, ok, content, ms }, { open = f
     ok !== undefined && h("div", h("h4", ok ? "Result" : "Refused"), h("pre", content)),
     ms != null && h("small", milliseconds(ms)),
   );
-  return h("details.tool-call", { class: state, open }, summary, detail);
+  return h("details.chip.tool-call", { class: state, open }, summary, detail);
 }

@@ -20,8 +20,7 @@ export function turnTree(conversation) {
 
   function render() {
     const { turns, head, messages } = conversation;
-    branch = new Set();
-    for (let id = head; id; id = turns.get(id).parent) branch.add(id);
+    branch = new Set(conversation.branch);
     // Swipes share the message that they answer, which names the first of them as its turn.
     for (const { turn, content } of messages) if (branch.has(turn)) lastWords.set(turn, content);
     const rows = layOut([...turns.values()]);
@@ -71,7 +70,10 @@ export function turnTree(conversation) {
       "li",
       { class: branch.has(id) && "on-branch" },
       jump,
-      isHead && parent && !row.hasChildren && iconButton("trash", "Discard this turn", () => discard(id)),
+      isHead &&
+        parent &&
+        !row.hasChildren &&
+        iconButton("trash", "Discard this turn", () => discard(id), { "data-focus": " discard" }),
     );
   }
 
@@ -134,9 +136,10 @@ function lanes({ turn, lane, branches, hasChildren }) {
 }
 
 function moveFocus(event) {
-  const step = { ArrowUp: -1, ArrowDown: 1 }[event.key];
-  if (!step) return;
-  event.preventDefault();
   const buttons = [...event.currentTarget.querySelectorAll(".turn:enabled")];
-  buttons[buttons.indexOf(event.target) + step]?.focus();
+  const at = buttons.indexOf(event.target);
+  const next = { ArrowUp: at - 1, ArrowDown: at + 1, Home: 0, End: buttons.length - 1 }[event.key];
+  if (next === undefined) return;
+  event.preventDefault();
+  buttons[next]?.focus();
 }

@@ -11,6 +11,15 @@ export function empty(symbol, title, text, ...actions) {
 
 export const badge = (text, kind) => h("span.badge", { class: kind }, text);
 
+/** How much of something is in use, as a bar with its figures. */
+export function meter(used, most, text) {
+  return h(
+    "div.meter",
+    h("meter", { value: used / most, high: 0.9, optimum: 0, "aria-hidden": true }),
+    h("span", text),
+  );
+}
+
 export const keys = (text) => h("kbd", text);
 
 /** On a narrow screen, a `stacked` table shows each row as a list of its headings and cells. */

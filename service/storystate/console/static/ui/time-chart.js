@@ -40,7 +40,7 @@ export async function timeChart(signal, title, lines, scale) {
   const { format, tick, steps } = SCALES[scale];
   const when = (style) => (time) => (time === null ? "–" : new Date(time * 1000).toLocaleString(undefined, style));
   const amount = (value) => (value === null ? "not measured" : number(value));
-  const drawing = h("div.plot", { role: "img", "aria-label": title });
+  const drawing = h("div.plot", { role: "img", "aria-label": title, tabindex: 0, onkeydown: moveCursor });
   const figures = h("div");
   const element = h(
     "div.stack.time-chart",
@@ -92,6 +92,13 @@ export async function timeChart(signal, title, lines, scale) {
     sizes.disconnect();
     plot?.destroy();
   });
+
+  /** The arrow keys do what the mouse does: the legend has the figures under the cursor. */
+  function moveCursor({ key }) {
+    const [step, times] = [{ ArrowLeft: -1, ArrowRight: 1 }[key], columns[0]];
+    const time = times[plot?.cursor.idx == null ? times.length - 1 : plot.cursor.idx + step];
+    if (step && time) plot?.setCursor({ left: plot.valToPos(time, "x"), top: 0 });
+  }
 
   function show(rows) {
     columns = options.series.map((_, column) => rows.map((row) => row[column]));

@@ -7,6 +7,9 @@ import { nameCell, textCell } from "./parts.js";
 export const summary = ({ store }) =>
   store.history.map(({ query, total }) => [query, h("strong", asText(total))]).reverse();
 
+/** The oldest roll makes way for each new one, which is no news. */
+export const changed = (_part, { after }) => (after ? [{ path: [after.query], after: after.total }] : []);
+
 export function editor(store) {
   return collection(store, {
     path: ["history"],

@@ -1,6 +1,7 @@
 /**
  * An editor's module gives `editor(store)` for the panel, `summary(snapshot)` as pairs of a label and a value,
  * and `defaultQuestion(store)` if Set default has something to ask, or `hasNoDefault` if it is not offered.
+ * `changed(part, change)` may give the lines that stand for one of a turn's changes to that part of the store.
  */
 
 import * as chapters from "./chapters.js";
@@ -26,8 +27,10 @@ const BUILT_IN = new Map([
   ["studio.todo-list", todos],
 ]);
 
+export const builtInEditor = (implementation) => BUILT_IN.get(implementation);
+
 /** Null for a built-in that keeps nothing, such as a lookup. */
 export function editorFor({ implementation }, { store }) {
   const keepsNothing = implementation.startsWith("studio.") && Object.keys(store).length === 0;
-  return BUILT_IN.get(implementation) ?? (keepsNothing ? null : generic);
+  return builtInEditor(implementation) ?? (keepsNothing ? null : generic);
 }

@@ -6,6 +6,11 @@ import { isSameName, lineField, nameCell, nameField, textCell, textField } from 
 
 export const summary = ({ store }) => (store.current ? [[null, store.current]] : []);
 
+export function changed(part, { before, after }) {
+  if (part === "current") return [{ path: ["location"], before: before ?? undefined, after: after ?? undefined }];
+  return part === "history" ? [] : null;
+}
+
 export function editor(store) {
   const current = () => store.at(["current"]);
   const moveTo = ({ name }) => [

@@ -12,6 +12,10 @@ const MOST_LISTED = 100;
 export const summary = ({ store }) =>
   Object.entries(store.stats).map(([name, { value }]) => [name, h("strong", asText(value))]);
 
+/** The history would only say the same again. */
+export const changed = (part, { path, before, after }) =>
+  part === "stats" ? [{ path, before: before?.value, after: after?.value }] : [];
+
 export function editor(store) {
   let indexed, byName;
   const changesOf = (name) => {
@@ -31,9 +35,11 @@ export function editor(store) {
     read: ({ name, value }) => ({ key: name, value: { value: parseNumber(value, "The value") } }),
     renamed(from, to) {
       const follow = (change) => (isSameName(change.name, from) ? { ...change, name: to } : change);
-      return changesOf(from).length
-        ? [{ op: "replace", path: ["history"], value: store.at(["history"]).map(follow) }]
-        : [];
+      // The service counts a new value from the last that the history has under the name.
+      const value = store.at(["stats", from, "value"]);
+      const time = new Date().toISOString().replace(/\.\d+/, "");
+      const renaming = { time, name: to, delta: 0, value, reason: `renamed from ${from}` };
+      return [{ op: "replace", path: ["history"], value: [...store.at(["history"]).map(follow), renaming] }];
     },
   });
 }

@@ -22,6 +22,11 @@ export function summary({ store, view }) {
   return [[null, view.pinned ? view.date : "The clock has not started."], ...countdowns];
 }
 
+export function changed(part, { before, after }) {
+  const told = (record) => record && `${KINDS[record.kind].name} ${KINDS[record.kind].shown(record)}`;
+  return part === "log" ? [{ path: ["time"], before: told(before), after: told(after) }] : null;
+}
+
 export function defaultQuestion({ view }) {
   return [
     h("p", "Where should they begin? Either way the time log is empty, and events keep the time that they have left."),
