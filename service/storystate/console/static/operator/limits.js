@@ -23,9 +23,9 @@ export const TENANT_LIMITS = {
   },
   Storage: {
     stored_bytes: "Characters, conversations and stores with their history. Past it, nothing can be added.",
-    overhead_bytes: "What Redis needs beside that content. By default twice the stored bytes.",
-    kept_bytes: "Answers that are kept for a day, so that retries are safe. By default the stored bytes.",
-    queued_bytes: "The memory of waiting requests. By default a quarter of the stored bytes.",
+    overhead_bytes: "What Redis needs beside that content. By default twice the stored bytes, and 32 MiB or more.",
+    kept_bytes: "Answers that are kept for a day, so that retries are safe. By default the stored bytes, and 32 MiB or more.",
+    queued_bytes: "The memory of waiting requests. By default a quarter of the stored bytes, and 32 MiB or more.",
     kept_reply_bytes_per_day: "How much may be added to the kept answers in a day.",
     conversation_bytes: "One conversation with its history, or one user's shared stores.",
   },
@@ -63,37 +63,41 @@ export const TENANT_LIMITS = {
   },
 };
 
-const UNITS = { kib: 2 ** 10, mib: 2 ** 20, gib: 2 ** 30, tib: 2 ** 40 };
+const UNITS = { TiB: 2 ** 40, GiB: 2 ** 30, MiB: 2 ** 20, KiB: 2 ** 10 };
 
 export const isSize = (name) => name.includes("_bytes");
 
 export const limitAmount = (name, value) => (isSize(name) ? bytes(value) : number(value, 3));
 
-const shown = (value) => (value == null ? "" : asText(value));
+/** A size has the largest unit that loses nothing. */
+function shown(name, value) {
+  if (value == null) return "";
+  const unit = isSize(name) && Object.keys(UNITS).find((each) => value % UNITS[each] === 0);
+  return unit ? `${value / UNITS[unit]} ${unit}` : asText(value);
+}
 
 /** A field for each limit in `meanings`, holding its value in `limits`. `below(name)` goes under it. */
 export function limitFields(meanings, limits, { placeholder, below } = {}) {
   const limitField = ([name, meaning]) => {
     const control = input(name, {
-      value: shown(limits[name]),
+      value: shown(name, limits[name]),
       inputmode: isSize(name) ? null : "decimal",
       placeholder,
     });
-    const hint = isSize(name) && limits[name] ? `${bytes(limits[name])}. ${meaning}` : meaning;
-    return h("div", field(words(name), control, hint), below?.(name));
+    return h("div", field(words(name), control, meaning), below?.(name));
   };
   return h("div.fields.limits", Object.entries(meanings).map(limitField));
 }
 
 /** Only what was edited, so that a stale form undoes nobody's change. An emptied field gives null. */
 export function changedLimits(values, limits) {
-  const edited = Object.entries(values).filter(([name, text]) => text !== shown(limits[name]));
+  const edited = Object.entries(values).filter(([name, text]) => text !== shown(name, limits[name]));
   return Object.fromEntries(edited.map(([name, text]) => [name, text.trim() ? parseLimit(name, text) : null]));
 }
 
 function parseLimit(name, text) {
-  const [, amount, unit] = (isSize(name) && /^\s*(\d+(?:\.\d+)?)\s*([kmgt]ib)\s*$/i.exec(text)) || [];
-  if (unit) return Math.round(amount * UNITS[unit.toLowerCase()]);
+  const [, amount, prefix] = (isSize(name) && /^\s*(\d+(?:\.\d+)?)\s*([kmgt])ib\s*$/i.exec(text)) || [];
+  if (prefix) return Math.round(amount * UNITS[`${prefix.toUpperCase()}iB`]);
   if (isSize(name) && /[a-z]\s*$/i.test(text))
     throw new Error(`${words(name)} must be bytes, or a size such as 64 MiB.`);
   return parseNumber(text, words(name));

@@ -40,6 +40,7 @@ export function useOfLimit(tenant, limit) {
   const refused = tenant.refusals[limit];
   return [
     Object.hasOwn(USED, limit) && meterOf(tenant, limit),
+    limit === "requests_per_second" && h("div.meter", `${number(tenant.requests)} in the last five minutes`),
     refused && badge(`${number(refused)} refused in five minutes`, "warning"),
   ];
 }

@@ -68,6 +68,8 @@ function row({ name, before, after, causes }) {
 }
 
 function briefly(value) {
-  const text = spelledOut(value) || "(empty)";
+  const isRecord = isContainer(value) && !Array.isArray(value);
+  const filled = isRecord ? Object.fromEntries(Object.entries(value).filter(([, inner]) => inner !== "")) : value;
+  const text = spelledOut(filled) || "(empty)";
   return text.length > LONGEST_VALUE ? `${text.slice(0, LONGEST_VALUE)}…` : text;
 }

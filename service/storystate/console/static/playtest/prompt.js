@@ -1,5 +1,5 @@
 import { request } from "../lib/api.js";
-import { h } from "../lib/dom.js";
+import { h, icon } from "../lib/dom.js";
 import { count, number, words } from "../lib/format.js";
 import { agentTitle } from "../stores/titles.js";
 import { badge, notice } from "../ui/display.js";
@@ -82,7 +82,7 @@ function group(source, parts, colour) {
   return h(
     "details",
     { "data-group": name },
-    h("summary", { "data-focus": name }, heading, h("small", count(tokensOf(parts), "token"))),
+    h("summary", { "data-focus": name }, heading, h("small", count(tokensOf(parts), "token")), icon("right")),
     h("ul.stack", parts.map(part)),
   );
 }

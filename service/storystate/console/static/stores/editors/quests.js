@@ -7,6 +7,11 @@ const STATUSES = ["active", "completed", "failed"];
 
 export const summary = ({ store }) => Object.values(store.active).map(({ title }) => [null, title]);
 
+export function changed(_part, { before, after }) {
+  const told = (quest) => quest && `${quest.status ?? "active"}: ${quest.description}`;
+  return [{ path: [(after ?? before).title], before: told(before), after: told(after) }];
+}
+
 export function editor(store) {
   const shared = {
     noun: "quest",

@@ -11,6 +11,11 @@ const TONES = { high: "warning", in_progress: "good", completed: "good" };
 
 export const summary = ({ store }) => Object.values(store.open).map(({ content }) => [null, content]);
 
+export function changed(_part, { before, after }) {
+  const told = (todo) => todo && [words(todo.status), todo.priority].filter(Boolean).join(", ");
+  return [{ path: [(after ?? before).content], before: told(before), after: told(after) }];
+}
+
 export function editor(store) {
   const labelled = (values) => values.map((value) => [value, words(value)]);
   const shared = {
