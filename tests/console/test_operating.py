@@ -33,6 +33,8 @@ def test_operations_shows_who_is_refused_for_what_and_draws_the_traffic(console,
     refused = page.get_by_role("region", name="Refusals").get_by_role("row", name=author.tenant)
     expect(refused.get_by_role("cell")).to_have_text(["Stored bytes", author.tenant, "1"])
     expect(page.get_by_role("note").filter(has_text=author.tenant)).to_contain_text("has reached its limit")
+    memory = page.get_by_role("region", name="Memory by tenant").get_by_role("row", name=author.tenant)
+    expect(memory.locator(".meter")).to_contain_text(["of 1 B", *["of 32 MiB"] * 3])
     expect(page.get_by_role("group", name="In the archive")).to_contain_text("0 failed")
     addresses = [node["address"] for node in ok(operator.get("/ops/summary"))["redis_nodes"]]
     expect(page.get_by_role("region", name="Redis nodes").locator("td:first-child")).to_have_text(addresses)
@@ -41,6 +43,10 @@ def test_operations_shows_who_is_refused_for_what_and_draws_the_traffic(console,
     traffic.locator("summary").press("Enter")
     expect(traffic.locator("details tbody tr")).to_have_count(29)
     fits_a_phone(page)
+
+    refused.get_by_role("link").press("Enter")
+    expect(page.get_by_role("region", name="Limits").locator("meter")).to_have_count(6)
+    expect(page.locator(".use", has_text="1 refused")).to_contain_text("of 1 B")
 
 
 def test_the_provider_form_drops_no_key_and_undoes_no_other_change(console, page, author, tenant):
@@ -91,6 +97,7 @@ def test_every_limit_is_explained_and_limits_and_moderation_are_set(console, pag
     page.keyboard.press("Enter")
     expect(limits.get_by_label("JSON depth")).to_have_value("64")
     assert tenant()["limits"]["stored_bytes"] == 2**31
+    expect(limits.get_by_label("Queued bytes")).to_have_value("512 MiB")
 
     moderation = page.get_by_role("region", name="Moderation")
     console.enter(moderation, url="https://checks.example/v1", key="secret", on_error="allow")

@@ -1,9 +1,15 @@
 """What an author sets up, looks into and takes away from a playtest."""
 
+import json
+
 import pytest
 from playwright.sync_api import expect
 
-from storystate.scenarios.scenario import ScriptedCall, read_scenario
+from storystate.scenarios.scenario import read_scenario
+from tests.cli.test_scenarios import play
+from tests.console.driver import MARKUP, Console
+from tests.harness.processes import wait_until
+from tests.tracking.passes import call, ended, findings
 from tests.harness.clients import MEMORY, STATS, ok, tool_call, unique
 from tests.harness.provider import calling
 from tests.summaries.telling import SUMMARY, chapters, story
@@ -12,6 +18,9 @@ pytestmark = pytest.mark.long
 
 GOLD = {f"{STATS}.agent.json": {"stats": {"gold": {"value": 100}}}}
 PAY = tool_call("delta_stat", name="gold", delta=-5)
+CANDLE = {
+    "agents/candle.js": "/** @agent inn.candle */\nexport function onReply(_, store) { store.wax = (store.wax ?? 9) - 1; }"
+}
 
 
 @pytest.fixture(autouse=True)
@@ -70,35 +79,62 @@ def test_a_chapter_of_the_summary_is_edited(console, page, author):
     assert chapters(chat) == [{"from": first, "to": last, "text": "They quarrelled."}]
 
 
-def test_a_reply_s_changes_are_shown_after_a_reload(console, page, author, provider):
-    chat = author.conversation(author.character(STATS, MEMORY, files=GOLD, options={"history": "stored"}))
-    provider.script("Welcome.", calling(PAY), "A bed, then.")
+def test_each_reply_shows_who_changed_what_in_another_tab_and_after_a_reload(console, page, author, provider):
+    options = {"history": "stored", "tracking": "both"}
+    chat = author.conversation(author.character(STATS, MEMORY, "inn.candle", files=GOLD | CANDLE, options=options))
+    provider.script(calling(PAY), "A bed, then.", findings(call("set_memory", key="guest", value=MARKUP)))
     console.playtest(chat)
-    for text in ("Hello.", "A room."):
-        console.say(text)
-        expect(console.button("Regenerate")).to_be_visible()
-    expect(page.get_by_text("A bed, then.").last).to_be_attached()
-    assert chat.texts() == ["Hello.", "Welcome.", "A room.", "A bed, then."]
+    other = Console(page.context.new_page(), console.url, author.key)
+    other.playtest(chat)
+    console.say("A room.")
+    lines = ["wax 8Hook onReply of inn.candle", f"guest {MARKUP}Tracking pass set_memory"]
+    paid = "gold 100 → 95Tool call delta_stat"
+    first = other.page.locator(".turn-changes").first
+    expect(first.locator("li")).to_have_text([paid, *lines])
+    chat.command("stats delta gold 1")
+    changes = [paid, "gold 95 → 96Command stats", *lines]
+    expect(first.locator("li")).to_have_text(changes)
+
+    provider.script("Good night.", findings())
+    console.say("Thanks.")
+    expect(other.page.locator(".turn-changes li").last).to_contain_text("wax 8 → 7")
     page.reload()
+    page.locator(".tool-call", has_text="gold is now 95").scroll_into_view_if_needed()
+    page.locator(".turn-changes").first.locator("summary").press("Enter")
+    expect(page.locator(".turn-changes [open] li")).to_have_text(changes)
+    console.shows_as_text(page.locator(".turn-changes [open]"))
     console.click("Inspect")
     console.click("Changes")
-    expect(page.get_by_role("region", name="Changes to Stats")).to_contain_text("100 95")
-    expect(page.get_by_role("region", name="Changes to Memories")).to_have_count(0)
-    expect(page.locator(".changes .tool-call")).to_contain_text("delta_stat")
+    expect(page.locator(".inspector li")).to_have_text(["wax 8 → 7Hook onReply of inn.candle"])
+    assert chat.texts() == ["A room.", "A bed, then.", "Thanks.", "Good night."]
+    assert other.faults == []
 
 
-def test_a_playtest_is_saved_as_a_scenario(console, page, author, provider):
-    chat = author.chat(STATS, files=GOLD, persona={"name": "Tam"})
-    provider.script(calling(PAY, text="Five."), "Sleep: well 🌙")
+def test_a_playtest_that_is_saved_as_a_scenario_passes(console, page, author, provider, tmp_path):
+    config = {"agents": [STATS, "inn.candle"], "greetings": ["Late, {{user}}."], "chat": {"tracking": "both"}}
+    files = {path: file if isinstance(file, str) else json.dumps(file) for path, file in (GOLD | CANDLE).items()}
+    ok(author.put("/characters/inn", {"config": config, "files": files}))
+    chat = author.conversation("inn", persona={"name": "Tam"}, greeting=0)
+    chat.command('stats set "hit points" 0.1234567890123456789')
+    # The second call repeats the first and is refused, and the tip is found by the pass.
+    again, tip = PAY | {"id": "again"}, findings(call("delta_stat", name="gold", delta=-1))
+    provider.script(calling(PAY, text="Five."), calling(again), "Sleep: well 🌙\x85", tip, calling(PAY | {"id": "ale"}), "Ale.", findings())
     console.playtest(chat)
-    console.say('A "room",\nplease.')
-    expect(console.button("Regenerate")).to_be_visible()
+    for text in ('A "room",\nplease.\x7f', "No"):
+        console.say(text)
+        wait_until(lambda text=text: text in chat.texts())
+        assert ended(chat, chat.head()) == "done"
+    expect(page.locator(".state")).to_contain_text("gold89")
     console.click("Save as a scenario")
     console.submit("Save as a scenario", name="A room")
-    content = author.get(f"/characters/{chat.character}/files/tests/a-room.yaml").content
-    scenario = read_scenario(content)
-    (step,) = scenario.steps
-    assert (scenario.opening, step.text) == ({"persona": {"name": "Tam"}}, 'A "room",\nplease.')
-    paying = ScriptedCall("delta_stat", {"name": "gold", "delta": -5})
-    assert [(each.text, each.calls) for each in step.rounds] == [("Five.", (paying,)), ("Sleep: well 🌙", ())]
-    assert [(each.path, each.value) for each in step.expectations] == [('stats."gold".value', 95)]
+
+    for listed in ok(author.get("/characters/inn"))["files"]:
+        (file := tmp_path / listed["path"]).parent.mkdir(exist_ok=True)
+        file.write_bytes(author.get(f"/characters/inn/files/{listed['path']}").content)
+    scenario = read_scenario((tmp_path / "tests/a-room.yaml").read_bytes())
+    assert scenario.opening == {"persona": {"name": "Tam"}, "greeting": 0}
+    assert [step.text for step in scenario.steps[1:]] == ['A "room",\nplease.\x7f', 'stats set "gold" 94', "No"]
+    assert [len(each.calls) for each in scenario.steps[1].rounds] == [1, 0]
+    assert [each.path for each in scenario.steps[-1].expectations] == ['stats."gold".value', 'stats."hit points".value']
+    shown = play(tmp_path)
+    assert ("1 passed" in shown, "warning" in shown) == (True, False)
