@@ -8,18 +8,22 @@ from playwright.sync_api import expect
 from storystate.scenarios.scenario import read_scenario
 from tests.cli.test_scenarios import play
 from tests.console.driver import MARKUP, Console
-from tests.harness.processes import wait_until
-from tests.tracking.passes import call, ended, findings
 from tests.harness.clients import MEMORY, STATS, ok, tool_call, unique
+from tests.harness.processes import wait_until
 from tests.harness.provider import calling
 from tests.summaries.telling import SUMMARY, chapters, story
+from tests.tracking.passes import call, ended, findings
 
 pytestmark = pytest.mark.long
 
 GOLD = {f"{STATS}.agent.json": {"stats": {"gold": {"value": 100}}}}
 PAY = tool_call("delta_stat", name="gold", delta=-5)
 CANDLE = {
-    "agents/candle.js": "/** @agent inn.candle */\nexport function onReply(_, store) { store.wax = (store.wax ?? 9) - 1; }"
+    "agents/candle.js": """/**
+ * @agent inn.candle
+ */
+export function onReply(text, store) { store.wax = (store.wax ?? 9) - 1; }
+"""
 }
 
 
@@ -118,7 +122,15 @@ def test_a_playtest_that_is_saved_as_a_scenario_passes(console, page, author, pr
     chat.command('stats set "hit points" 0.1234567890123456789')
     # The second call repeats the first and is refused, and the tip is found by the pass.
     again, tip = PAY | {"id": "again"}, findings(call("delta_stat", name="gold", delta=-1))
-    provider.script(calling(PAY, text="Five."), calling(again), "Sleep: well 🌙\x85", tip, calling(PAY | {"id": "ale"}), "Ale.", findings())
+    provider.script(
+        calling(PAY, text="Five."),
+        calling(again),
+        "Sleep: well 🌙\x85",
+        tip,
+        calling(PAY | {"id": "ale"}),
+        "Ale.",
+        findings(),
+    )
     console.playtest(chat)
     for text in ('A "room",\nplease.\x7f', "No"):
         console.say(text)

@@ -22,7 +22,9 @@ async def get_metrics(request: ApiRequest) -> Response[str]:
 
 
 @get("/v1/ops/summary", opt=MONITOR, tags=["Service"])
-async def get_ops_summary(request: ApiRequest, cursor: Cursor = None, limit: Limit = PAGE_SIZE, tenant: OnlyTenant = None) -> Summary:
+async def get_ops_summary(
+    request: ApiRequest, cursor: Cursor = None, limit: Limit = PAGE_SIZE, tenant: OnlyTenant = None
+) -> Summary:
     """Traffic, the queue, processes and Redis, over all replicas, with a page of the tenants and what they use."""
     if tenant is None:
         found, end = await tenants.page(request.database, after_of(cursor, str), limit)

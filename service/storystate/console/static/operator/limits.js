@@ -24,7 +24,8 @@ export const TENANT_LIMITS = {
   Storage: {
     stored_bytes: "Characters, conversations and stores with their history. Past it, nothing can be added.",
     overhead_bytes: "What Redis needs beside that content. By default twice the stored bytes, and 32 MiB or more.",
-    kept_bytes: "Answers that are kept for a day, so that retries are safe. By default the stored bytes, and 32 MiB or more.",
+    kept_bytes:
+      "Answers that are kept for a day, so that retries are safe. By default the stored bytes, and 32 MiB or more.",
     queued_bytes: "The memory of waiting requests. By default a quarter of the stored bytes, and 32 MiB or more.",
     kept_reply_bytes_per_day: "How much may be added to the kept answers in a day.",
     conversation_bytes: "One conversation with its history, or one user's shared stores.",

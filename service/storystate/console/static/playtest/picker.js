@@ -61,7 +61,10 @@ export function conversationControls(conversation, ids) {
 
 export async function newConversation(project) {
   const { greetings } = await get(`${project.route}/profile`);
-  const openings = greetings.map((text, index) => [index, `${index + 1}. ${text.replaceAll("*", "").slice(0, GREETING_SHOWN)}`]);
+  const openings = greetings.map((text, index) => [
+    index,
+    `${index + 1}. ${text.replaceAll("*", "").slice(0, GREETING_SHOWN)}`,
+  ]);
   const greeting = greetings.length > 0 && field("Greeting", select("greeting", [...openings, ["", "None"]]));
   const user = field(
     "User",
