@@ -5266,6 +5266,8 @@ export interface operations {
                 cursor?: string | null;
                 /** @description The most items on a page. */
                 limit?: number;
+                /** @description Give this tenant in place of a page of them. */
+                tenant?: string | null;
             };
             header?: never;
             path?: never;

@@ -92,6 +92,8 @@ class Scene:
         self.toasts: list[Toast] = []
         self.unrecorded = Unrecorded()
         self.sight = Sight()
+        # To whom the journal credits the calls that a model makes.
+        self.calls_by: CauseKind = "tool"
         self._shared = shared
         self._all_cells = [conversation.state, *([shared.cells] if shared else [])]
         self._stores: dict[str, Store] = {}
@@ -320,13 +322,13 @@ class Scene:
             await asyncio.sleep(0)
         self._has_called = True
         started, ok = time.perf_counter(), False
-        kind: CauseKind = "tool" if path == "model" else "command"
-        # What a tool does for a hook, a run, a pass or another tool is their doing.
+        cause = self.calls_by if path == "model" else "command"
+        # What a tool does for a hook, a run or another tool is their doing.
         is_nested = bool(self.conversation.state.causes.usual)
         try:
             with contained(agent.entry):
                 context = await self._prepared(agent, path, name, args)
-                with self.savepoint() as savepoint, nullcontext() if is_nested else self.crediting(kind, name):
+                with self.savepoint() as savepoint, nullcontext() if is_nested else self.crediting(cause, name):
                     text = logged = await act(context)
             ok = True
             if savepoint.has_writes:
@@ -334,7 +336,7 @@ class Scene:
         except AgentError as error:
             text, logged = f"Error: {error.message}" if path == "model" else error.detail, error.detail
         ms = ms_since(started)
-        self.log(agent, path, kind, name, args, logged, ms, ok=ok)
+        self.log(agent, path, "tool" if path == "model" else "command", name, args, logged, ms, ok=ok)
         return Outcome(agent.id, ok, text, ms)
 
 

@@ -25,6 +25,8 @@ async def end_pass(work: Work, ending: EndPass) -> Answer:
     conversation = await work.conversation_at(ending.turn)
     pending = await passes.find(conversation, ending.turn)
     if conversation.turn.tracking == "pending" and pending and ending.pass_id in (None, pending.id):
-        is_done = await applying.apply(await work.scene(conversation), pending, ending)
+        scene = await work.scene(conversation)
+        scene.calls_by = "pass"
+        is_done = await applying.apply(scene, pending, ending)
         await passes.end(conversation, work.transaction, pending, is_done=is_done)
     return Answer(204)

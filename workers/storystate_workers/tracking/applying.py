@@ -108,8 +108,7 @@ async def _make(scene: Scene, calls: list[_Call], pending: Pass) -> list[tuple[_
             # The model was told that the reply had made this call, and has listed it all the same.
             made[key] -= 1
         else:
-            with scene.crediting("pass", call.name):
-                outcomes.append((call, await scene.call_tool(call.name, arguments)))
+            outcomes.append((call, await scene.call_tool(call.name, arguments)))
     return outcomes
 
 
