@@ -708,6 +708,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/conversations/{conversation_id}/models/{model}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get model
+         * @description One entry of that list.
+         */
+        get: operations["get_model"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/conversations/{conversation_id}/preload": {
         parameters: {
             query?: never;
@@ -1104,6 +1124,26 @@ export interface paths {
          * @description The characters that the key or token may chat with.
          */
         get: operations["list_characters_as_models"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/models/{model}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get character as model
+         * @description One entry of that list. As in a chat request, a provider's model may follow the character.
+         */
+        get: operations["get_character_as_model"];
         put?: never;
         post?: never;
         delete?: never;
@@ -1848,6 +1888,14 @@ export interface components {
         MessagesAdded: {
             turn: string;
             ids: string[];
+        };
+        /** ModelEntry */
+        ModelEntry: {
+            id: string;
+            /** @constant */
+            object: "model";
+            created: number;
+            owned_by: string;
         };
         /** ModelList */
         ModelList: {
@@ -4322,6 +4370,38 @@ export interface operations {
             };
         };
     };
+    get_model: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                conversation_id: string;
+                model: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Request fulfilled, document follows */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ModelEntry"];
+                };
+            };
+            /** @description What went wrong, and the fix. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ChatErrorAnswer"];
+                };
+            };
+        };
+    };
     preload: {
         parameters: {
             query?: never;
@@ -5246,6 +5326,37 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["ModelList"];
+                };
+            };
+            /** @description What went wrong, and the fix. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ChatErrorAnswer"];
+                };
+            };
+        };
+    };
+    get_character_as_model: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                model: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Request fulfilled, document follows */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ModelEntry"];
                 };
             };
             /** @description What went wrong, and the fix. */

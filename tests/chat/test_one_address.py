@@ -55,6 +55,28 @@ def models(api):
     return [model.id for model in client_of(api).models.list()]
 
 
+def test_a_model_is_retrieved_if_the_credential_may_chat_with_it(operator, author, site):
+    def status_of(api, name):
+        try:
+            return client_of(api).models.retrieve(name).id == name and 200
+        except openai.APIStatusError as error:
+            return error.status_code, error.code
+
+    missing = 404, "model_not_found"
+    assert client_of(site).models.retrieve("hero") == client_of(site).models.list().data[0]
+    assert [status_of(site, name) for name in ("hero/maker/large", "nobody", "nobody/large")] == [200, missing, missing]
+    author.conversation("hero", "ours")
+    for bound in (
+        author.token("ann", characters=["hero"]),
+        Api(site.url, author.new_key("player", conversation="ours")),
+    ):
+        assert [status_of(bound, name) for name in ("hero", "other")] == [200, missing]
+    ok(operator.patch(f"/tenants/{author.tenant}", {"models": ["maker/small"]}))
+    assert [status_of(site, f"hero/maker/{size}") for size in ("small", "large")] == [200, (403, "model_not_allowed")]
+    assert [status_of(opened(author, "ours"), f"maker/{size}") for size in ("small", "large")] == [200, missing]
+    assert ok(site.get("/models/hero%2Fmaker%2Fsmall"))["id"] == "hero/maker/small"
+
+
 def test_each_user_and_character_has_a_conversation_that_is_kept(author, site):
     owners = [(name, character) for name in ("ann", "bob", None) for character in ("hero", "other")]
     kept = {say(site, "Hi.", model=character, user=name): (name, character) for name, character in owners}

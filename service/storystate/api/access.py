@@ -232,8 +232,9 @@ async def guard(request: Any) -> None:
 
 def _check_slashes(raw_path: bytes, template: str) -> None:
     """Routing sees the decoded path, where the id `a%2Fhead` would name the head of the conversation `a`."""
-    before_file_path = raw_path.split(b"/")[: template.removesuffix("/{path}").count("/") + 1]
-    if any(b"%2f" in segment.lower() for segment in before_file_path):
+    # A file's path and a model's name come last, and may have slashes.
+    with_ids = template.removesuffix("/{path}").removesuffix("/{model}")
+    if any(b"%2f" in segment.lower() for segment in raw_path.split(b"/")[: with_ids.count("/") + 1]):
         raise Invalid("An id in the URL has a slash (%2F), which no id may have. Check the id.")
 
 

@@ -72,6 +72,15 @@ class ChatAnswer(Struct):
     usage: dict[str, Any]
 
 
+class ModelEntry(Struct):
+    """For a provider's model, its other fields come too."""
+
+    id: str
+    object: Literal["model"]
+    created: int
+    owned_by: str
+
+
 class ModelList(Struct):
     object: Literal["list"]
     data: list[dict[str, Any]]

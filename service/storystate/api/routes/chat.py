@@ -16,7 +16,7 @@ from litestar.params import FromPath, JSONBody
 from storystate import pacing
 from storystate.api import token_chats, token_views
 from storystate.api.access import END_USER, PLAYER
-from storystate.api.answers import finite_event_stream
+from storystate.api.answers import answer, finite_event_stream
 from storystate.api.chat_errors import chat_error, chat_error_response
 from storystate.api.chat_headers import CHOICES, ActivityHeader, Choices
 from storystate.api.parameters import CONVERSATION
@@ -25,7 +25,7 @@ from storystate.api.request import LARGE_BODY, MENDED_BODY, ApiRequest
 from storystate.chat.ask import Ask
 from storystate.chat.attempt import Attempt
 from storystate.chat.outbox import Outbox
-from storystate.contracts.chat import ChatAnswer, ChatErrorAnswer, ChatRequest, ModelList, Place
+from storystate.contracts.chat import ChatAnswer, ChatErrorAnswer, ChatRequest, ModelEntry, ModelList, Place
 from storystate.contracts.prompts import PromptView
 from storystate.contracts.tenants import Provider
 from storystate.errors import Forbidden
@@ -37,6 +37,7 @@ from storystate.prompts import weight_of
 
 # For showing a prompt before there is anyone to send it to.
 NO_PROVIDER = Provider("", model="none")
+MODEL = "/models/{model:path}"
 KEEP_ALIVE_SECONDS = 15
 KEEP_ALIVE = b": waiting\n\n"
 
@@ -63,9 +64,18 @@ class Chat(Controller):
     @get("/models", opt=END_USER, responses=CHAT_ERRORS, operation_class=OpenAiOperation)
     async def list_models(self, request: ApiRequest, conversation_id: FromPath[str]) -> ModelList:
         """The models that the operator allows the tenant, or else those of the provider."""
-        await request.conversation(conversation_id)
-        assert request.auth.tenant is not None
-        return ModelList("list", await TenantModels(request.services.models, request.auth.tenant).available())
+        return ModelList("list", await _models(request, conversation_id))
+
+    @get(MODEL, opt=END_USER, responses=CHAT_ERRORS, operation_class=OpenAiOperation)
+    async def get_model(
+        self, request: ApiRequest, conversation_id: FromPath[str], model: FromPath[str]
+    ) -> Response[ModelEntry]:
+        """One entry of that list."""
+        name = model.removeprefix("/")
+        for entry in await _models(request, conversation_id):
+            if entry.get("id") == name:
+                return answer(entry)
+        raise ModelProblem(404, "model_not_found", f"There is no model {name[:200]!r}. GET /models for the list.")
 
     @post(
         "/chat/completions",
@@ -147,6 +157,12 @@ async def ask_of(
     return await token_chats.restricted(request, ask) if request.auth.is_token else ask
 
 
+async def _models(request: ApiRequest, conversation_id: str) -> list[Json]:
+    await request.conversation(conversation_id)
+    assert request.auth.tenant is not None
+    return await TenantModels(request.services.models, request.auth.tenant).available()
+
+
 async def _attempt(request: ApiRequest, ask: Ask) -> Attempt:
     try:
         services = request.services
@@ -163,8 +179,8 @@ async def _disconnection(request: ApiRequest) -> None:
 
 
 async def _whole(request: ApiRequest, attempt: Attempt, running: asyncio.Task[Json]) -> Response[Any]:
-    answer = msgspec.json.encode(_shown(request, await asyncio.shield(running)))
-    return Response(answer, media_type=MediaType.JSON, headers=_headers(attempt.place))
+    content = msgspec.json.encode(_shown(request, await asyncio.shield(running)))
+    return Response(content, media_type=MediaType.JSON, headers=_headers(attempt.place))
 
 
 async def _streamed(request: ApiRequest, attempt: Attempt, running: asyncio.Task[Json]) -> Response[Any]:

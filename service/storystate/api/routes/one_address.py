@@ -5,16 +5,17 @@ from urllib.parse import quote
 
 from litestar import Controller, Response, get, post
 from litestar.di import NamedDependency
-from litestar.params import HeaderParameter, JSONBody
+from litestar.params import FromPath, HeaderParameter, JSONBody
+from msgspec.structs import asdict
 
 from storystate.api.access import END_USER
 from storystate.api.chat_errors import chat_error_response
 from storystate.api.chat_headers import CHOICES, ActivityHeader, Choices, id_in
 from storystate.api.request import LARGE_BODY, MENDED_BODY, ApiRequest
-from storystate.api.routes.chat import CHAT_ERRORS, OpenAiOperation, ask_of, reply_to
+from storystate.api.routes.chat import CHAT_ERRORS, MODEL, OpenAiOperation, ask_of, reply_to
 from storystate.api.routes.conversations import permitted
 from storystate.chat.ask import Ask
-from storystate.contracts.chat import CharacterChatRequest, ChatAnswer, ModelList
+from storystate.contracts.chat import CharacterChatRequest, ChatAnswer, ModelEntry, ModelList
 from storystate.contracts.conversations import CreateConversation
 from storystate.contracts.names import MAX_ID_LENGTH, check_id
 from storystate.errors import Conflict, NotFound
@@ -46,10 +47,19 @@ class OneAddress(Controller):
     @get("/models", opt=END_USER, responses=CHAT_ERRORS, operation_class=OpenAiOperation)
     async def list_characters_as_models(self, request: ApiRequest) -> ModelList:
         """The characters that the key or token may chat with."""
-        names = await _characters(request)
-        return ModelList(
-            "list", [{"id": name, "object": "model", "created": 0, "owned_by": "storystate"} for name in names]
-        )
+        return ModelList("list", [asdict(_entry(name)) for name in await _characters(request)])
+
+    @get(MODEL, opt=END_USER, responses=CHAT_ERRORS, operation_class=OpenAiOperation)
+    async def get_character_as_model(self, request: ApiRequest, model: FromPath[str]) -> ModelEntry:
+        """One entry of that list. As in a chat request, a provider's model may follow the character."""
+        name = model.removeprefix("/")
+        character, _, providers = name.partition("/")
+        if character not in await _characters(request, character):
+            raise _no_character(character)
+        if providers:
+            assert request.auth.tenant is not None
+            TenantModels(request.services.models, request.auth.tenant).choose(providers)
+        return _entry(name)
 
     @post(
         "/chat/completions",
@@ -82,12 +92,28 @@ class OneAddress(Controller):
         return response
 
 
-async def _characters(request: ApiRequest) -> list[str]:
+def _entry(name: str) -> ModelEntry:
+    return ModelEntry(name, "model", 0, "storystate")
+
+
+def _no_character(character: str) -> ModelProblem:
+    return ModelProblem(
+        404,
+        "model_not_found",
+        f"There is no character {character[:MAX_ID_LENGTH]!r}. "
+        "`model` is CHARACTER or CHARACTER/PROVIDER-MODEL, and /v1/models lists the characters.",
+    )
+
+
+async def _characters(request: ApiRequest, wanted: str | None = None) -> list[str]:
+    """Those that the key may chat with. Any but the one `wanted` may be left out."""
     key, database = request.auth, request.database
     if key.conversation is not None and (bound := await Conversation.peek(database, key.caller, key.conversation)):
         return [bound.record.character] if bound.record.is_open_to(key.caller) else []
     if key.characters is not None:
         return await existing(database, key.caller, sorted(key.characters))
+    if wanted is not None:
+        return await existing(database, key.caller, [wanted])
     return (await indexes.page(database, request.namespace.characters, None, MAX_LISTED))[0]
 
 
@@ -97,12 +123,7 @@ async def _find_or_make(request: ApiRequest, ask: Ask, character: str, user: str
     except NotFound:
         pass
     if not await existing(request.database, ask.caller, [character]):
-        raise ModelProblem(
-            404,
-            "model_not_found",
-            f"There is no character {character[:MAX_ID_LENGTH]!r}. "
-            "`model` is CHARACTER or CHARACTER/PROVIDER-MODEL, and /v1/models lists the characters.",
-        )
+        raise _no_character(character)
     # A request that no model would be asked for leaves no conversation behind.
     TenantModels(request.services.models, ask.tenant).choose(ask.request.model)
     creation = await permitted(request, CreateConversation(character, user))
