@@ -216,8 +216,10 @@ def test_a_token_cannot_fill_the_tenants_kept_answers(operator, author, provider
     chat = token_chat(author, author.character())
     [message] = chat.via(key=author.key).say("Hello.")
     edit = {"content": "x" * 6000}
-    edits = [chat.patch(f"/messages/{message}", edit, headers={"Idempotency-Key": str(n)}) for n in range(8)]
-    assert statuses(edits) == {200: 2, 429: 6}
+    # Neither a retry nor a read takes more room.
+    edits = [chat.patch(f"/messages/{message}", edit, headers={"Idempotency-Key": key}) for key in "aaabcd"]
+    assert [each.status_code for each in edits] == [200, 200, 200, 200, 429, 429]
+    ok(chat.request("GET", "/state", headers={"Idempotency-Key": "read"}))
     ok(author.patch(f"/conversations/{chat.id}", {}, headers={"Idempotency-Key": "the author's"}))
     ok(chat.delete(headers={"Idempotency-Key": "gone"}))
 

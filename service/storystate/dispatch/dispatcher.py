@@ -62,6 +62,7 @@ class Dispatcher:
         """A job that `deletes` is let into a full queue. One that meets a pending tracking pass waits outside it."""
         owner = keys.Namespace(caller.namespace).conversation(conversation_id).root
         deadline = time.monotonic() + self._settings.tracking_seconds
+        idempotency_key = None if operation.read_only else idempotency_key
         while True:
             if caller.by_token:
                 submit = partial(self._submit, caller, conversation_id, owner, operation, deletes=deletes)
@@ -100,7 +101,7 @@ class Dispatcher:
     ) -> Answer:
         function, arguments = type(operation).__name__, msgspec.msgpack.encode(operation)
         idempotency = None
-        if idempotency_key is not None and not operation.read_only:
+        if idempotency_key is not None:
             fingerprint = blake2b(function.encode(), digest_size=16)
             await pacing.aside(pacing.items_in(arguments), fingerprint.update, arguments)
             idempotency = Idempotency(idempotency_key, fingerprint.hexdigest())

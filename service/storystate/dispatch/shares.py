@@ -36,18 +36,22 @@ class Shares:
         user, namespace, limits = caller.user, Namespace(caller.namespace), caller.limits
         places = min(limits.concurrent_jobs, limits.queued_jobs, limits.concurrent_sandboxes) // SHARE or 1
         async with self._places.setdefault((namespace.name, user, deletes), asyncio.Semaphore(places)):
-            if key is not None and await self._has_kept_enough(caller, user) and not await self._is_kept(owner, key):
-                if not deletes:
-                    raise Throttled(
-                        "The answers kept for the user's Idempotency-Keys in a day have reached the size that they "
-                        f"may store ({user_limit_named('stored_bytes')}). Leave the header out."
-                    )
-                key = None
+            if key is None:
+                return await submit(None)
+            is_retry, has_enough = await asyncio.gather(self._is_kept(owner, key), self._has_kept_enough(caller, user))
+            if is_retry:
+                return await submit(key)
+            if has_enough and deletes:
+                return await submit(None)
+            if has_enough:
+                raise Throttled(
+                    "The answers kept for the user's Idempotency-Keys in a day have reached the size that they "
+                    f"may store ({user_limit_named('stored_bytes')}). Leave the header out."
+                )
             answer = await submit(key)
-            if key is not None:
+            if answer.is_final:
                 with suppress(Unavailable):
-                    size = KEY_BYTES + len(answer.body)
-                    await allowances.count_kept_bytes(self._database, namespace, user, size)
+                    await allowances.count_kept_bytes(self._database, namespace, user, KEY_BYTES + len(answer.body))
             return answer
 
     async def _is_kept(self, owner: str, key: str) -> bool:
