@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, get_args
 
 import msgspec
 from msgspec import Struct
@@ -118,7 +118,7 @@ class SnapshotFolder:
 
     def owners(self) -> Iterator[Owner]:
         """Each comes after those that it belongs to."""
-        inside: tuple[Kind, ...] = ("characters", "shared", "conversations", "signers", "limits", "tallies")
+        inside = [kind for kind in get_args(Kind) if kind not in OUTSIDE]
         for kind in OUTSIDE:
             yield from (Owner(kind, None, digest) for digest in _hex_names(self.path / kind))
         for namespace in _hex_names(self.path / "stories"):
