@@ -132,3 +132,11 @@ def test_one_conversation_or_shared_store_cannot_grow_without_bound(operator, sc
     assert "conversation_bytes" in problem(chat.post("/commands", {"script": f"memory set b {'x' * 3000}"}), 413)
     assert list(chat.fork(messages=False).memories()) == ["a"]
     chat.command("memory delete a")
+
+
+def test_a_fork_counts_against_the_quota_with_all_that_it_copies(operator, author):
+    chat = author.chat()
+    chat.say("x" * 50_000)
+    operator.limit(author, stored_bytes=80_000)
+    assert "stored_bytes" in problem(author.put("/conversations/copy", {"from": {"conversation": chat.id}}), 413)
+    chat.fork(messages=False)

@@ -165,7 +165,7 @@ def test_a_period_has_both_of_its_days_and_pages_skip_those_without_usage(deploy
 def test_old_days_are_not_shown_and_are_dropped_with_their_bytes(deployment, author):
     charge(deployment, author, ["ann"], days_ago=90)
     size = stored_bytes(deployment, author)
-    charge(deployment, author, ["ann", "bob"], days_ago=91)
+    charge(deployment, author, ["ann", "bob", "bob"], days_ago=91)
     assert 0 < size < stored_bytes(deployment, author)
     assert usage(author, "user") == {"ann": (1, 100, 10, 0)}
     deployment.redis.delete(keys.USAGE_SWEPT)

@@ -5,6 +5,7 @@ import redis
 
 from storystate.contracts.jobs import Answer, Caller
 from storystate.contracts.limits import Limits
+from storystate.errors import Invalid
 from storystate.storage.queue.jobs import LATE, Idempotency, JobQueue, Ticket
 from storystate.storage.redis.transaction import Transaction
 from tests.harness.inside import with_database
@@ -59,6 +60,30 @@ def test_a_job_that_outlives_its_deadline_cannot_let_its_retries_run_twice(serve
         return jobs, (await queue.state()).jobs
 
     assert on(server, scenario) == ({"first", "third"}, 1)
+
+
+@pytest.mark.parametrize("cause", ["it is late", "its caller was told that no worker runs"])
+def test_a_job_that_is_answered_as_not_applied_never_commits(server, cause):
+    async def scenario(queue):
+        await send(queue, "job", timeout_ms=-1 if cause == "it is late" else 60_000)
+        if cause != "it is late":
+            await queue.leave("worker")
+            assert b"not_applied" in await queue.check(ticket("job"), "job")
+        await count_once(queue, "job")
+        return (await queue.state()).jobs
+
+    assert on(server, scenario) == 0
+    assert ask(server, "GET", "commits") is None
+
+
+def test_another_request_cannot_join_a_waiting_job_by_its_key(server):
+    async def scenario(queue):
+        await send(queue, "first", "key")
+        other = ticket("other")._replace(idempotency=Idempotency("key", "another request"))
+        await queue.enqueue(other, CALLER, b"", 60_000, 100)
+
+    with pytest.raises(Invalid, match="different request"):
+        on(server, scenario)
 
 
 def test_nothing_is_written_to_disk_until_a_job_ends(server, tmp_path):

@@ -114,6 +114,19 @@ def test_a_copy_that_may_lack_something_is_never_swapped_in(owner_of, mishap):
     assert (owner.stored(), owner.copies()) == (stored, [])
 
 
+def test_a_copy_that_is_evicted_between_two_steps_is_not_begun_again_in_silence(owner_of):
+    owner = owner_of(entries(range(300), b"old"))
+
+    async def scenario(database):
+        copy = staged_copy.StagedCopy(database, owner.values)
+        await copy.begin([])
+        owner.redis.unlink(min(owner.copies()))
+        await copy.write(("HSET", owner.values, "field", b"new"))
+
+    with pytest.raises(Stale):
+        with_database(owner.url, scenario)
+
+
 class OwnerElsewhere(Owner):
     """Its writes are decided in another partition, as those to a user's shared store are."""
 
