@@ -21,6 +21,12 @@ from tests.summaries.telling import is_for_summary
 AUTHORS = Path("docs/authors")
 # These are followed in a browser, by tests/console/.
 CONSOLE_PAGES = (AUTHORS / "console.md", AUTHORS / "playtest.md")
+SHELL_PAGES = [
+    # Each of that page's commands starts a process and a sandbox.
+    pytest.param(page, marks=[pytest.mark.long] if page.name == "writing-agents.md" else [])
+    for page in pages_with_results(AUTHORS)
+    if page not in CONSOLE_PAGES
+]
 STORES_IN_ORDER = ("memory-store", "character-stats", "quest-log", "todo-list", "npc-tracker", "location", "random")
 
 
@@ -43,7 +49,7 @@ def prompt_of(chat, text):
     return [message["content"] for message in request["messages"]]
 
 
-@pytest.mark.parametrize("page", [page for page in pages_with_results(AUTHORS) if page not in CONSOLE_PAGES], ids=str)
+@pytest.mark.parametrize("page", SHELL_PAGES, ids=str)
 def test_the_shell_examples_give_the_results_shown(page, author, tmp_path):
     follow(page, author, tmp_path)
 
