@@ -197,7 +197,7 @@ def test_a_token_past_its_share_of_kept_answers_still_gets_those_that_it_has(ope
     operator.limit(author, kept_bytes=4)
     ok(own.delete(headers=under("once")))
     author.conversation(chat.character, chat.id, user="ann")
-    problem(own.patch("", {"title": "More"}, headers=under("another")), 429)
+    assert "kept for the user's" in problem(own.patch("", {"title": "More"}, headers=under("another")), 429)
     ok(own.delete(headers=under("once")))
     ok(chat.get())
 

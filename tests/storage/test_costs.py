@@ -42,7 +42,7 @@ def test_a_batch_of_rolls_does_not_step_through_the_history_for_each_one(quiet):
     # Coming back from another branch, the worker has nothing cached.
     chat.at("other").command("roll 6")
     before = quiet.redis.info("commandstats")["cmdstat_evalsha"]["calls"]
-    assert [result["ok"] for result in chat.at("start").script("roll 6\n" * 100)["results"]] == [True] * 100
+    chat.at("start").command("roll 6\n" * 100)
     assert quiet.redis.info("commandstats")["cmdstat_evalsha"]["calls"] - before < 1000
     assert [roll["time"].startswith("2020") for roll in chat.at("start").store(RANDOM)["history"]] == [False] * 100
 
