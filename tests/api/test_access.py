@@ -39,6 +39,7 @@ MAY_CALL = {
     "DELETE /v1/characters/{}/files/{}": AUTHORS,
     "POST /v1/characters/{}/import": AUTHORS,
     "GET /v1/characters/{}/profile": END_USERS,
+    "GET /v1/characters/{}/front": AUTHORS,
     "GET /v1/characters/{}/versions": AUTHORS,
     "POST /v1/characters/{}/versions": AUTHORS,
     "GET /v1/characters/{}/versions/{}": AUTHORS,

@@ -32,6 +32,37 @@ def test_the_standalone_agents_work_together_as_the_catalogue_describes_them(aut
         assert chat.put(f"/stores/{agent['id']}", {"store": store}).json()["store"] == store
 
 
+def labelled(schema):
+    """Every option, those of nested objects too."""
+    return [option for each in (schema, *schema.get("$defs", {}).values()) for option in each["properties"].values()]
+
+
+def test_every_option_has_a_label_and_so_has_each_of_its_choices(author):
+    catalogue = ok(author.get("/agents"))
+    schemas = [catalogue["settings_schema"], catalogue["custom_options_schema"]]
+    for schema in [*schemas, *(agent["options_schema"] for agent in catalogue["agents"])]:
+        for option in labelled(schema):
+            assert option["title"]
+            assert set(option.get("x-labels", ())) == set(option.get("anyOf", [option])[0].get("enum", ()))
+
+
+def test_an_agent_takes_whatever_its_options_schema_offers(author):
+    files = {".a.json": '{"entries": [{"keys": ["bell"], "content": "It rings."}]}'}
+    needed = {"contextFile": ".a.json", "prompt": "Help."}
+    for agent in ok(author.get("/agents"))["agents"]:
+        schema = agent["options_schema"]
+        entry = {"id": "char.it", "implementation": agent["id"]} if agent["composable"] else {"id": agent["id"]}
+        entry |= {name: needed[name] for name in schema["required"]}
+        for name, option in schema["properties"].items():
+            shape = option.get("anyOf", [option])[0]
+            unusual = [*shape.get("enum", ()), shape.get("maximum"), shape.get("type") == "boolean" or None]
+            if values := [value for value in unusual if value not in (None, option.get("default"))]:
+                entry[name] = values[0]
+        jsonschema.validate(entry, schema)
+        made = ok(author.put("/characters/made", {"config": {"agents": [entry]}, "files": files}))
+        assert agent["deprecated"] or made["diagnostics"] == []
+
+
 def test_a_presets_entries_make_a_character_that_remembers_a_long_story(author):
     presets = {preset["id"]: preset for preset in ok(author.get("/agents"))["presets"]}
     for preset in presets.values():

@@ -46,6 +46,17 @@ def test_versions_are_listed_read_restored_and_never_renumbered(author):
     assert ok(author.post(f"{HERO}/versions"))["version"] == 3
 
 
+def test_a_stale_client_neither_publishes_nor_restores_over_a_newer_save(author):
+    author.character(name="hero", files={"a.txt": "one"})
+    seen = {"If-Match": author.get(HERO).headers["ETag"]}
+    ok(author.post(f"{HERO}/versions", headers=seen))
+    ok(author.post(f"{HERO}/versions/1/restore", headers=seen))
+    ok(author.put(f"{HERO}/files/a.txt", content="two"))
+    for route in ("versions", "versions/1/restore"):
+        assert "working copy has changed" in problem(author.post(f"{HERO}/{route}", headers=seen), 412)
+    assert (author.get(f"{HERO}/files/a.txt").text, len(author.all(f"{HERO}/versions", "versions"))) == ("two", 1)
+
+
 def test_bad_requests_name_their_cause(author):
     chat = author.conversation(author.character(name="hero"))
     assert "no published version" in problem(chat.patch("", {"version": "latest"}), 404)

@@ -140,6 +140,12 @@ def test_the_authors_edits_are_in_the_card(author):
     assert files_of(author, "copy") == files_of(author, "odile")
 
 
+def test_text_before_a_description_adds_to_the_system_prompt_of_other_frontends(author):
+    author.character(name="odile", files={"instructions.md": "Roll dice.\n\n## Description\n\nKeeps an inn."})
+    data = data_in(export(author, "json"))
+    assert (data["system_prompt"], data["description"]) == ("{{original}}\n\nRoll dice.", "Keeps an inn.")
+
+
 def test_edits_made_in_another_frontend_win_over_the_files_that_the_card_carries(author):
     author.character(MEMORY, name="odile", files={"instructions.md": "Be kind.", "notes.md": "Mine."})
     ok(send(author, WORLD, name="harbour"))

@@ -25,6 +25,13 @@ def test_a_player_sees_the_front_of_a_card_and_its_picture_without_the_definitio
     assert player.get("/characters/the inn/avatar").content == picture()
 
 
+def test_an_author_reads_the_greetings_with_their_macros(author):
+    ok(send(author, card(first_mes="Hi, {{user}}.{{// a secret}}")))
+    assert ok(author.get("/characters/odile/front")) == {
+        "greetings": ["Hi, {{user}}.{{// a secret}}"],
+    }
+
+
 def test_a_hand_written_character_has_a_profile(author, player):
     config = {"name": "Mara", "greetings": ["{{char}} nods to {{user}}.{{// a secret}}"], "tags": ["reeds"]}
     ok(author.put("/characters/mara", {"config": config, "files": {"card.json": "[1]"}}))

@@ -16,6 +16,9 @@ class BuiltInView(Struct):
     tools: list[ToolDefinition]
     commands: list[CommandView]
     store_schema: dict[str, Any]
+    options_schema: Annotated[
+        dict[str, Any], Meta(description="Of its entry in a config, with labels for a form.")
+    ] = {}
 
 
 class Preset(Struct):
@@ -29,6 +32,8 @@ class Preset(Struct):
 class Catalogue(Struct):
     agents: list[BuiltInView]
     presets: list[Preset]
+    settings_schema: Annotated[dict[str, Any], Meta(description="Of a config's `language` and `chat`.")] = {}
+    custom_options_schema: Annotated[dict[str, Any], Meta(description="Of a custom agent's entry.")] = {}
 
 
 class ReadCatalogue(Operation):

@@ -79,6 +79,11 @@ class Profile(Struct):
     avatar: str | None
 
 
+class CardFront(Struct):
+    # With their macros, as a conversation plays them.
+    greetings: list[str]
+
+
 class CharacterDetails(Struct):
     name: str | None
     agents: list[str]

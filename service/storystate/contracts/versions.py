@@ -24,12 +24,18 @@ class VersionPage(Struct):
     next_cursor: str | None
 
 
-class PublishVersion(Operation, forbid_unknown_fields=True):
+class NewVersion(Struct, forbid_unknown_fields=True):
     note: Annotated[str, Meta(max_length=1000)] | None = None
+
+
+class PublishVersion(Operation):
+    note: str | None = None
+    if_match: str | None = None
 
 
 class RestoreVersion(Operation):
     version: int
+    if_match: str | None = None
 
 
 class DeleteVersion(Operation):

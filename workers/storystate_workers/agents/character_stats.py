@@ -17,6 +17,7 @@ from storystate_workers.engine.budget import Block, bullet
 from storystate_workers.engine.builtin import MOST_CHOICES, BuiltIn, command, restricted, tool, tracked, trimmed
 from storystate_workers.engine.config import AgentEntry
 from storystate_workers.engine.failures import AgentError
+from storystate_workers.engine.options import option
 from storystate_workers.engine.parts import MAX_NAME_LENGTH, Item, Name, Series, Table
 from storystate_workers.engine.services import Services
 from storystate_workers.engine.store import Changes, TypedStore
@@ -125,11 +126,11 @@ class Stats(TypedStore):
 class Rule(Struct, forbid_unknown_fields=True):
     """What an author allows the model to do with one stat."""
 
-    min: Decimal | None = None
-    max: Decimal | None = None
-    clamp: bool = False
-    readonly: bool = False
-    description: Annotated[str, Meta(max_length=1000)] = ""
+    min: Annotated[Decimal | None, option("Lowest")] = None
+    max: Annotated[Decimal | None, option("Highest")] = None
+    clamp: Annotated[bool, option("Stop at a bound", "Otherwise a change past one is refused.")] = False
+    readonly: Annotated[bool, option("Read-only", "The model cannot change it.")] = False
+    description: Annotated[str, Meta(max_length=1000), option("Meaning")] = ""
 
     def __post_init__(self) -> None:
         self.min, self.max = (None if bound is None else exact(bound) for bound in (self.min, self.max))
@@ -162,9 +163,14 @@ class Rule(Struct, forbid_unknown_fields=True):
 class Rules(Struct):
     """In the agent's entry."""
 
-    stats: dict[str, Rule]
-    # Only the stats that have a rule may be changed. With no rules, only those that exist.
-    closed: bool
+    stats: Annotated[
+        dict[Name, Rule],
+        option("Rules", "The model is told them and held to them. Commands and your own code are not.", item="rule"),
+    ] = {}
+    closed: Annotated[
+        bool,
+        option("No other stats", "The model may change only those with a rule, or with no rules those that exist."),
+    ] = False
 
     @classmethod
     def of(cls, config: Mapping[str, Any]) -> tuple[Self, list[str]]:
@@ -188,6 +194,7 @@ class CharacterStats(BuiltIn):
 
     name = "studio.character-stats"
     store_type = Stats
+    options_type = Rules
     macros = frozenset({"stat"})
     guidance = (
         "The current numbers are listed under Stats. Whenever one changes in the story, call delta_stat with the "

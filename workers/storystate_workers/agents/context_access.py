@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import Annotated, Any
 
-from msgspec import Meta
+import msgspec
+from msgspec import Meta, Struct
 
 from storystate.card_macros import USER
 from storystate.contracts.characters import CONFIG_FILE, Diagnostic
@@ -18,6 +19,7 @@ from storystate_workers.engine.builtin import BuiltIn, tool
 from storystate_workers.engine.config import AgentEntry
 from storystate_workers.engine.context_file import ContextFile
 from storystate_workers.engine.failures import AgentError
+from storystate_workers.engine.options import option
 from storystate_workers.engine.patterns import IsRegex
 from storystate_workers.engine.services import Services
 from storystate_workers.engine.texts import read_text
@@ -31,6 +33,11 @@ MOST_LOCATED = 500
 MOST_COUNTED_WORDS = 8
 DEFAULT_WIDTH = 300
 WIDTHS = range(40, 4001)
+
+
+class Options(Struct, rename="camel"):
+    excerpt_chars: Annotated[int, Meta(ge=WIDTHS[0], le=WIDTHS[-1]), option("Characters in an excerpt")] = DEFAULT_WIDTH
+    names_user: Annotated[bool, option("Fill in {{user}}", "Excerpts have the player's name in its place.")] = False
 
 
 class Document(FoldedText):
@@ -47,6 +54,8 @@ class ContextAccess(BuiltIn):
     """Keyword and regular-expression search in a text file that is too large for the system prompt."""
 
     name = "studio.context-access"
+    options_type = Options
+    reads_file = True
     composable = True
     guidance = (
         "Before you state anything that your reference text covers, look it up with its search tool and keep to "
@@ -57,14 +66,20 @@ class ContextAccess(BuiltIn):
     def __init__(self, entry: AgentEntry, files: CharacterFiles) -> None:
         super().__init__(entry, files)
         self._file = ContextFile(entry, files, _parse)
-        self._width = entry.config.get("excerptChars", DEFAULT_WIDTH)
-        self._names_user = entry.config.get("namesUser") is True
+        self._options, self._is_wrong = Options(), False
+        try:
+            # An entry may be older than `namesUser`, and use that key for something else.
+            self._options = msgspec.convert(
+                entry.config | {"namesUser": entry.config.get("namesUser") is True}, Options
+            )
+        except msgspec.ValidationError:
+            self._is_wrong = True
 
     def describe_instance(self, description: str) -> str:
         return f"Search the reference text {self.entry.context_file}. {description}"
 
     async def check(self, services: Services, caller: Caller) -> list[Diagnostic]:
-        if isinstance(self._width, int) and self._width in WIDTHS:
+        if not self._is_wrong:
             return await self._file.check(caller)
         fault = f"`excerptChars` of {self.id!r} must be a whole number from {WIDTHS[0]} to {WIDTHS[-1]}."
         return [Diagnostic(CONFIG_FILE, None, "error", fault)]
@@ -84,7 +99,7 @@ class ContextAccess(BuiltIn):
             raise AgentError("The query is empty. Give a word or a phrase to look for.")
         document = await self._file.read(context.caller)
         most, limit = min(max_results, MOST_EXCERPTS), context.limits.tool_result_chars
-        user = context.macros.user if self._names_user else USER
+        user = context.macros.user if self._options.names_user else USER
         if not is_regex:
             return await asyncio.to_thread(self._find_phrase, document, query, most, limit, user)
         found = await context.patterns.find(query, [document.original], MOST_LOCATED)
@@ -99,7 +114,10 @@ class ContextAccess(BuiltIn):
         if phrase not in document.folded and (inner := re.fullmatch(r'" ?([^" ][^"]*)"', phrase)):
             phrase = inner[1].strip()
         if total := document.folded.count(phrase):
-            entries = [(start, min(end, start + self._width)) for start, end in document.glossary.about(phrase)[:most]]
+            entries = [
+                (start, min(end, start + self._options.excerpt_chars))
+                for start, end in document.glossary.about(phrase)[:most]
+            ]
             first = [(span, max(fold(document.original[slice(*span)]).count(phrase), 1)) for span in entries]
             matches = islice(document.find(phrase), MOST_LOCATED)
             others = (match for match in matches if not any(start <= match[0] < end for start, end in entries))
@@ -121,7 +139,7 @@ class ContextAccess(BuiltIn):
     ) -> str:
         """`first` are excerpts that go before those of the matches, each with the number of matches in it."""
         excerpts, shown = [], 0
-        for span, count in [*first, *merged(text, matches, self._width, most - len(first))]:
+        for span, count in [*first, *merged(text, matches, self._options.excerpt_chars, most - len(first))]:
             line = text.count("\n", 0, span[0]) + 1
             written = "\n".join(filter(str.strip, quoted(text, span).replace(USER, user).split("\n")))
             excerpts.append(bullet(f"(line {line}) {written}"))

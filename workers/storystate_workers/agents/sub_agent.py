@@ -17,6 +17,7 @@ from storystate_workers.engine.agent import Context, ms_since
 from storystate_workers.engine.builtin import BuiltIn, tool
 from storystate_workers.engine.config import AgentEntry
 from storystate_workers.engine.failures import AgentError
+from storystate_workers.engine.options import option
 from storystate_workers.engine.services import Services
 
 MAX_ROUNDS = 16
@@ -26,11 +27,13 @@ MAX_MODEL_REQUESTS = 32
 
 
 class Brief(Struct, rename="camel"):
-    prompt: Annotated[str, Meta(min_length=1)]
+    prompt: Annotated[
+        str, Meta(min_length=1), option("Its instructions", "It sees neither the card nor the chat.", holds="prose")
+    ]
     description: str | None = None
-    tools: list[str] = []
-    model: str | None = None
-    max_rounds: Annotated[int, Meta(ge=1, le=MAX_ROUNDS)] = 4
+    tools: Annotated[list[str], option("Tools that it may call", holds="tools")] = []
+    model: Annotated[str | None, option("Model", unset="The provider's")] = None
+    max_rounds: Annotated[int, Meta(ge=1, le=MAX_ROUNDS), option("Most rounds of tool calls")] = 4
 
 
 @dataclass
@@ -55,6 +58,7 @@ class SubAgent(BuiltIn):
     """A tool that hands a task to a second model, which has a prompt of its own and only the tools granted to it."""
 
     name = "studio.sub-agent"
+    options_type = Brief
     composable = True
     guidance = "Hand a task to a helper's tool when it is that helper's job, and say all that it needs to know."
 

@@ -15,6 +15,7 @@ from storystate_workers.engine.agent import Agent, Command, Context, Tool
 from storystate_workers.engine.budget import cut
 from storystate_workers.engine.config import AgentEntry
 from storystate_workers.engine.failures import AgentError
+from storystate_workers.engine.options import NoOptions
 from storystate_workers.engine.schemas import object_schema
 from storystate_workers.engine.store import TypedStore
 
@@ -77,6 +78,11 @@ class BuiltIn(Agent):
 
     name: ClassVar[str]
     store_type: ClassVar[type[TypedStore]] = TypedStore
+    # The keys of its entry that it reads itself. The console makes a form of them.
+    options_type: ClassVar[type[Struct]] = NoOptions
+    # Whether its entry needs a `contextFile`, and whether it may have the scope `user`.
+    reads_file: ClassVar[bool] = False
+    follows_users: ClassVar[bool] = True
     # A paragraph to suggest for the character's system prompt.
     guidance: ClassVar[str] = ""
     # A composable agent has at most one tool, which each instance offers under a name derived from its id.

@@ -14,6 +14,7 @@ from storystate.contracts.prompts import CardSource, ContextTokens, HistorySourc
 from storystate.contracts.tracking import TrackingMode
 from storystate.errors import Invalid
 from storystate.storage.tenancy.characters import CharacterFiles
+from storystate_workers.engine.options import option
 from storystate_workers.engine.texts import Unreadable, read_json
 from storystate_workers.lookup.stemming import DEFAULT_LANGUAGE
 
@@ -22,7 +23,7 @@ ACKNOWLEDGED_KEY = "acknowledgedAgents"
 MAX_AGENTS = 200
 MAX_NOTES = 100
 
-_LANGUAGE_TAG = re.compile(r"[A-Za-z]{2,3}([-_][A-Za-z0-9]{1,8}){0,8}")
+_LANGUAGE_TAG = re.compile(r"[A-Za-z]{2,3}([\-_][A-Za-z0-9]{1,8}){0,8}")
 
 
 class AgentEntry(Struct, rename="camel"):
@@ -67,13 +68,58 @@ class _Known(Struct):
 class ChatOptions(Struct, frozen=True, rename="camel"):
     """The object `chat`."""
 
-    # Where a history without any reply begins, when nothing else tells.
-    no_reply: Literal["start", "head"] = "start"
-    tracking: TrackingMode | None = None
-    card: CardSource = "service"
-    history: HistorySource = "client"
-    context_tokens: ContextTokens | None = None
-    tracking_model: Annotated[str, Meta(min_length=1, max_length=500)] | None = None
+    tracking: Annotated[
+        TrackingMode | None,
+        option(
+            "Tracking",
+            "How state is kept. A second request suits models that call tools badly.",
+            labels={
+                "auto": "Tool calls, if the model has them",
+                "tools": "Tool calls only",
+                "after": "A second request after each reply",
+                "both": "Tool calls and a second request",
+            },
+            unset="As set for the provider",
+        ),
+    ] = None
+    tracking_model: Annotated[
+        Annotated[str, Meta(min_length=1, max_length=500)] | None,
+        option("Model for tracking and summaries", unset="The reply's"),
+    ] = None
+    card: Annotated[
+        CardSource,
+        option(
+            "The card is sent by",
+            "Choose the frontend if it has the card too, or the model gets it twice.",
+            labels={"service": "StoryState", "client": "The frontend"},
+        ),
+    ] = "service"
+    history: Annotated[
+        HistorySource,
+        option("Earlier messages come from", labels={"client": "The frontend", "stored": "The stored chat"}),
+    ] = "client"
+    context_tokens: Annotated[
+        ContextTokens | None, option("Window", "How many tokens the model can read.", unset="The provider's")
+    ] = None
+    no_reply: Annotated[
+        Literal["start", "head"],
+        option(
+            "A chat without any reply",
+            "Let it go on if the frontend sends only its newest message.",
+            labels={"start": "Begins the story again", "head": "Goes on with the story"},
+        ),
+    ] = "start"
+
+
+class Settings(Struct):
+    """The keys of the config that are neither its agents nor its card."""
+
+    language: Annotated[
+        str,
+        Meta(pattern=f"^{_LANGUAGE_TAG.pattern}$"),
+        option("Language", "A tag such as de or pt-BR, for searches and dates."),
+    ] = DEFAULT_LANGUAGE
+    chat: Annotated[ChatOptions, option("Chat")] = ChatOptions()
 
 
 @dataclass(frozen=True)
@@ -148,14 +194,14 @@ def _chat_options(written: Any, key_faults: list[str]) -> tuple[ChatOptions, lis
         key_faults += [] if written is None else ["`chat` must be an object."]
         return ChatOptions(), []
     options, faults = {}, list[str]()
-    for option in msgspec.structs.fields(ChatOptions):
-        value, is_number = written.get(option.encode_name, option.default), option.name == "context_tokens"
+    for each in msgspec.structs.fields(ChatOptions):
+        value, is_number = written.get(each.encode_name, each.default), each.name == "context_tokens"
         try:
-            options[option.name] = msgspec.convert(value, option.type)
+            options[each.name] = msgspec.convert(value, each.type)
         except msgspec.ValidationError:
-            right = _choices(option.type) or ("a positive number of tokens" if is_number else "a name")
+            right = _choices(each.type) or ("a positive number of tokens" if is_number else "a name")
             is_meant = type(value) is (int if is_number else str)
-            (faults if is_meant else key_faults).append(f"`chat.{option.encode_name}` must be {right}.")
+            (faults if is_meant else key_faults).append(f"`chat.{each.encode_name}` must be {right}.")
     return ChatOptions(**options), faults
 
 

@@ -37,9 +37,12 @@ def take_apart(instructions: str, fields: Mapping[str, str], name: str, called: 
     found = _sections(instructions, SECTIONS | (EARLIER_SECTIONS if fields else {}))
     opening = found["system_prompt"]
     if not fields.get("system_prompt", "").strip():
-        # Other frontends would replace their whole system prompt with it.
+        # Other frontends would replace their whole system prompt with it, but for `{{original}}`.
         opening = opening.replace(_usual(name), "").strip()
-        found |= {"system_prompt": "", "description": _joined(opening, found["description"])}
+        if opening and found["description"]:
+            found["system_prompt"] = _joined("{{original}}", opening)
+        else:
+            found |= {"system_prompt": "", "description": opening or found["description"]}
     edited = {}
     for field, text in found.items():
         written = _as_written(field, fields, name)

@@ -6,7 +6,10 @@ from storystate.contracts.characters import CommandView
 from storystate.contracts.jobs import Answer
 from storystate_workers.agents import built_ins
 from storystate_workers.engine.builtin import BuiltIn
-from storystate_workers.engine.config import BUILT_IN_PREFIX
+from storystate_workers.engine.config import BUILT_IN_PREFIX, Settings
+from storystate_workers.engine.options import SharedOptions
+from storystate_workers.engine.schemas import object_schema
+from storystate_workers.engine.store import TypedStore
 from storystate_workers.work import Work, handles
 
 # What a character needs to remember a story that has outgrown the model's window.
@@ -41,7 +44,8 @@ async def read(work: Work, _: ReadCatalogue) -> Answer:
 
 @cache
 def _catalogue() -> Answer:
-    return Answer.of(Catalogue(list(map(_view, built_ins().values())), PRESETS))
+    views = list(map(_view, built_ins().values()))
+    return Answer.of(Catalogue(views, PRESETS, object_schema(Settings), object_schema(SharedOptions)))
 
 
 def _view(agent: type[BuiltIn]) -> BuiltInView:
@@ -55,4 +59,16 @@ def _view(agent: type[BuiltIn]) -> BuiltInView:
         tools=[tool.definition() for tool in agent.tools],
         commands=[CommandView(command.word, agent.name, command.usage) for command in agent.commands],
         store_schema=agent.store_type.schema(),
+        options_schema=_options_schema(agent),
     )
+
+
+def _options_schema(agent: type[BuiltIn]) -> dict[str, Any]:
+    """Its own options, between those of the shared ones that have an effect on it."""
+    own, shared = object_schema(agent.options_type), object_schema(SharedOptions)["properties"]
+    has_store = agent.store_type is not TypedStore
+    before = {"contextFile": agent.reads_file, "description": agent.composable and agent.tools}
+    after = {"scope": has_store and agent.follows_users, "public": has_store, "track": agent.tracked, "debug": True}
+    first, last = ({name: shared[name] for name, applies in each.items() if applies} for each in (before, after))
+    rest = {name: wanted for name, wanted in own["properties"].items() if name not in shared}
+    return own | {"properties": first | rest | last, "required": own["required"] + ["contextFile"] * agent.reads_file}

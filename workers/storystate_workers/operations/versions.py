@@ -1,3 +1,4 @@
+from storystate.contracts.etags import check_if_match
 from storystate.contracts.jobs import Answer
 from storystate.contracts.versions import DeleteVersion, PublishVersion, RestoreVersion
 from storystate.errors import Conflict
@@ -13,6 +14,7 @@ NAMED_CONVERSATIONS = 3
 @handles(PublishVersion)
 async def publish(work: Work, request: PublishVersion) -> Answer:
     files = await CharacterFiles.open(work.services.database, work.caller, work.subject)
+    check_if_match(request.if_match, "The working copy", files.record.etag)
     published = files.publish(work.caller, request.note)
     files.save(work.transaction, work.caller, files.record.view)
     return Answer.of(published.view(), 201)
@@ -21,6 +23,7 @@ async def publish(work: Work, request: PublishVersion) -> Answer:
 @handles(RestoreVersion)
 async def restore(work: Work, request: RestoreVersion) -> Answer:
     files = await CharacterFiles.open(work.services.database, work.caller, work.subject)
+    check_if_match(request.if_match, "The working copy", files.record.etag)
     files.index = (await files.at(work.caller, files.record.publication(request.version).pin)).index
     return Answer.of(await save_character(work.services, work.caller, files, work.transaction))
 

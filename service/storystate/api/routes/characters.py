@@ -82,8 +82,10 @@ class Characters(Controller):
         return await request.submit_to_character(check_id("character", character_id), operation)
 
     @get(ONE)
-    async def get_character(self, request: ApiRequest, character_id: FromPath[str]) -> CharacterView:
-        return (await CharacterFiles.open(request.database, request.caller, character_id)).record.view
+    async def get_character(self, request: ApiRequest, character_id: FromPath[str]) -> Response[CharacterView]:
+        """Its ETag changes with any file, and is for the If-Match of publishing and restoring."""
+        record = (await CharacterFiles.open(request.database, request.caller, character_id)).record
+        return Response(record.view, headers={"ETag": record.etag})
 
     @delete(ONE, opt=STEPWISE)
     async def delete_character(self, request: ApiRequest, character_id: FromPath[str]) -> None:

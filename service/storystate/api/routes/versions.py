@@ -5,12 +5,13 @@ from litestar.params import FromPath, JSONBody, PathParameter
 
 from storystate.api.access import AUTHOR
 from storystate.api.answers import attachment
-from storystate.api.parameters import PAGE_SIZE, Cursor, Limit, after_of, cursor_of
+from storystate.api.parameters import PAGE_SIZE, Cursor, IfMatch, Limit, after_of, cursor_of
 from storystate.api.request import ApiRequest
 from storystate.contracts.characters import CharacterView
 from storystate.contracts.conversations import LAST_VERSION
 from storystate.contracts.versions import (
     DeleteVersion,
+    NewVersion,
     PublishVersion,
     RestoreVersion,
     VersionDetails,
@@ -32,10 +33,14 @@ class Versions(Controller):
 
     @post()
     async def publish_version(
-        self, request: ApiRequest, character_id: FromPath[str], data: JSONBody[PublishVersion | None] = None
+        self,
+        request: ApiRequest,
+        character_id: FromPath[str],
+        data: JSONBody[NewVersion | None] = None,
+        if_match: IfMatch = None,
     ) -> Response[VersionView]:
         """Freeze the working copy. Conversations that play the version are not touched by later edits."""
-        return await request.submit_to_character(character_id, data or PublishVersion())
+        return await request.submit_to_character(character_id, PublishVersion(data.note if data else None, if_match))
 
     @get()
     async def list_versions(
@@ -59,10 +64,10 @@ class Versions(Controller):
 
     @post(ONE + "/restore", status_code=200)
     async def restore_version(
-        self, request: ApiRequest, character_id: FromPath[str], version: Number
+        self, request: ApiRequest, character_id: FromPath[str], version: Number, if_match: IfMatch = None
     ) -> Response[CharacterView]:
         """Replace the working copy with this version's files."""
-        return await request.submit_to_character(character_id, RestoreVersion(version))
+        return await request.submit_to_character(character_id, RestoreVersion(version, if_match))
 
     @delete(ONE)
     async def delete_version(self, request: ApiRequest, character_id: FromPath[str], version: Number) -> Response[None]:

@@ -17,6 +17,7 @@ from msgspec.structs import replace
 from storystate import pacing
 from storystate.contracts.characters import CharacterView
 from storystate.contracts.conversations import VersionChoice
+from storystate.contracts.etags import etag_of
 from storystate.contracts.jobs import Caller
 from storystate.contracts.versions import VersionView
 from storystate.errors import Conflict, NotFound, TooLarge
@@ -97,6 +98,11 @@ class CharacterRecord(Struct, kw_only=True):
     @property
     def digests(self) -> set[str]:
         return {info.digest for info in self.files.values()}.union(self.published.blobs)
+
+    @property
+    def etag(self) -> str:
+        """Of the files alone, so publishing leaves it as it is."""
+        return etag_of(msgspec.json.encode(self.files, order="sorted"))
 
     @property
     def latest(self) -> Pin | None:

@@ -43,6 +43,7 @@ class AgentDb(BuiltIn):
     """Lets the model filter the records of a JSON or CSV file by their fields."""
 
     name = "studio.agent-db"
+    reads_file = True
     composable = True
     guidance = (
         "Take facts and figures from your database tool, never from memory. If you do not know its fields, call it "

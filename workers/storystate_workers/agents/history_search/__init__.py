@@ -1,7 +1,8 @@
 from collections.abc import Sequence, Set
 from typing import Annotated, Any
 
-from msgspec import Meta
+import msgspec
+from msgspec import Meta, Struct
 
 from storystate.contracts.characters import CONFIG_FILE, Diagnostic
 from storystate.contracts.jobs import Caller
@@ -13,6 +14,7 @@ from storystate_workers.engine.budget import bullet, listing
 from storystate_workers.engine.builtin import BuiltIn, command, tool
 from storystate_workers.engine.config import AgentEntry
 from storystate_workers.engine.failures import AgentError
+from storystate_workers.engine.options import option
 from storystate_workers.engine.patterns import REGEX_LITERAL, IsRegex
 from storystate_workers.engine.services import Services
 
@@ -21,10 +23,22 @@ MOST_HITS = 50
 USUAL_RECALL, MOST_RECALL = 4000, 100_000
 
 
+class Options(Struct):
+    recall: Annotated[
+        Annotated[int, Meta(ge=0, le=MOST_RECALL)] | None,
+        option(
+            "Recall",
+            "How many characters of old messages that match the player's are put in the prompt unasked. 0 is none.",
+            unset=f"{USUAL_RECALL} with a summary, or else 0",
+        ),
+    ] = None
+
+
 class HistorySearch(BuiltIn):
     """Finds what was said earlier in the conversation, however far beyond the model's context it lies."""
 
     name = "studio.history-search"
+    options_type = Options
     guidance = (
         "You can see only the latest part of this conversation. When something from earlier matters, such as a "
         "promise, a name or exactly what someone said, use search_history rather than guessing. If it finds "
@@ -33,9 +47,11 @@ class HistorySearch(BuiltIn):
 
     def __init__(self, entry: AgentEntry, files: CharacterFiles) -> None:
         super().__init__(entry, files)
-        written = (entry.config or {}).get("recall")
-        self._is_wrong = written is not None and not (type(written) is int and 0 <= written <= MOST_RECALL)
-        self.looks_back = 0 if self._is_wrong else written or 0
+        self._is_wrong = False
+        try:
+            self.looks_back = msgspec.convert(entry.config or {}, Options).recall or 0
+        except msgspec.ValidationError:
+            self._is_wrong = True
         self.gives_parts = self.recalls = self.looks_back > 0
 
     def meet(self, agents: Set[str]) -> None:

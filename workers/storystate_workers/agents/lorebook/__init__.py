@@ -48,6 +48,9 @@ class Lorebook(BuiltIn):
 
     name = "studio.lorebook"
     store_type = LoreStore
+    options_type = Options
+    reads_file = True
+    follows_users = False
     composable = True
     gives_parts = True
     guidance = "Notes about the world appear in this prompt when the story touches them. Treat them as fact."

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from storystate.contracts.prompts import PromptRole
+from storystate_workers.engine.options import option
 
 DEEPEST_SCAN = 1000
 LARGEST_BUDGET = 1_000_000
@@ -14,12 +15,21 @@ Place = Literal["before", "after", "depth"]
 
 
 class Options(Struct, frozen=True, rename="camel"):
-    scan_depth: Annotated[int, Meta(ge=0, le=DEEPEST_SCAN)] = 2
-    recursive: bool = True
-    case_sensitive: bool = False
-    match_whole_words: bool = True
-    budget: Annotated[int, Meta(ge=0, le=LARGEST_BUDGET)] = 8000
-    placement: Literal["book", "late"] = "book"
+    scan_depth: Annotated[
+        int, Meta(ge=0, le=DEEPEST_SCAN), option("Messages to scan for keys", unset="The book's, or 2")
+    ] = 2
+    recursive: Annotated[bool, option("Entries activate each other", unset="As the book says, or yes")] = True
+    case_sensitive: Annotated[bool, option("Keys match case", "For entries that do not say.")] = False
+    match_whole_words: Annotated[bool, option("Keys match whole words", "For entries that do not say.")] = True
+    budget: Annotated[int, Meta(ge=0, le=LARGEST_BUDGET), option("Budget", "Characters of lore in one prompt.")] = 8000
+    placement: Annotated[
+        Literal["book", "late"],
+        option(
+            "Entries stand",
+            "Late lore spares a provider's cache.",
+            labels={"book": "Where each says", "late": "Before the last message"},
+        ),
+    ] = "book"
 
 
 class Phrase(Struct, frozen=True, cache_hash=True, gc=False):

@@ -23,6 +23,8 @@ class Summary(BuiltIn):
 
     name = "studio.summary"
     store_type = OutlineStore
+    options_type = Options
+    follows_users = False
     gives_parts = True
     guidance = "When this prompt sums up the story so far, treat that as what has happened, and stay true to it."
 

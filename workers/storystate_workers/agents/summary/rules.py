@@ -8,6 +8,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from storystate.contracts.summary import Placed
+from storystate_workers.engine.options import option
 
 HEADING = "## The story so far"
 # The budget is meant to hold about so many chapters.
@@ -15,8 +16,10 @@ CHAPTERS_IN_BUDGET = 8
 
 
 class Options(Struct, frozen=True):
-    every: Annotated[int, Meta(ge=2, le=1000)] = 20
-    budget: Annotated[int, Meta(ge=100, le=100_000)] = 4000
+    every: Annotated[int, Meta(ge=2, le=1000), option("Messages in a chapter")] = 20
+    budget: Annotated[
+        int, Meta(ge=100, le=100_000), option("Length", "In characters. Past it, older chapters are condensed.")
+    ] = 4000
 
     @property
     def usual_length(self) -> int:
