@@ -24,6 +24,12 @@ def save(page):
     expect(page.locator(".pane > header .badge")).to_have_text("Saved")
 
 
+def add_agent(console, title):
+    console.click("Add an agent")
+    console.page.get_by_role("radio", name=title).check()
+    console.submit("Add an agent")
+
+
 def text_of(author, character, path):
     return author.get(f"/characters/{character}/files/{path}").text
 
@@ -69,15 +75,13 @@ def test_a_dropped_card_is_imported_and_replaces_nothing_unasked(console, page, 
 def test_the_config_saves_on_ctrl_s_and_shows_refusals_and_conflicts(console, page, author, editor):
     character = author.character(MEMORY)
     console.open("characters", character, "config")
+    page.get_by_role("link", name="Edit as JSON").click()
     editor.fill('{"agents": ["studio.memory-stor"]}')
     page.keyboard.press("Control+s")
     expect(page.get_by_role("alert")).to_contain_text("Did you mean 'studio.memory-store'?")
 
-    editor.fill('{"seed": 12345678901234567890.10}')
-    page.get_by_role("checkbox", name="Stats").check()
+    editor.fill('{"agents": []}')
     save(page)
-    assert "12345678901234567890.10" in text_of(author, character, "config.json")
-    expect(page.locator("aside")).to_contain_text("delta_stat")
 
     ok(author.put(f"/characters/{character}/files/config.json", content='{"name": "Theirs"}'))
     editor.fill('{"name": "Mine"}')
@@ -90,16 +94,15 @@ def test_the_config_saves_on_ctrl_s_and_shows_refusals_and_conflicts(console, pa
     expect(page.get_by_role("heading", level=1)).to_have_text("Mine")
 
 
-def test_an_agent_that_is_switched_off_and_on_finds_its_store_again(console, page, author, editor):
+def test_an_agent_that_is_removed_and_added_finds_its_store_again(console, page, author):
     chat = author.chat({"id": MEMORY, "scope": "user"}, user="ada")
     chat.command("memory set tide Low")
     console.open("characters", chat.character, "config")
-    page.get_by_role("checkbox", name="Memories").uncheck()
-    save(page)
+    console.click("Remove Memories")
+    console.submit("Remove Memories")
     assert chat.preload()["context"] == ""
     page.reload()
-    page.get_by_role("checkbox", name="Memories").check()
-    save(page)
+    add_agent(console, "Memories")
     assert chat.memories() == {"tide": "Low"}
 
 

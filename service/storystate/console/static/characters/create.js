@@ -26,7 +26,7 @@ export async function createCharacter() {
     const json = { config: { name: title, agents: preset.entries }, files: { [INSTRUCTIONS]: instructions } };
     const taken = ifTaken(`There is a character with the id ${chosenId} already. Choose another id.`);
     await request("PUT", path`/characters/${chosenId}`, { json, headers: CREATE_ONLY }).catch(taken);
-    go("characters", chosenId, "instructions");
+    go("characters", chosenId, "card");
   };
   return ask("New character", fields, "Create", create, { kind: "wide" });
 }

@@ -1,8 +1,13 @@
-import { CREATE_ONLY, filePath, get, path, post, request, send } from "../lib/api.js";
+import { CREATE_ONLY, filePath, path, post, request, send } from "../lib/api.js";
+import { parse } from "../lib/json.js";
 
 export const CONFIG = "config.json";
 export const INSTRUCTIONS = "instructions.md";
 export const DEFAULT_SUFFIX = ".agent.json";
+
+/** The files that an import makes of the lorebook with this name. */
+export const bookFile = (name) => `.${name}.book.json`;
+export const searchCopy = (name) => `.${name}.txt`;
 
 /** Agents may read a file whose name or folder begins with a dot. */
 export const isReadable = (name) => /(^|\/)\./.test(name);
@@ -12,14 +17,19 @@ export const displayName = ({ id, config }) => (typeof config.name === "string" 
 /** A character and its files. `view` is the service's account of it, and "change" follows each save. */
 export class Project extends EventTarget {
   static async open(id) {
-    return new Project(await get(path`/characters/${id}`));
+    const project = new Project(id);
+    await project.refresh();
+    return project;
   }
 
-  constructor(view) {
+  view = null;
+  /** Of all the files, as they were at the last `refresh`. */
+  etag = null;
+
+  constructor(id) {
     super();
-    this.id = view.id;
-    this.route = path`/characters/${view.id}`;
-    this.view = view;
+    this.id = id;
+    this.route = path`/characters/${id}`;
   }
 
   get name() {
@@ -30,12 +40,10 @@ export class Project extends EventTarget {
     return this.view.files.map((file) => file.path);
   }
 
-  get readableFiles() {
-    return this.paths.filter(isReadable);
-  }
-
   async refresh() {
-    this.#update(await get(this.route));
+    const response = await send("GET", this.route);
+    this.etag = response.headers.get("ETag");
+    this.#update(parse(await response.text()));
   }
 
   read(name) {
@@ -46,17 +54,18 @@ export class Project extends EventTarget {
   async write(name, body, etag) {
     const headers = etag ? { "If-Match": etag } : CREATE_ONLY;
     const response = await send("PUT", this.#fileRoute(name), { body, headers });
-    this.#update(await response.json());
+    this.#update(parse(await response.text()));
     return response.headers.get("ETag");
   }
 
   /** It is a 412 unless the file still has `etag`. */
   async remove(name, etag) {
-    this.#update(await request("DELETE", this.#fileRoute(name), { headers: { "If-Match": etag } }));
+    this.#update(await request("DELETE", this.#fileRoute(name), { headers: { "If-Match": etag }, exact: true }));
   }
 
   async acknowledge() {
-    this.#update(await post(`${this.route}/acknowledge`));
+    await post(`${this.route}/acknowledge`);
+    await this.refresh();
   }
 
   #fileRoute(name) {

@@ -1,4 +1,5 @@
-import { buffersOf, forgetBuffers } from "../editing/buffers.js";
+import { checkSaved, forgetBuffers } from "../editing/buffers.js";
+import { toolNameField } from "../editing/tool-name.js";
 import { CREATE_ONLY, getAll, path, request, send } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { slug } from "../lib/format.js";
@@ -8,7 +9,7 @@ import { ask, confirmLoss, confirmUnsaved, openDialog } from "../ui/dialogs.js";
 import { download } from "../ui/files.js";
 import { choice, field, input, select } from "../ui/forms.js";
 import { toast } from "../ui/toasts.js";
-import { CONFIG, displayName, Project } from "./project.js";
+import { bookFile, CONFIG, displayName, Project, searchCopy } from "./project.js";
 
 const FORMATS = [
   ["zip", "Project zip", "Its files, for StoryState."],
@@ -60,22 +61,16 @@ export async function importLorebook(file, project) {
   const fields = [
     h("p", "This is a lorebook. It is added beside the character's other books and files."),
     !project && field("Character", select("character", ids)),
-    field(
-      "Name",
-      input("name", { value: suggested, required: true, pattern: "[A-Za-z0-9_\\-]{1,64}" }),
-      "The model's tool for searching the book has this name. Letters, digits, - and _.",
-    ),
+    toolNameField(suggested),
   ];
   let view;
   await ask(`Import ${file.name}`, fields, "Import", async ({ character, name }) => {
     const target = await Project.open(project?.id ?? character);
-    const written = [CONFIG, `.${name}.book.json`, `.${name}.txt`];
-    const unsaved = written.find((each) => buffersOf(target).get(each)?.isDirty);
-    if (unsaved) throw new Error(`The import changes ${unsaved}. First save your changes to it.`);
+    checkSaved(target, CONFIG, bookFile(name), searchCopy(name));
     const add = async () => {
       view = await request("POST", `${target.route}/import`, { body: file, query: { name } });
     };
-    if (!target.paths.includes(written[1])) return add();
+    if (!target.paths.includes(bookFile(name))) return add();
     if (!(await confirmLoss(`Replace the book ${name}?`, "The character has a book of this name.", "Replace", add)))
       throw new Error("Choose another name to have both books.");
   });

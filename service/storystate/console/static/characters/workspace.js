@@ -1,9 +1,9 @@
 import { agentsTab, librariesTab } from "../editing/agents.js";
-import { buffersOf, forgetBuffers } from "../editing/buffers.js";
-import { configTab } from "../editing/config.js";
-import { acknowledge } from "../editing/config-edits.js";
+import { forgetBuffers, unsavedBuffers } from "../editing/buffers.js";
+import { acknowledge } from "../editing/config/edits.js";
+import { configTab } from "../editing/config/tab.js";
 import { dataTab } from "../editing/data.js";
-import { linkToFile } from "../editing/file-links.js";
+import { faultNotice, fileNotice } from "../editing/file-links.js";
 import { instructionsTab } from "../editing/instructions.js";
 import { loreTab } from "../editing/lore/tab.js";
 import { remove } from "../lib/api.js";
@@ -16,7 +16,7 @@ import { confirmLoss } from "../ui/dialogs.js";
 import { notice, tabs } from "../ui/display.js";
 import { cardTab } from "./card.js";
 import { portrait } from "./portrait.js";
-import { Project } from "./project.js";
+import { CONFIG, Project } from "./project.js";
 import { exportCharacter } from "./transfer.js";
 import { versionsTab } from "./versions.js";
 
@@ -55,7 +55,7 @@ export async function workspace(signal, id, tabName = "playtest", subject = unde
     );
     fill(
       banners,
-      project.view.unverified && unverifiedBanner(project, current),
+      project.view.unverified && unverifiedBanner(project, subject),
       current === "playtest" && [errorBanner(project), unsavedBanner(project)],
     );
   }
@@ -66,27 +66,25 @@ export async function workspace(signal, id, tabName = "playtest", subject = unde
   return h("main.workspace", header, banners, await tab(project, signal, subject));
 }
 
-function unverifiedBanner(project, tabName) {
+function unverifiedBanner(project, subject) {
   const dismiss = async () => {
     await acknowledge(project);
-    // The acknowledgement is kept in the file that this tab shows.
-    if (tabName === "config") showAgain();
+    // The acknowledgement is kept in that file.
+    if (subject === CONFIG) showAgain();
   };
   return notice("warning", UNVERIFIED, button("Dismiss", dismiss));
 }
 
 function errorBanner(project) {
   const error = project.view.diagnostics.find(({ severity }) => severity === "error");
-  if (!error) return null;
-  const href = linkToFile(project, error.path);
-  return notice("error", `${error.path}: ${error.message}`, h("a.button", { href }, "Open the file"));
+  return error && faultNotice(project, error);
 }
 
 function unsavedBanner(project) {
-  const paths = [...buffersOf(project).values()].filter(({ isDirty }) => isDirty).map(({ path }) => path);
+  const paths = unsavedBuffers(project).map(({ path }) => path);
   if (paths.length === 0) return null;
   const text = `The playtest does not have your unsaved changes to ${paths.join(", ")}.`;
-  return notice("warning", text, h("a.button", { href: linkToFile(project, paths[0]) }, "Open the file"));
+  return fileNotice(project, "warning", paths[0], text);
 }
 
 function deleteCharacter(project) {

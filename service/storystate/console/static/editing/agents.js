@@ -1,3 +1,4 @@
+import { isReadable } from "../characters/project.js";
 import { get, post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { slug } from "../lib/format.js";
@@ -7,13 +8,15 @@ import { ask } from "../ui/dialogs.js";
 import { empty, notice, tabs } from "../ui/display.js";
 import { pickFiles } from "../ui/files.js";
 import { choice, field, input, select } from "../ui/forms.js";
-import { editAgents } from "./config-edits.js";
+import { editAgents } from "./config/edits.js";
 import { FileBrowser } from "./file-browser.js";
 
 const FOLDER = "agents/";
 const LIBRARIES = "agents/lib/";
 // The tool and the command of a standalone starter, which no two agents may share.
 const STARTER_NAMES = /\b(note_promise|release)\b/g;
+
+const isAgentFile = (path) => path.startsWith(FOLDER) && !path.startsWith(LIBRARIES);
 
 export async function agentsTab(project, signal, wanted) {
   const { languages } = await get("/languages");
@@ -23,7 +26,7 @@ export async function agentsTab(project, signal, wanted) {
   const folder = {
     tab: "agents",
     prefix: FOLDER,
-    includes: (path) => path.startsWith(FOLDER) && !path.startsWith(LIBRARIES),
+    includes: isAgentFile,
     placeOf({ name }) {
       if (!isSource(name)) throw new Error(`${name} is not an agent file. Those end in ${suffixes.join(", ")}.`);
       return FOLDER + name;
@@ -108,7 +111,7 @@ function enable(project, agent) {
     h("p", `${agent} becomes active in all of this character's conversations.`),
     field(
       "Data file",
-      select("file", [["", "None"], ...project.readableFiles]),
+      select("file", [["", "None"], ...project.paths.filter(isReadable)]),
       "Choose one only for a composable agent.",
     ),
   ];
@@ -141,7 +144,7 @@ function newAgent(browser, languages) {
     if (!/^[A-Za-z][\w-]*$/.test(stem))
       throw new Error("Begin the name with a letter, and use only letters, digits, - and _.");
     const namespace = /^(?!studio$)[a-z][a-z0-9-]*$/.test(browser.project.id) ? browser.project.id : "mychar";
-    const others = browser.project.paths.filter((path) => path.startsWith(FOLDER) && !path.startsWith(LIBRARIES));
+    const others = browser.project.paths.filter(isAgentFile);
     const namesake = others.find((path) => path.replace(/\.\w+$/, "") === FOLDER + stem);
     if (namesake) throw new Error(`${namesake} exists already. Choose another name.`);
     const { starters } = language;

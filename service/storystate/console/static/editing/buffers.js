@@ -11,18 +11,29 @@ const keyOf = (project) => `${session.identity.tenant}/${project.id}`;
 export function buffersOf(project) {
   if (!buffersByCharacter.has(keyOf(project))) {
     const buffers = new Map();
-    const unsaved = () => [...buffers.values()].filter(({ isDirty }) => isDirty).map(({ path }) => path);
-    guardUnsaved(unsaved, { owner: project.id, outlivesPage: true });
+    guardUnsaved(() => unsavedAmong(buffers).map(({ path }) => path), { owner: project.id, outlivesPage: true });
     buffersByCharacter.set(keyOf(project), buffers);
   }
   return buffersByCharacter.get(keyOf(project));
+}
+
+const unsavedAmong = (buffers) => [...buffers.values()].filter(({ isDirty }) => isDirty);
+
+export const unsavedBuffers = (project) => unsavedAmong(buffersOf(project));
+
+export const unsavedBuffer = (project, path) => unsavedBuffers(project).find((buffer) => buffer.path === path);
+
+/** For what writes to files from outside their editor, whose unsaved text would then be in conflict. */
+export function checkSaved(project, ...paths) {
+  const unsaved = paths.find((path) => unsavedBuffer(project, path));
+  if (unsaved) throw new Error(`This changes ${unsaved}. First save your changes to that file.`);
 }
 
 export const forgetBuffers = (project) => buffersOf(project).clear();
 
 export async function openBuffer(project, path) {
   const buffers = buffersOf(project);
-  if (!buffers.get(path)?.isDirty) buffers.set(path, await new Buffer(path).load(project));
+  if (!unsavedBuffer(project, path)) buffers.set(path, await new Buffer(path).load(project));
   return buffers.get(path);
 }
 

@@ -8,7 +8,7 @@ import { badge } from "../ui/display.js";
 import { acceptDrops } from "../ui/files.js";
 import { field, input } from "../ui/forms.js";
 import { toastError } from "../ui/toasts.js";
-import { buffersOf } from "./buffers.js";
+import { buffersOf, unsavedBuffer } from "./buffers.js";
 import { deleteFile, dependents, dotted, renameFile } from "./moving.js";
 import { Pane } from "./pane.js";
 
@@ -59,7 +59,7 @@ export class FileBrowser {
       };
       await write().catch((error) => {
         if (error.status !== 412) throw error;
-        const unsaved = buffersOf(this.project).get(path)?.isDirty ? " Your unsaved changes to it will be lost." : "";
+        const unsaved = unsavedBuffer(this.project, path) ? " Your unsaved changes to it will be lost." : "";
         const consequence = `The character has a file of this name already.${unsaved}`;
         return confirmLoss(`Replace ${path}?`, consequence, "Replace", () => write("*"));
       });

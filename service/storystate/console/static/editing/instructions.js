@@ -3,6 +3,7 @@ import { get } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { agentTitle } from "../stores/titles.js";
 import { button } from "../ui/buttons.js";
+import { definitionIn, withDefinition } from "./definition.js";
 import { Pane } from "./pane.js";
 
 export async function instructionsTab(project, signal) {
@@ -17,8 +18,9 @@ export async function instructionsTab(project, signal) {
   function render() {
     const { text } = pane.buffer;
     const suggestion = ({ id, guidance }) => {
-      const insert = button("Insert", () => pane.replaceText(`${`${text.trimEnd()}\n\n${guidance}`.trimStart()}\n`), {
+      const insert = button("Insert", () => pane.replaceText(withAdvice(text, guidance)), {
         symbol: "plus",
+        "aria-label": `Insert the advice on ${agentTitle(id)}`,
       });
       return h("div.card.stack", h("h3", agentTitle(id)), h("small", guidance), h("div", insert));
     };
@@ -36,4 +38,10 @@ export async function instructionsTab(project, signal) {
   pane.addEventListener("change", render);
   render();
   return h("div.with-guide", pane.element, guide);
+}
+
+/** At the end it would be taken for a part of the card's last field. */
+function withAdvice(text, guidance) {
+  const fields = definitionIn(text);
+  return withDefinition(text, { ...fields, system_prompt: `${fields.system_prompt ?? ""}\n\n${guidance}` });
 }

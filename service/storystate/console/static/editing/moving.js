@@ -2,7 +2,7 @@
 
 import { ifTaken } from "../lib/api.js";
 import { buffersOf } from "./buffers.js";
-import { checkDraft, editAgents } from "./config-edits.js";
+import { checkDraft, editAgents, idOf } from "./config/edits.js";
 
 const changedElsewhere = (path) => `${path} was changed elsewhere after you opened it. Open it again to see how.`;
 
@@ -11,7 +11,7 @@ export const dotted = (path) => path.replace(/[^/]+$/, ".$&");
 
 /** The ids of the config's entries that read the file, or that run the `agent` in it. */
 export function dependents(project, path, agent) {
-  return (project.view.config.agents ?? []).filter(dependsOn(path, agent)).map((entry) => entry.id ?? entry);
+  return (project.view.config.agents ?? []).filter(dependsOn(path, agent)).map(idOf);
 }
 
 export async function renameFile(project, from, to) {
@@ -41,5 +41,5 @@ export async function deleteFile(project, { path, etag, checked }) {
 }
 
 function dependsOn(path, agent) {
-  return (entry) => entry?.contextFile === path || (agent && (entry?.implementation ?? entry?.id ?? entry) === agent);
+  return (entry) => entry?.contextFile === path || (agent && (entry?.implementation ?? idOf(entry)) === agent);
 }

@@ -4,8 +4,9 @@ import { button, iconButton } from "../ui/buttons.js";
 import { ask } from "../ui/dialogs.js";
 import { badge, empty, keys, notice } from "../ui/display.js";
 import { download } from "../ui/files.js";
+import { choice } from "../ui/forms.js";
 import { toastError } from "../ui/toasts.js";
-import { Buffer, buffersOf, openBuffer } from "./buffers.js";
+import { Buffer, openBuffer, unsavedBuffers } from "./buffers.js";
 import { codeEditor } from "./code-editor.js";
 import { difference } from "./difference.js";
 
@@ -95,7 +96,7 @@ export class Pane extends EventTarget {
     const { buffer, project } = this;
     if (!buffer) return;
     const own = buffer.diagnosticsIn(project);
-    const unsavedElsewhere = [...buffersOf(project).values()].filter((other) => other !== buffer && other.isDirty);
+    const unsavedElsewhere = unsavedBuffers(project).filter((other) => other !== buffer);
     const listed = [...own, ...unsavedElsewhere.flatMap((other) => other.checked?.diagnostics ?? [])];
     this.#renderHeader();
     fill(
@@ -165,8 +166,7 @@ export class Pane extends EventTarget {
     const legend = theirs.etag
       ? "Lines marked − are only in the saved version, and those marked + only in yours."
       : "The file was deleted elsewhere.";
-    const keep = (value, label) =>
-      h("label.check", h("input", { type: "radio", name: "keep", value, required: true }), label);
+    const keep = (value, label) => choice("keep", value, label, null, { required: true });
     const fields = [
       h("p", legend),
       difference(theirs.text, buffer.text),

@@ -7,7 +7,7 @@ export function parse(text) {
   // JavaScript moves keys that look like indexes to the front, so each key is read behind a prefix.
   const prefixed = text.replace(STRING_OR_KEY, (token, colon) => (colon ? `"_${token.slice(1)}` : token));
   return JSON.parse(prefixed, (key, value, context) =>
-    isContainer(value) && !Array.isArray(value) ? inWrittenOrder(value) : exactNumber(key, value, context),
+    isObject(value) ? inWrittenOrder(value) : exactNumber(key, value, context),
   );
 }
 
@@ -31,7 +31,7 @@ export const asText = (value) => (typeof value === "string" ? value : (JSON.stri
 
 /** Like `asText`, but an object has a line for each of its fields. */
 export function spelledOut(value) {
-  if (!isContainer(value) || Array.isArray(value)) return asText(value);
+  if (!isObject(value)) return asText(value);
   return Object.entries(value)
     .map(([key, inner]) => `${key}: ${asText(inner)}`)
     .join("\n");
@@ -40,6 +40,8 @@ export function spelledOut(value) {
 export const approximate = (number) => Number(asText(number));
 
 export const isContainer = (value) => typeof value === "object" && value !== null && !JSON.isRawJSON?.(value);
+
+export const isObject = (value) => isContainer(value) && !Array.isArray(value);
 
 /** What someone typed into a field as an exact JSON number. */
 export function parseNumber(text, label) {

@@ -10,7 +10,8 @@ export function button(label, action, { symbol, kind, ...attributes } = {}) {
 }
 
 export function iconButton(symbol, label, action, attributes) {
-  return button(null, action, { symbol, kind: "quiet square", "aria-label": label, title: label, ...attributes });
+  const named = { "aria-label": label, title: label, "data-focus": label };
+  return button(null, action, { symbol, kind: "quiet square", ...named, ...attributes });
 }
 
 export function submitButton(label, { symbol, kind = "primary" } = {}) {

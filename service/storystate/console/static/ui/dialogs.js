@@ -1,4 +1,4 @@
-import { h } from "../lib/dom.js";
+import { focusOn, h } from "../lib/dom.js";
 import { unsavedWork } from "../lib/unsaved.js";
 import { button, iconButton, submitButton } from "./buttons.js";
 import { form } from "./forms.js";
@@ -21,18 +21,33 @@ export function openDialog(title, content, { kind, leave, footer, onPageChange }
     dismiss();
   };
   const open = new AbortController();
+  const returnFocus = wayBackTo(document.activeElement);
   addEventListener("keydown", onKey, { signal: open.signal });
   addEventListener("pagechange", onPageChange ?? dismiss, { signal: open.signal });
   dialog.addEventListener("close", () => {
     open.abort();
     dialog.remove();
+    returnFocus();
   });
   document.body.append(dialog);
   dialog.showModal();
   dialog
-    .querySelector(".content :is(input:not([type=radio]), :checked:not(option), textarea, select, button)")
+    .querySelector(
+      ".content :is(input:not([type=radio]), :checked:not(option), input:invalid, textarea, select, button)",
+    )
     ?.focus();
   return dialog;
+}
+
+/** The browser gives the focus back only to an opener that was neither drawn anew nor deleted meanwhile. */
+function wayBackTo(opener) {
+  const around = [];
+  for (let each = opener.parentElement; each; each = each.parentElement) around.push(each);
+  return () => {
+    if (opener.isConnected || focusOn(document, opener.dataset.focus ?? "")) return;
+    const controls = around.flatMap((each) => (each.isConnected ? [...each.querySelectorAll("button, a, input")] : []));
+    controls.find((control) => control.checkVisibility())?.focus();
+  };
 }
 
 /**

@@ -23,8 +23,13 @@ export function form(submit, fields, actions, { guard } = {}) {
   element.addEventListener("submit", (event) => {
     event.preventDefault();
     fill(failure);
-    whileBusy(element, save).catch((error) => fill(failure, notice("error", pointOut(element, error))));
+    whileBusy(element, save).catch((error) => {
+      fill(failure, notice("error", pointOut(element, error)));
+      failure.scrollIntoView({ block: "nearest" });
+    });
   });
+  // The browser can point out only a field that is in sight.
+  element.addEventListener("invalid", ({ target }) => target.closest("details")?.setAttribute("open", ""), true);
   element.addEventListener("keydown", (event) => {
     if (!isShortcut(event, "Enter")) return;
     event.preventDefault();
@@ -60,7 +65,20 @@ export function valuesOf(element) {
 }
 
 export function field(label, control, hint) {
-  return h("div.field", h("label", h("span", label), control), hint && h("small", hint));
+  return h("div.field", h("label", h("span", label), control), hint && hintOf(control, hint));
+}
+
+export function checkbox(name, label, hint, attributes) {
+  const control = h("input", { type: "checkbox", name, ...attributes });
+  return h("div.tick", h("label.check", control, label), hint && hintOf(control, hint));
+}
+
+let hints = 0;
+
+function hintOf(control, text) {
+  const id = `hint-${hints++}`;
+  control.setAttribute("aria-describedby", id);
+  return h("small", { id }, text);
 }
 
 export function input(name, attributes) {

@@ -1,5 +1,6 @@
+import { ifTaken } from "../../lib/api.js";
 import { isContainer, parse, pretty, same } from "../../lib/json.js";
-import { buffersOf } from "../buffers.js";
+import { checkSaved } from "../buffers.js";
 
 /** A lorebook's file. `entries` holds pairs of a place in the file and the entry there. */
 export class Book {
@@ -46,12 +47,20 @@ export class Book {
   }
 
   async #change(edit) {
-    if (buffersOf(this.project).get(this.path)?.isDirty)
-      throw new Error(`First save your changes to ${this.path} in the Data tab.`);
-    await this.load();
+    checkSaved(this.project, this.path);
+    try {
+      await this.#write(edit);
+    } catch (error) {
+      if (error.status !== 412) throw error;
+      await this.load();
+      await this.#write(edit).catch(ifTaken("Not saved. The book was saved elsewhere just now. Try again."));
+    }
+  }
+
+  async #write(edit) {
     const entries = edit(this.entries);
     this.#holder.entries = this.isWorldInfo ? Object.fromEntries(entries) : entries.map(([, entry]) => entry);
-    await this.project.write(this.path, `${pretty(this.#document)}\n`, this.#etag);
+    this.#etag = await this.project.write(this.path, `${pretty(this.#document)}\n`, this.#etag);
     this.entries = Object.entries(this.#holder.entries);
   }
 }

@@ -1,5 +1,6 @@
+import { bookFile, searchCopy } from "../../characters/project.js";
 import { importLorebook, isLorebook } from "../../characters/transfer.js";
-import { ifTaken, request } from "../../lib/api.js";
+import { get, ifTaken, request } from "../../lib/api.js";
 import { fill, h } from "../../lib/dom.js";
 import { count } from "../../lib/format.js";
 import { isContainer } from "../../lib/json.js";
@@ -8,11 +9,14 @@ import { button, iconButton } from "../../ui/buttons.js";
 import { ask, confirmLoss, confirmUnsaved } from "../../ui/dialogs.js";
 import { badge, empty, notice } from "../../ui/display.js";
 import { pickFiles } from "../../ui/files.js";
-import { field, input, select } from "../../ui/forms.js";
-import { checkDraft, editAgents } from "../config-edits.js";
-import { linkToFile } from "../file-links.js";
+import { input, select } from "../../ui/forms.js";
+import { checkDraft, editAgents } from "../config/edits.js";
+import { editOptions } from "../config/entries.js";
+import { fileNotice } from "../file-links.js";
+import { toolNameField } from "../tool-name.js";
 import { Book } from "./book.js";
-import { editEntry, fieldsOf } from "./entry.js";
+import { editEntry } from "./entry.js";
+import { basicsOf } from "./formats.js";
 import { trial } from "./trial.js";
 
 const LOREBOOK = "studio.lorebook";
@@ -30,18 +34,26 @@ export async function loreTab(project, _signal, wanted) {
     const purpose = "A lorebook puts an entry into the prompt when a message mentions one of its keys.";
     return empty("stack", "No lorebooks", purpose, ...actions);
   }
+  const options = async () => {
+    const { agents } = await get("/agents");
+    const schema = agents.find(({ id }) => id === LOREBOOK).options_schema;
+    if (await editOptions(project, agent.id, schema)) showAgain();
+  };
   const onchange = ({ target }) => go("characters", project.id, "lore", target.value);
   const ids = agents.map(({ id }) => id);
-  const menu = h("div.grow", select("book", ids, { value: agent.id, onchange, "aria-label": "Book" }));
+  const menu = h("div.grow.book-menu", select("book", ids, { value: agent.id, onchange, "aria-label": "Book" }));
   const book = new Book(project, String(agent.contextFile));
   const content = await book.load().then(entryList, (error) => unreadable(book, error));
-  return h("div.with-guide", h("section.lore", h("div.row", menu, actions), content), trial(project, agent.id));
+  return h(
+    "div.with-guide",
+    h("section.lore", h("div.row", menu, button("Options", options), actions), content),
+    trial(project, agent.id),
+  );
 }
 
 function unreadable({ project, path }, error) {
   if (error.mayPass) throw error;
-  const open = h("a.button", { href: linkToFile(project, path) }, "Open the file");
-  return notice("error", `${path} cannot be read as a lorebook. ${error.message}`, open);
+  return fileNotice(project, "error", path, `${path} cannot be read as a lorebook. ${error.message}`);
 }
 
 /** Only a page of the matches is drawn, which keeps a book of thousands quick. */
@@ -55,8 +67,8 @@ function entryList(book) {
   function index() {
     const entries = book.entries.map(([, entry]) => entry).filter(isContainer);
     indexed = entries.map((entry) => {
-      const fields = fieldsOf(entry);
-      return { entry, fields, text: `${fields.title}\n${fields.keys}\n${fields.content}`.toLowerCase() };
+      const fields = basicsOf(entry);
+      return { entry, fields, text: [fields.comment, ...fields.key, fields.content].join("\n").toLowerCase() };
     });
     render(Math.max(PAGE_SIZE, list.children.length));
   }
@@ -69,8 +81,8 @@ function entryList(book) {
     more.hidden = matches.length <= most;
   }
 
-  function row({ entry, fields: { title, keys, content, constant, enabled } }, place) {
-    const name = title || keys.split("\n")[0] || "Untitled";
+  function row({ entry, fields: { comment, key: keys, content, constant, enabled } }, place) {
+    const name = comment || keys[0] || "Untitled";
     const discard = () =>
       confirmLoss(`Delete ${name}?`, "It is deleted for good.", "Delete", () => book.replace(entry));
     return h(
@@ -78,7 +90,7 @@ function entryList(book) {
       h(
         "div.grow",
         h("div.row", h("h3", name), !enabled && badge("Disabled"), constant && badge("Always active")),
-        h("p.mono.clipped", keys.replaceAll("\n", ", ")),
+        h("p.mono.clipped", keys.join(", ")),
         h("p.muted.clipped", content.slice(0, EXCERPT_CHARACTERS)),
       ),
       iconButton("pencil", `Edit ${name}`, () => editEntry(book, entry).then(index), { "data-focus": `edit ${place}` }),
@@ -95,13 +107,13 @@ function entryList(book) {
 /** An import also makes a text of the book for the model to search, and importing the book again renews that. */
 function searchCopyNotice({ project, path }) {
   const [, name] = /^\.([\w-]+)\.book\.json$/.exec(path) ?? [];
-  if (!name || !project.paths.includes(`.${name}.txt`)) return null;
+  if (!name || !project.paths.includes(searchCopy(name))) return null;
   const renew = async () => {
     const body = await (await project.read(path)).blob();
     await request("POST", `${project.route}/import`, { body, query: { name } });
     await project.refresh();
   };
-  const consequence = `.${name}.txt and its tool's description are written anew from the book, over any edits to them.`;
+  const consequence = `${searchCopy(name)} and its tool's description are written anew from the book, over any edits to them.`;
   const confirm = async () =>
     (await confirmUnsaved("Go on", { owner: project.id, consequence: "They may conflict with the new copy." })) &&
     confirmLoss("Update the copy?", consequence, "Update", renew);
@@ -118,9 +130,8 @@ async function importBooks(project) {
 }
 
 function newBook(project) {
-  const name = input("name", { required: true, pattern: "[A-Za-z0-9_\\-]{1,64}", placeholder: "world" });
-  return ask("New book", field("Name", name, "Letters, digits, - and _."), "Create", async ({ name }) => {
-    const entry = { id: `book.${name}`, implementation: LOREBOOK, contextFile: `.${name}.book.json` };
+  return ask("New book", toolNameField(), "Create", async ({ name }) => {
+    const entry = { id: `book.${name}`, implementation: LOREBOOK, contextFile: bookFile(name) };
     checkDraft(project);
     await project.write(entry.contextFile, '{"entries": []}\n').catch(ifTaken(`There is a book ${name} already.`));
     await editAgents(project, (entries) => [...entries, entry]);
