@@ -3,7 +3,7 @@ from decimal import Decimal
 
 import pytest
 
-from storystate_workers.engine.agent import parse_arguments
+from storystate_workers.engine.arguments import parse_arguments
 
 
 @pytest.mark.parametrize(

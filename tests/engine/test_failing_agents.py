@@ -6,7 +6,8 @@ from storystate.storage.state.conversation import Conversation
 from storystate.storage.state.shelves import SEPARATOR
 from storystate_workers.engine.agent import Agent
 from storystate_workers.engine.character import Character
-from storystate_workers.engine.scene import Scene, preload
+from storystate_workers.engine.preload import preload
+from storystate_workers.engine.scene import Scene
 from storystate_workers.work import load_character
 from tests.chat.frontend import ask
 from tests.harness.clients import MEMORY, STATS, ok, problem

@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from storystate_workers.engine import newcomers
-from storystate_workers.engine.newcomers import SMALLEST_BATCH, Newcomers
+from storystate.storage.snapshots import newcomers
+from storystate.storage.snapshots.newcomers import SMALLEST_BATCH, Newcomers
 from tests.harness.clients import Operator
 from tests.harness.processes import Deployment, Process, environment, wait_until
 
@@ -60,7 +60,7 @@ def test_a_flood_is_saved_ahead_of_its_time(tmp_path):
     folder = tmp_path / "data" / "snapshots"
     with Deployment(tmp_path, workers=0, snapshot_seconds=86_400) as deployment:
         # A batch that a test can fill, long before any round is due.
-        start = "from storystate_workers.engine import newcomers; newcomers.BATCH_PER_SECOND = 0; "
+        start = "from storystate.storage.snapshots import newcomers; newcomers.BATCH_PER_SECOND = 0; "
         start += "from storystate_workers.__main__ import main; main()"
         worker = Process([sys.executable, "-c", start], tmp_path / "worker.log", environment(**deployment.settings))
         deployment.workers.append(worker)

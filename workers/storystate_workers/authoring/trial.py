@@ -29,7 +29,8 @@ from storystate_workers.custom.manifest import parse_manifest
 from storystate_workers.engine.config import parse_config
 from storystate_workers.engine.defaults import seed
 from storystate_workers.engine.failures import AgentError
-from storystate_workers.engine.scene import Scene, preload
+from storystate_workers.engine.preload import preload
+from storystate_workers.engine.scene import Scene
 from storystate_workers.engine.services import Services
 from storystate_workers.engine.texts import Unreadable, read_json, read_text
 from storystate_workers.sandboxes.languages import language_of

@@ -6,7 +6,8 @@ from contextlib import suppress
 from storystate import exact_json
 from storystate.models.completion import MAX_ARGUMENT_DEPTH
 from storystate.storage.keys import digest
-from storystate_workers.engine.agent import Outcome, Tool, parse_arguments
+from storystate_workers.engine.agent import Outcome, Tool
+from storystate_workers.engine.arguments import parse_arguments
 from storystate_workers.engine.character import Character
 from storystate_workers.engine.failures import AgentError
 

@@ -4,17 +4,17 @@ import asyncio
 import logging
 import time
 import weakref
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import UTC, datetime
 from difflib import get_close_matches
 from functools import cached_property, partial
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from storystate import exact_json, pacing
 from storystate.cards import display_name
 from storystate.contracts.activity import CallPath, LogEntry
-from storystate.contracts.calls import ContextBlock, Toast, ToolDefinition
+from storystate.contracts.calls import Toast, ToolDefinition
 from storystate.contracts.changes import CauseKind
 from storystate.contracts.prompts import PromptPart, Unrecorded
 from storystate.errors import NotFound, Problem
@@ -25,8 +25,9 @@ from storystate.storage.state.causes import caused_by
 from storystate.storage.state.cells import Cells
 from storystate.storage.state.conversation import Conversation
 from storystate.storage.state.shared_state import SharedState
-from storystate_workers.engine.agent import Agent, Context, Outcome, Tool, ms_since, parse_arguments
-from storystate_workers.engine.budget import SEPARATOR, Block, Fitted, cut, fit, join
+from storystate_workers.engine.agent import Agent, Context, Outcome, Tool, ms_since
+from storystate_workers.engine.arguments import parse_arguments
+from storystate_workers.engine.budget import Block, cut
 from storystate_workers.engine.character import Character
 from storystate_workers.engine.config import AgentEntry
 from storystate_workers.engine.defaults import GIVEN, agents_with_defaults, give_first, give_new
@@ -145,7 +146,7 @@ class Scene:
 
     @property
     def messages(self) -> BranchMessages:
-        return BranchMessages(self.services, self.conversation, self.unrecorded, self.character.config.language)
+        return BranchMessages(self.services, self.conversation, self.unrecorded, self.language)
 
     @cached_property
     def macros(self) -> Macros:
@@ -357,52 +358,3 @@ def _unknown(kind: str, name: str, known: dict[str, Any]) -> str:
     close = get_close_matches(name, known, 1)
     hint = f" Did you mean {close[0]}?" if close else ""
     return f"There is no {kind} {name!r}.{hint} The {kind}s are: {', '.join(known) or 'none'}."
-
-
-class Preloading(NamedTuple):
-    fixed: str
-    state: str
-    blocks: list[ContextBlock]
-
-    @property
-    def context(self) -> str:
-        return SEPARATOR.join(filter(None, (self.fixed, self.state)))
-
-
-async def preload(
-    scene: Scene, budget: int | None, only: Sequence[Agent] | None = None, given: Mapping[Agent, Block] | None = None
-) -> Preloading:
-    """The blocks that are `given` share the budget with those that the agents load."""
-    agents = scene.character.agents if only is None else only
-    budget = scene.conversation.caller.limits.preload_budget if budget is None else budget
-    fixed = _fit({agent: Block.of_text(agent.fixed_context) for agent in agents if agent.fixed_context}, budget)
-    if fixed_text := join(list(fixed.values())):
-        budget = max(0, budget - len(fixed_text) - len(SEPARATOR))
-
-    loaded, errors = {}, {}
-    for agent in agents:
-        try:
-            if block := (given and given.get(agent)) or await scene.load(agent, budget):
-                loaded[agent] = block
-        except AgentError as error:
-            errors[agent] = error.message
-    state = _fit(loaded, budget)
-    crowded = [agent for agent in loaded if agent.reorders and state[agent].omitted]
-    if crowded and any(agent.recalls for agent in scene.character.agents):
-        for agent in crowded:
-            with suppress(AgentError):
-                loaded[agent] = await scene.hook(agent, "load", "reorder", partial(agent.reorder, block=loaded[agent]))
-        state = _fit(loaded, budget)
-
-    blocks = []
-    for agent in agents:
-        parts = [part[agent] for part in (fixed, state) if agent in part]
-        if parts or agent in errors:
-            blocks.append(ContextBlock(agent.id, join(parts), sum(part.omitted for part in parts), errors.get(agent)))
-        if agent.debug:
-            await debug_log.note_injection(scene.conversation.records, agent.id, join(parts))
-    return Preloading(fixed_text, join(list(state.values())), blocks)
-
-
-def _fit(blocks: dict[Agent, Block], budget: int) -> dict[Agent, Fitted]:
-    return dict(zip(blocks, fit(list(blocks.values()), budget), strict=True))

@@ -8,8 +8,8 @@ from typing import Any, Self, TypeVar
 from storystate.models.completion import Completion, Json
 from storystate.settings import Settings
 from storystate.storage.redis.database import Database
+from storystate.storage.snapshots.newcomers import Newcomers
 from storystate.storage.snapshots.settings import SnapshotSettings
-from storystate_workers.engine.newcomers import Newcomers
 
 T = TypeVar("T")
 AskModel = Callable[[Json], Awaitable[Completion]]

@@ -16,7 +16,7 @@ from storystate.contracts.mcp import ListTools
 from storystate.contracts.prompts import Spoken, Unrecorded
 from storystate.errors import TooLarge
 from storystate_workers.engine.agent import Outcome
-from storystate_workers.engine.scene import preload
+from storystate_workers.engine.preload import preload
 from storystate_workers.replies.briefing import parts_for_preload
 from storystate_workers.replies.window import assumed_sight
 from storystate_workers.work import Work, handles

@@ -11,7 +11,8 @@ from storystate.layout import giving_way, size_of_parts
 from storystate_workers.engine.agent import Agent
 from storystate_workers.engine.budget import Block
 from storystate_workers.engine.failures import AgentError
-from storystate_workers.engine.scene import Scene, preload
+from storystate_workers.engine.preload import preload
+from storystate_workers.engine.scene import Scene
 from storystate_workers.replies import hooks, speakers
 from storystate_workers.replies.window import ChatInView
 

@@ -15,7 +15,8 @@ from storystate.storage.state.passes import Pass
 from storystate_workers.engine.budget import without_middles
 from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.model import models_of
-from storystate_workers.engine.scene import Scene, preload
+from storystate_workers.engine.preload import preload
+from storystate_workers.engine.scene import Scene
 from storystate_workers.engine.services import Services
 from storystate_workers.tracking.applying import Unusable
 from storystate_workers.tracking.prompt import Exchange, request_for
