@@ -25,7 +25,7 @@ from storystate_workers.engine.cache import Cache
 from storystate_workers.engine.config import AgentEntry
 from storystate_workers.engine.history.searching import BranchMessages, Sight
 from storystate_workers.engine.history.table_terms import Source, tables
-from storystate_workers.engine.job_memory import JobMemory, Place
+from storystate_workers.engine.job_memory import CallId, JobMemory
 from storystate_workers.engine.macros import Macros
 from storystate_workers.engine.model import Model
 from storystate_workers.engine.parts import Item, Items
@@ -86,7 +86,7 @@ class Reaction(NamedTuple):
     is_reply: bool = False
 
 
-class Whereabouts(NamedTuple):
+class Where(NamedTuple):
     character: str
     conversation: str
     user: str | None
@@ -187,9 +187,9 @@ class Context(Generic[S_co]):
         return self.scene.conversation.caller.limits
 
     @property
-    def where(self) -> Whereabouts:
+    def where(self) -> Where:
         record = self.scene.conversation.record
-        return Whereabouts(record.character, record.id, record.user, self.scene.conversation.turn_id)
+        return Where(record.character, record.id, record.user, self.scene.conversation.turn_id)
 
     @property
     def language(self) -> str:
@@ -219,12 +219,12 @@ class Context(Generic[S_co]):
 
     @cached_property
     def model(self) -> Model:
-        return Model(self.services, self.caller, self.scene.conversation.record.payer, self.scene.memory, self._place)
+        return Model(self.services, self.caller, self.scene.conversation.record.payer, self.scene.memory, self._call_id)
 
     @cached_property
     def chance(self) -> Random:
         """Draws the same numbers if the job runs again, and others in every other call."""
-        return self.scene.memory.chance(self._place)
+        return self.scene.memory.chance(self._call_id)
 
     @cached_property
     def files(self) -> AgentFiles:
@@ -263,8 +263,8 @@ class Context(Generic[S_co]):
         self.scene.log(self.agent, self.path, kind, name, args, result, ms, ok=ok)
 
     @cached_property
-    def _place(self) -> Place:
-        return self.scene.memory.place(self.agent.id, *self.call)
+    def _call_id(self) -> CallId:
+        return self.scene.memory.identify(self.agent.id, *self.call)
 
 
 class Agent:

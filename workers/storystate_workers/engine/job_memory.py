@@ -1,7 +1,7 @@
 """What a job keeps from one attempt to the next, so that it repeats nothing that cannot be taken back.
 
 An attempt that meets `Stale` loses its writes, and the job runs again on fresh state. The model has been paid by
-then, and its words may tell of a roll. So both are tied to their place in the job, which fresh state leaves alone.
+then, and its words may tell of a roll. So both are tied to their call, which fresh state leaves alone.
 """
 
 import asyncio
@@ -22,7 +22,7 @@ from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.seeding import secret_for_job
 
 # Tells one call from the others of its job, and is the same in each attempt.
-Place = NewType("Place", bytes)
+CallId = NewType("CallId", bytes)
 
 
 @dataclass
@@ -43,8 +43,8 @@ class JobMemory:
     # The `usage` of every request to a model, in all attempts.
     spent: Json = field(default_factory=dict)
     _secret: bytes = field(default_factory=partial(os.urandom, 32))
-    _requests: dict[tuple[Place, int], _Request] = field(default_factory=dict)
-    _unclaimed: set[tuple[Place, int]] = field(default_factory=set)
+    _requests: dict[tuple[CallId, int], _Request] = field(default_factory=dict)
+    _unclaimed: set[tuple[CallId, int]] = field(default_factory=set)
     _equal_calls: defaultdict[bytes, int] = field(default_factory=partial(defaultdict, int))
 
     @classmethod
@@ -66,21 +66,23 @@ class JobMemory:
         """Whether this attempt is a repeat, and has used every answer that the earlier ones got."""
         return self.reservation is not None and not self._unclaimed
 
-    def place(self, *call: Any) -> Place:
-        """`call` is JSON values, such as an agent, a tool and arguments. Equal calls get their places in turn."""
+    def identify(self, *call: Any) -> CallId:
+        """`call` is JSON values, such as an agent, a tool and arguments. Equal calls are numbered."""
         digest = blake2b(exact_json.encode(call), digest_size=16).digest()
         self._equal_calls[digest] += 1
-        return Place(b"%b%d" % (digest, self._equal_calls[digest]))
+        return CallId(b"%b%d" % (digest, self._equal_calls[digest]))
 
-    def chance(self, place: Place) -> Random:
-        return Random(blake2b(place, key=self._secret).digest())
+    def chance(self, call_id: CallId) -> Random:
+        return Random(blake2b(call_id, key=self._secret).digest())
 
-    async def answer(self, place: Place, number: int, ask: Callable[[], Coroutine[Any, Any, Completion]]) -> Completion:
+    async def answer(
+        self, call_id: CallId, number: int, ask: Callable[[], Coroutine[Any, Any, Completion]]
+    ) -> Completion:
         """Asks only the first time. A refusal is remembered like an answer."""
         if self.is_preview:
             raise AgentError("No model is asked while a prompt is only shown.")
-        if (request := self._requests.get((place, number))) is not None:
-            self._unclaimed.discard((place, number))
+        if (request := self._requests.get((call_id, number))) is not None:
+            self._unclaimed.discard((call_id, number))
             self.seconds_spared += request.seconds
             if request.asking.cancelled():
                 raise AgentError("The model did not answer within the time of a call (limit call_seconds).")
@@ -90,7 +92,7 @@ class JobMemory:
         if self.reservation and self.has_caught_up:
             self.reservation.let_lapse()
         started = time.monotonic()
-        request = self._requests[place, number] = _Request(asyncio.create_task(ask()))
+        request = self._requests[call_id, number] = _Request(asyncio.create_task(ask()))
         try:
             return await request.asking
         finally:

@@ -13,22 +13,22 @@ from storystate.models.metering import Meter
 from storystate.storage.state.conversation import Conversation
 from storystate.storage.tenancy import tenants
 from storystate_workers.engine.failures import AgentError
-from storystate_workers.engine.job_memory import JobMemory, Place
+from storystate_workers.engine.job_memory import CallId, JobMemory
 from storystate_workers.engine.services import Services
 
 
 class Model:
     """The tenant's model, for one call of one agent."""
 
-    def __init__(self, services: Services, caller: Caller, payer: Payer, memory: JobMemory, place: Place) -> None:
+    def __init__(self, services: Services, caller: Caller, payer: Payer, memory: JobMemory, call_id: CallId) -> None:
         self._complete = partial(ask_model, services, caller, payer, spent=memory.spent)
         self._memory = memory
-        self._place = place
+        self._call_id = call_id
         self._requests = count()
 
     async def ask(self, request: Json) -> Completion:
         """As `ask_model`. If the job runs again, the call's nth request gets its first answer, whatever it says now."""
-        return await self._memory.answer(self._place, next(self._requests), partial(self._complete, request))
+        return await self._memory.answer(self._call_id, next(self._requests), partial(self._complete, request))
 
 
 def _open_models(services: Services) -> AbstractAsyncContextManager[Models]:

@@ -46,7 +46,7 @@ class Part(ABC, Generic[T]):
 
     name: str
     _cells: Cells
-    _collection: str
+    collection: str
     _max_items: int
 
     def __init__(self, kind: type[T] | Any, *, counted: bool = False, derived: bool = False) -> None:
@@ -61,15 +61,11 @@ class Part(ABC, Generic[T]):
     def bound(self, cells: Cells, collection: str, max_items: int) -> Self:
         # Several times as quick as `copy.copy`, and done for every part in every job.
         part = object.__new__(type(self))
-        vars(part).update(vars(self), _cells=cells, _collection=collection, _max_items=max_items)
+        vars(part).update(vars(self), _cells=cells, collection=collection, _max_items=max_items)
         return part
 
-    @property
-    def collection(self) -> str:
-        return self._collection
-
     async def count(self) -> int:
-        return await self._cells.count(self._collection)
+        return await self._cells.count(self.collection)
 
     @abstractmethod
     def json_type(self) -> Any: ...
@@ -122,14 +118,14 @@ class Value(Part[T]):
         self._default = exact_json.encode(default)
 
     async def get(self) -> T:
-        return self._decode(await self._cells.get(self._collection, "") or self._default)
+        return self._decode(await self._cells.get(self.collection, "") or self._default)
 
     async def set(self, value: T) -> None:
         encoded = exact_json.encode(value)
         if encoded == self._default:
-            await self._cells.delete(self._collection, "")
+            await self._cells.delete(self.collection, "")
         else:
-            await self._cells.put(self._collection, "", encoded)
+            await self._cells.put(self.collection, "", encoded)
 
     def item_changed(self, key: str, change: Change) -> ItemChange:
         return ItemChange([self.name], *(Raw(cell.value if cell else self._default) for cell in change))
@@ -152,12 +148,12 @@ class Items(Part[T]):
     async def items(
         self, limit: int | None = None, *, after: int | None = None, reverse: bool = False
     ) -> list[Item[T]]:
-        rows = await self._cells.scan(self._collection, limit, after=after, reverse=reverse)
-        return await pacing.aside(len(rows), list, map(self._item, rows))
+        rows = await self._cells.scan(self.collection, limit, after=after, reverse=reverse)
+        return await pacing.aside(len(rows), list, map(self.item_of, rows))
 
     async def trim(self, keep: int) -> None:
         """Delete the oldest items beyond `keep`."""
-        await self._cells.trim(self._collection, keep)
+        await self._cells.trim(self.collection, keep)
 
     async def listed(self, line: Callable[[Item[T]], str], limit: int) -> str:
         """A line for each item from the oldest on, as far as they fit in `limit` characters."""
@@ -177,9 +173,6 @@ class Items(Part[T]):
         return Block(heading, lines[::-1], await self.count() - len(lines), fetch) if lines else None
 
     def item_of(self, row: Row) -> Item[T]:
-        return self._item(row)
-
-    def _item(self, row: Row) -> Item[T]:
         return Item(row.key, self._decode(row.value), row.position)
 
 
@@ -194,8 +187,8 @@ class Table(Items[T]):
 
     async def find(self, name: str) -> Item[T] | None:
         key = self.key_of(name)
-        row = await self._cells.row(self._collection, key)
-        return row and self._item(row)
+        row = await self._cells.row(self.collection, key)
+        return row and self.item_of(row)
 
     async def get(self, name: str) -> T | None:
         item = await self.find(name)
@@ -203,14 +196,14 @@ class Table(Items[T]):
 
     async def put(self, name: str, value: T, *, move_to_end: bool = False) -> None:
         key = self.key_of(name)
-        if row := await self._cells.row(self._collection, key):
+        if row := await self._cells.row(self.collection, key):
             name, _ = self._split(row)
         else:
             await self._check_room(await self.count() + 1)
-        await self._cells.put(self._collection, key, self._encode(name, value), move_to_end=move_to_end)
+        await self._cells.put(self.collection, key, self._encode(name, value), move_to_end=move_to_end)
 
     async def delete(self, name: str) -> bool:
-        return await self._cells.delete(self._collection, self.key_of(name))
+        return await self._cells.delete(self.collection, self.key_of(name))
 
     async def replace(self, values: dict[str, T]) -> None:
         await self._check_room(len(values))
@@ -222,11 +215,11 @@ class Table(Items[T]):
             if (key := self.key_of(name)) in wanted:
                 raise InvalidStore(f"The store's {self.name} has {name!r} twice, apart from case. Keep one.")
             wanted[key] = self._encode(name, value)
-        before = {row.key: row async for row in pacing.paced(await self._cells.scan(self._collection))}
+        before = {row.key: row async for row in pacing.paced(await self._cells.scan(self.collection))}
         async for key in pacing.paced(before):
             if key not in wanted:
-                await self._cells.delete(self._collection, key)
-        await self._cells.fetch(self._collection, list(wanted))
+                await self._cells.delete(self.collection, key)
+        await self._cells.fetch(self.collection, list(wanted))
         # Items keep their places for as long as those are in order. The rest follow them.
         last_place, in_order = 0, True
         async for key, encoded in pacing.paced(wanted.items()):
@@ -234,17 +227,17 @@ class Table(Items[T]):
             if in_order:
                 last_place = before[key].position
             if not in_order or before[key].value != encoded:
-                await self._cells.put(self._collection, key, encoded, move_to_end=not in_order)
+                await self._cells.put(self.collection, key, encoded, move_to_end=not in_order)
 
     def json_type(self) -> Any:
         return GenericAlias(dict, (Name, self.kind))
 
     async def dump(self) -> dict[str, Raw]:
-        rows = await self._cells.scan(self._collection)
+        rows = await self._cells.scan(self.collection)
         return {name: value async for name, value in pacing.paced(map(self._split, rows))}
 
     async def as_json(self) -> bytes:
-        batches = pacing.batches(await self._cells.scan(self._collection))
+        batches = pacing.batches(await self._cells.scan(self.collection))
         return b"{%b}" % b",".join([exact_json.encode(dict(map(self._split, rows)))[1:-1] async for rows in batches])
 
     async def restore(self, written: Raw | None) -> None:
@@ -271,7 +264,7 @@ class Table(Items[T]):
     def _split(self, row: Row) -> tuple[str, Raw]:
         return _decode_named(row.value) if self._ignore_case else (row.key, Raw(row.value))
 
-    def _item(self, row: Row) -> Item[T]:
+    def item_of(self, row: Row) -> Item[T]:
         name, value = self._split(row)
         return Item(name, self._decode(value), row.position)
 
@@ -283,19 +276,19 @@ class Series(Items[T]):
         """Only a merge sees the `tag`, at the end of the item's key."""
         if self.counted:
             await self._check_room(await self.count() + 1)
-        self._cells.append(self._collection, exact_json.encode(value), tag)
+        self._cells.append(self.collection, exact_json.encode(value), tag)
 
     def take_appended(self, changes: Changes) -> list[Item[T]]:
         """Take the items that were appended out of these changes, oldest first."""
-        by_key = changes.get(self._collection, {})
+        by_key = changes.get(self.collection, {})
         rows = [Row(key, *after) for key, (before, after) in by_key.items() if after and not before]
         for row in rows:
             del by_key[row.key]
-        return sorted(map(self._item, rows), key=lambda item: item.position)
+        return sorted(map(self.item_of, rows), key=lambda item: item.position)
 
     def append_again(self, item: Item[T]) -> None:
         """An item that a merge brings. It had room where it was written."""
-        self._cells.append(self._collection, exact_json.encode(item.value), item.key.lstrip(string.digits), item.key)
+        self._cells.append(self.collection, exact_json.encode(item.value), item.key.lstrip(string.digits), item.key)
 
     async def replace(self, values: list[T]) -> None:
         await self._check_room(len(values))
@@ -303,26 +296,26 @@ class Series(Items[T]):
 
     async def _become(self, values: Iterable[T]) -> None:
         wanted = await pacing.gathered(map(exact_json.encode, values))
-        rows = await self._cells.scan(self._collection)
+        rows = await self._cells.scan(self.collection)
         # An equal end is left alone, unless items must go in before it.
         if len(wanted) <= len(rows):
             await pacing.aside(len(wanted), _drop_equal_end, wanted, rows)
         async for row, encoded in pacing.paced(zip(rows, wanted, strict=False)):
             if row.value != encoded:
-                await self._cells.put(self._collection, row.key, encoded)
+                await self._cells.put(self.collection, row.key, encoded)
         for row in rows[len(wanted) :]:
-            await self._cells.delete(self._collection, row.key)
+            await self._cells.delete(self.collection, row.key)
         async for encoded in pacing.paced(wanted[len(rows) :]):
-            self._cells.append(self._collection, encoded)
+            self._cells.append(self.collection, encoded)
 
     def json_type(self) -> Any:
         return GenericAlias(list, (self.kind,))
 
     async def dump(self) -> list[Raw]:
-        return [Raw(row.value) for row in await self._cells.scan(self._collection)]
+        return [Raw(row.value) for row in await self._cells.scan(self.collection)]
 
     async def as_json(self) -> bytes:
-        return await self._cells.as_array(self._collection)
+        return await self._cells.as_array(self.collection)
 
     async def restore(self, written: Raw | None) -> None:
         if written == Raw(await self.as_json()):

@@ -16,7 +16,7 @@ from storystate.cards import display_name
 from storystate.contracts.activity import CallPath, LogEntry
 from storystate.contracts.calls import Toast, ToolDefinition
 from storystate.contracts.changes import CauseKind
-from storystate.contracts.prompts import PromptPart, Unrecorded
+from storystate.contracts.prompts import Unrecorded
 from storystate.errors import NotFound, Problem
 from storystate.storage.redis.transaction import Stale, Transaction
 from storystate.storage.state import debug_log, drafts
@@ -156,7 +156,7 @@ class Scene:
             user=record.persona.name if record.persona else "User",
             persona=(record.persona and record.persona.description) or "",
             seed=seed_of(record.id) or record.lineage,
-            chance=self.memory.chance(self.memory.place("", "macros")),
+            chance=self.memory.chance(self.memory.identify("", "macros")),
             # A cycle would leave all that the job has read to the garbage collector.
             from_state=partial(type(self)._macro, weakref.proxy(self)),
         )
@@ -186,9 +186,6 @@ class Scene:
 
     async def load(self, agent: Agent, budget: int) -> Block | None:
         return await self.hook(agent, "load", "onLoad", lambda context: agent.load(context, budget))
-
-    async def parts(self, agent: Agent, *, explain: bool = False) -> Sequence[PromptPart]:
-        return await self.hook(agent, "load", "parts", lambda context: agent.parts(context, explain=explain))
 
     async def hook(self, agent: Agent, kind: str, name: str, act: Callable[[Context[Store]], Awaitable[T]]) -> T:
         """For what the engine asks of an agent by itself. A failure is logged and leaves nothing behind."""

@@ -23,7 +23,7 @@ from storystate_workers.engine.failures import AgentError, StoreFull
 from storystate_workers.engine.outline_store import OutlineStore
 from storystate_workers.engine.patching import patched
 from storystate_workers.engine.scene import Scene, contained
-from storystate_workers.engine.store import JsonStore
+from storystate_workers.engine.store import JsonStore, Store
 from storystate_workers.summaries import planning
 from storystate_workers.work import Work, handles
 
@@ -62,30 +62,33 @@ async def save_default(work: Work, request: SaveDefault) -> Answer:
 
 @handles(ReplaceStore)
 async def replace(work: Work, request: ReplaceStore) -> Answer:
-    return await _edit(work, request)
+    scene, store = await _open_to_edit(work, request)
+    document = request.document
+    # Only such a store keeps the text itself, and one that is too large is not worth reading.
+    if isinstance(store, JsonStore) and len(document) <= work.caller.limits.custom_store_bytes:
+        document = await large_json.with_names_once(document)
+    return await _edit(work, scene, store, document)
 
 
 @handles(PreviewPatch)
 @handles(PatchStore)
 async def patch(work: Work, request: PatchStore) -> Answer:
-    return await _edit(work, request)
+    scene, store = await _open_to_edit(work, request)
+    return await _edit(work, scene, store, await patched(await store.dump(), request.patch, work.caller.limits))
 
 
-async def _edit(work: Work, request: ReplaceStore | PatchStore) -> Answer:
+async def _open_to_edit(work: Work, request: ReplaceStore | PatchStore) -> tuple[Scene, Store]:
     scene = await work.enter(request.turn, request.parent)
     store = await scene.store_of(request.agent)
     if request.if_match is not None:
         check_if_match(request.if_match, "The store", await paced_etag_of(await store.dump()))
-    if isinstance(request, ReplaceStore):
-        after = request.document
-        # Only such a store keeps the text itself, and one that is too large is not worth reading.
-        if isinstance(store, JsonStore) and len(after) <= work.caller.limits.custom_store_bytes:
-            after = await large_json.with_names_once(after)
-    else:
-        after = await patched(await store.dump(), request.patch, work.caller.limits)
+    return scene, store
+
+
+async def _edit(work: Work, scene: Scene, store: Store, document: bytes) -> Answer:
     try:
         with scene.crediting("edit"):
-            await store.edit(after)
+            await store.edit(document)
     except StoreFull as error:
         raise TooLarge(error.message) from None
     except AgentError as error:
@@ -93,7 +96,7 @@ async def _edit(work: Work, request: ReplaceStore | PatchStore) -> Answer:
     scene.conversation.move_head()
     if isinstance(store, OutlineStore):
         await planning.if_behind(work, scene.conversation)
-    view = await _view(scene, request.agent)
+    view = await _view(scene, store.agent_id)
     return Answer.of(view, etag=view.etag)
 
 

@@ -1,6 +1,7 @@
 """What a character adds to a reply: its hooks' notes, its card, its state, and what the model no longer sees."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import msgspec
 from msgspec.structs import replace
@@ -91,7 +92,7 @@ async def _notes(scene: Scene) -> list[PromptPart]:
 async def _parts_of(scene: Scene, agent: Agent, *, explain: bool = False) -> Sequence[PromptPart]:
     """One agent's failure does not fail the reply."""
     try:
-        return await scene.parts(agent, explain=explain)
+        return await scene.hook(agent, "load", "parts", partial(agent.parts, explain=explain))
     except AgentError as error:
         return [PromptPart(agent.id, error.detail, "system", None, why="The agent failed.")]
 
