@@ -21,6 +21,19 @@ export function onToolCall(name, { crowns }, store) {
   if (crowns < 0) throw new Error("No refunds.");
 }
 """
+TOLL = """/**
+ * @agent my.toll
+ * @api studio.tools
+ */
+const charge = (studio, delta) => studio.tools.call("delta_stat", { name: "HP", delta });
+export async function onMessage(text, store, studio) {
+  if (text === "Cross.") await charge(studio, -1);
+}
+export async function onReply(text, store, studio) {
+  await charge(studio, -2);
+  if (text !== "You pay.") throw new Error("The bridge is free.");
+}
+"""
 
 
 @pytest.fixture
@@ -136,6 +149,23 @@ def test_both_tells_the_pass_what_was_done_and_does_not_do_it_again(author, prov
         'delta_stat {"name": "HP", "delta": -5}' in provider.requests[-1]["messages"][-1]["content"],
         chat.stat("HP"),
     ) == (True, 44)
+
+
+def test_a_call_that_the_reply_made_once_may_have_happened_twice(author, provider):
+    chat = hero(author, options={"tracking": "both"})
+    provider.script(*hit(5, "Two blows."), findings(damage(5), damage(5)))
+    assert (ended(chat, ask(chat, "Fight.").turn), chat.stat("HP")) == ("done", 40)
+
+
+def test_the_pass_does_not_repeat_what_the_replys_hooks_did(author, provider):
+    chat = hero(author, {"id": "my.toll", "tools": ["delta_stat"]}, files={"agents/toll.js": TOLL}, options=AFTER)
+    provider.script("You pay.", findings(damage(1), damage(2), damage(5)))
+    assert (ended(chat, ask(chat, "Cross.").turn), chat.stat("HP")) == ("done", 42)
+    assert 'delta_stat {"name":"HP","delta":-2}' in provider.requests[-1]["messages"][-1]["content"]
+
+    # Neither the last reply's calls count now, nor the one that its hook's failure took back.
+    provider.script("You fall.", findings(damage(1), damage(2)))
+    assert (ended(chat, ask(chat, "Cross.", assistant("You pay."), "Jump.").turn), chat.stat("HP")) == ("done", 39)
 
 
 @pytest.mark.parametrize("wrapped", ["```json\n{}\n```", "<think>Maybe {so}.</think> Here: {} That is all."])

@@ -21,7 +21,7 @@ class PassOrder(Struct):
 
     # The reply's. The character may name another for tracking.
     model: str
-    # The calls that the model made by itself.
+    # The calls that the model made by itself. The worker adds those of agents.
     made: list[MadeCall] = []
     # The reply is the last part of one that stopped for the client's tools.
     is_resumed: bool = False

@@ -5,6 +5,6 @@
 | Write a built-in | `agent` and `builtin`, then `store` and `parts` for its data |
 | Word its results | `budget`, `paging`, `ids`, `failures` |
 | See what its context can do | `model`, `cache`, `macros`, `sandboxing`, `patterns`, `history/` |
-| Follow a call | `scene`, `arguments`, `rounds`, `job_memory`; for a block of context, `preload` |
+| Follow a call | `scene`, `arguments`, `rounds`, `inner_calls`, `job_memory`; for a block of context, `preload` |
 | Follow a character's files | `character`, `config`, `defaults`, `context_file`, `texts` |
 """

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Sequence, Set
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from random import Random
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
@@ -20,6 +20,7 @@ from storystate.contracts.prompts import PromptPart, Unrecorded
 from storystate.storage.state.agent_files import AgentFiles
 from storystate.storage.state.conversation import Conversation
 from storystate.storage.tenancy.characters import CharacterFiles
+from storystate_workers.engine import inner_calls
 from storystate_workers.engine.budget import Block
 from storystate_workers.engine.cache import Cache
 from storystate_workers.engine.config import AgentEntry
@@ -125,6 +126,8 @@ class Stage(Protocol):
 
     def rounds(self) -> ToolRounds: ...
 
+    def count_writes(self) -> int: ...
+
     def files_of(self, agent_id: str) -> AgentFiles: ...
 
     def source_of(self, agent_id: str, collection: str) -> Source: ...
@@ -148,9 +151,12 @@ class GrantedTools:
         names = [each.function.name for each in self.definitions]
         if name not in names:
             return Outcome(None, False, f"Error: You have no tool {name[:100]!r}. Yours are: {', '.join(names)}.")
-        if is_authors:
-            return await self._scene.call_tool(name, arguments, is_authors=True)
-        return await self._rounds.call(name, arguments)
+        scene, writes = self._scene, self._scene.count_writes()
+        call = partial(scene.call_tool, is_authors=True) if is_authors else self._rounds.call
+        outcome = await call(name, arguments)
+        if outcome.ok and scene.count_writes() > writes:
+            inner_calls.note(scene.conversation, name, arguments)
+        return outcome
 
     def end_round(self) -> None:
         """For a model's calls: a writing call that its next round repeats is not applied again."""

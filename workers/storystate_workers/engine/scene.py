@@ -216,7 +216,10 @@ class Scene:
         return await self._use(agent, "model", name, parsed, act)
 
     def rounds(self, applied: Iterable[str] = ()) -> Rounds:
-        return Rounds(self.character, self.call_tool, lambda: sum(cells.writes for cells in self._all_cells), applied)
+        return Rounds(self.character, self.call_tool, self.count_writes, applied)
+
+    def count_writes(self) -> int:
+        return sum(cells.writes for cells in self._all_cells)
 
     async def callable_in_pass(self, agent: Agent) -> Sequence[Tool]:
         with contained(agent.entry):

@@ -29,6 +29,7 @@ from storystate.storage.state.branching import discard_turn
 from storystate.storage.state.conversation import Conversation
 from storystate.storage.state.messages import Messages, added_by
 from storystate.storage.state.turns import Lease
+from storystate_workers.engine import inner_calls
 from storystate_workers.engine.agent import Outcome
 from storystate_workers.engine.budget import cut
 from storystate_workers.engine.scene import Scene
@@ -126,6 +127,10 @@ async def complete_draft(work: Work, request: CompleteDraft) -> Answer:
         await drafts.announce_held(conversation)
     if request.handovers is None:
         await conversation.state.delete(*HANDOVERS)
+        if any(agent.granted for agent in (await work.character(conversation)).agents):
+            made = await inner_calls.take(conversation)
+            if request.track is not None:
+                request.track.made += made
     else:
         await conversation.state.put(*HANDOVERS, request.handovers)
         await drafts.hand_over(conversation, origin)

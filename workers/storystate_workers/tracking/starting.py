@@ -10,10 +10,11 @@ from storystate.storage.state.conversation import Conversation
 from storystate.storage.state.messages import Messages, Placed
 from storystate.storage.state.passes import Pass
 from storystate.storage.state.turns import is_reply
+from storystate_workers.engine.inner_calls import MOST_CHARACTERS
 from storystate_workers.work import Work
 
 MOST_MESSAGES = 16
-MOST_MADE_CALLS, MADE_CHARACTERS = 50, 2000
+MOST_MADE_CALLS = 50
 
 
 async def after_reply(work: Work, conversation: Conversation, order: PassOrder, *, is_asked: bool) -> None:
@@ -22,7 +23,7 @@ async def after_reply(work: Work, conversation: Conversation, order: PassOrder, 
     if character.tracked_agents:
         last, _ = await Messages(conversation).last(MOST_MESSAGES)
         replies = len(_trailing(last, of_user=False)) if is_asked else 1
-        made = [call for call in order.made if len(call.arguments) <= MADE_CHARACTERS][:MOST_MADE_CALLS]
+        made = [call for call in order.made if len(call.arguments) <= MOST_CHARACTERS][:MOST_MADE_CALLS]
         model = character.config.chat.tracking_model or order.model
         ids = [last[-1].id] if order.tracked else _ids(last, replies)
         wanted = Pass(model=model, messages=ids, made=made, tracked=order.tracked)
