@@ -35,6 +35,19 @@ def test_rules_bind_the_model_and_not_the_author(author):
     assert "cannot go above 999" in chat.refusal("delta_stat", name="gold", delta=1)
 
 
+def test_a_stat_that_the_author_put_below_its_bound_may_come_closer(author):
+    chat = ruled(author)
+    chat.command("stats set gold -10")
+    assert chat.call("delta_stat", name="gold", delta=1) == "gold is now -9 (was -10)."
+    assert "cannot go below 0" in chat.refusal("delta_stat", name="gold", delta=-1)
+
+
+def test_a_closed_list_without_rules_has_the_stats_that_exist(author):
+    chat = ruled(author, stats={}, closed=True)
+    assert chat.call("delta_stat", name="gold", delta=1) == "gold is now 51 (was 50)."
+    assert "It has: gold, hp, level." in chat.refusal("set_stat", name="mana", value=1)
+
+
 def test_the_model_is_told_the_rules(author):
     context = ruled(author, closed=True).preload()["context"]
     assert context.startswith(

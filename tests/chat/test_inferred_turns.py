@@ -120,6 +120,13 @@ def test_an_edited_reply_is_its_closest_sibling(chat, play, earlier):
     assert chat.at(dagger.turn).texts() == ["Buy.", "You buy a rusty dagger for ten coins."]
 
 
+def test_a_reply_that_was_rewritten_whole_is_known_by_its_place(chat, play):
+    first = play(["Buy."], 10, "You buy a rusty dagger.")
+    play(["Buy.", assistant("You buy a rusty dagger."), "Fight."], 5, "Ouch.")
+    answer = play(["Buy.", assistant("Ten coins change hands."), "Leave."], 1, "Goodbye.")
+    assert (answer.parent, answer.source, chat.stat("HP")) == (first.turn, "edited", 39)
+
+
 def test_a_history_that_matches_nothing_goes_on_from_the_head(chat, play):
     first = play(["Fight."], 5, "Ouch.")
     history = ["Fight.", assistant("Ouch."), "Sing.", assistant("La, la."), "Dance."]

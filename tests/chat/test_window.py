@@ -96,6 +96,16 @@ def test_the_cut_moves_seldom_and_the_prompt_always_fits(author, provider, mode)
     assert 2 <= sum(before != after for before, after in pairwise(firsts)) <= 5
 
 
+@modes
+def test_wherever_the_cut_falls_the_chat_begins_with_the_user(author, provider, mode):
+    strict(provider)
+    # Each step takes about half a message from what is kept.
+    for window in range(WINDOW - 150, WINDOW + 1, 50):
+        Player(author, mode, options={"contextTokens": window}, length=60).says("Now?")
+    firsts = [request["messages"][1] for request in provider.requests]
+    assert (len({each["content"] for each in firsts}) > 1, {each["role"] for each in firsts}) == (True, {"user"})
+
+
 def test_without_a_known_window_a_clients_history_goes_whole(author, provider):
     provider.script("Yes.")
     Player(author, "client").says("Now?")

@@ -159,11 +159,15 @@ def test_a_host_call_that_needs_a_sandbox_borrows_its_callers_slot(run):
 
 
 def test_nesting_is_bounded(run, sandboxes):
+    waiting = []
+
     async def again(name, arguments):
+        waiting.append(name)
         return await lua(sandboxes, ASK_HOST, host=again)
 
     with pytest.raises(Killed, match=f"more than {MAX_NESTING} deep"):
         run(lua(sandboxes, ASK_HOST, host=again))
+    assert len(waiting) == MAX_NESTING
 
 
 def test_the_deadline_covers_host_calls(run, sandboxes):
@@ -189,6 +193,14 @@ def test_the_workers_own_effort_on_host_calls_is_limited_but_its_waiting_is_not(
     assert run(lua(sandboxes, thrice, host=wait_for_toil, host_cpu_seconds=0.1)) == b"1"
     with pytest.raises(Killed, match="of the worker's time"):
         run(lua(sandboxes, thrice, host=toil, host_cpu_seconds=0.1))
+
+
+def test_host_calls_are_limited_in_number_and_a_message_in_size(run, sandboxes):
+    assert run(lua(sandboxes, "for _ = 1, 5 do studio.log('x') end return 1", host_calls=5)) == b"1"
+    with pytest.raises(Killed, match="more than 5 host calls"):
+        run(lua(sandboxes, "for _ = 1, 6 do studio.log('x') end", host_calls=5))
+    with pytest.raises(Killed, match="more than 1 MiB at once"):
+        run(lua(sandboxes, "return ('x'):rep(1 << 20)", message_bytes=1 << 20))
 
 
 def test_what_host_calls_send_is_limited_in_all(run, sandboxes):

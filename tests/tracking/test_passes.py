@@ -5,8 +5,13 @@ from threading import Event
 
 import pytest
 
+from storystate.contracts.tracking import EndPass
+from storystate.storage.redis.transaction import Transaction
+from storystate_workers.operations.tracking import end_pass
+from storystate_workers.work import Work
 from tests.chat.frontend import ask, assistant, hero, hit, user
 from tests.harness.clients import MEMORY, RANDOM, STATS, Operator, ok, problem, tool_call
+from tests.harness.inside import as_worker
 from tests.harness.processes import Deployment, wait_until
 from tests.harness.provider import MODEL, After, Refuse, Say, ScriptedProvider, calling
 from tests.tracking.passes import AFTER, call, damage, ended, faults, findings, offered, past_its_first_job, status
@@ -104,6 +109,20 @@ def test_a_pass_whose_turn_is_discarded_is_called_off(chat, provider, held):
     ok(chat.delete(f"/turns/{held[0]}"))
     wait_until(lambda: provider.open_requests == 0)
     assert (chat.head(), chat.stat("HP")) == ("start", 50)
+
+
+def test_the_late_answer_of_an_earlier_pass_does_not_end_the_pending_one(deployment, author, chat, held):
+    turn, go_on = held
+
+    async def answer_late(services, caller):
+        work = Work(services, caller, chat.id, Transaction(), None)
+        await end_pass(work, EndPass(turn, "earlier", findings(damage(20))))
+        await work._opened.save(work.transaction)
+        await work.transaction.commit(services.database)
+
+    as_worker(deployment, author, answer_late)
+    go_on.set()
+    assert (ended(chat, turn), chat.stat("HP")) == ("done", 45)
 
 
 def test_a_continued_reply_is_not_tracked_twice(chat, provider):
