@@ -40,7 +40,7 @@ def cut(text: str, limit: int) -> str:
 
 def without_middles(texts: Sequence[AnyStr], size: int, gap: AnyStr) -> list[AnyStr]:
     """About `size` in all. Long texts lose their middles, and short ones leave them their room."""
-    kept: list[AnyStr] = [*texts]
+    kept = list(texts)
     for done, at in enumerate(sorted(range(len(texts)), key=lambda at: len(texts[at]))):
         text, share = texts[at], size // (len(texts) - done)
         if len(text) > share:
