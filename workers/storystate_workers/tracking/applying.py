@@ -1,7 +1,9 @@
 """Reading the model's answer to a pass, and making its calls."""
 
+import json
 import re
 from collections import Counter
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -11,7 +13,9 @@ from msgspec.structs import astuple
 
 from storystate import exact_json
 from storystate.contracts.activity import LogEntry
+from storystate.contracts.limits import Limits
 from storystate.contracts.tracking import EndPass
+from storystate.models.dialects import THINKING_MARKUP
 from storystate.storage.state import debug_log
 from storystate.storage.state.conversation import Conversation
 from storystate.storage.state.passes import Pass
@@ -27,8 +31,8 @@ LOGGED_CHARACTERS = 4000
 # Arguments that a model words anew each time it makes the same call.
 REMARKS = ("reason", "note")
 
-# Without a schema to hold it, a model may think aloud, or put its JSON in a code fence or between sentences.
-_OBJECT = re.compile(r"(?:.*</think>)?[^{]*(\{.*\})", re.DOTALL)
+_OPENING = re.compile(r'\{\s*"')
+_read_value = json.JSONDecoder().raw_decode
 
 
 class _Call(Struct):
@@ -51,7 +55,9 @@ async def apply(scene: Scene, pending: Pass, ending: EndPass) -> bool:
     head = conversation.record.head
     try:
         with scene.savepoint():
-            findings = _read(ending, conversation)
+            if ending.failure is not None:
+                raise Unusable(ending.failure)
+            findings = findings_in(ending.answer, conversation.caller.limits)
             async with merging.beneath(scene, await _commit_at_start(conversation, pending)):
                 outcomes = await _make(scene, findings.calls, pending)
             log += (_entry(conversation, call.name, call.arguments, each) for call, each in outcomes if not each.ok)
@@ -78,14 +84,9 @@ async def _commit_at_start(conversation: Conversation, pending: Pass) -> int:
     return commit
 
 
-def _read(ending: EndPass, conversation: Conversation) -> _Findings:
-    limits = conversation.caller.limits
-    if ending.failure is not None:
-        raise Unusable(ending.failure)
-    if not (found := _OBJECT.match(ending.answer)):
-        raise Unusable("The model's answer is not JSON: it has no whole object.")
+def findings_in(answer: str, limits: Limits) -> _Findings:
     try:
-        findings = msgspec.convert(exact_json.decode(found[1].encode(), limits.json_depth), _Findings)
+        findings = msgspec.convert(exact_json.decode(_object_in(answer).encode(), limits.json_depth), _Findings)
     except exact_json.BadJson as error:
         raise Unusable(f"The model's answer is {error}.") from None
     except msgspec.ValidationError as error:
@@ -93,6 +94,20 @@ def _read(ending: EndPass, conversation: Conversation) -> _Findings:
     if len(findings.calls) > limits.batch_calls:
         raise Unusable(f"The model made more than {limits.batch_calls:,} calls (limit batch_calls).")
     return findings
+
+
+def _object_in(answer: str) -> str:
+    """Without a schema to hold it, a model may think aloud, or put its JSON in a code fence or between sentences."""
+    said = answer.rpartition(THINKING_MARKUP[1])[2]
+    if not (opening := _OPENING.search(said)):
+        raise Unusable("The model's answer is not JSON: it has no object with `calls`.")
+    said = said[opening.start() :]
+    with suppress(ValueError, RecursionError):
+        _, end = _read_value(said)
+        # Of two lists of calls, either may be the one that was meant.
+        if '"calls"' not in said[end:]:
+            return said[:end]
+    return said
 
 
 async def _make(scene: Scene, calls: list[_Call], pending: Pass) -> list[tuple[_Call, Outcome]]:
