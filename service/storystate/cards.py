@@ -1,5 +1,6 @@
 """How a character presents itself. Its config says so, and the card that it came from fills the gaps."""
 
+import unicodedata
 from collections.abc import Mapping
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -113,7 +114,12 @@ def _is_crowded(text: bytes, most: int) -> bool:
 def embedded_path(uri: str) -> str:
     """Where a card's container holds an asset. Empty for one that lies elsewhere."""
     scheme = next((each for each in (EMBEDDED, "embedded://", "__asset:") if uri.startswith(each)), None)
-    return uri.removeprefix(scheme) if scheme else ""
+    return portable_path(uri.removeprefix(scheme)) if scheme else ""
+
+
+def portable_path(path: str) -> str:
+    """Windows PowerShell writes backslashes, tar writes `./`, and macOS takes accents off their letters."""
+    return unicodedata.normalize("NFC", path).replace("\\", "/").removeprefix("./")
 
 
 def asset_path(embedded: str) -> str:

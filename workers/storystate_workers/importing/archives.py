@@ -4,16 +4,17 @@ import io
 import lzma
 import re
 import stat
-import unicodedata
 import zipfile
 import zlib
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
-from storystate.contracts.importing import is_shared
+from storystate.cards import portable_path
+from storystate.contracts.importing import FOLDER_ICON, is_shared
 from storystate.contracts.limits import Limits
 from storystate.contracts.names import path_fault
 from storystate.errors import Invalid, TooLarge
+from storystate_workers.importing.documents import listed
 
 # Well past what a character may have, since clutter and assets that are left out count too.
 MOST_ENTRIES = 100_000
@@ -88,9 +89,8 @@ def _naming_damage() -> Iterator[None]:
 def _entries(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
     entries = {}
     for entry in archive.infolist():
-        # Windows PowerShell writes backslashes, tar writes `./`, and macOS takes accents off their letters.
-        path = unicodedata.normalize("NFC", entry.orig_filename).replace("\\", "/").removeprefix("./")
-        if not path or path.endswith("/"):
+        path = portable_path(entry.orig_filename)
+        if not path or path.endswith("/") or path.rpartition("/")[2] == FOLDER_ICON:
             continue
         if fault := "it is not relative" if re.match("[A-Za-z]:/", path) else path_fault(path):
             raise Invalid(f"The zip has the unsafe path {path[:200]!r}: {fault}. Remove it.")
@@ -109,7 +109,8 @@ def _entries(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
 def _root(entries: dict[str, zipfile.ZipInfo], markers: Collection[str]) -> str:
     folders = {path.removesuffix(name) for path in entries if (name := path.rpartition("/")[2]) in markers}
     if not folders:
-        raise Invalid(f"The zip has no {' or '.join(markers)}, so it holds no character.")
+        held = f" It has {listed(entries)}." if entries else ""
+        raise Invalid(f"The zip has no {' or '.join(markers)}, so it holds no character.{held}")
     root, *others = sorted(folders, key=lambda folder: (folder.count("/"), folder))
     if beside := [folder for folder in others if not folder.startswith(root)]:
         raise Invalid(f"The zip holds more than one character, in {root!r} and {beside[0]!r}. Zip each by itself.")
