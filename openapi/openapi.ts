@@ -2932,8 +2932,15 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/octet-stream": string;
+                    "image/*": string;
                 };
+            };
+            /** @description If-None-Match has the picture's ETag. */
+            304: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
             };
             /** @description What went wrong, and the fix. After a 5xx on a write, `outcome` says whether it may have applied. */
             default: {

@@ -1,53 +1,141 @@
-"""schemathesis against the OpenAPI document: no 5xx, and no answer outside the schema."""
+"""schemathesis against the OpenAPI document: no 5xx, and no answer outside the schema.
+
+A request that is generated whole rarely gets past the first check. So each generated part is also sent by itself, in
+a request that is otherwise accepted.
+"""
 
 import json
-import subprocess
-import sys
-from pathlib import Path
+from contextlib import suppress
+from copy import deepcopy
 
 import pytest
+import schemathesis
+from hypothesis import HealthCheck, Phase, given, seed, settings
+from hypothesis.errors import Unsatisfiable
+from schemathesis import GenerationMode, checks
+from schemathesis.core import NOT_SET
 
 from storystate.api.openapi import openapi_document
 from tests.fuzz.mutations import SCALE, SEED
-from tests.harness.clients import MEMORY, RANDOM, STATS, ok
+from tests.fuzz.stage import QUERIES, Stage, usual_body
+from tests.harness.clients import Operator
+from tests.harness.processes import Deployment
+from tests.harness.provider import ScriptedProvider
 
-EXAMPLES = 5 * SCALE
-CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+EXAMPLES = 3 * SCALE
+STREAM = "text/event-stream"
+CHECKS = [
+    checks.not_a_server_error,
+    checks.status_code_conformance,
+    checks.content_type_conformance,
+    checks.response_headers_conformance,
+    checks.response_schema_conformance,
+]
+DOCUMENT = json.loads(openapi_document())
+ROUTES = {
+    operation["operationId"]: (path, method)
+    for path, methods in DOCUMENT["paths"].items()
+    for method, operation in methods.items()
+    # The event stream never ends.
+    if operation["operationId"] != "follow_events"
+}
 
 pytestmark = [pytest.mark.long, pytest.mark.timeout(180 + 10 * EXAMPLES)]
 
 
-def fuzz(tmp_path, client, ids, role):
-    """Deletions go last, so that the other operations find what the ids name."""
-    document = json.loads(openapi_document())
-    # The event stream never ends.
-    del document["paths"]["/v1/conversations/{conversation_id}/events"]
-    for methods in document["paths"].values():
-        for method in [name for name, operation in methods.items() if operation.get("x-roles", [role])[0] != role]:
-            del methods[method]
-    (tmp_path / "openapi.json").write_text(json.dumps(document))
-    fixed = [f'"path.{name}" = "{value}"' for name, value in ids.items()]
-    (tmp_path / "schemathesis.toml").write_text("\n".join(["[parameters]", *fixed]))
-    for selection in ("--exclude-method", "--include-method"):
-        command = [
-            *(Path(sys.executable).with_name("schemathesis"), "run", "openapi.json", "--url", client.url),
-            *("--header", f"Authorization: Bearer {client.key}", selection, "DELETE", "--checks", CHECKS),
-            *("--phases", "fuzzing", "--max-examples", str(EXAMPLES), "--seed", str(SEED)),
-            *("--suppress-health-check", "all", "--warnings", "off", "--generation-database", "none", "--no-color"),
-        ]
-        run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-        assert run.returncode == 0, run.stdout[-8000:] + run.stderr
+@pytest.fixture(scope="module")
+def schema():
+    document = deepcopy(DOCUMENT)
+    # OpenAPI 3.1 can only describe a stream whole, as a string. schemathesis holds each event to the schema.
+    for path, method in ROUTES.values():
+        if stream := document["paths"][path][method]["responses"].get("200", {}).get("content", {}).get(STREAM):
+            stream["schema"] = {"type": "object", "required": ["data"]}
+    schema = schemathesis.openapi.from_dict(document)
+    schema.config.generation.update(with_security_parameters=False)
+    return schema
 
 
-def test_a_tenants_routes(tmp_path, author, provider):
-    provider.fallback = lambda _: "A reply."
-    chat = author.chat(MEMORY, STATS, RANDOM, "studio.event-tracker", "studio.history-search")
-    chat.at("t1").say({"id": "m1", "role": "user", "content": "hello"})
-    run = ok(chat.post("/runs", {"source": "while true do tools.call('user_input', {}) end"}))
-    ids = {"character_id": author.character(), "conversation_id": chat.id, "agent_id": MEMORY}
-    fuzz(tmp_path, author, ids | {"message_id": "m1", "run_id": run["id"]}, "author")
+@pytest.fixture(scope="module")
+def operator(tmp_path_factory):
+    """Of a deployment of its own, since generated tenants, keys and limits stay behind."""
+    with Deployment(tmp_path_factory.mktemp("fuzzed")) as deployment:
+        yield Operator(deployment.url)
 
 
-def test_the_operators_routes(tmp_path, operator, author):
-    # This tenant makes no requests, so no generated provider URL is ever called.
-    fuzz(tmp_path, operator, {"tenant_id": author.tenant}, "operator")
+@pytest.fixture(scope="module")
+def provider():
+    with ScriptedProvider(lambda request: '{"calls": []}' if "response_format" in request else "A reply.") as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def stage_for_reading(operator, provider):
+    return Stage(operator, provider)
+
+
+def generated(operation):
+    cases = []
+    for mode in GenerationMode:
+
+        @seed(SEED)
+        @settings(max_examples=EXAMPLES, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
+        @given(operation.as_strategy(mode))
+        def collect(case):
+            cases.append(case)
+
+        # A route without parameters has no wrong request.
+        with suppress(Unsatisfiable):
+            collect()
+    return cases
+
+
+def variations(case, usual):
+    """Of the `usual` request: with all that was generated, and with each parameter or field alone."""
+    has_body = case.body is not NOT_SET
+    yield {"query": case.query or {}, "headers": dict(case.headers or {}), "body": case.body}
+    for part in ("query", "headers"):
+        yield from (usual | {part: usual[part] | {name: value}} for name, value in (getattr(case, part) or {}).items())
+    if has_body and isinstance(case.body, dict) and isinstance(usual["body"], dict):
+        yield from (usual | {"body": usual["body"] | {name: value}} for name, value in case.body.items())
+    elif has_body:
+        yield usual | {"body": case.body}
+    yield from (usual | {"ids": {name: value}} for name, value in (case.path_parameters or {}).items())
+
+
+def with_own_address(body, url):
+    """No generated address may be stored as a provider's, since the service would call it."""
+    if not isinstance(body, dict):
+        return body
+    return body | {
+        name: body[name] | {"url": url} for name in ("provider", "moderation") if isinstance(body.get(name), dict)
+    }
+
+
+@pytest.mark.parametrize("name", ROUTES)
+def test_a_route_is_reached_and_answers_as_documented(name, schema, operator, provider, stage_for_reading):
+    path, method = ROUTES[name]
+    operation, described = schema[path][method], DOCUMENT["paths"][path][method]
+    media_type = next(iter(described.get("requestBody", {}).get("content", ())), None)
+    cases = generated(operation)
+
+    def send(stage, role, query, headers, body, ids=None):
+        case = operation.Case(
+            path_parameters={each.name: (stage.ids | (ids or {}))[each.name] for each in operation.path_parameters},
+            query=query,
+            headers=headers | {"Authorization": f"Bearer {stage.keys[role]}"},
+            body=with_own_address(body, provider.url),
+            media_type=media_type,
+        )
+        return case.call_and_validate(base_url=operator.url, checks=CHECKS, timeout=60)
+
+    for role in [role for role in described.get("x-roles", ["author"]) if role in stage_for_reading.keys]:
+        stage = stage_for_reading if method == "get" else Stage(operator, provider)
+        body = usual_body(name, role)
+        usual = {"query": QUERIES.get(name, {}), "headers": {}, "body": NOT_SET if body is None else body}
+        answer = send(stage, role, **usual)
+        assert answer.status_code < 300, f"{role}: {answer.text}"
+        requests = {repr(request): request for case in cases for request in variations(case, usual) if request != usual}
+        for request in requests.values():
+            if method == "delete" and answer.status_code < 300 and "ids" not in request:
+                stage = Stage(operator, provider)
+            answer = send(stage, role, **request)

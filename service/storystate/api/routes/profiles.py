@@ -5,6 +5,7 @@ from typing import Annotated
 from urllib.parse import quote
 
 from litestar import Response, get
+from litestar.openapi import ResponseSpec
 from litestar.params import FromPath, QueryParameter
 
 from storystate import avatars, cards
@@ -18,6 +19,8 @@ from storystate.storage.state.conversation import Conversation
 from storystate.storage.tenancy.characters import CharacterFiles, Pin
 
 CHARACTER = "/v1/characters/{character_id:str}"
+
+_UNCHANGED = {304: ResponseSpec(None, description="If-None-Match has the picture's ETag.")}
 
 Version = Annotated[
     str | None,
@@ -34,7 +37,7 @@ async def get_profile(request: ApiRequest, character_id: FromPath[str], version:
     return await _read_profile(request, character_id, version)
 
 
-@get(CHARACTER + "/avatar", tags=["Characters"], opt=END_USER, media_type="application/octet-stream")
+@get(CHARACTER + "/avatar", tags=["Characters"], opt=END_USER, media_type="image/*", responses=_UNCHANGED)
 async def get_avatar(request: ApiRequest, character_id: FromPath[str], version: Version = None) -> Response[bytes]:
     """The character's picture, without the card that a PNG may hold."""
     return await _read_avatar(request, character_id, version)
