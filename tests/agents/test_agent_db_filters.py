@@ -11,8 +11,9 @@ from storystate.contracts.limits import Limits
 from storystate_workers.agents.agent_db.filters import parse_filter
 from storystate_workers.agents.agent_db.jmespath_fields import checked_condition
 from storystate_workers.agents.agent_db.selection import select
-from storystate_workers.agents.agent_db.table import Table
+from storystate_workers.agents.agent_db.table import MOST_FIELDS, Table
 from storystate_workers.engine.failures import AgentError
+from storystate_workers.engine.texts import Unreadable
 
 RECORDS = [{"n": n, "s": s} for n in (None, 0, 1, 2, 3) for s in ("red", "Reddish", "no", "dark red")]
 TABLE = Table(".t.json", json.dumps(RECORDS).encode(), Limits())
@@ -138,3 +139,13 @@ def test_a_table_longer_than_one_batch_is_read_whole():
 def test_a_filter_stops_at_its_cpu_limit():
     with pytest.raises(AgentError, match="CPU limit"):
         select(TABLE, parse_filter("n: 1\n" * 500), 0)
+
+
+def test_true_is_no_number():
+    table = Table(".t.json", b'[{"n": true}, {"n": 1}]', Limits())
+    assert select(table, parse_filter("n: >0"), 60) == select(table, parse_filter("n: 1"), 60) == [1]
+
+
+def test_a_file_whose_keys_are_its_data_is_refused():
+    with pytest.raises(Unreadable, match="too irregular"):
+        Table(".t.json", json.dumps([dict.fromkeys(range(MOST_FIELDS + 1))]).encode(), Limits())

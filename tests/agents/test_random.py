@@ -92,6 +92,10 @@ def test_a_number_ahead_of_dice_is_a_die_and_the_result_says_so(author):
     assert "note" not in json.loads(chat.call("roll_dice", query="20+3|2d6+3"))
 
 
+def test_a_query_has_a_longest_length(author):
+    assert "1,000 characters" in author.chat(RANDOM).refusal("roll_dice", query="d6" + "+1" * 500)
+
+
 def test_bounds_do_not_pile_results_up_at_the_edges():
     throw, source = dice.parse("100>5<8"), Random(1)
     counts = Counter(throw.roll(source)[1] for _ in range(8000))
@@ -109,6 +113,7 @@ def test_bounds_do_not_pile_results_up_at_the_edges():
         "d",
         "2d6+",
         "101d6",
+        "d1000000001",
         "60d6|60d6",
         "6 6",
         "-3",

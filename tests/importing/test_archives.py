@@ -100,7 +100,8 @@ def test_a_bad_archive_is_refused_and_changes_nothing(author, content, cause):
 )
 def test_an_archive_is_held_to_the_tenants_limits_once_unpacked(operator, files, limit):
     author = operator.tenant(character_files=5, file_bytes=50_000, character_bytes=100_000)
-    assert f"limit {limit}" in problem(send(author, zipped(CONFIG | files)), 413)
+    detail = problem(send(author, zipped(CONFIG | files)), 413)
+    assert (detail.startswith("The zip"), f"limit {limit}" in detail) == (True, True)
 
 
 def test_an_entry_that_understates_its_size_is_refused(author):

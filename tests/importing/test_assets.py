@@ -20,6 +20,13 @@ def test_an_asset_over_the_limit_is_left_out_and_named(operator):
     assert "file_bytes (50,000) were not saved: assets/big.png" in ok(answer)["notes"][-1]
 
 
+def test_assets_that_fit_alone_but_not_together_are_kept_in_order(operator):
+    files = {f"assets/{number}.png": "0" * 40_000 for number in range(3)}
+    answer = send(operator.tenant(character_bytes=100_000), charx(list(map(asset, files)), files))
+    assert paths(answer)[:3] == ["assets/0.png", "assets/1.png", "card.json"]
+    assert "character_bytes (100,000) were not saved: assets/2.png" in ok(answer)["notes"][-1]
+
+
 def test_as_many_assets_as_fit_are_kept_and_the_main_icon_is_among_them(author):
     files = {f"assets/{number}.png": "" for number in range(2100)}
     assets = [*map(asset, files), asset("assets/main.png", "icon", "main")]

@@ -125,6 +125,13 @@ def test_an_answer_that_ends_badly_is_a_failed_reply(author, provider, failure, 
     assert (chat.head(), chat.stat("HP")) == ("start", 50)
 
 
+def test_a_stream_that_has_shown_text_is_not_asked_for_again(author, provider):
+    provider.script(Steps(delta(content="It swi"), error("Overloaded.", code=503)), "A second try.")
+    with pytest.raises(openai.APIError, match="Overloaded"):
+        ask(hero(author), "Fight.", stream=True)
+    assert len(provider.requests) == 1
+
+
 def test_model_length_is_length(author, provider):
     chat = hero(author)
     provider.script(Say("The troll", [damage(5)], finish="model_length"))

@@ -31,3 +31,7 @@ def test_a_time_to_come_back_at_is_a_wait():
 def test_without_a_header_the_wait_grows():
     assert 0 < wait_before_retry(503, {}, 0) < wait_before_retry(503, {}, 1)
     assert wait_before_retry(400, {}, 0) is None
+
+
+def test_a_long_wait_is_left_to_the_client():
+    assert [wait_before_retry(429, {"retry-after": seconds}, 0) for seconds in ("20", "21")] == [20, None]

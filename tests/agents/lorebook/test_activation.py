@@ -1,7 +1,9 @@
 from collections import Counter
 
 from storystate.layout import giving_way, size_of_parts
-from storystate_workers.agents.lorebook.activation import MOST_PASSES
+from storystate_workers.agents.lorebook.activation import MOST_JUDGED_KEYS, MOST_PASSES
+from storystate_workers.agents.lorebook.entries import LARGEST_BUDGET
+from storystate_workers.agents.lorebook.reading import MOST_KEYS
 from tests.agents.lorebook.playing import Story, compiled, entry, world
 
 
@@ -59,6 +61,17 @@ def test_hidden_keys_recurse_and_comments_do_not():
 def test_a_long_chain_is_cut_off():
     story = Story(*(entry(f"k{(n + 1) % 500}", f"k{n}") for n in range(500)))
     assert len(story.texts("k0")) == MOST_PASSES
+
+
+def test_recursion_ends_sooner_if_each_pass_has_many_keys_to_judge():
+    waiting = entry("Never", "k0", keysecondary=[f"absent{n}" for n in range(MOST_KEYS)])
+    story = Story(waiting, *(entry(f"k{n + 1}", f"k{n}") for n in range(MOST_PASSES)))
+    assert len(story.texts("k0")) == MOST_JUDGED_KEYS // MOST_KEYS
+
+
+def test_entries_outside_the_budget_have_a_bound_of_their_own():
+    text = "." * (LARGEST_BUDGET // 2 + 1)
+    assert len(Story(always(text, ignoreBudget=True), always(text, ignoreBudget=True)).texts("Hi")) == 1
 
 
 def test_probability_is_rolled_once_for_each_request():

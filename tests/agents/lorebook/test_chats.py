@@ -1,5 +1,6 @@
 import json
 
+from storystate_workers.agents.lorebook.patterns import REST_MESSAGES
 from tests.agents.lorebook.playing import entry, world
 from tests.agents.lorebook.test_checking import LOREBOOK
 from tests.harness.clients import MEMORY, STATS, ok, unique
@@ -79,6 +80,8 @@ def test_a_pattern_that_never_ends_is_put_to_rest_in_that_conversation_alone(aut
     assert ("First" in sent, "Endless" in sent, "Last" in sent) == (True, False, True)
     assert "took too long" in reasons(chat, f"otter eel {BAIT}", "Hm.", "aaa")["Endless"]
     assert "Endless" in prompt(author.conversation(chat.character), provider, "aaa")
+    rested = [f"otter eel {BAIT}", "Hm.", *map(str, range(REST_MESSAGES)), "aaa"]
+    assert "Endless" in prompt(chat, provider, *rested)
 
 
 def test_a_book_full_of_endless_patterns_still_gives_its_plain_entries(author, provider):

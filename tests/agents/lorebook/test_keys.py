@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from storystate_workers.agents.lorebook.clues import clues
 from storystate_workers.agents.lorebook.keys import PIECE
+from storystate_workers.agents.lorebook.scanning import MOST_CHARACTERS
 from tests.agents.lorebook.playing import Story, entry
 
 
@@ -91,6 +92,11 @@ def test_a_pattern_runs_only_when_the_text_could_match_it():
     story = Story(entry("Lore", r"/\b(otter|mink)s?\b/i"))
     assert (story.texts("A quiet river."), story.sandbox_calls) == ([], 0)
     assert (story.texts("A potter."), story.sandbox_calls) == ([], 1)
+
+
+def test_messages_are_scanned_from_the_newest_until_their_room_is_used():
+    story, half = Story(entry("Lore", "otter"), scanDepth=3), "." * (MOST_CHARACTERS // 2)
+    assert (story.texts("otter", "Hm.", half), story.texts("otter", half, half)) == (["Lore"], [])
 
 
 def test_keys_that_overlap_without_end_are_given_up():
