@@ -125,3 +125,14 @@ def test_a_write_in_several_parts_keeps_its_causes_and_only_the_latest_changes_a
     assert listed["has_earlier"]
     assert list(map(who, listed["changes"])) == ["command memory"] * 198 + ["command stats"] * 2
     assert listed["changes"][197]["path"] == ["memories", "m1199"]
+
+
+def test_what_a_new_version_brings_is_not_credited_to_the_call_that_met_it(author):
+    route = f"/characters/{author.character(STATS, name='inn')}"
+    ok(author.post(f"{route}/versions", {}))
+    chat = author.conversation("inn", version=1)
+    author.character(STATS, name="inn", files={f"{STATS}.agent.json": {"stats": {"mana": {"value": 7}}}})
+    ok(author.post(f"{route}/versions", {}))
+    ok(chat.patch("", {"version": 2}))
+    chat.at("t").call("set_stat", name="HP", value=1)
+    assert stats(chat, "t") == [("mana", None, 7, "default"), ("HP", None, 1, "tool set_stat")]

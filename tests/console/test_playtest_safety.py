@@ -104,10 +104,10 @@ def test_a_new_name_is_trimmed_and_reaches_all_of_its_store(console, page, autho
     console.click("Save")
     expect(panel.get_by_role("alert")).to_have_text("Name cannot be blank.")
     console.click("Cancel")
-    console.edit("Edit gold", name=" coins ")
+    console.edit("Edit gold", name=" coins ", value="47")
     console.edit("Edit Inn", name="Tavern")
     history = [(each["name"], each["delta"]) for each in chat.store(STATS)["history"]]
-    assert history == [("coins", 50), ("coins", -5), ("coins", 0)]
+    assert history == [("coins", 50), ("coins", -5), ("coins", 0), ("coins", 2)]
     assert chat.store(LOCATION)["history"] == ["Tavern"]
     assert "Current location: Tavern" in chat.preload()["context"]
 

@@ -116,11 +116,12 @@ class Stats(TypedStore):
         changed = [stat async for stat in after if stat.value != before.get(stat.key.casefold())]
         # The history can be far longer than the stats, so it is read only if it is needed.
         history = await self.history.items() if changed and await self.history.as_json() != told else []
-        audited = {change.value.name.casefold(): change.value.value async for change in pacing.paced(history)}
+        audited = {change.value.name.casefold(): Stat(change.value.value) async for change in pacing.paced(history)}
         async for name, stat, _ in pacing.paced(changed):
             # A store that is brought in with its own history needs no second account of it.
-            if stat.value != audited.get(name.casefold()):
-                await self.audit(name, before.get(name.casefold()), stat, "edited by hand")
+            if stat != (last := audited.get(name.casefold())):
+                # A renamed stat goes on from where its history ends.
+                await self.audit(name, before.get(name.casefold(), last), stat, "edited by hand")
 
 
 class Rule(Struct, forbid_unknown_fields=True):
