@@ -128,7 +128,10 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** Get character */
+        /**
+         * Get character
+         * @description Its ETag changes with any file, and is for the If-Match of publishing and restoring.
+         */
         get: operations["get_character"];
         /**
          * Save character
@@ -240,6 +243,26 @@ export interface paths {
         post?: never;
         /** Delete character file */
         delete: operations["delete_character_file"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/characters/{character_id}/front": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get card front
+         * @description What an editor needs beside the profile, whose greetings are plain text.
+         */
+        get: operations["get_card_front"];
+        put?: never;
+        post?: never;
+        delete?: never;
         options?: never;
         head?: never;
         patch?: never;
@@ -1377,6 +1400,10 @@ export interface components {
             store_schema: {
                 [key: string]: unknown;
             };
+            /** @description Of its entry in a config, with labels for a form. */
+            options_schema?: {
+                [key: string]: unknown;
+            };
         };
         /** CallTools */
         CallTools: {
@@ -1386,10 +1413,23 @@ export interface components {
             /** @description Where a new turn begins. Default: the head. */
             parent?: string | null;
         };
+        /** CardFront */
+        CardFront: {
+            greetings: string[];
+            character_version: string;
+        };
         /** Catalogue */
         Catalogue: {
             agents: components["schemas"]["BuiltInView"][];
             presets: components["schemas"]["Preset"][];
+            /** @description Of a config's `language` and `chat`. */
+            settings_schema?: {
+                [key: string]: unknown;
+            };
+            /** @description Of a custom agent's entry. */
+            custom_options_schema?: {
+                [key: string]: unknown;
+            };
         };
         /** Cause */
         Cause: {
@@ -1971,6 +2011,10 @@ export interface components {
              */
             expires_in?: number;
         };
+        /** NewVersion */
+        NewVersion: {
+            note?: string | null;
+        };
         /** Persona */
         Persona: {
             name: string;
@@ -2089,10 +2133,6 @@ export interface components {
             view: {
                 [key: string]: unknown;
             };
-        };
-        /** PublishVersion */
-        PublishVersion: {
-            note?: string | null;
         };
         /** Queue */
         Queue: {
@@ -3130,6 +3170,37 @@ export interface operations {
             };
         };
     };
+    get_card_front: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                character_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Request fulfilled, document follows */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CardFront"];
+                };
+            };
+            /** @description What went wrong, and the fix. After a 5xx on a write, `outcome` says whether it may have applied. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDocument"];
+                };
+            };
+        };
+    };
     import_character: {
         parameters: {
             query?: {
@@ -3246,7 +3317,10 @@ export interface operations {
     publish_version: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description Refuse if the ETag has changed. */
+                "If-Match"?: string | null;
+            };
             path: {
                 character_id: string;
             };
@@ -3254,7 +3328,7 @@ export interface operations {
         };
         requestBody: {
             content: {
-                "application/json": components["schemas"]["PublishVersion"] | null;
+                "application/json": components["schemas"]["NewVersion"] | null;
             };
         };
         responses: {
@@ -3376,7 +3450,10 @@ export interface operations {
     restore_version: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description Refuse if the ETag has changed. */
+                "If-Match"?: string | null;
+            };
             path: {
                 character_id: string;
                 version: number;

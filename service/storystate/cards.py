@@ -36,6 +36,7 @@ class Front(Struct):
     creator_notes: Any = None
     creator_notes_multilingual: Any = None
     assets: Any = None
+    character_version: Any = None
 
 
 class _Card(Struct):

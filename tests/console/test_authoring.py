@@ -203,6 +203,7 @@ def test_an_imported_card_is_edited_field_by_field_and_exported_with_those_edits
     console.open("characters", "odile", "card")
     expect(page.get_by_label("Example dialogue")).to_have_value(written["mes_example"])
     expect(page.get_by_label("Greeting", exact=True)).to_have_value("Well, {{user}}?")
+    expect(page.get_by_label("Card version")).to_have_value("1")
     console.enter(page, personality="Kind.\n## Scenario")
     console.click("Save")
     expect(page.get_by_role("alert")).to_contain_text("“## Scenario” would begin that field")

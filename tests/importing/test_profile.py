@@ -26,9 +26,10 @@ def test_a_player_sees_the_front_of_a_card_and_its_picture_without_the_definitio
 
 
 def test_an_author_reads_the_greetings_with_their_macros(author):
-    ok(send(author, card(first_mes="Hi, {{user}}.{{// a secret}}")))
+    ok(send(author, card(first_mes="Hi, {{user}}.{{// a secret}}", character_version="1.2")))
     assert ok(author.get("/characters/odile/front")) == {
         "greetings": ["Hi, {{user}}.{{// a secret}}"],
+        "character_version": "1.2",
     }
 
 

@@ -82,6 +82,8 @@ class Profile(Struct):
 class CardFront(Struct):
     # With their macros, as a conversation plays them.
     greetings: list[str]
+    # The config's, or else the imported card's.
+    character_version: str
 
 
 class CharacterDetails(Struct):

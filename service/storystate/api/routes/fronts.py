@@ -25,7 +25,8 @@ async def _read_front(request: ApiRequest, character_id: str) -> CardFront:
 
 def _front(files: CharacterFiles, card: cards.Front) -> CardFront:
     config = cards.config_of(files)
-    return CardFront(cards.greetings(config, card))
+    version = config.get("character_version", card.character_version)
+    return CardFront(cards.greetings(config, card), cards.text_in(version))
 
 
 ROUTES = [get_card_front]
