@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from storystate.models.text_calls import TextCalls
+from storystate.models.text_calls import MOST_FALSE_STARTS, TextCalls
 
 CALL = '{"name": "pay", "arguments": {"gold": 0.10, "to": "</tool_call>"}}'
 PAID = ("pay", '{"gold":0.10,"to":"</tool_call>"}')
@@ -67,6 +67,12 @@ def test_a_call_is_taken_out_wherever_the_chunks_are_cut(text, shown, calls, cut
 @pytest.mark.parametrize("text", PROSE, ids=range(len(PROSE)))
 def test_other_text_stays_whole(text):
     assert read(text, []) == read(text, range(200)) == (text, [])
+
+
+@pytest.mark.parametrize(("false_starts", "calls"), [(MOST_FALSE_STARTS - 1, [PAID]), (MOST_FALSE_STARTS, [])])
+def test_a_model_in_a_loop_is_given_up_on(false_starts, calls):
+    loop, call = "<tool_call>!" * false_starts, f"<tool_call>{CALL}</tool_call>"
+    assert read(loop + call, []) == read(loop + call, range(2000)) == (loop if calls else loop + call, calls)
 
 
 def test_prose_is_not_held_back():

@@ -23,6 +23,8 @@ _FUNCTION = "<function="
 _TAGGED = re.compile(r"\s*<function=(?P<name>[\w-]{1,64})>\s*(?=<parameter=|</function>)")
 _PARAMETER = re.compile(r"([^>]{1,64})>\n?(.*?)\n?</parameter>", re.DOTALL)
 LEAD_LENGTH = 200
+# Openings that begin no call. Each may be read to the end of the text, and a model in a loop writes thousands.
+MOST_FALSE_STARTS = 100
 
 _read_value = json.JSONDecoder(parse_float=Decimal, parse_constant=str, strict=False).raw_decode
 
@@ -35,6 +37,7 @@ class TextCalls:
         self._known = known
         self._held = ""
         self._is_thinking = False
+        self._false_starts = 0
 
     def filtered(self, chunk: Json) -> Json:
         for choice in (chunk.get("choices") or ())[:1]:
@@ -51,7 +54,7 @@ class TextCalls:
         return "".join(self._release(is_last))
 
     def _release(self, is_last: bool) -> Iterator[str]:
-        while self._held:
+        while self._held and self._false_starts < MOST_FALSE_STARTS:
             # A model that thinks of a call has not made it.
             awaited = (_THOUGHT,) if self._is_thinking else _OPENINGS
             if not (found := _any_of(awaited).search(self._held)):
@@ -67,7 +70,9 @@ class TextCalls:
             elif length:
                 self._take(length)
             else:
+                self._false_starts += 1
                 yield self._take(len(opening))
+        yield self._take(len(self._held))
 
     def _take(self, length: int) -> str:
         taken, self._held = self._held[:length], self._held[length:]
