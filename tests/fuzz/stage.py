@@ -3,6 +3,7 @@
 import json
 
 from tests.harness.clients import MEMORY, RANDOM, STATS, ok, tool_call, unique
+from tests.harness.provider import MODEL
 from tests.importing.files import card, picture, send
 
 LORE = {"entries": [{"keys": ["hello"], "content": "The causeway floods."}]}
@@ -51,6 +52,8 @@ class Stage:
     def __init__(self, operator, provider):
         author = operator.tenant()
         provider.attach(operator, author)
+        # `model` in a path is a character's id on one route, and the provider's model on another.
+        ok(operator.patch(f"/tenants/{author.tenant}", {"models": [MODEL, "odile"]}))
         config = ok(send(author, picture(chara=card(character_book=LORE))))["config"]
         config["agents"] += [MEMORY, STATS, RANDOM, "studio.event-tracker", "studio.history-search"]
         ok(author.put("/characters/odile/files/config.json", config))
@@ -68,6 +71,7 @@ class Stage:
             "conversation_id": "chat",
             "key_id": ok(author.post("/keys", {"role": "player"}))["id"],
             "message_id": "m1",
+            "model": "odile",
             "path": "notes.md",
             "run_id": ok(chat.post("/runs", WAITING))["id"],
             "tenant_id": author.tenant,
