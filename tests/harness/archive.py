@@ -15,7 +15,7 @@ from storystate.storage.state import stubs
 from tests.harness.inside import caller_of
 from tests.harness.processes import PATIENCE
 from tests.harness.snapshots import save, with_snapshots
-from tests.harness.stored import namespace_of, root_of  # noqa: F401
+from tests.harness.stored import root_of
 
 STEPS = (
     (Transaction, "commit"),
