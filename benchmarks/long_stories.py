@@ -53,7 +53,8 @@ def run(quick: bool) -> list[Result]:
     lines, questions = labelled_stories()
     narrator, said = Narrator(), _user_messages([question for question, _ in questions])
     with service() as (deployment, author), ScriptedProvider(narrator) as provider:
-        provider.attach(Operator(deployment.url), author)
+        provider.attach(operator := Operator(deployment.url), author)
+        operator.limit(author, model_tokens_per_day=10**9)
         results = _recall(author, narrator, 300 if quick else 2000)
         results += _first_token(author, narrator, lines, said, 600 if quick else 10_000, 10 if quick else 150)
         results += _memories(author, said, 1000 if quick else 10_000, 10 if quick else 100)
