@@ -155,6 +155,10 @@ ALIASES: dict[str, str] = {
     "storystate.telemetry.traffic:summarize": "summarize_traffic",
     "storystate.storage.users:export_conversation": "storystate.storage.released:export_conversation",
     "storystate.storage.users:export_shared": "storystate.storage.released:export_shared",
+    "storystate_workers.agents.character_stats:DIGITS": "storystate_workers.agents.character_stats.store:DIGITS",
+    "storystate_workers.agents.character_stats:StatChange": (
+        "storystate_workers.agents.character_stats.store:StatChange"
+    ),
     "storystate_workers.agents.event_tracker.events:MARKS": "WARNINGS",
     "storystate_workers.agents.event_tracker.events:Mark": "WarningMinutes",
     "storystate_workers.agents.event_tracker.events:mark_of": "warning_for",
