@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from storystate.card_macros import USER
-from storystate.contracts.characters import CONFIG_FILE, Diagnostic
+from storystate.contracts.characters import Diagnostic
 from storystate.contracts.jobs import Caller
 from storystate.contracts.limits import Limits
 from storystate.storage.tenancy.characters import CharacterFiles
@@ -66,23 +66,21 @@ class ContextAccess(BuiltIn):
     def __init__(self, entry: AgentEntry, files: CharacterFiles) -> None:
         super().__init__(entry, files)
         self._file = ContextFile(entry, files, _parse)
-        self._options, self._is_wrong = Options(), False
+        self._options = Options()
         try:
             # An entry may be older than `namesUser`, and use that key for something else.
             self._options = msgspec.convert(
                 entry.config | {"namesUser": entry.config.get("namesUser") is True}, Options
             )
         except msgspec.ValidationError:
-            self._is_wrong = True
+            fault = f"`excerptChars` of {self.id!r} must be a whole number from {WIDTHS[0]} to {WIDTHS[-1]}."
+            self.note_fault("error", fault)
 
     def describe_instance(self, description: str) -> str:
         return f"Search the reference text {self.entry.context_file}. {description}"
 
     async def check(self, services: Services, caller: Caller) -> list[Diagnostic]:
-        if not self._is_wrong:
-            return await self._file.check(caller)
-        fault = f"`excerptChars` of {self.id!r} must be a whole number from {WIDTHS[0]} to {WIDTHS[-1]}."
-        return [Diagnostic(CONFIG_FILE, None, "error", fault)]
+        return await super().check(services, caller) or await self._file.check(caller)
 
     @tool
     async def search(

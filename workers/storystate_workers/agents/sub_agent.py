@@ -10,7 +10,6 @@ import msgspec
 from msgspec import Meta, Struct
 
 from storystate.contracts.characters import CONFIG_FILE, Diagnostic
-from storystate.contracts.jobs import Caller
 from storystate.models.completion import Completion, Json, add_usage, arguments_of, name_of
 from storystate.storage.tenancy.characters import CharacterFiles
 from storystate_workers.engine.agent import Context, ms_since
@@ -18,7 +17,6 @@ from storystate_workers.engine.builtin import BuiltIn, tool
 from storystate_workers.engine.config import AgentEntry
 from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.options import option
-from storystate_workers.engine.services import Services
 
 MAX_ROUNDS = 16
 MAX_DEPTH = 3
@@ -60,22 +58,19 @@ class SubAgent(BuiltIn):
     name = "studio.sub-agent"
     options_type = Brief
     composable = True
+    may_be_slow = True
     guidance = "Hand a task to a helper's tool when it is that helper's job, and say all that it needs to know."
 
     def __init__(self, entry: AgentEntry, files: CharacterFiles) -> None:
         super().__init__(entry, files)
-        self._fault = None
         try:
             self._brief = msgspec.convert(entry.config, Brief)
             self.granted = set(self._brief.tools) - {entry.derived_name}
         except msgspec.ValidationError as error:
-            self._fault = f"The sub-agent {self.id!r} is wrong: {error}."
-
-    async def check(self, services: Services, caller: Caller) -> list[Diagnostic]:
-        return [Diagnostic(CONFIG_FILE, None, "error", self._fault)] if self._fault else []
+            self.note_fault("error", f"The sub-agent {self.id!r} is wrong: {error}.")
 
     def check_grants(self, tools: Set[str]) -> list[Diagnostic]:
-        if self._fault:
+        if self._faults:
             return []
         known = tools - {self.entry.derived_name}
         return [

@@ -74,7 +74,7 @@ async def _check_agent(services: Services, caller: Caller, character: Character,
 
 
 def _check_public(agent: Agent) -> Diagnostic | None:
-    if not isinstance((agent.entry.config or {}).get("public", False), bool):
+    if not isinstance(agent.entry.config.get("public", False), bool):
         fault = f"The `public` of {agent.id!r} must be true or false, and is ignored."
     elif agent.entry.is_public and not agent.is_public:
         fault = f"The store of {agent.id!r} stays private until its manifest has `@public true` too."

@@ -36,6 +36,8 @@ class _Returned(NamedTuple):
 
 
 class CustomAgent(Agent):
+    may_be_slow = True
+
     def __init__(self, entry: AgentEntry, files: CharacterFiles, program: Program, *, has_siblings: bool) -> None:
         super().__init__(entry, files)
         self._program = program

@@ -6,14 +6,14 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property, partial
 from random import Random
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, Generic, Literal, NamedTuple, Protocol, TypeVar
 
 from msgspec import Raw
 
 from storystate import exact_json
 from storystate.contracts.activity import CallPath
 from storystate.contracts.calls import FunctionDefinition, Toast, ToolDefinition
-from storystate.contracts.characters import Diagnostic
+from storystate.contracts.characters import CONFIG_FILE, Diagnostic
 from storystate.contracts.jobs import Caller
 from storystate.contracts.limits import Limits
 from storystate.contracts.prompts import PromptPart, Unrecorded
@@ -286,6 +286,8 @@ class Agent:
     fixed_context: str = ""
     # Its calls give another result each time, so an equal one is no repeat.
     draws_by_chance: bool = False
+    # Its calls run a sandbox or ask a model.
+    may_be_slow: bool = False
     # The tools that may write, as a tracking pass is told of them, and worked examples of their use.
     tracked: Sequence[Tool] = ()
     examples: Sequence[Example] = ()
@@ -309,10 +311,15 @@ class Agent:
         self.debug = entry.debug
         # Whether players may read its store.
         self.is_public = entry.is_public
+        self._faults: list[Diagnostic] = []
+
+    def note_fault(self, severity: Literal["error", "warning"], message: str) -> None:
+        """In the entry, for `check` to report. A constructor must not raise, since a saved character has to open."""
+        self._faults.append(Diagnostic(CONFIG_FILE, None, severity, message))
 
     async def check(self, services: Services, caller: Caller) -> list[Diagnostic]:
         """Runs when the character is saved. An error leaves the agent inactive."""
-        return []
+        return [*self._faults]
 
     def meet(self, agents: Set[str]) -> None:
         """Runs once, with the ids of all the config's agents, for a default that depends on them."""

@@ -33,7 +33,7 @@ class AgentEntry(Struct, rename="camel"):
     scope: Scope = "conversation"
     debug: bool = False
     # The whole entry as written, with the keys that only its agent knows.
-    config: Any = None
+    config: Any = {}
 
     @property
     def implemented_by(self) -> str:
@@ -49,11 +49,11 @@ class AgentEntry(Struct, rename="camel"):
 
     @property
     def is_tracked(self) -> bool:
-        return (self.config or {}).get("track") is not False
+        return self.config.get("track") is not False
 
     @property
     def is_public(self) -> bool:
-        return (self.config or {}).get("public") is True
+        return self.config.get("public") is True
 
     @property
     def derived_name(self) -> str:

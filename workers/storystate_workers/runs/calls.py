@@ -79,10 +79,8 @@ class Calls:
         return msgspec.json.encode({"text": text})
 
     def may_be_slow(self, tool: str) -> bool:
-        if tool not in self._granted or tool not in self._scene.character.tools:
-            return False
-        entry = self._scene.character.tools[tool][0].entry
-        return entry.is_custom or entry.implemented_by == "studio.sub-agent"
+        tools = self._scene.character.tools
+        return tool in self._granted and tool in tools and tools[tool][0].may_be_slow
 
     async def _store(self, operation: str, arguments: bytes) -> bytes:
         first = next(iter(parse(arguments, list[Raw])), b"")

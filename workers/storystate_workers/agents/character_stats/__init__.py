@@ -5,8 +5,6 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from storystate.contracts.characters import CONFIG_FILE, Diagnostic
-from storystate.contracts.jobs import Caller
 from storystate.storage.tenancy.characters import CharacterFiles
 from storystate_workers.agents.character_stats.rules import Rules
 from storystate_workers.agents.character_stats.store import ARITHMETIC, Stat, Stats, exact
@@ -16,7 +14,6 @@ from storystate_workers.engine.builtin import MOST_CHOICES, BuiltIn, command, re
 from storystate_workers.engine.config import AgentEntry
 from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.parts import MAX_NAME_LENGTH, Item, Name
-from storystate_workers.engine.services import Services
 from storystate_workers.engine.words import first_word
 
 USAGE = "stats | stats set NAME VALUE [REASON] | stats delta NAME AMOUNT [REASON]"
@@ -75,11 +72,10 @@ class CharacterStats(BuiltIn):
 
     def __init__(self, entry: AgentEntry, files: CharacterFiles) -> None:
         super().__init__(entry, files)
-        self._rules, self._faults = Rules.of(entry.config or {})
+        self._rules, faults = Rules.of(entry.config)
         self.fixed_context = self._rules.told
-
-    async def check(self, services: Services, caller: Caller) -> list[Diagnostic]:
-        return [Diagnostic(CONFIG_FILE, None, "warning", f"In {self.id!r}, {fault}") for fault in self._faults]
+        for fault in faults:
+            self.note_fault("warning", f"In {self.id!r}, {fault}")
 
     async def callable_in_pass(self, context: Context[Stats]) -> Sequence[Tool]:
         """Once a story has stats, a small model that may name new ones makes them up."""

@@ -4,8 +4,6 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from storystate.contracts.characters import CONFIG_FILE, Diagnostic
-from storystate.contracts.jobs import Caller
 from storystate.contracts.prompts import Priority, PromptPart
 from storystate.contracts.search import MAX_QUERY_LENGTH
 from storystate.storage.tenancy.characters import CharacterFiles
@@ -16,7 +14,6 @@ from storystate_workers.engine.config import AgentEntry
 from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.options import option
 from storystate_workers.engine.patterns import REGEX_LITERAL, IsRegex
-from storystate_workers.engine.services import Services
 
 USAGE = "search WORDS | search /REGEX/"
 MOST_HITS = 50
@@ -47,21 +44,20 @@ class HistorySearch(BuiltIn):
 
     def __init__(self, entry: AgentEntry, files: CharacterFiles) -> None:
         super().__init__(entry, files)
-        self._is_wrong = False
         try:
-            self.looks_back = msgspec.convert(entry.config or {}, Options).recall or 0
+            self._recall_up_to(msgspec.convert(entry.config, Options).recall or 0)
         except msgspec.ValidationError:
-            self._is_wrong = True
-        self.gives_parts = self.recalls = self.looks_back > 0
+            fault = f"`recall` of {self.id!r} must be a number of characters, up to {MOST_RECALL:,}. It is ignored."
+            self.note_fault("warning", fault)
+
+    def _recall_up_to(self, characters: int) -> None:
+        self.looks_back = characters
+        self.gives_parts = self.recalls = characters > 0
 
     def meet(self, agents: Set[str]) -> None:
         """A preset's `agents` are only ids, and give recall too. No config of the first release has a summary."""
-        if "studio.summary" in agents and "recall" not in (self.entry.config or {}):
-            self.looks_back, self.gives_parts, self.recalls = USUAL_RECALL, True, True
-
-    async def check(self, services: Services, caller: Caller) -> list[Diagnostic]:
-        fault = f"`recall` of {self.id!r} must be a number of characters, up to {MOST_RECALL:,}. It is ignored."
-        return [Diagnostic(CONFIG_FILE, None, "warning", fault)] if self._is_wrong else []
+        if "studio.summary" in agents and "recall" not in self.entry.config:
+            self._recall_up_to(USUAL_RECALL)
 
     async def parts(self, context: Context[Any], *, explain: bool) -> Sequence[PromptPart]:
         if (text := await context.messages.recall(context.sight, self.looks_back)) is None:

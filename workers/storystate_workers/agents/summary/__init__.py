@@ -2,8 +2,6 @@ from collections.abc import Sequence
 
 import msgspec
 
-from storystate.contracts.characters import CONFIG_FILE, Diagnostic
-from storystate.contracts.jobs import Caller
 from storystate.contracts.prompts import Priority, PromptPart
 from storystate.layout import NO_ROOM, size_of
 from storystate.storage.tenancy.characters import CharacterFiles
@@ -12,7 +10,6 @@ from storystate_workers.engine.agent import Context
 from storystate_workers.engine.builtin import BuiltIn
 from storystate_workers.engine.config import AgentEntry
 from storystate_workers.engine.outline_store import OutlineStore
-from storystate_workers.engine.services import Services
 
 IN_SIGHT = "The model sees these messages themselves."
 OVER_BUDGET = "The summary is over its budget until older chapters have been condensed."
@@ -30,17 +27,16 @@ class Summary(BuiltIn):
 
     def __init__(self, entry: AgentEntry, files: CharacterFiles) -> None:
         super().__init__(entry, files)
-        self.options, self._fault = Options(), ""
+        self.options = Options()
         try:
             self.options = msgspec.convert(entry.config, Options)
         except msgspec.ValidationError as error:
-            self._fault = f"The entry {self.id!r} is wrong: {error}."
+            self.note_fault("error", f"The entry {self.id!r} is wrong: {error}.")
         if entry.scope == "user":
-            self._fault = f"{self.id!r} tells of one conversation's messages, so it cannot have the scope `user`."
+            self.note_fault(
+                "error", f"{self.id!r} tells of one conversation's messages, so it cannot have the scope `user`."
+            )
         self.looks_back = self.options.budget
-
-    async def check(self, services: Services, caller: Caller) -> list[Diagnostic]:
-        return [Diagnostic(CONFIG_FILE, None, "error", self._fault)] if self._fault else []
 
     async def parts(self, context: Context[OutlineStore], *, explain: bool) -> Sequence[PromptPart]:
         sight = context.sight
