@@ -3,7 +3,7 @@
 import pytest
 
 from tests.chat.frontend import ask, both_ways, hero
-from tests.chat.merging.writes import LOCATION, QUESTS, TIME, conflicts, damage, satchel
+from tests.chat.merging.writes import FULL_HEALTH, LOCATION, QUESTS, TIME, conflicts, damage, satchel
 from tests.harness.clients import MEMORY, RANDOM, STATS, tool_call
 
 
@@ -34,6 +34,36 @@ def test_a_delta_adds_and_a_value_gives_way(author, in_flight, replys, acknowled
         chat.command(acknowledged)
     assert (chat.stat("HP"), conflicts(chat)) == (hp, lost)
     assert [change["value"] for change in chat.store(STATS)["history"] if change["name"] == "HP"][-1] == hp
+
+
+@pytest.mark.parametrize(
+    ("entry", "hp", "deltas", "lost"),
+    [
+        ({"stats": {"HP": {"min": 0}}}, 5, [-45], [(STATS, {"items": ["hp"]})]),
+        ({"stats": {"HP": {"min": 0}}, "scope": "user"}, 5, [-45], [(STATS, {"items": ["hp"]})]),
+        ({"stats": {"HP": {"min": 0, "clamp": True}}}, 0, [-45, -5], []),
+        ({"stats": {"HP": {"min": -3}}}, -3, [-45, -8], []),
+    ],
+)
+def test_the_models_delta_is_held_to_its_rule_again(author, in_flight, entry, hp, deltas, lost):
+    chat = author.chat({"id": STATS} | entry, files=FULL_HEALTH, user="tam")
+    with in_flight(chat, damage(8)):
+        chat.command("stats delta HP -45")
+    assert (chat.stat("HP"), conflicts(chat)) == (hp, lost)
+    assert [change["delta"] for change in chat.store(STATS)["history"]] == deltas
+
+
+def test_an_authors_delta_is_not_bound_in_a_merge_either(author, in_flight):
+    trap = """/** @agent my.trap
+        @api studio.tools */
+        export const onMessage = async (text, store, studio) => {
+            await studio.tools.call("delta_stat", { name: "HP", delta: -8 });
+        };"""
+    agents = {"id": STATS, "stats": {"HP": {"min": 0}}}, {"id": "my.trap", "tools": ["delta_stat"]}
+    chat = author.chat(*agents, files=FULL_HEALTH | {"agents/trap.js": trap})
+    with in_flight(chat, tool_call("get_stats")):
+        chat.command("stats delta HP -45")
+    assert (chat.stat("HP"), conflicts(chat)) == (-3, [])
 
 
 def test_where_both_set_one_memory_the_acknowledged_one_wins(author, in_flight):
@@ -72,6 +102,25 @@ def test_story_time_adds_up_and_fires_what_it_passes(author, in_flight):
         chat.call("add_event", description="The storm", duration="2h")
     assert "7:30" in chat.command("date")
     assert list(chat.store(TIME)["events"]) == ["the_storm"]
+
+
+def test_a_date_is_not_set_on_a_clock_that_has_moved(author, in_flight):
+    chat = author.chat(TIME)
+    chat.call("set_date", date="1905-12-04 7:00 AM")
+    with in_flight(chat, tool_call("set_date", date="1905-12-05 9:00 AM")):
+        chat.call("set_date", date="1906-01-01 8:00 AM")
+    assert ("January 1, 1906, 8:00 AM" in chat.command("date"), conflicts(chat)) == (
+        True,
+        [(TIME, {"items": ["date"]})],
+    )
+
+
+def test_a_merge_keeps_to_the_size_of_a_custom_store(operator, author, in_flight):
+    operator.limit(author, custom_store_bytes=1000)
+    chat = satchel(author)
+    with in_flight(chat, tool_call("put", rope="r" * 600)):
+        chat.call("put", lamp="l" * 600)
+    assert ([*chat.store("my.satchel")], conflicts(chat)) == (["loads", "lamp"], [("my.satchel", {"items": ["rope"]})])
 
 
 def test_a_quest_that_both_have_ended_ends_once(author, in_flight):

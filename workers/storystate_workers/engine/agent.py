@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property, partial
 from random import Random
-from typing import Any, Generic, Literal, NamedTuple, Protocol, TypeVar
+from typing import Any, Generic, Literal, NamedTuple, Protocol, TypeVar, cast
 
 from msgspec import Raw
 
@@ -33,7 +33,7 @@ from storystate_workers.engine.parts import Item, Items
 from storystate_workers.engine.patterns import SandboxedPatterns
 from storystate_workers.engine.sandboxing import TenantSandbox
 from storystate_workers.engine.services import Services
-from storystate_workers.engine.store import Store
+from storystate_workers.engine.store import Changes, Store
 
 T = TypeVar("T")
 S_co = TypeVar("S_co", bound=Store, covariant=True)
@@ -355,6 +355,10 @@ class Agent:
     async def callable_in_pass(self, context: Context[Any]) -> Sequence[Tool]:
         """The tracked tools, narrowed to what the state allows, so that a small model has fewer ways to go wrong."""
         return self.tracked
+
+    async def merge(self, store: Any, changes: Changes, *, wins: bool) -> list[str]:
+        """As `Store.merge`, for an agent whose entry bears on it."""
+        return await cast(Store, store).merge(changes, wins=wins)
 
     async def call(self, context: Context[Any], tool: str, arguments: dict[str, Any]) -> str:
         raise NotImplementedError

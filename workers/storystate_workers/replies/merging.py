@@ -28,8 +28,8 @@ from storystate_workers.engine.store import agent_of
 
 MOST_NAMED = 20
 GAVE_WAY = (
-    "The reply's change to {} was left out: an acknowledged write changed the same meanwhile, or filled the store, "
-    "and wins."
+    "The reply's change to {} was left out: an acknowledged write changed the same meanwhile, or left no room "
+    "for it, and wins."
 )
 STAYED = "The acknowledged change to {} stays on the turn where it was made: this reply's branch has no such item."
 
@@ -161,7 +161,9 @@ async def _merge(
         elif owner:
             files.setdefault(owner, {})[collection] = by_key
     for agent_id, changed in stores.items():
-        items = await scene.character.store_type(agent_id)(cells, agent_id, limits).merge(changed, wins=wins)
+        store = scene.character.store_type(agent_id)(cells, agent_id, limits)
+        agent = next((agent for agent in scene.character.agents if agent.id == agent_id), None)
+        items = await (agent.merge(store, changed, wins=wins) if agent else store.merge(changed, wins=wins))
         # A load hook's first run on both sides is no quarrel.
         if agent_id not in changes.get(STARTED, ()):
             lost.setdefault(agent_id, []).extend(items)

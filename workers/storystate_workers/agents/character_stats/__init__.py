@@ -7,13 +7,14 @@ from msgspec import Meta
 
 from storystate.storage.tenancy.characters import CharacterFiles
 from storystate_workers.agents.character_stats.rules import Rules
-from storystate_workers.agents.character_stats.store import ARITHMETIC, Stat, Stats, exact
+from storystate_workers.agents.character_stats.store import ADDED, ARITHMETIC, RULED, SET, Stat, Stats, exact
 from storystate_workers.engine.agent import Context, Example, Tool
 from storystate_workers.engine.budget import Block, bullet
 from storystate_workers.engine.builtin import MOST_CHOICES, BuiltIn, command, restricted, tool, tracked, trimmed
 from storystate_workers.engine.config import AgentEntry
 from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.parts import MAX_NAME_LENGTH, Item, Name
+from storystate_workers.engine.store import Changes
 from storystate_workers.engine.words import first_word
 
 USAGE = "stats | stats set NAME VALUE [REASON] | stats delta NAME AMOUNT [REASON]"
@@ -89,6 +90,10 @@ class CharacterStats(BuiltIn):
         closed = [restricted(each, "name", writable) for each in self.tracked if writable]
         return closed if self._rules.closed or not writable else [setting, restricted(adding, "name", writable)]
 
+    async def merge(self, store: Stats, changes: Changes, *, wins: bool) -> list[str]:
+        """A write that `wins` was acknowledged, and must hold wherever it leaves the stat."""
+        return await store.merge(changes, wins=wins, allowed=None if wins else self._rules.within_bounds)
+
     async def macro(self, context: Context[Stats], name: str, argument: str) -> str:
         stat = await context.store.stats.get(argument)
         return "" if stat is None else f"{stat.value:f}"
@@ -155,7 +160,8 @@ class CharacterStats(BuiltIn):
         value = wanted if context.is_authors else await self._allowed(context.store, name, before, wanted)
         after = Stat(value)
         await context.store.stats.put(name, after)
-        await context.store.audit(name, before, after, reason or "", adds=adds)
+        is_ruled = not context.is_authors and self._rules.rule_for(name)
+        await context.store.audit(name, before, after, reason or "", (RULED if is_ruled else ADDED) if adds else SET)
         stopped = "" if value == wanted else " It stopped at its bound."
         return f"{name} is now {value:f} ({f'was {before.value:f}' if before else 'a new stat'}).{stopped}"
 

@@ -89,6 +89,9 @@ class Rules(Struct, dict=True):
     def rule_for(self, name: str) -> Rule | None:
         return self._by_folded_name.get(name.casefold())
 
+    def within_bounds(self, name: str, before: Decimal, wanted: Decimal) -> Decimal:
+        return rule.allowed(name, before, wanted) if (rule := self.rule_for(name)) else wanted
+
     @property
     def told(self) -> str:
         lines = [bullet(f"{self.names[key]}: {rule.told}") for key, rule in self._by_folded_name.items() if rule.told]

@@ -1,18 +1,23 @@
 """The stats and their history, in exact arithmetic."""
 
 import decimal
+from collections.abc import Callable
 from datetime import UTC, datetime
 from decimal import Decimal
 
 from msgspec import Struct
 
 from storystate import pacing
+from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.parts import Name, Series, Table
 from storystate_workers.engine.store import Changes, TypedStore
 
 DIGITS = 30
-# Tags a change in the history that gave a stat its value, and did not add to it.
-SET = "="
+# Tags in the history: a change that gave a stat its value, an addition that a rule binds, and any other addition.
+SET, RULED, ADDED = "=", "~", ""
+
+# From a stat's name, its value and the one that is wanted, the one that it may have. Raises `AgentError` if none.
+Allowed = Callable[[str, Decimal, Decimal], Decimal]
 
 # Wide enough that adding any two values that pass `exact` never rounds.
 ARITHMETIC = decimal.Context(prec=2 * DIGITS + 2, traps=[decimal.Inexact])
@@ -56,13 +61,16 @@ class Stats(TypedStore):
     def open_to_defaults(self) -> Table[Stat]:
         return self.stats
 
-    async def audit(self, name: str, before: Stat | None, after: Stat, reason: str, *, adds: bool = False) -> None:
+    async def audit(self, name: str, before: Stat | None, after: Stat, reason: str, tag: str = SET) -> None:
         delta = ARITHMETIC.subtract(after.value, before.value if before else 0)
         change = StatChange(datetime.now(UTC).replace(microsecond=0), name, delta, after.value, reason)
-        await self.history.append(change, "" if adds else SET)
+        await self.history.append(change, tag)
 
-    async def merge(self, changes: Changes, *, wins: bool) -> list[str]:
-        """A stat that was only added to is added to again, whatever it has become, unless it was deleted."""
+    async def merge(self, changes: Changes, *, wins: bool, allowed: Allowed | None = None) -> list[str]:
+        """A stat that was only added to is added to again, whatever it has become, unless it was deleted.
+
+        An addition that a rule binds goes only as far as is `allowed` from there.
+        """
         history = await pacing.aside(len(changes.get(self.history.collection, ())), self.history.take_appended, changes)
         changed = changes.get(self.stats.collection, {})
         keys = [self.stats.key_of(item.value.name) for item in history]
@@ -79,11 +87,14 @@ class Stats(TypedStore):
         async for key, item in pacing.paced(zip(keys, history, strict=True)):
             if key in added_to and (stat := await self.stats.get(key)):
                 try:
-                    item.value.value = exact(ARITHMETIC.add(stat.value, item.value.delta))
-                except (ValueError, decimal.Inexact):
+                    total = exact(ARITHMETIC.add(stat.value, item.value.delta))
+                    if allowed and item.key.endswith(RULED):
+                        total = allowed(item.value.name, stat.value, total)
+                except (ValueError, decimal.Inexact, AgentError):
                     lost.append(key)
                     continue
-                await self.stats.put(key, Stat(item.value.value))
+                item.value.value, item.value.delta = total, ARITHMETIC.subtract(total, stat.value)
+                await self.stats.put(key, Stat(total))
             if key in added_to or key not in lost:
                 self.history.append_again(item)
         return lost
