@@ -191,7 +191,7 @@ def wide_chats(author: Author, scale: float) -> Load:
 
 @row("Twenty MCP calls whose arguments are 1 MB of `1.0`", 200)
 def mcp(author: Author, scale: float) -> Load:
-    call = b'{"name":"list_memories","arguments":{"numbers":[%b1.0]}}' % (b"1.0," * int(260_000 * scale))
+    call = b'{"name":"search_memory","arguments":{"query":"tide","numbers":[%b1.0]}}' % (b"1.0," * int(260_000 * scale))
     body = b'{"jsonrpc":"2.0","id":1,"method":"tools/call","params":%b}' % call
     return sending(author.chat(MEMORY), "POST", *["/mcp"] * 20, body=body)
 
