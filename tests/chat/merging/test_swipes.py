@@ -1,8 +1,8 @@
 """A write during a swipe lands on the old reply, and must reach the new one without anything of the old."""
 
 from tests.chat.frontend import ask, hero, hit
-from tests.chat.merging.writes import QUESTS, SATCHEL, TIME, conflicts, damage, satchel
-from tests.harness.clients import MEMORY, ok, tool_call
+from tests.chat.merging.writes import FULL_HEALTH, QUESTS, SATCHEL, TIME, conflicts, damage, satchel
+from tests.harness.clients import MEMORY, STATS, ok, tool_call
 
 
 def test_a_write_that_names_no_turn_during_a_swipe_is_not_left_on_the_old_one(author, provider, in_flight):
@@ -23,6 +23,14 @@ def test_a_write_during_a_swipe_reaches_each_swipe_once(author, play, in_flight)
     assert [chat.at(each.turn).stat("HP") for each in turns] == [130, 149, 148, 146]
     fork = chat.fork(turn=slow.result().turn)
     assert (fork.stat("HP"), fork.at("start").stat("HP")) == (149, 150)
+
+
+def test_an_acknowledged_delta_reaches_the_swipe_even_past_a_bound(author, play, in_flight):
+    chat = author.chat({"id": STATS, "stats": {"HP": {"min": 0}}}, files=FULL_HEALTH)
+    play(chat, damage(-30))
+    with in_flight(chat, tool_call("get_stats")):
+        chat.call("delta_stat", name="HP", delta=-60)
+    assert (chat.stat("HP"), conflicts(chat)) == (-10, [])
 
 
 def test_a_write_during_a_swipe_brings_nothing_of_the_old_swipes_stats(author, play, in_flight):
