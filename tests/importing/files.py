@@ -24,10 +24,15 @@ def card(version=2, **fields):
     return {"spec": f"chara_card_v{version}", "spec_version": f"{version}.0", "data": data | fields}
 
 
+class Verbatim(str):
+    """A text for `picture` to write as it is."""
+
+
 def picture(compressed=False, **cards):
     texts, written = PngImagePlugin.PngInfo(), io.BytesIO()
     for keyword, document in cards.items():
-        texts.add_text(keyword, b64encode(json.dumps(document, ensure_ascii=False).encode()).decode(), zip=compressed)
+        encoded = b64encode(json.dumps(document, ensure_ascii=False).encode()).decode()
+        texts.add_text(keyword, document if isinstance(document, Verbatim) else encoded, zip=compressed)
     Image.new("RGB", (4, 4)).save(written, "PNG", pnginfo=texts)
     return written.getvalue()
 

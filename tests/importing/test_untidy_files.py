@@ -1,12 +1,14 @@
 """Files as people and their programs leave them. Each reads like the tidy one, or the answer names the cause."""
 
+import gzip
 import json
+from base64 import urlsafe_b64encode
 
 import pytest
 
 from storystate_workers.engine.texts import Unreadable, read_text
 from tests.harness.clients import ok, problem
-from tests.importing.files import card, paths, picture, send, text_of, zipped
+from tests.importing.files import Verbatim, card, paths, picture, send, text_of, zipped
 
 
 def test_a_folder_that_was_given_an_icon_on_a_mac(author):
@@ -38,6 +40,13 @@ def test_a_png_whose_card_has_changed_on_the_way(author):
     whole = picture(chara=card())
     assert ok(send(author, whole))["notes"] == []
     assert "may be damaged" in ok(send(author, whole.replace(b"IGtlZXBz", b"IGtZZXBz")))["notes"][0]
+
+
+def test_a_png_whose_card_is_in_another_encoding(author):
+    written = json.dumps(card(description="Who?????? Me>>>>>>"))
+    ok(send(author, picture(chara=Verbatim(urlsafe_b64encode(written.encode()).decode()))))
+    assert text_of(author, "instructions.md").endswith("Who?????? Me>>>>>>\n")
+    assert "is not base64" in problem(send(author, picture(chara=Verbatim(written))), 422)
 
 
 def test_a_nul_in_a_card_leaves_its_files_readable(author):
@@ -73,8 +82,10 @@ def test_a_narrators_line_is_not_the_characters(author):
     [
         (zipped({"xl/workbook.xml": ""}), "error", "Save the sheet as CSV"),
         (b'{"errors": [], "wares": [{"name": "Oil"}]}', "warning", "only the first array"),
+        (b'{"name": "Oil"}\r\n{"name": "Rope"}\r\n', "error", "JSON Lines"),
+        (gzip.compress(b'[{"name": "Oil"}]', mtime=0), "error", "gzip"),
     ],
-    ids=["a workbook", "an empty array first"],
+    ids=["a workbook", "an empty array first", "a record on each line", "compressed"],
 )
 def test_data_that_gives_no_records(author, content, severity, words):
     config = {"agents": [{"id": "char.wares", "implementation": "studio.agent-db", "contextFile": ".wares"}]}

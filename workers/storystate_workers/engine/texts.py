@@ -8,6 +8,7 @@ from storystate import exact_json
 from storystate.contracts.characters import Diagnostic
 from storystate_workers.engine import large_json
 
+_GZIP = b"\x1f\x8b"
 _UNSEEN = re.compile("[\u00a0\u00ad\u2000-\u200f\u2028-\u202f\u205f\u2060\u3000\ufeff]")
 
 
@@ -25,6 +26,8 @@ def unseen_in(text: str) -> str:
 
 
 def read_text(path: str, content: bytes) -> str:
+    if content.startswith(_GZIP):
+        raise Unreadable(path, None, "compressed with gzip. Unpack it first.")
     try:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -47,6 +50,10 @@ def read_json(path: str, content: bytes, max_depth: int | None) -> Any:
         if offset is None:
             raise Unreadable(path, None, f"{error}." if data.strip() else "empty, which is not valid JSON.") from None
         at = int(offset[1])
+        line = data.count(b"\n", 0, at) + 1
+        if "trailing characters" in str(error) and data[at - 1 : at] == b"{":
+            cause = "more than one JSON value, as JSON Lines are. Put the values into one array."
+            raise Unreadable(path, line, cause) from None
         there = data[at : at + 30].decode(errors="ignore").partition("\n")[0].strip()
         unseen = unseen_in(data[at : at + 4].decode(errors="ignore")[:1])
-        raise Unreadable(path, data.count(b"\n", 0, at) + 1, f"{error}, at {there!r}.{unseen}") from None
+        raise Unreadable(path, line, f"{error}, at {there!r}.{unseen}") from None

@@ -4,6 +4,7 @@ import base64
 import io
 import struct
 import zlib
+from contextlib import suppress
 
 from PIL import PngImagePlugin
 
@@ -51,10 +52,11 @@ def contents(image: bytes, most_bytes: int, notes: list[str]) -> tuple[bytes, di
 
 
 def _decoded(keyword: str, text: str) -> bytes:
-    try:
-        return base64.b64decode(text + "==")
-    except ValueError:
-        raise Invalid(f"The PNG's `{keyword}` text is not base64. Export the card again.") from None
+    # The decoder skips what it does not know, so it would make nonsense of plain JSON. It reads both alphabets.
+    if not text.lstrip().startswith("{"):
+        with suppress(ValueError):
+            return base64.urlsafe_b64decode(text + "==")
+    raise Invalid(f"The PNG's `{keyword}` text is not base64. Export the card again.")
 
 
 def _texts(image: bytes, most_bytes: int, notes: list[str]) -> dict[str, str]:
