@@ -13,20 +13,20 @@ MOST_FRAGMENTS = 16
 BETWEEN_PAUSES = 200
 
 
-def ranked(query: str, texts: Sequence[str], language: str, *, inside_words: bool = True) -> list[int]:
+def ranked(query: str, texts: Sequence[str], language: str) -> list[int]:
     """The indexes of the texts that match: the best first, and equals in their own order. It blocks.
 
-    The whole phrase counts most, then the query's terms by their rarity, and last what is found `inside_words`.
+    The whole phrase counts most, then the query's terms by their rarity, and last what is found inside words.
     """
     phrase = fold(query).strip().strip('"').strip() or fold(query).strip()
     wanted = set(list(dict.fromkeys(stems(terms(phrase, language), language)))[:MOST_STEMS])
-    fragments = list(dict.fromkeys(runs(phrase)))[:MOST_FRAGMENTS] if inside_words else []
+    fragments = list(dict.fromkeys(runs(phrase)))[:MOST_FRAGMENTS]
     found: dict[int, tuple[bool, set[str], int]] = {}
     for index, text in enumerate(texts):
         folded = fold(text)
         shared = wanted.intersection(stems(terms(folded, language), language))
-        is_whole = (inside_words or bool(shared)) and has_phrase(folded, phrase)
-        inside = (inside_words and phrase in folded) + sum(fragment in folded for fragment in fragments)
+        is_whole = has_phrase(folded, phrase)
+        inside = (phrase in folded) + sum(fragment in folded for fragment in fragments)
         if is_whole or shared or inside:
             found[index] = is_whole, shared, inside
         if index % BETWEEN_PAUSES == 0:
