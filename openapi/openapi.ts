@@ -2335,6 +2335,16 @@ export interface components {
             before?: unknown;
             /** @description Missing if the item was deleted. */
             after?: unknown;
+            /**
+             * @description The store is the user's, so no rewind undoes this.
+             * @default false
+             */
+            is_shared?: boolean;
+            /**
+             * @description A long name or value is given as the beginning of its text.
+             * @default false
+             */
+            is_cut?: boolean;
         };
         /** StoreList */
         StoreList: {
@@ -2521,7 +2531,7 @@ export interface components {
         /** TurnChanges */
         TurnChanges: {
             turn: string;
-            /** @description Oldest first. */
+            /** @description Oldest first, and those of shared stores last. */
             changes: components["schemas"]["StoreChange"][];
             /**
              * @description The turn has more than fit in an answer.

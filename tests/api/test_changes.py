@@ -10,7 +10,7 @@ from tests.harness.clients import MEMORY, STATS, ok, problem, tool_call
 from tests.harness.processes import wait_until
 from tests.harness.provider import After, calling
 from tests.harness.runs import Run
-from tests.tracking.passes import AFTER, damage, ended, findings
+from tests.tracking.passes import AFTER, call, damage, ended, findings
 
 CANDLE = """/**
  * @agent inn.candle
@@ -136,3 +136,68 @@ def test_what_a_new_version_brings_is_not_credited_to_the_call_that_met_it(autho
     ok(chat.patch("", {"version": 2}))
     chat.at("t").call("set_stat", name="HP", value=1)
     assert stats(chat, "t") == [("mana", None, 7, "default"), ("HP", None, 1, "tool set_stat")]
+
+
+def remembering(author, *agents, **character):
+    shared = {"id": MEMORY, "scope": "user"}
+    return author.conversation(author.character(shared, *agents, **character), user="ann")
+
+
+def memories(chat, turn):
+    listed = [each for each in changes(chat, turn) if each["agent"] == MEMORY]
+    assert all(each["is_shared"] for each in listed)
+    return [(each["path"][1], each.get("before"), each.get("after"), who(each)) for each in listed]
+
+
+def test_a_shared_stores_changes_are_listed_from_what_its_default_gave(author):
+    default = {f"{MEMORY}.agent.json": {"memories": {"door": "open", "roof": "sound"}}}
+    chat = remembering(author, files=default).at("t", "start")
+    chat.calls(tool_call("set_memory", key="door", value="locked"), tool_call("set_memory", key="cat"))
+    chat.command("memory set cat black")
+    chat.set_store(MEMORY, {"memories": {"roof": "sound", "cat": "black"}})
+    assert memories(chat, "t") == [
+        ("door", "open", "locked", "tool set_memory"),
+        ("cat", None, "black", "command memory"),
+        ("door", "locked", None, "edit"),
+    ]
+    assert changes(chat, "start") == changes(chat.fork(), "t") == []
+    ok(chat.delete("/turns/t"))
+    chat.at("t", "start").say("Again.")
+    assert changes(chat, "t") == []
+
+
+def test_a_replys_changes_to_a_shared_store_keep_their_causes_and_one_that_lost_is_not_listed(author, provider):
+    diary = """/** @agent inn.diary */
+    export function onReply(text, store) { store.last = text; }"""
+    agent, options = {"id": "inn.diary", "scope": "user"}, {"tracking": "both"}
+    chat, go_on = remembering(author, agent, files={"agents/diary.js": diary}, options=options), Event()
+    calls = tool_call("set_memory", key="name", value="Tam"), tool_call("set_memory", key="door", value="open")
+    provider.script(calling(*calls), After(go_on, "Hello."), findings(call("set_memory", key="name", value="Tamsin")))
+    with ThreadPoolExecutor() as threads:
+        answer = threads.submit(ask, chat, "I am Tam.")
+        wait_until(lambda: len(provider.requests) == 2)
+        chat.command("memory set door locked")
+        go_on.set()
+    turn = answer.result().turn
+    assert ended(chat, turn) == "done"
+    assert memories(chat, turn) == [
+        ("name", None, "Tam", "tool set_memory"),
+        ("name", "Tam", "Tamsin", "pass set_memory"),
+    ]
+    assert memories(chat, "start") == [("door", None, "locked", "command memory")]
+    (written,) = (each for each in changes(chat, turn) if each["agent"] == "inn.diary")
+    assert (written["after"], who(written)) == ("Hello.", "hook onReply inn.diary")
+
+
+def test_a_turn_keeps_little_of_a_shared_store_which_can_be_emptied_past_the_quota(author, operator):
+    chat = remembering(author)
+    chat.set_store(MEMORY, {"memories": {f"m{number}": "é" * 1500 for number in range(50)}})
+    listed = ok(chat.get("/turns/start/changes"))
+    assert listed["has_earlier"]
+    assert [each["path"][1] for each in listed["changes"]] == [f"m{number}" for number in range(43, 50)]
+    assert {(each["after"], each["is_cut"]) for each in listed["changes"]} == {('"' + "é" * 999 + "…", True)}
+
+    other = author.conversation(ok(chat.get(""))["character"], user="ann")
+    operator.limit(author, stored_bytes=1)
+    other.set_store(MEMORY, {"memories": {}})
+    assert [each[2:] for each in memories(other, "start")] == [(None, "edit")] * 7

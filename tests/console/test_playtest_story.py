@@ -114,6 +114,20 @@ def test_each_reply_shows_who_changed_what_in_another_tab_and_after_a_reload(con
     assert other.faults == []
 
 
+def test_a_change_to_a_users_store_is_shown_after_a_reload(console, page, author, provider):
+    chat = author.conversation(author.character({"id": MEMORY, "scope": "user"}), user="ann")
+    provider.script(calling(tool_call("set_memory", key="guest", value="Tam")), "Welcome, Tam.")
+    console.playtest(chat)
+    console.say("I am Tam.")
+    changes = page.locator(".turn-changes").first
+    expect(changes.locator("li")).to_have_text(["guest TamTool call set_memory"])
+    chat.call("set_memory", key="tale", value="long " * 500)
+    page.reload()
+    changes.locator("summary").press("Enter")
+    expect(changes.locator("li")).to_contain_text(["guest TamTool call set_memory", "long long"])
+    expect(changes.get_by_text("a swipe does not undo these")).to_be_visible()
+
+
 def test_a_playtest_that_is_saved_as_a_scenario_passes(console, page, author, provider, tmp_path):
     config = {"agents": [STATS, "inn.candle"], "greetings": ["Late, {{user}}."], "chat": {"tracking": "both"}}
     files = {path: file if isinstance(file, str) else json.dumps(file) for path, file in (GOLD | CANDLE).items()}

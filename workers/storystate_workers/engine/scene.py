@@ -5,7 +5,7 @@ import logging
 import time
 import weakref
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from datetime import UTC, datetime
 from difflib import get_close_matches
 from functools import cached_property, partial
@@ -21,10 +21,11 @@ from storystate.errors import NotFound, Problem
 from storystate.storage.redis.transaction import Stale, Transaction
 from storystate.storage.state import debug_log, drafts
 from storystate.storage.state.agent_files import AgentFiles
-from storystate.storage.state.causes import caused_by
+from storystate.storage.state.causes import UNKNOWN, caused_by
 from storystate.storage.state.cells import Cells
 from storystate.storage.state.conversation import Conversation
 from storystate.storage.state.shared_state import SharedState
+from storystate_workers.engine import shared_writes
 from storystate_workers.engine.agent import Agent, Context, Outcome, Tool, ms_since
 from storystate_workers.engine.arguments import parse_arguments
 from storystate_workers.engine.budget import Block, cut
@@ -181,7 +182,9 @@ class Scene:
         store = self._stores[agent_id]
         if store.cells is not self.conversation.state and await store.cells.get(SEEDED, agent_id) is None:
             await store.cells.put(SEEDED, agent_id, b"1")
-            await give_first(self.character, agent_id, store.cells, store.limits)
+            # How the store begins is not the doing of the call that first opens it.
+            with store.cells.crediting(UNKNOWN):
+                await give_first(self.character, agent_id, store.cells, store.limits)
         return store
 
     async def load(self, agent: Agent, budget: int) -> Block | None:
@@ -243,9 +246,12 @@ class Scene:
         finally:
             conversation.state, self._all_cells[0], self._stores = present, present, {}
 
-    def crediting(self, kind: CauseKind, *names: str) -> AbstractContextManager[None]:
-        """The journal names this as the cause of what is written inside."""
-        return self.conversation.state.crediting(caused_by(kind, *names))
+    @contextmanager
+    def crediting(self, kind: CauseKind, *names: str) -> Iterator[None]:
+        """The turn's changes name this as the cause of what is written inside."""
+        causes, shared = caused_by(kind, *names), self._shared
+        with self.conversation.state.crediting(causes), shared.cells.crediting(causes) if shared else nullcontext():
+            yield
 
     def savepoint(self) -> Savepoint:
         return Savepoint(self.conversation, self._all_cells, self.toasts)
@@ -285,8 +291,10 @@ class Scene:
             drafts.announce(conversation, "toast", {"agent": toast.agent, "text": toast.text})
         if self._log:
             await debug_log.write(conversation.records, self._log)
-        if self._shared:
-            await pacing.aside(self._shared.cells.writes, self._shared.save, transaction)
+        if (shared := self._shared) and shared.cells.writes:
+            await pacing.aside(shared.cells.writes, shared.save, transaction)
+            await shared_writes.note(conversation, self.character, shared.cells)
+            conversation.note_freed(shared.freed_bytes)
         await conversation.save(transaction)
 
     async def _macro(self, name: str, argument: str) -> str | None:

@@ -1,4 +1,4 @@
-"""Reads a turn's own commits back as changes to the items of its stores."""
+"""Reads a turn's own commits back as changes to the items of its stores, and adds those of the user's stores."""
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
@@ -6,6 +6,7 @@ from contextlib import aclosing
 from storystate import exact_json, pacing
 from storystate.contracts.changes import Cause, ListChanges, StoreChange, TurnChanges
 from storystate.contracts.jobs import Answer
+from storystate.storage.state import shared_changes
 from storystate.storage.state.conversation import Conversation
 from storystate.storage.state.shelves import Change
 from storystate_workers.engine.character import Character
@@ -19,10 +20,11 @@ MOST_BYTES = 1024 * 1024
 @handles(ListChanges)
 async def list_changes(work: Work, request: ListChanges) -> Answer:
     conversation = await work.conversation_at(request.turn)
-    listed, size = TurnChanges(request.turn, []), 0
+    shared = await shared_changes.read(conversation.records, request.turn)
+    listed, size = TurnChanges(request.turn, shared.newest_first[::-1], shared.has_earlier), 0
     async with aclosing(_newest_first(conversation, await work.character(conversation))) as changes:
         async for change in changes:
-            if len(listed.changes) == MOST_CHANGES or size > MOST_BYTES:
+            if len(listed.changes) >= MOST_CHANGES or size > MOST_BYTES:
                 listed.has_earlier = True
                 break
             listed.changes.insert(0, change)

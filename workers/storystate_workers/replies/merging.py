@@ -13,19 +13,22 @@ import msgspec
 from storystate.contracts.activity import LogEntry
 from storystate.storage.state import debug_log, drafts
 from storystate.storage.state.agent_files import AgentFiles, owner_of_files
+from storystate.storage.state.causes import UNKNOWN, Causes, decode_causes
 from storystate.storage.state.cells import Cells, Row
 from storystate.storage.state.chapters import OUTLINE
 from storystate.storage.state.conversation import Conversation
 from storystate.storage.state.drafts import WITHHELD, Rebase
 from storystate.storage.state.journal import Step, decode_changes, encode_changes
 from storystate.storage.state.messages import BRANCH
-from storystate.storage.state.shelves import Changes
+from storystate.storage.state.shelves import Cell, Change, Changes
 from storystate_workers.custom.agent import STARTED
 from storystate_workers.engine.defaults import GIVEN
 from storystate_workers.engine.failures import AgentError
 from storystate_workers.engine.scene import Scene
 from storystate_workers.engine.store import agent_of
 
+# Among withheld changes: who made them.
+CAUSES = "/causes"
 MOST_NAMED = 20
 GAVE_WAY = (
     "The reply's change to {} was left out: an acknowledged write changed the same meanwhile, or left no room "
@@ -85,7 +88,7 @@ async def withholding(scene: Scene) -> AsyncIterator[None]:
     await _restore(scene, shared, await state.scan(WITHHELD), Lost())
     restored, started = shared.writes, set(records.changes().get(STARTED, ()))
     yield
-    changes = shared.take_back(restored)
+    causes, changes = shared.credited(restored), shared.take_back(restored)
     shared.roll_back(unchanged)
     # That a load hook has had its first run holds only together with what the run wrote.
     for agent_id, change in dict(records.changes().get(STARTED, {})).items():
@@ -93,6 +96,7 @@ async def withholding(scene: Scene) -> AsyncIterator[None]:
         if agent_id not in started:
             changes.setdefault(STARTED, {})[agent_id] = change
     if changes:
+        changes[CAUSES] = {"": Change(None, Cell(0, msgspec.json.encode(causes)))}
         state.append(WITHHELD, encode_changes(changes))
 
 
@@ -105,9 +109,15 @@ async def _shared_cells(scene: Scene) -> Cells | None:
 async def _restore(scene: Scene, shared: Cells, withheld: Sequence[Row], lost: Lost) -> None:
     for changes in map(decode_changes, await drafts.still_owed(scene.conversation, withheld)):
         started = changes.pop(STARTED, {})
-        await _merge(scene, shared, changes, Lost() if started else lost)
+        with shared.crediting(_take_causes(changes)):
+            await _merge(scene, shared, changes, Lost() if started else lost)
         for agent_id in started:
             await scene.conversation.records.put(STARTED, agent_id, b"1")
+
+
+def _take_causes(withheld: Changes) -> Causes:
+    cell = withheld.pop(CAUSES)[""].after if CAUSES in withheld else None
+    return decode_causes(cell.value) if cell else UNKNOWN
 
 
 async def _carry(scene: Scene, steps: Sequence[Step]) -> Lost:

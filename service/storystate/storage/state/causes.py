@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+import msgspec
+
 from storystate.contracts.changes import CauseKind
 
 # Each has the fields of a `Cause`, without the last ones that are empty.
@@ -23,6 +25,10 @@ class Causes(NamedTuple):
 
 
 UNKNOWN = Causes()
+
+
+def decode_causes(stored: bytes) -> Causes:
+    return Causes(*msgspec.json.decode(stored, type=tuple[Writers, WritersByCell]))
 
 
 def caused_by(kind: CauseKind, *names: str) -> Causes:

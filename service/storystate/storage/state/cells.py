@@ -228,9 +228,17 @@ class Cells:
         finally:
             self.causes = outer
 
-    def credited(self) -> Causes:
-        """The causes of the writes that stand."""
-        return summed_up((collection, key, writers) for collection, key, _, writers in self._undo)
+    def credited(self, since: int = 0) -> Causes:
+        """The causes of the writes that stand, but for the first `since`."""
+        return summed_up((collection, key, writers) for collection, key, _, writers in self._undo[since:])
+
+    def caused_changes(self) -> dict[tuple[str, str], Change]:
+        """By collection and key, what has become of each cell since the first write to it that has a cause."""
+        changes: dict[tuple[str, str], Change] = {}
+        for collection, key, before, writers in self._undo:
+            if writers and (collection, key) not in changes:
+                changes[collection, key] = Change(before, self._current(collection, key))
+        return changes
 
     async def collect(self) -> Changes:
         """`changes`, without holding up the loop if they are many. They are then at hand until the next write."""

@@ -31,6 +31,7 @@ from storystate.storage.state.record import (
     list_by_recency,
     write_record,
 )
+from storystate.storage.state.shared_changes import SHARED_CHANGES
 from storystate.storage.state.shelves import Changes, Stamp
 from storystate.storage.state.turns import INDEX, PENDING, Turn, Turns
 from storystate.storage.tenancy import tenants, user_limits
@@ -214,6 +215,10 @@ class Conversation:
         """Have it come first among the recent ones, as moving the head does, if the work changes anything."""
         self._is_played = True
 
+    def note_freed(self, size: int) -> None:
+        """The work frees this much of the user's stores, so its note of that may take as much past the limits."""
+        self.record.unchecked_bytes -= size
+
     def amend(self, **fields: Any) -> None:
         """Change what the record says about the conversation as a whole."""
         before = self.record.label_bytes
@@ -386,8 +391,9 @@ class Conversation:
 
 async def _adds_content(changes: Changes, noted: Changes) -> bool:
     """Deleting and rewinding take room too, in the journal and on the shelf, and must work past the quota."""
-    # The debug log is capped, and notes deletions as well.
-    kept = {collection: by_key for collection, by_key in noted.items() if collection not in debug_log.COLLECTIONS}
+    # These are capped, and note deletions as well.
+    logs = (*debug_log.COLLECTIONS, SHARED_CHANGES)
+    kept = {collection: by_key for collection, by_key in noted.items() if collection not in logs}
     if not (changes or kept):
         return False
     return await pacing.aside(shelves.count(changes, kept), shelves.size_change, changes, kept) >= 0

@@ -104,6 +104,8 @@ class SharedState:
         self._record = record
         self._stamp = stamp
         self._is_reserved = is_reserved
+        # By saving.
+        self.freed_bytes = 0
         self.cells = Cells(database, self._shelf, record.last_position, self._unchanged if stamp else None)
 
     @classmethod
@@ -131,6 +133,7 @@ class SharedState:
             transaction.require_gone(keys.reservation(self._shelf.owner))
         growth = shelves.write(transaction, self._shelf, changes)
         record.bytes += growth
+        self.freed_bytes = max(0, -growth)
         if growth > 0 and record.bytes > (limit := self._caller.limits.conversation_bytes):
             raise TooLarge(
                 f"The user's shared stores would hold more than {limit:,} bytes (limit conversation_bytes). "

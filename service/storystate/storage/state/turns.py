@@ -16,6 +16,7 @@ from storystate.contracts.tracking import TrackingStatus
 from storystate.errors import NotFound
 from storystate.storage.state.cells import Cells, Row
 from storystate.storage.state.journal import encode_briefly
+from storystate.storage.state.shared_changes import SHARED_CHANGES
 
 TURNS = "turns"
 # Each key of the index is a collection of turn ids.
@@ -167,7 +168,7 @@ class Turns:
         await self._records.put(TURNS, turn_id, encode_briefly(turn, required=5))
 
     async def delete(self, turn_id: str) -> None:
-        await self._reindex(turn_id, set())
+        await asyncio.gather(self._reindex(turn_id, set()), self._records.delete(SHARED_CHANGES, turn_id))
         await self._records.delete(TURNS, turn_id)
 
     async def indexed(self, keys: Iterable[str], limit: int | None = None) -> dict[str, Turn]:

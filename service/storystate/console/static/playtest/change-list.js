@@ -21,14 +21,14 @@ const CAUSES = {
 
 export const causeBadge = (kind) => badge(...CAUSES[kind]);
 
-/** Each as { agent, causes, name, before, after }. What is missing is undefined. */
+/** Each as { agent, isShared, causes, name, before, after }. What is missing is undefined. */
 export function linesOf(changes, project) {
-  return changes.flatMap(({ agent, causes, path, before, after }) => {
+  return changes.flatMap(({ agent, causes, path, before, after, is_shared: isShared, is_cut: isCut }) => {
     const editor = builtInEditor(project.view.agents.find(({ id }) => id === agent)?.implementation);
     // A built-in's item is known by its own name, without that of its table.
     const change = { path: editor && path.length > 1 ? path.slice(1) : path, before, after };
-    const told = editor?.changed?.(path[0], change) ?? differences(change);
-    return told.map(({ path, ...values }) => ({ agent, causes, name: path.join(" › "), ...values }));
+    const told = isCut ? [change] : (editor?.changed?.(path[0], change) ?? differences(change));
+    return told.map(({ path, ...values }) => ({ agent, isShared, causes, name: path.join(" › "), ...values }));
   });
 }
 
@@ -50,6 +50,8 @@ export function changeList(lines) {
       "section.store-changes",
       { "aria-label": `Changes to ${agentTitle(agent)}` },
       h("h4", agentTitle(agent)),
+      own.some(({ isShared }) => isShared) &&
+        h("small", "This store follows the user, so a swipe does not undo these."),
       own.length > MOST_SHOWN && h("small", `${number(own.length - MOST_SHOWN)} earlier, and then:`),
       h("ul", own.slice(-MOST_SHOWN).map(row)),
     );

@@ -2,7 +2,6 @@
 
 import { fill, h, icon } from "../lib/dom.js";
 import { same } from "../lib/json.js";
-import { agentTitle } from "../stores/titles.js";
 import { notice } from "../ui/display.js";
 import { keepFresh } from "../ui/freshness.js";
 import { causeBadge, changeList, linesOf } from "./change-list.js";
@@ -18,18 +17,14 @@ const earlierNote = () => h("small", "The turn has earlier changes, which are to
 
 export function changesPanel(conversation) {
   async function describe() {
-    const { head, turns, project, activeStores } = conversation;
+    const { head, turns, project } = conversation;
     const { changes, has_earlier: hasEarlier } = await conversation.changesOf(head);
     const lines = linesOf(changes, project);
     const { tracking } = turns.get(head);
-    const shared = activeStores.filter(([, { scope }]) => scope === "user");
     return [
       hasEarlier && earlierNote(),
       lines.length ? h("div.card.stack", changeList(lines)) : h("p.muted", "This turn changed no store."),
       tracking && notice(...PASSES[tracking]),
-      shared.map(([{ id }]) =>
-        h("small", `${agentTitle(id)}: a user's store belongs to no turn, so it is not listed.`),
-      ),
     ];
   }
   return livePanel(conversation, ["branch", "stores"], describe).element;
