@@ -172,6 +172,6 @@ def test_the_list_of_characters_takes_one_request_so_a_low_rate_limit_allows_it(
 def test_without_the_chart_library_the_figures_are_in_a_table(console, page):
     page.route("**/console/uplot/**", lambda route: route.fulfill(status=404))
     console.open("usage")
-    expect(page.get_by_text("make charts")).to_be_visible()
+    expect(page.get_by_text("python -m storystate.console.install_charts")).to_be_visible()
     page.locator("summary").press("Enter")
     expect(page.get_by_role("row")).to_have_count(31)

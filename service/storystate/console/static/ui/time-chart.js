@@ -3,6 +3,9 @@ import { number } from "../lib/format.js";
 import { table } from "./display.js";
 
 const LIBRARY = "/console/uplot";
+const NOT_INSTALLED =
+  "There is no chart, because this service was built without reaching npm's registry. Its operator can run " +
+  "“python -m storystate.console.install_charts” where it is installed, and restart it.";
 const HEIGHT = 220;
 const DAY = 86_400;
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact" });
@@ -44,7 +47,7 @@ export async function timeChart(signal, title, lines, scale) {
   const figures = h("div");
   const element = h(
     "div.stack.time-chart",
-    uPlot ? drawing : h("small", "For a chart, run “make charts” and restart the service."),
+    uPlot ? drawing : h("small", NOT_INSTALLED),
     h("details", h("summary", h("small", `${title}, as a table`)), figures),
   );
 
