@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.harness.clients import MEMORY, ok, problem
-from tests.harness.processes import ADMIN_KEY
+from tests.harness.processes import ADMIN_KEY, wait_until
 from tests.hosting.playing import say
 
 pytestmark = pytest.mark.long
@@ -83,6 +83,29 @@ def test_the_provider_form_drops_no_key_and_undoes_no_other_change(console, page
     console.click("Cancel", console.dialog("Changed elsewhere"))
     expect(card.get_by_role("alert")).to_have_text("Nothing was saved.")
     assert tenant()["models"] == ["small", "medium"]
+
+
+def test_the_provider_form_sets_and_unsets_what_its_models_need(console, page, author, tenant):
+    console.open("tenants", author.tenant, key=ADMIN_KEY)
+    card, url = page.get_by_role("region", name="Model provider"), "https://models.example/v1"
+    for fields, complaint in [
+        ({"tracking": "after", "one_system_message": "false"}, "Enter the URL of the provider"),
+        ({"url": url, "context_tokens": "8k"}, "Context window must be a whole number."),
+        ({"context_tokens": "8"}, "Context window must be at least 256."),
+    ]:
+        console.enter(card, **fields)
+        console.click("Save provider")
+        expect(card.get_by_role("alert")).to_contain_text(complaint)
+    console.enter(card, context_tokens="8,192")
+    console.click("Save provider")
+    expect(card.get_by_label("Context window")).to_have_value("8192")
+    expect(card.get_by_label("System messages")).to_have_value("false")
+    plain = {"url": url, "model": None, "has_key": False}
+    assert tenant()["provider"] == plain | {"context_tokens": 8192, "tracking": "after", "one_system_message": False}
+
+    console.enter(card, context_tokens="", tracking="", one_system_message="")
+    console.click("Save provider")
+    wait_until(lambda: tenant()["provider"] == plain)
 
 
 def test_every_limit_is_explained_and_limits_and_moderation_are_set(console, page, author, tenant):

@@ -9,12 +9,25 @@ const ON_ERROR = [
   ["allow", "Let the text through"],
 ];
 
+const TRACKING = [
+  ["", "Not set"],
+  ["auto", "As the model allows"],
+  ["tools", "By its tool calls"],
+  ["after", "By a second request"],
+  ["both", "By both"],
+];
+const ONE_SYSTEM_MESSAGE = [
+  ["", "As the service is set"],
+  ["true", "Join them into one"],
+  ["false", "Send them separately"],
+];
+
 export const providerSettings = {
   title: "Model provider",
   action: "Save provider",
 
   fields({ provider, models }) {
-    return h(
+    const basics = h(
       "div.fields",
       endpointFields(provider, "Provider", "OpenAI-compatible. Empty for the service's own."),
       field("Default model", input("model", { value: provider?.model ?? "" })),
@@ -24,12 +37,19 @@ export const providerSettings = {
         "Separated by commas. Empty allows any.",
       ),
     );
+    return [basics, h("h3", "What this provider's models need"), modelFields(provider ?? {})];
   },
 
   change({ allowed, ...values }, { provider, models }) {
+    const options = modelOptions(values);
+    if (
+      !values.url.trim() &&
+      Object.entries(options).some(([name, value]) => ![undefined, provider?.[name]].includes(value))
+    )
+      throw new Error("Enter the URL of the provider that these settings are for.");
     const names = allowed.match(/[^,\s](?:[^,]*[^,\s])?/g);
     const isUntouched = allowed === (models?.join(", ") ?? "");
-    return { provider: changedEndpoint(values, provider), models: isUntouched ? undefined : names };
+    return { provider: changedEndpoint(values, provider, options), models: isUntouched ? undefined : names };
   },
 };
 
@@ -54,6 +74,38 @@ export const moderationSettings = {
   }),
 };
 
+function modelFields({ context_tokens: window = "", tracking = "", one_system_message: isJoined = "" }) {
+  return h(
+    "div.fields",
+    field(
+      "Context window",
+      input("context_tokens", { inputmode: "numeric", value: String(window) }),
+      "How many tokens a model can read at once. Older messages are left out to fit. Empty asks the provider.",
+    ),
+    field(
+      "Tracking the state",
+      select("tracking", TRACKING, { value: tracking }),
+      "A second request reads each reply for what changed, which suits models that forget to call tools. " +
+        "A character's or a request's own choice comes first.",
+    ),
+    field(
+      "System messages",
+      select("one_system_message", ONE_SYSTEM_MESSAGE, { value: String(isJoined) }),
+      "Join them if the model ignores all but the first. One that refuses them gets them joined anyway.",
+    ),
+  );
+}
+
+/** Those that are not set are undefined. A window that is no number stays text, so that the service refuses it. */
+function modelOptions({ context_tokens: typed, tracking, one_system_message: isJoined }) {
+  const window = typed.trim();
+  return {
+    context_tokens: /^\d+(,\d{3})*$/.test(window) ? Number(window.replaceAll(",", "")) : window || undefined,
+    tracking: tracking || undefined,
+    one_system_message: isJoined ? isJoined === "true" : undefined,
+  };
+}
+
 function endpointFields(saved, name, hint) {
   const key = field(
     `${name} key`,
@@ -74,7 +126,8 @@ function changedEndpoint(values, saved, options = {}) {
       throw new Error("Without a URL the saved key goes too. Choose “Use no key” to agree.");
     return saved ? null : undefined;
   }
-  const endpoint = { ...before, url, model, ...options };
+  const settings = Object.entries({ ...before, url, model, ...options });
+  const endpoint = Object.fromEntries(settings.filter(([, value]) => value !== undefined));
   if (!key && !values.keyless && same(endpoint, before)) return undefined;
   if (hasKey && !key && !values.keyless) throw new Error("Enter the key again, or choose “Use no key”.");
   return { ...endpoint, key };
