@@ -3,14 +3,18 @@
 import time
 from collections import Counter
 from datetime import datetime
+from types import SimpleNamespace
 
 import pytest
 
 from storystate.errors import Invalid, Throttled, TooLarge
-from storystate.storage.tenancy.metrics import STEP_SECONDS, current_step
+from storystate.storage.tenancy import metrics
+from storystate.storage.tenancy.metrics import STEP_SECONDS, RecentCounts, current_step
+from storystate.telemetry import timings
 from storystate.telemetry.refusals import limit_behind
 from storystate.telemetry.timings import summarize_traffic
 from tests.harness.clients import Operator, ok, problem
+from tests.harness.inside import with_database
 from tests.harness.processes import Deployment, wait_until
 from tests.harness.provider import Refuse
 from tests.hosting.playing import say
@@ -20,6 +24,31 @@ def test_the_rate_is_over_the_time_that_was_measured():
     traffic = summarize_traffic({0: Counter(), 10: Counter(watched=9), 20: Counter({"0.01": 100})})
     assert [step.measured_seconds for step in traffic.history] == [0, 10, 10]
     assert traffic.requests_per_second == 5
+
+
+def test_a_steady_load_that_is_reported_only_after_an_outage_is_steady(deployment, monkeypatch):
+    # Long ago, so that no other process counts in these steps.
+    clock = SimpleNamespace(time=lambda: now)
+    now = began = 1_000_000_000
+    for module in (metrics, timings):
+        monkeypatch.setattr(module, "time", clock)
+    timings.take_traffic()
+    monkeypatch.setattr(timings, "unreported", RecentCounts())
+    for now in range(began, began + 45):
+        for _ in range(5):
+            timings.record_traffic(11.3 if now == began + 12 else 0.01, 503, "steady")
+    now = began + 45
+
+    async def report_and_read(database):
+        await metrics.report("steady", None, {}, *timings.take_traffic()).commit(database)
+        return await metrics.recent_steps(database), await metrics.recent_by_tenant(database, ["steady"], "requests")
+
+    steps, of_tenant = with_database(deployment.redis_url, report_and_read)
+    traffic = summarize_traffic(steps)
+    drawn = [(step.requests, step.errors, step.measured_seconds) for step in traffic.history]
+    assert drawn == [(0, 0, 0)] * 25 + [(50, 50, 10)] * 4 + [(25, 25, 5)]
+    assert (traffic.requests_per_second, of_tenant) == (5, [225])
+    assert 10_000 < traffic.latency_ms.p99 <= 11_300
 
 
 @pytest.mark.parametrize(("bucket", "slowest_ms", "least_ms"), [("30.0", 11_300, 10_000), ("+Inf", 90_000, 80_000)])
