@@ -10,6 +10,7 @@ from storystate.errors import Invalid
 
 T = TypeVar("T")
 
+CHARACTER = "/v1/characters/{character_id:str}"
 CONVERSATION = "/v1/conversations/{conversation_id:str}"
 PAGE_SIZE = 100
 

@@ -101,10 +101,13 @@ class Characters(Controller):
         return await request.submit_to_character(character_id, Acknowledge())
 
     @get(FILE, media_type="application/octet-stream")
+    @until_fresh
     async def get_character_file(
         self, request: ApiRequest, character_id: FromPath[str], path: FromPath[str]
     ) -> Response[bytes]:
-        return await _download(request, character_id, request.file_path(path))
+        path = request.file_path(path)
+        files = await CharacterFiles.open(request.database, request.caller, character_id)
+        return attachment(path, await files.read(path), files.info(path).etag)
 
     @put(FILE, opt=FILE_BODY | RAW_BODY)
     async def save_character_file(
@@ -133,12 +136,6 @@ async def _check_file_count(request: ApiRequest, character_id: str, count: int) 
         saved = await CharacterFiles.open_or_begin(request.database, request.caller, character_id)
         if count > len(saved.index):
             raise TooLarge(f"A character may have {limit:,} files (limit character_files).")
-
-
-@until_fresh
-async def _download(request: ApiRequest, character_id: str, path: str) -> Response[bytes]:
-    files = await CharacterFiles.open(request.database, request.caller, character_id)
-    return attachment(path, await files.read(path), files.info(path).etag)
 
 
 async def _with_details(request: ApiRequest, ids: list[str]) -> list[CharacterSummary]:

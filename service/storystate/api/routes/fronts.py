@@ -5,20 +5,17 @@ from litestar.params import FromPath
 
 from storystate import cards
 from storystate.api.access import AUTHOR
+from storystate.api.parameters import CHARACTER
 from storystate.api.request import ApiRequest
 from storystate.contracts.characters import CardFront
 from storystate.storage.redis.transaction import until_fresh
 from storystate.storage.tenancy.characters import CharacterFiles
 
 
-@get("/v1/characters/{character_id:str}/front", tags=["Characters"], opt=AUTHOR)
+@get(CHARACTER + "/front", tags=["Characters"], opt=AUTHOR)
+@until_fresh
 async def get_card_front(request: ApiRequest, character_id: FromPath[str]) -> CardFront:
     """What an editor needs beside the profile, whose greetings are plain text."""
-    return await _read_front(request, character_id)
-
-
-@until_fresh
-async def _read_front(request: ApiRequest, character_id: str) -> CardFront:
     files = await CharacterFiles.open(request.database, request.caller, character_id)
     return await asyncio.to_thread(_front, files, await cards.read_front(files))
 

@@ -6,7 +6,7 @@ from litestar.params import FromPath, QueryParameter
 from storystate.api.access import AUTHOR
 from storystate.api.answers import attachment, zip_attachment
 from storystate.api.openapi import RAW_BODY
-from storystate.api.parameters import CONVERSATION, IfNoneMatch
+from storystate.api.parameters import CHARACTER, CONVERSATION, IfNoneMatch
 from storystate.api.request import CHARACTER_BODY, LARGE_BODY, ApiRequest
 from storystate.contracts.importing import (
     CharacterImported,
@@ -21,8 +21,6 @@ from storystate.errors import Conflict
 from storystate.fairness import loading
 from storystate.storage.redis.transaction import until_fresh
 from storystate.storage.tenancy.characters import CharacterFiles
-
-CHARACTER = "/v1/characters/{character_id:str}"
 
 LorebookName = Annotated[
     str,

@@ -10,6 +10,7 @@ from litestar.params import FromPath, QueryParameter
 
 from storystate import avatars, cards
 from storystate.api.access import END_USER
+from storystate.api.parameters import CHARACTER
 from storystate.api.request import ApiRequest
 from storystate.card_macros import as_plain_text
 from storystate.contracts.characters import Profile
@@ -17,8 +18,6 @@ from storystate.errors import Forbidden, NotFound
 from storystate.storage.redis.transaction import until_fresh
 from storystate.storage.state.conversation import Conversation
 from storystate.storage.tenancy.characters import CharacterFiles, Pin
-
-CHARACTER = "/v1/characters/{character_id:str}"
 
 _UNCHANGED = {304: ResponseSpec(None, description="If-None-Match has the picture's ETag.")}
 
@@ -32,21 +31,30 @@ Version = Annotated[
 
 
 @get(CHARACTER + "/profile", tags=["Characters"], opt=END_USER)
+@until_fresh
 async def get_profile(request: ApiRequest, character_id: FromPath[str], version: Version = None) -> Profile:
     """What a frontend shows of a character, and nothing of its definition."""
-    return await _read_profile(request, character_id, version)
+    files = await _open(request, character_id, version)
+    return await asyncio.to_thread(_profile, files, await cards.read_front(files), version)
 
 
 @get(CHARACTER + "/avatar", tags=["Characters"], opt=END_USER, media_type="image/*", responses=_UNCHANGED)
+@until_fresh
 async def get_avatar(request: ApiRequest, character_id: FromPath[str], version: Version = None) -> Response[bytes]:
     """The character's picture, without the card that a PNG may hold."""
-    return await _read_avatar(request, character_id, version)
-
-
-@until_fresh
-async def _read_profile(request: ApiRequest, character_id: str, version: str | None) -> Profile:
     files = await _open(request, character_id, version)
-    return await asyncio.to_thread(_profile, files, await cards.read_front(files), version)
+    assets = None if avatars.AVATAR_FILE in files.index else (await cards.read_front(files)).assets
+    if not (path := avatars.avatar_path(files.index, assets)):
+        raise NotFound(f"The character {character_id!r} has no avatar. Its author can add {avatars.AVATAR_FILE}.")
+    headers = {"ETag": files.info(path).etag, "Cache-Control": "private, no-cache", "X-Content-Type-Options": "nosniff"}
+    if request.header(b"if-none-match") == headers["ETag"]:
+        return Response(b"", status_code=304, headers=headers)
+    content = await files.read(path)
+    if not (media_type := avatars.picture_type(content)):
+        raise NotFound(f"The avatar of {character_id!r} is not a PNG, JPEG, GIF, WebP or AVIF picture.")
+    if media_type == "image/png":
+        content = await asyncio.to_thread(avatars.bare_png, content)
+    return Response(content, media_type=media_type, headers=headers)
 
 
 def _profile(files: CharacterFiles, card: cards.Front, version: str | None) -> Profile:
@@ -66,23 +74,6 @@ def _profile(files: CharacterFiles, card: cards.Front, version: str | None) -> P
         creator_notes_multilingual=translated,
         avatar=f"/v1/characters/{quote(files.id, safe='')}/avatar{query}" if has_avatar else None,
     )
-
-
-@until_fresh
-async def _read_avatar(request: ApiRequest, character_id: str, version: str | None) -> Response[bytes]:
-    files = await _open(request, character_id, version)
-    assets = None if avatars.AVATAR_FILE in files.index else (await cards.read_front(files)).assets
-    if not (path := avatars.avatar_path(files.index, assets)):
-        raise NotFound(f"The character {character_id!r} has no avatar. Its author can add {avatars.AVATAR_FILE}.")
-    headers = {"ETag": files.info(path).etag, "Cache-Control": "private, no-cache", "X-Content-Type-Options": "nosniff"}
-    if request.header(b"if-none-match") == headers["ETag"]:
-        return Response(b"", status_code=304, headers=headers)
-    content = await files.read(path)
-    if not (media_type := avatars.picture_type(content)):
-        raise NotFound(f"The avatar of {character_id!r} is not a PNG, JPEG, GIF, WebP or AVIF picture.")
-    if media_type == "image/png":
-        content = await asyncio.to_thread(avatars.bare_png, content)
-    return Response(content, media_type=media_type, headers=headers)
 
 
 async def _open(request: ApiRequest, character_id: str, version: str | None) -> CharacterFiles:

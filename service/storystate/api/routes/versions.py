@@ -5,7 +5,7 @@ from litestar.params import FromPath, JSONBody, PathParameter
 
 from storystate.api.access import AUTHOR
 from storystate.api.answers import attachment
-from storystate.api.parameters import PAGE_SIZE, Cursor, IfMatch, Limit, after_of, cursor_of
+from storystate.api.parameters import CHARACTER, PAGE_SIZE, Cursor, IfMatch, Limit, after_of, cursor_of
 from storystate.api.request import ApiRequest
 from storystate.contracts.characters import CharacterView
 from storystate.contracts.conversations import LAST_VERSION
@@ -27,7 +27,7 @@ Number = Annotated[int, PathParameter(ge=1, le=LAST_VERSION)]
 
 
 class Versions(Controller):
-    path = "/v1/characters/{character_id:str}/versions"
+    path = CHARACTER + "/versions"
     tags = ["Characters"]
     opt = AUTHOR
 
@@ -57,10 +57,13 @@ class Versions(Controller):
         return VersionDetails(version, published.note, published.created, files.record.view)
 
     @get(ONE + "/files/{path:path}", media_type="application/octet-stream")
+    @until_fresh
     async def get_version_file(
         self, request: ApiRequest, character_id: FromPath[str], version: Number, path: FromPath[str]
     ) -> Response[bytes]:
-        return await _download(request, character_id, version, request.file_path(path))
+        path = request.file_path(path)
+        _, files = await _open(request, character_id, version)
+        return attachment(path, await files.read(path), files.info(path).etag)
 
     @post(ONE + "/restore", status_code=200)
     async def restore_version(
@@ -79,12 +82,6 @@ async def _open(request: ApiRequest, character_id: str, version: int) -> tuple[P
     working = await CharacterFiles.open(request.database, request.caller, character_id)
     published = working.record.publication(version)
     return published, await working.at(request.caller, published.pin)
-
-
-@until_fresh
-async def _download(request: ApiRequest, character_id: str, version: int, path: str) -> Response[bytes]:
-    _, files = await _open(request, character_id, version)
-    return attachment(path, await files.read(path), files.info(path).etag)
 
 
 ROUTES = [Versions]
