@@ -1,19 +1,22 @@
 """What runs for as long as its process does must outlast its own errors, and say so."""
 
 import logging
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+from cachetools import TTLCache
 
 from storystate.errors import Problem
 
 LOG_AGAIN_SECONDS = 60
+# Each damaged snapshot is a failure of its own.
+REMEMBERED_FAILURES = 1000
 # Too many requests, and unavailable. Neither is a fault of this process, and both pass.
 PASSING = (429, 503)
 
 logger = logging.getLogger(__name__)
 _failing: set[str] = set()
-_quiet_until: dict[tuple[object, ...], float] = {}
+_logged: TTLCache[tuple[object, ...], bool] = TTLCache(REMEMBERED_FAILURES, LOG_AGAIN_SECONDS)
 
 
 @contextmanager
@@ -37,7 +40,6 @@ def is_failing(loop: str) -> bool:
 
 def should_log(*kind: object) -> bool:
     """A failure that lasts is logged once in `LOG_AGAIN_SECONDS`."""
-    now = time.monotonic()
-    if is_due := now >= _quiet_until.get(kind, now):
-        _quiet_until[kind] = now + LOG_AGAIN_SECONDS
+    if is_due := kind not in _logged:
+        _logged[kind] = True
     return is_due
