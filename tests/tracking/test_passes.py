@@ -9,7 +9,7 @@ from storystate.contracts.tracking import EndPass
 from storystate.storage.redis.transaction import Transaction
 from storystate_workers.operations.tracking import end_pass
 from storystate_workers.work import Work
-from tests.chat.frontend import ask, assistant, hero, hit, user
+from tests.chat.frontend import ask, assistant, client_tool, hero, hit, result_of, user
 from tests.harness.clients import MEMORY, RANDOM, STATS, Operator, ok, problem, tool_call
 from tests.harness.inside import as_worker
 from tests.harness.processes import Deployment, wait_until
@@ -185,6 +185,17 @@ def test_the_pass_does_not_repeat_what_the_replys_hooks_did(author, provider):
     # Neither the last reply's calls count now, nor the one that its hook's failure took back.
     provider.script("You fall.", findings(damage(1), damage(2)))
     assert (ended(chat, ask(chat, "Cross.", assistant("You pay."), "Jump.").turn), chat.stat("HP")) == ("done", 39)
+
+
+@pytest.mark.parametrize(("is_resumed", "hp"), [(True, 47), (False, 46)])
+def test_a_hooks_call_counts_after_a_handover_only_if_the_reply_goes_on(author, provider, is_resumed, hp):
+    chat = hero(author, {"id": "my.toll", "tools": ["delta_stat"]}, files={"agents/toll.js": TOLL}, options=AFTER)
+    provider.script(calling(knock := tool_call("knock")), "You pay.", findings(damage(1)))
+    ask(chat, "Cross.", tools=[client_tool("knock")])
+    handed_over = {"role": "assistant", "content": None, "tool_calls": [knock]}
+    history = ["Cross.", handed_over, result_of(knock, "It opens."), *([] if is_resumed else ["Jump."])]
+    turn = ask(chat, *history, tools=[client_tool("knock")]).turn
+    assert (ended(chat, turn), chat.stat("HP")) == ("done", hp)
 
 
 @pytest.mark.parametrize("wrapped", ["```json\n{}\n```", "<think>Maybe {so}.</think> Here: {} That is all."])

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from storystate.contracts.chat import Briefing, Handover, HistoryEnd, News, Place, ReplyOptions
 from storystate.contracts.prompts import Insert, Priority, PromptPart
 from storystate.layout import giving_way, size_of_parts
+from storystate_workers.engine import inner_calls
 from storystate_workers.engine.agent import Agent
 from storystate_workers.engine.budget import Block
 from storystate_workers.engine.failures import AgentError
@@ -40,6 +41,9 @@ async def brief(
         briefing.rewrites = any(agent.rewrites for agent in character.agents)
         if any(agent.entry.is_custom for agent in character.agents):
             briefing.unrecorded = scene.unrecorded
+        if handovers and not (history.brings_results or history.is_open):
+            # The reply that waited was given up, and the next pass will not read it.
+            await inner_calls.take(conversation)
         if not history.brings_results:
             briefing.notes, briefing.reply = await _hear_message(scene)
     if briefing.reply is not None:
