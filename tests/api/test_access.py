@@ -261,6 +261,12 @@ def test_no_key_makes_a_stronger_one(author, operator):
     problem(author.post("/keys", {"role": "author", "user": "ann"}), 422)
 
 
+def test_only_the_operator_revokes_a_monitor_key(author, operator):
+    route = f"/keys/{ok(operator.post('/keys', {'role': 'monitor'}))['id']}"
+    problem(author.delete(route), 404)
+    ok(operator.delete(route))
+
+
 def test_a_revoked_key_stops_working_and_no_secret_is_stored(author, deployment):
     issued = ok(author.post("/keys", {"role": "player", "user": "ann"}))
     player = Api(author.url, issued["key"])

@@ -63,6 +63,18 @@ def test_a_tokens_request_holds_only_the_users_message_and_sampling(ann, provide
     assert provider.requests == []
 
 
+def test_a_text_part_carries_nothing_else_to_the_provider(ann, provider):
+    part = {"type": "text", "text": "Look.", "image_url": {"url": "data:,"}}
+    refusal(ann.post("/chat/completions", {"messages": [user([part])]}), 403)
+    assert provider.requests == []
+
+
+def test_of_two_fields_with_one_name_the_provider_gets_only_the_one_that_was_checked(ann, provider):
+    provider.script("Hi.")
+    ok(ann.post("/chat/completions", content='{"messages": [{"role": "developer", "role": "user", "content": "Hi."}]}'))
+    assert b"developer" not in provider.last_body
+
+
 def test_a_number_that_no_float_holds_is_left_to_the_provider(ann, provider):
     provider.script("Hi.")
     ok(ann.post("/chat/completions", content=json.dumps(HELLO)[:-1] + ', "temperature": 1e999}'))
@@ -110,12 +122,13 @@ def test_a_tokens_edit_waits_for_the_pass_which_leaves_the_lists_order(deploymen
 
 
 @both_ways
-def test_a_reply_shows_a_token_only_its_text(ann, provider, stream):
+def test_a_reply_shows_a_token_only_its_text(chat, ann, provider, stream):
     call = calling(tool_call("set_memory", key="plot", value=SECRET))
     provider.script(call, Say("Noted.", extra={"reasoning_content": SECRET}, usage=USAGE | {"cost": SECRET}))
     body = HELLO | {"stream": stream} | ({"stream_options": {"include_usage": True}} if stream else {})
     answer = ann.post("/chat/completions", body, headers={"StoryState-Activity": "true"})
     assert (answer.status_code, ann.texts()) == (200, ["Hello.", "Noted."])
+    assert ok(chat.get("/messages"))["messages"][-1].get("calls", []) == []
     assert "total_tokens" in answer.text
     assert SECRET not in answer.text
 
@@ -179,3 +192,9 @@ def test_a_token_answers_a_run_and_sees_only_what_it_logs(chat, ann):
     assert [event.get("text") or event["message"] for event in ok(events)["events"]] == ["Ann", "Hello, Ann"]
     assert SECRET in ok(chat.get(run))["error"]
     assert SECRET not in "".join(each.text for each in (waiting, failed, late, events, ann.get("/runs")))
+
+
+def test_a_token_is_not_told_which_file_a_run_is_from(author):
+    chat = author.chat(files={f"{SECRET}.lua": "log('Hello.')"}, user="ann")
+    run = f"/runs/{ok(chat.post('/runs', {'path': f'{SECRET}.lua'}))['id']}"
+    assert [ok(each.get(run))["path"] for each in (chat, chat.via(key=author.token().key))] == [f"{SECRET}.lua", None]

@@ -60,6 +60,12 @@ def test_a_wrong_request_for_a_token_is_refused(author, body):
     problem(author.post("/tokens", body), 422)
 
 
+def test_a_key_that_is_bound_to_a_conversation_neither_makes_nor_ends_tokens(author):
+    bound = Api(author.url, author.new_key("player", conversation="tale", manage=True))
+    problem(bound.post("/tokens", {"user": "ann"}), 403)
+    problem(bound.delete("/users/ann/tokens"), 403)
+
+
 def test_a_token_that_was_changed_is_refused(author, operator):
     author.token("bob")
     prefix, grant, signature = author.token("ann").key.split(".")
@@ -141,3 +147,9 @@ def test_minting_takes_room_for_each_user_only_while_they_have_tokens(author, op
     author.token("bob")
     assert (redis.zrange(namespace.signers, 0, -1), redis.exists(namespace.signer("ann"))) == ([b"bob"], 0)
     assert stored_bytes(deployment, author) == size
+
+
+def test_a_secret_is_kept_until_the_last_of_its_tokens_has_expired(author, deployment, namespace):
+    for seconds in (60, 1_000_000, 60):
+        author.token("ann", expires_in=seconds)
+    assert deployment.redis.zscore(namespace.signers, "ann") > time.time() + 1_000_000

@@ -191,3 +191,4 @@ def test_a_token_plays_and_sees_the_latest_version_and_cannot_choose(author):
     readers = [(token, None), (author.token(conversation=old.id), None), (author, None), (author, 1)]
     names = [ok(reader.get(f"{HERO}/profile", version=version))["name"] for reader, version in readers]
     assert names == ["Two", "One", "Draft", "One"]
+    assert ok(author.token("bob", conversation=old.id).get(f"{HERO}/profile"))["name"] == "Two"

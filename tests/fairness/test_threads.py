@@ -32,3 +32,17 @@ def test_a_tenant_with_more_work_than_there_are_threads_leaves_some_to_another()
         assert await hogs == list(range(2 * THREADS))
 
     asyncio.run(scenario())
+
+
+def test_a_tenant_gets_its_threads_back_and_none_is_spent_on_work_that_was_given_up():
+    release, done = threading.Event(), []
+
+    async def scenario():
+        with TenantThreads() as threads:
+            busy = [threads.submit(release.wait, PATIENCE) for _ in range(THREADS_FOR_A_TENANT)]
+            assert threads.submit(done.append, "given up").cancel()
+            release.set()
+            assert all(each.result() for each in busy)
+        assert (done, threads._serving) == ([], {})
+
+    asyncio.run(in_slices("tenant", scenario()))

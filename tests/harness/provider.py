@@ -96,12 +96,12 @@ def delta(finish_reason=None, /, **fields):
 class ScriptedProvider:
     """Gives the replies of `script` in order, then those of `fallback(request)`. A text stands for `Say(text)`.
 
-    `requests` has the body of each request, and `keys` its Authorization header.
+    `requests` has the body of each request, and `keys` its Authorization header. `last_body` is the last one's bytes.
     """
 
     def __init__(self, fallback=None):
         self.fallback = fallback or (lambda _: Refuse(400, {"error": {"message": "The script has run out."}}))
-        self.requests, self.keys = [], []
+        self.requests, self.keys, self.last_body = [], [], b""
         self.open_requests = 0
         # More fields for MODEL's entry in /models, and what llama.cpp's /props would give.
         self.listing, self.props = {}, {}
@@ -148,7 +148,7 @@ class ScriptedProvider:
         return web.json_response(self.props)
 
     async def _complete(self, request):
-        body = await request.json()
+        self.last_body, body = await request.read(), await request.json()
         self.keys.append(request.headers.get("Authorization"))
         self.requests.append(body)
         if fault := _fault(body):

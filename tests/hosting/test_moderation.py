@@ -101,6 +101,35 @@ def test_a_stream_that_goes_on_with_a_reply_is_checked_together_with_it(author, 
     assert chat.texts() == ["Hello.", first]
 
 
+def test_a_whole_answer_that_goes_on_with_a_reply_is_checked_together_with_it(author, provider, moderation):
+    chat, (first, second) = token_chat(author, author.character()), BAD.split()
+    provider.script(first, f" {second}.")
+    ok(say(chat))
+    assert ok(chat.post("/chat/completions", {"messages": []}))["choices"][0]["finish_reason"] == "content_filter"
+
+
+def test_an_earlier_message_that_the_history_rewords_is_checked(author, provider, moderation):
+    chat = author.chat()
+    provider.script("Hi.", "Indeed.")
+    ask(chat, "Hello.")
+    ask(chat, "Hello.", assistant("Hi."), "A fine day.")
+    history = [user(BAD), assistant("Hi."), user("A fine day."), assistant("Indeed."), user("Go on.")]
+    assert refusal(chat.post("/chat/completions", {"messages": history}), 400).startswith("content_filter")
+
+
+def test_a_streams_reasoning_from_an_earlier_round_is_checked(author, provider, moderation):
+    provider.script(Say("", [tool_call("delta_stat", name="HP", delta=-5)], extra={"reasoning": BAD}), "Ouch.")
+    response = say(hero(author), stream=True)
+    assert (BAD in response.text, "content_filter" in response.text) == (False, True)
+
+
+def test_no_hook_hears_a_flagged_reply(author, provider, moderation):
+    code = "export async function onReply(text, store, studio) { await studio.callModel(text); }"
+    provider.fallback = lambda _: BAD
+    assert ask(hooked(author, "@api studio.model\n", code), "Hello.").text == ""
+    assert len(provider.requests) == 1
+
+
 @both_ways
 def test_a_flagged_reply_leaves_nothing_but_its_cost(author, provider, moderation, stream):
     chat = author.conversation(hero(author, {"id": MEMORY, "scope": "user"}).character, user="ann")

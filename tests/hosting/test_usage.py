@@ -1,4 +1,3 @@
-import asyncio
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -17,22 +16,9 @@ from tests.harness.inside import as_tenant
 from tests.harness.processes import wait_until
 from tests.harness.provider import MODEL, After, Refuse, Say, Steps, calling, delta
 from tests.harness.stored import stored_bytes
-from tests.hosting.playing import ORACLE, ORACLE_FILES, say, usage
+from tests.hosting.playing import ORACLE, ORACLE_FILES, charge, say, usage
 
 TODAY = tallies.today()
-
-
-def charge(deployment, author, users, days_ago=0, models=(MODEL,)):
-    async def work(database, caller):
-        counts = tallies.Counts(1, 100, 10)
-        for to in models:
-            await asyncio.gather(
-                *(tallies.charge(database, caller, Payer(name, "wren"), to, counts, 110) for name in users)
-            )
-            await deferred_usage.add_up(database)
-
-    with patch.object(tallies, "today", lambda: TODAY - timedelta(days_ago)):
-        as_tenant(deployment, author, work)
 
 
 def test_each_grouping_has_what_the_provider_reported(author, provider):
@@ -138,6 +124,16 @@ def test_erasing_a_user_removes_their_rows_for_good_and_keeps_the_totals(deploym
     assert usage(author, "day") == {str(TODAY): (1, 200, 20, 0)}
     assert stored_bytes(deployment, author) == before
     problem(author.get("/users/ann"), 404)
+
+
+def test_a_request_that_outlives_its_tenant_leaves_no_tally(deployment, operator, author, namespace):
+    async def late(database, caller):
+        ok(operator.delete(f"/tenants/{author.tenant}"))
+        await tallies.charge(database, caller, Payer("ann", "wren"), MODEL, tallies.Counts(1, 100, 10), 110)
+        await deferred_usage.add_up(database)
+
+    as_tenant(deployment, author, late)
+    assert deployment.redis.keys(f"{namespace.root}:use:*") == []
 
 
 def test_deleting_the_conversation_does_not_spare_its_user_the_charge(author, provider):

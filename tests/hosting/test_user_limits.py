@@ -7,13 +7,17 @@ from contextlib import ExitStack
 import pytest
 
 from storystate.api.user_gate import MOST_OPEN_REQUESTS
+from storystate.contracts.limits import LimitedUser, UserLimits
 from storystate.storage import keys
+from storystate.storage.redis.database import Subscriber
+from storystate.storage.tenancy import allowances
 from tests.chat.frontend import ask, raw_request, refusal, user
 from tests.harness.clients import MEMORY, STATS, Operator, ok, problem, tool_call
+from tests.harness.inside import as_tenant, until
 from tests.harness.processes import Deployment, wait_until
 from tests.harness.provider import After, ScriptedProvider, calling
 from tests.harness.snapshots import lasting_data, save, wipe_and_restore
-from tests.hosting.playing import ORACLE, ORACLE_FILES, limit, say, token_chat, usage
+from tests.hosting.playing import ORACLE, ORACLE_FILES, charge, limit, say, token_chat, usage
 from tests.summaries.telling import SUMMARY, chapters, story
 from tests.tracking.passes import AFTER, ended, faults, findings
 
@@ -38,6 +42,19 @@ def test_limits_are_merged_removed_exported_and_erased(author):
         problem(author.patch("/users/ann", {"limits": wrong}), 422)
     ok(author.delete("/users/ann"))
     problem(author.get("/users/ann"), 404)
+
+
+def test_other_processes_are_told_of_a_change_to_a_users_limits(deployment, author):
+    async def listen(database, _):
+        subscriber, heard = Subscriber(database), []
+        async with subscriber.running():
+            with subscriber.listening(keys.ACCESS_CHANNEL, heard.append):
+                await until(lambda: heard == [None])
+                limit(author, "ann", conversations=3)
+                await until(lambda: heard[1:])
+        return heard
+
+    assert as_tenant(deployment, author, listen) == [None, b""]
 
 
 def test_the_defaults_leave_the_tenant_half_and_are_kept_where_older_processes_do_not_look(
@@ -111,6 +128,42 @@ def test_replies_that_begin_together_spend_no_more_than_one_after_another(author
     assert "limit model_tokens_per_day" in refused
 
 
+@pytest.mark.parametrize(("today", "left"), [([], 300), (["ann"], 190)])
+def test_yesterdays_tokens_do_not_count_today(deployment, author, provider, today, left):
+    charge(deployment, author, ["ann"] * 5, days_ago=1)
+    charge(deployment, author, today)
+    limit(author, "ann", model_tokens_per_day=300)
+    provider.script("Hi.")
+    ok(say(author.chat(user="ann"), max_tokens=10**9))
+    assert provider.requests[0]["max_tokens"] == left
+
+
+def tokens_left_for(deployment, author, namespace, *replies):
+    """For each reply, as they begin one after another and none ends. Each wants 50 of Ann's 1,000."""
+    ann = LimitedUser("ann", UserLimits(model_tokens_per_day=1000))
+
+    async def admit(database, _):
+        return [(await allowances.admit_reply(database, namespace, ann, each, 50, 60))[1] for each in replies]
+
+    return as_tenant(deployment, author, admit)
+
+
+def test_a_reply_holds_tokens_for_a_prompt_as_long_as_its_users_longest(deployment, author, namespace):
+    charge(deployment, author, ["ann"])
+    assert tokens_left_for(deployment, author, namespace, "first", "second") == [890, 890 - 50 - 100]
+
+
+def test_the_tokens_that_a_dead_process_held_are_free_once_its_time_is_up(deployment, author, namespace):
+    deployment.redis.hset(namespace.user("ann").held_tokens, "dead", "1 900")
+    assert tokens_left_for(deployment, author, namespace, "first") == [1000]
+
+
+def test_a_long_request_must_fit_in_the_tokens_left(author, provider):
+    limit(author, "ann", model_tokens_per_day=1000)
+    assert "more tokens than are left" in refusal(say(author.chat(user="ann"), "word " * 40_000), 429)
+    assert provider.requests == []
+
+
 @pytest.mark.parametrize("length", ["-1", "1e999", '"5000"', "1" + "0" * 30])
 def test_no_way_of_writing_a_length_gets_past_the_tokens_left(author, provider, length):
     limit(author, "ann", model_tokens_per_day=300)
@@ -136,6 +189,12 @@ def test_a_users_rate_holds_with_an_author_key_and_deleting_still_works(author):
     assert "The user made more than 1 requests" in problem(refused, 429)
     assert statuses(other.get() for _ in range(5)) == {200: 5}
     ok(chat.delete())
+
+
+def test_a_key_for_another_conversation_cannot_spend_a_users_rate(author):
+    stranger = author.chat(user="ann").via(key=author.new_key("player", conversation="other"))
+    limit(author, "ann", requests_per_second=1)
+    assert statuses(at_once(lambda _: stranger.get(), 8)) == {404: 8}
 
 
 @pytest.mark.parametrize(("users_rate", "refusals"), [(2, {403, 429}), (10_000, {403})])
@@ -180,6 +239,14 @@ def test_stored_bytes_count_what_was_there_before_with_forks_and_shared_stores(a
     ok(old.delete())
     limit(author, "ann", stored_bytes=40_000)
     ok(add(20_000))
+
+
+def test_a_shared_store_that_goes_with_its_character_frees_its_users_bytes(author):
+    old, chat = (author.chat({"id": MEMORY, "scope": "user"}, user="ann") for _ in range(2))
+    limit(author, "ann", stored_bytes=20_000)
+    old.call("set_memory", key="old", value="y" * 12_000)
+    ok(author.delete(f"/characters/{old.character}"))
+    chat.call("set_memory", key="new", value="z" * 12_000)
 
 
 def test_a_tokens_slow_jobs_leave_room_in_the_tenants_queue(operator, author, provider):

@@ -5,10 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from storystate.storage import keys
+from storystate.storage.archive import idle
 from storystate.storage.snapshots.folders import SnapshotFolder
 from storystate.storage.snapshots.pairing import ForeignFolder
 from tests.harness.archive import archive_all, archive_saved, count_archived, is_archived
 from tests.harness.clients import MEMORY, STATS, ok, problem, tool_call
+from tests.harness.inside import with_database
 from tests.harness.snapshots import (
     command,
     everything_in,
@@ -148,6 +151,16 @@ def test_a_bad_snapshot_is_reported_and_never_played(deployment, author, chat, f
     assert (chat.stat("gold"), chat.texts()) == (3, ["The bell sank."])
 
 
+def test_anothers_snapshot_is_not_taken_for_a_later_one(deployment, author, chat):
+    other = author.conversation(chat.character)
+    archive_all(deployment)
+    other.say("Awake again.")
+    archive_all(deployment)
+    shutil.rmtree(folder := folder_with(deployment, "conversations", chat.id))
+    shutil.copytree(folder_with(deployment, "conversations", other.id), folder)
+    assert "missing or damaged" in problem(chat.get("/messages"), 503)
+
+
 @pytest.mark.parametrize("what", ["conversation", "character", "user", "tenant"])
 def test_deleting_needs_no_wake_up_and_leaves_nothing(deployment, operator, author, chat, what):
     root = root_of(deployment, author, chat)
@@ -206,3 +219,11 @@ def test_a_restore_leaves_archived_only_what_was_not_played_since(deployment, au
     assert (is_archived(deployment, author, chat), is_archived(deployment, author, played)) == (True, False)
     assert (ok(author.get("/conversations", order="recent")), stored_bytes(deployment, author)) == (listed, size)
     assert (chat.stat("gold"), played.texts(), count_archived(deployment)) == (10, ["Back again."], 0)
+
+
+def test_listing_an_earlier_releases_conversations_leaves_the_others_idle_time(deployment, author):
+    root, redis = root_of(deployment, author, author.chat()), deployment.redis
+    redis.zadd(keys.AWAKE, {root: 1})
+    redis.delete(keys.ENROLLED)
+    with_database(deployment.redis_url, idle.enrol)
+    assert (redis.exists(keys.ENROLLED), redis.zscore(keys.AWAKE, root)) == (1, 1)

@@ -17,6 +17,7 @@ from storystate.storage.snapshots.saving import Round
 from storystate.storage.snapshots.stores import Damaged, Postponed
 from tests.harness.archive import Killed, archive_all, archive_saved, count_archived, interrupted, is_archived, wake
 from tests.harness.clients import STATS, ok, problem
+from tests.harness.processes import frozen, wait_until
 from tests.harness.snapshots import (
     command,
     everything_in,
@@ -28,7 +29,7 @@ from tests.harness.snapshots import (
     wipe_and_restore,
     with_snapshots,
 )
-from tests.harness.stored import root_of
+from tests.harness.stored import root_of, stored_bytes
 
 pytestmark = pytest.mark.long
 
@@ -143,6 +144,28 @@ def test_what_a_killed_wake_up_wrote_is_cleared(deployment, author, monkeypatch)
     race.check()
 
 
+def test_what_a_wake_up_has_written_is_left_alone_while_it_holds_its_lease(deployment, author, monkeypatch):
+    monkeypatch.setattr(waking, "LEASE_MS", 600_000)
+    race = Race(deployment, author)
+    archive_all(deployment)
+    with interrupted(3, race.kill), pytest.raises(Killed):
+        wake(deployment, author, race.chat)
+    with pytest.raises(Stale):
+        archive_all(deployment)
+    assert deployment.redis.exists(f"{race.root}:state")
+
+
+def test_a_conversation_whose_job_waits_is_not_archived(deployment, author):
+    race = Race(deployment, author)
+    save(deployment)
+    with ThreadPoolExecutor() as threads, frozen(deployment):
+        threads.submit(race.write)
+        wait_until(lambda: deployment.redis.exists(keys.lane(race.root)), "the job")
+        with pytest.raises(Stale):
+            archive_saved(deployment)
+    deployment.wait_until_ready()
+
+
 def test_a_snapshot_that_lacks_anything_keeps_the_conversation_in_redis(deployment, author, monkeypatch):
     race, write = Race(deployment, author), OwnerFolder.write
     save(deployment)
@@ -154,22 +177,50 @@ def test_a_snapshot_that_lacks_anything_keeps_the_conversation_in_redis(deployme
     race.check()
 
 
+def going_back(redis):
+    """Gives what loses all later writes, as a failover can."""
+    behind = {key: redis.dump(key) for key in [*redis.keys("ss:t:*"), keys.ARCHIVED] if redis.ttl(key) == -1}
+
+    def go_back():
+        redis.delete(*redis.keys("ss:t:*"))
+        for key, dumped in behind.items():
+            redis.restore(key, 0, dumped, replace=True)
+
+    return go_back
+
+
 def test_a_snapshot_that_is_ahead_of_its_stub_is_played_and_charged(deployment, author):
-    """As after a failover that lost a wake-up and the writes that followed."""
     race, redis = Race(deployment, author), deployment.redis
     archive_all(deployment)
-    behind = {key: redis.dump(key) for key in [*redis.keys("ss:t:*"), keys.ARCHIVED] if redis.ttl(key) == -1}
+    go_back = going_back(redis)
     race.write()
     save(deployment)
     listed, usage = ok(author.get("/conversations", order="recent")), redis.hget(*redis.keys("ss:t:*:usage"), "bytes")
-    redis.delete(*redis.keys("ss:t:*"))
-    for key, dumped in behind.items():
-        redis.restore(key, 0, dumped, replace=True)
+    go_back()
 
     race.read()
 
     assert ok(author.get("/conversations", order="recent")) == listed
     assert redis.hget(*redis.keys("ss:t:*:usage"), "bytes") == usage
+
+
+def test_a_stub_that_is_behind_catches_up_with_its_version_and_its_users_bytes(deployment, author, namespace):
+    race, redis = Race(deployment, author), deployment.redis
+    versions = f"/characters/{race.chat.character}/versions"
+    ok(author.post(versions))
+    ok(race.chat.patch("", {"version": 1}))
+    archive_all(deployment)
+    go_back, size = going_back(redis), stored_bytes(deployment, author)
+    race.write()
+    ok(race.chat.patch("", {"version": None}))
+    save(deployment)
+    go_back()
+    redis.set(counted := namespace.user("ann").stored_bytes, 0)
+
+    race.read()
+
+    assert int(redis.get(counted)) == stored_bytes(deployment, author) - size > 0
+    ok(author.delete(f"{versions}/1"))
 
 
 def test_an_empty_store_does_not_take_over_from_under_an_archiving(deployment, author, tmp_path, monkeypatch):

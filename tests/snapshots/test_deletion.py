@@ -4,18 +4,18 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from storystate.storage import deletion
-from storystate.storage.keys import Namespace
+from storystate.storage.keys import ERASED, Namespace
 from storystate.storage.redis.transaction import Stale, Transaction
 from storystate.storage.state.branching import fork
 from storystate.storage.state.conversation import Conversation
 from storystate.storage.state.record import ConversationRecord
 from tests.chat.frontend import ask
 from tests.harness.clients import MEMORY, STATS, Api, ok, problem, tool_call
-from tests.harness.inside import as_tenant
+from tests.harness.inside import as_tenant, until
 from tests.harness.processes import frozen, wait_until
 from tests.harness.provider import After
 from tests.harness.snapshots import folder_of, lasting_data, save, traces, wipe_and_restore
-from tests.harness.stored import stored_bytes
+from tests.harness.stored import namespace_of, stored_bytes
 
 AGENTS = ({"id": MEMORY, "scope": "user"}, {"id": STATS, "debug": True})
 
@@ -87,6 +87,7 @@ def test_erasing_a_user_leaves_nothing_of_them_and_all_of_everyone_else(deployme
 
     assert traces(deployment, "otter") == []
     assert lasting_data(deployment.redis) == before
+    assert deployment.redis.exists(*namespace_of(deployment, author).user("u1").counters()) == 0
     for key in keys:
         problem(Api(author.url, key).get("/whoami"), 401)
     problem(author.get("/users/u1"), 404)
@@ -134,6 +135,33 @@ def test_erasing_a_user_withdraws_their_waiting_jobs(deployment, author):
         assert traces(deployment, "otter") == []
         assert "erased" in problem(waiting.result(), 404)
     deployment.wait_until_ready()
+
+
+def test_a_job_that_begins_during_an_erasure_is_withdrawn_too(deployment, author, namespace, monkeypatch):
+    chat, delete, waiting = author.chat(MEMORY, user="ann"), deletion.delete_conversation, []
+
+    async def send_first(*arguments):
+        waiting.append(threads.submit(chat.post, "/messages", {"messages": [{"role": "user", "content": "otter"}]}))
+        await until(lambda: deployment.redis.zcard("ss:q:jobs"))
+        await delete(*arguments)
+
+    monkeypatch.setattr(deletion, "delete_conversation", send_first)
+    with ThreadPoolExecutor() as threads, frozen(deployment):
+        as_tenant(deployment, author, lambda database, _: deletion.erase_user(database, namespace, "ann"))
+        assert deployment.redis.zcard("ss:q:jobs") == 0
+    assert "erased" in problem(waiting[0].result(), 404)
+    deployment.wait_until_ready()
+
+
+@pytest.mark.parametrize("held", ["a token", "limits"])
+def test_erasing_a_user_without_stories_still_has_the_append_only_file_rewritten(deployment, author, held):
+    if held == "a token":
+        author.token("ann")
+    else:
+        ok(author.patch("/users/ann", {"limits": {"conversations": 1}}))
+    assert not deployment.redis.exists(ERASED)
+    ok(author.delete("/users/ann"))
+    assert deployment.redis.hexists(ERASED, "since")
 
 
 def test_deleting_a_tenant_leaves_no_reply_of_a_job_that_was_running(deployment, operator, author, provider):

@@ -5,7 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.harness.clients import MEMORY, STATS, ok, problem, tool_call
+from storystate.settings import StartupError
+from storystate.storage.snapshots import restoring
+from storystate.storage.snapshots.folders import SnapshotFolder
+from tests.harness.clients import MEMORY, STATS, Api, ok, problem, tool_call
+from tests.harness.inside import with_database
 from tests.harness.snapshots import (
     assert_restores_as_it_is,
     command,
@@ -24,6 +28,11 @@ from tests.snapshots import story
 
 def flip_a_letter(file):
     file.write_bytes(file.read_bytes().replace(b"section", b"Section", 1))
+
+
+def restore(deployment, report=print):
+    folder = SnapshotFolder(folder_of(deployment).parent)
+    with_database(deployment.redis_url, lambda database: restoring.restore(database, folder, report))
 
 
 def test_a_wiped_redis_is_restored_to_equal_answers(deployment):
@@ -111,6 +120,54 @@ def test_a_redis_that_holds_data_is_refused(deployment, author):
     wipe(deployment)
     deployment.redis.set("another-application", "x")
     assert "not empty" in command(deployment, "restore", status=1)
+
+
+def test_a_redis_that_holds_only_a_monitor_key_is_refused(deployment, operator, author):
+    save(deployment)
+    wipe(deployment)
+    ok(operator.post("/keys", {"role": "monitor"}))
+    with pytest.raises(StartupError, match="not empty"):
+        restore(deployment)
+
+
+def test_a_tenant_that_is_made_during_a_restore_stops_it(deployment, operator, author):
+    author.chat(MEMORY)
+    save(deployment)
+    shutil.rmtree(folder_of(deployment) / "tenants")
+    wipe(deployment)
+    with pytest.raises(StartupError, match="made during the restore"):
+        restore(deployment, lambda _: operator.tenant())
+
+
+def test_a_tenant_without_a_snapshot_does_not_take_its_namesakes_id(deployment, operator, author, namespace, tmp_path):
+    author.chat(MEMORY)
+    save(deployment)
+    old = shutil.copytree(
+        folder_of(deployment), tmp_path / "old", ignore=shutil.ignore_patterns("origin.json", "tenants")
+    )
+    ok(operator.delete(f"/tenants/{author.tenant}"))
+    successor = Api(author.url, ok(operator.post("/tenants", {"id": author.tenant}))["key"])
+    save(deployment)
+    shutil.copytree(old, folder_of(deployment), dirs_exist_ok=True)
+    wipe(deployment)
+    restore(deployment)
+    assert {each["id"] for each in operator.all("/tenants", "tenants")} == {
+        author.tenant,
+        f"recovered-{namespace.name}",
+    }
+    assert successor.all("/conversations", "conversations") == []
+
+
+def test_a_shared_store_without_its_character_can_still_be_deleted(deployment, author):
+    chat = author.chat({"id": MEMORY, "scope": "user"}, user="ann")
+    chat.call("set_memory", key="name", value="Ann")
+    ok(chat.delete())
+    save(deployment)
+    shutil.rmtree(folder_with(deployment, "characters", chat.character))
+    wipe(deployment)
+    restore(deployment)
+    ok(author.delete(f"/characters/{chat.character}"))
+    problem(author.get("/users/ann"), 404)
 
 
 def test_a_folder_without_snapshots_is_named(deployment):
