@@ -5717,6 +5717,8 @@ export interface operations {
                 character?: string | null;
                 /** @description Only this model's, with `by=day`. */
                 model?: string | null;
+                /** @description For the operator, who must name one. */
+                tenant?: string | null;
             };
             header?: never;
             path?: never;
@@ -5806,7 +5808,10 @@ export interface operations {
     };
     change_user: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description For the operator, who must name one. */
+                tenant?: string | null;
+            };
             header?: never;
             path: {
                 user: string;

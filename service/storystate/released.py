@@ -31,6 +31,7 @@ else:
     Loader = object
 
 ALIASES: dict[str, str] = {
+    "storystate.api.access:KEY_MAKER": "AUTHOR_OR_OPERATOR",
     "storystate.api.guard": "storystate.api.access",
     "storystate.api.request:Call": "ApiRequest",
     "storystate.api.routes.chat:ParentHeader": "storystate.api.chat_headers:ParentHeader",

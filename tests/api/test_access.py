@@ -10,7 +10,7 @@ from storystate.api.openapi import openapi_document
 from tests.harness.clients import MEMORY, STATS, Api, ok, problem, tool_call, unique
 
 OPERATORS, AUTHORS = {"operator"}, {"author"}
-MONITORS, KEY_MAKERS = {"operator", "monitor"}, {"operator", "author"}
+MONITORS, AUTHORS_AND_OPERATORS = {"operator", "monitor"}, {"operator", "author"}
 # A manager is a player key with `manage`. The bound ones and the token are for the conversation's own user.
 SITES = {"author", "manager"}
 MANAGERS = SITES | {"bound manager", "token"}
@@ -92,9 +92,9 @@ MAY_CALL = {
     "GET …/turns/{}/changes": AUTHORS,
     "DELETE …/turns/{}": PLAYERS,
     "POST …/turns/{}/track": PLAYERS,
-    "GET /v1/keys": KEY_MAKERS,
-    "POST /v1/keys": KEY_MAKERS,
-    "DELETE /v1/keys/{}": KEY_MAKERS,
+    "GET /v1/keys": AUTHORS_AND_OPERATORS,
+    "POST /v1/keys": AUTHORS_AND_OPERATORS,
+    "DELETE /v1/keys/{}": AUTHORS_AND_OPERATORS,
     "GET /v1/languages": AUTHORS,
     "GET /v1/models": END_USERS,
     "GET /v1/models/{}": END_USERS,
@@ -105,10 +105,10 @@ MAY_CALL = {
     "DELETE /v1/tenants/{}": OPERATORS,
     "PATCH /v1/tenants/{}": OPERATORS,
     "POST /v1/tokens": SITES,
-    "GET /v1/usage": AUTHORS,
+    "GET /v1/usage": AUTHORS_AND_OPERATORS,
     "GET /v1/users/{}": AUTHORS,
     "DELETE /v1/users/{}": AUTHORS,
-    "PATCH /v1/users/{}": AUTHORS,
+    "PATCH /v1/users/{}": AUTHORS_AND_OPERATORS,
     "DELETE /v1/users/{}/tokens": SITES,
     "GET /v1/whoami": CREDENTIALS,
 }

@@ -148,12 +148,18 @@ def test_a_named_key_is_shown_although_the_list_cannot_be_read_again(console, pa
 
 
 @pytest.mark.usefixtures("charts")
-def test_usage_is_charted_saved_as_text_cells_and_limited_by_user(console, page, author, provider):
+@pytest.mark.parametrize("is_operator", [False, True])
+def test_usage_is_charted_saved_as_text_cells_and_limited_by_user(console, page, author, provider, is_operator):
     character = author.character(name="wren")
     provider.script("Hi.", "Hi.", "Hi.")
     for user in ("ann", "ann", '=1+"1"'):
         ok(say(author.conversation(character, user=user)))
-    console.open("usage")
+    if is_operator:
+        console.open("tenants", author.tenant, key=ADMIN_KEY)
+        page.get_by_role("link", name="Usage and users' limits").click()
+        expect(page.get_by_role("heading", level=1)).to_have_text(f"Usage of {author.tenant}")
+    else:
+        console.open("usage")
     expect(page.locator("canvas")).to_be_visible()
     with page.expect_download() as saved:
         console.click("Download CSV")

@@ -188,3 +188,24 @@ def test_a_wrong_parameter_is_named_as_it_was_sent(author):
     assert problem(author.get("/usage", by="moon"), 422).endswith("Use one of: character, day, model, user.")
     wrong = say(author.chat(), headers={"StoryState-Context-Tokens": "many"})
     assert "`StoryState-Context-Tokens` is wrong" in wrong.json()["error"]["message"]
+
+
+def test_the_operator_reads_a_tenants_usage_and_limits_its_users_but_reads_no_story(operator, author, provider):
+    provider.script("Hi.")
+    chat = author.conversation(author.character(name="wren"), user="ann")
+    ok(say(chat))
+    (row,) = ok(operator.get("/usage", tenant=author.tenant))["rows"]
+    assert (row["key"], row["replies"], [row]) == ("ann", 1, ok(author.get("/usage", tenant=author.tenant))["rows"])
+    route, change = f"/users/ann?tenant={author.tenant}", {"limits": {"conversations": 1}}
+    assert ok(operator.patch(route, change)) == {"user": "ann"} | change
+    problem(author.post("/conversations", {"character": "wren", "user": "ann"}), 413)
+
+    problem(operator.get("/users/ann", tenant=author.tenant), 403)
+    problem(operator.delete(route), 403)
+    assert "`?tenant=ID`" in problem(operator.get("/usage"), 422)
+    assert "`?tenant=ID`" in problem(operator.patch("/users/ann", change), 422)
+    problem(operator.get("/usage", tenant="no-such-tenant"), 404)
+    stranger = operator.tenant()
+    problem(stranger.get("/usage", tenant=author.tenant), 404)
+    problem(stranger.patch(route, {"limits": {"conversations": None}}), 404)
+    assert ok(author.get("/users/ann"))["limits"] == change["limits"]

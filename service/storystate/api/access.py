@@ -188,7 +188,8 @@ def _for(*roles: Role) -> dict[str, Any]:
 PUBLIC = _for()
 OPERATOR = _for(Role.OPERATOR)
 MONITOR = _for(Role.OPERATOR, Role.MONITOR)
-KEY_MAKER = _for(Role.OPERATOR, Role.AUTHOR)
+# The operator names the tenant. Such a route must show no story.
+AUTHOR_OR_OPERATOR = _for(Role.OPERATOR, Role.AUTHOR)
 AUTHOR = _for(Role.AUTHOR)
 PLAYER = _for(Role.AUTHOR, Role.PLAYER)
 # What such a route answers must be fit for an end user.

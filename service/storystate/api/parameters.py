@@ -18,6 +18,7 @@ Cursor = Annotated[str | None, QueryParameter(description="The `next_cursor` of 
 Limit = Annotated[int, QueryParameter(ge=1, le=1000, description="The most items on a page.")]
 TurnQuery = Annotated[str | None, QueryParameter(description="The turn to act at. Default: the head.")]
 ParentQuery = Annotated[str | None, QueryParameter(description="Where `turn` begins, if it is new.")]
+TenantQuery = Annotated[str | None, QueryParameter(description="For the operator, who must name one.")]
 IfMatch = Annotated[str | None, HeaderParameter(name="If-Match", description="Refuse if the ETag has changed.")]
 IfNoneMatch = Annotated[
     Literal["*"] | None, HeaderParameter(name="If-None-Match", description="Only create: refuse if it exists.")

@@ -15,12 +15,14 @@ from storystate.api.bodies import Batch, Body, Shape
 from storystate.api.rooms import ORDINARY_BYTES, SMALL_BYTES, Claims
 from storystate.api.services import Services
 from storystate.contracts.jobs import Caller, Operation
-from storystate.errors import Invalid, Malformed, TooLarge
+from storystate.errors import Invalid, Malformed, NotFound, TooLarge
 from storystate.models.moderation import Moderator
 from storystate.pacing import paced
 from storystate.storage.keys import Namespace
 from storystate.storage.redis.database import Database
 from storystate.storage.state.conversation import Conversation
+from storystate.storage.tenancy import tenants
+from storystate.storage.tenancy.tenants import Tenant
 
 MAX_IDEMPOTENCY_KEY_LENGTH = 255
 
@@ -61,6 +63,20 @@ class ApiRequest(Request[None, Principal, State]):
     @property
     def namespace(self) -> Namespace:
         return Namespace(self.caller.namespace)
+
+    async def tenant_named(self, name: str | None) -> Tenant | None:
+        """The key's own by default. Only the operator, who has none, can name another."""
+        own = self.auth.tenant
+        if name is None:
+            return own
+        if own is not None and own.id != name:
+            raise NotFound.named("tenant", name)
+        return await tenants.get(self.database, name)
+
+    async def caller_in(self, tenant_name: str | None) -> Caller:
+        if tenant := await self.tenant_named(tenant_name):
+            return tenant.caller()
+        raise Invalid("The admin key has no tenant of its own. Name one with `?tenant=ID`.")
 
     @property
     def idempotency_key(self) -> str | None:

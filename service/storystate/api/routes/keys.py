@@ -3,19 +3,18 @@ from typing import Annotated
 from litestar import Controller, delete, get, post
 from litestar.params import FromPath, JSONBody, QueryParameter
 
-from storystate.api.access import ANY_KEY, KEY_MAKER
+from storystate.api.access import ANY_KEY, AUTHOR_OR_OPERATOR
 from storystate.api.parameters import PAGE_SIZE, Cursor, Limit, after_of, cursor_of
 from storystate.api.request import ApiRequest
 from storystate.contracts.tenants import Identity, IssuedKey, KeyPage, NewKey, Role
 from storystate.errors import Forbidden, Invalid, NotFound
-from storystate.storage.tenancy import api_keys, tenants
-from storystate.storage.tenancy.tenants import Tenant
+from storystate.storage.tenancy import api_keys
 
 
 class Keys(Controller):
     path = "/v1/keys"
     tags = ["Keys"]
-    opt = KEY_MAKER
+    opt = AUTHOR_OR_OPERATOR
 
     @post()
     async def create_key(self, request: ApiRequest, data: JSONBody[NewKey]) -> IssuedKey:
@@ -28,7 +27,7 @@ class Keys(Controller):
             raise Invalid("Only a player key can be bound to a `user` or a `conversation`.")
         if data.manage and data.role is not Role.PLAYER:
             raise Invalid("Only a player key takes `manage`.")
-        tenant = await _owner(request, data.tenant)
+        tenant = await request.tenant_named(data.tenant)
         if (tenant is None) != (data.role is Role.MONITOR):
             raise Invalid("Author and player keys need a `tenant`, and a monitor key takes none.")
         return await api_keys.create(
@@ -51,7 +50,7 @@ class Keys(Controller):
         cursor: Cursor = None,
         limit: Limit = PAGE_SIZE,
     ) -> KeyPage:
-        owner = await _owner(request, tenant)
+        owner = await request.tenant_named(tenant)
         namespace = owner.namespace if owner else None
         found, end = await api_keys.page(request.database, namespace, after_of(cursor, str), limit)
         return KeyPage([key.view() for key in found], cursor_of(end))
@@ -70,15 +69,6 @@ async def identify_key(request: ApiRequest) -> Identity:
     """The role, tenant and binding of the key that is sent."""
     key = request.auth
     return Identity(key.role, key.tenant.id if key.tenant else None, key.user, key.conversation)
-
-
-async def _owner(request: ApiRequest, named: str | None) -> Tenant | None:
-    own = request.auth.tenant
-    if named is None:
-        return own
-    if own is not None and own.id != named:
-        raise NotFound.named("tenant", named)
-    return await tenants.get(request.database, named)
 
 
 ROUTES = [Keys, identify_key]

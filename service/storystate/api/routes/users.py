@@ -6,7 +6,8 @@ from litestar.params import FromPath, JSONBody
 from litestar.response import Stream
 
 from storystate import json_streams
-from storystate.api.access import AUTHOR
+from storystate.api.access import AUTHOR, AUTHOR_OR_OPERATOR
+from storystate.api.parameters import TenantQuery
 from storystate.api.problems import STEPWISE
 from storystate.api.request import ApiRequest
 from storystate.contracts.names import check_id
@@ -47,10 +48,13 @@ class Users(Controller):
         # Once the answer has begun, a failure can only break it off. Most failures would show with the first chunk.
         return Stream(json_streams.after(await anext(chunks), chunks), media_type=MediaType.JSON)
 
-    @patch()
-    async def change_user(self, request: ApiRequest, user: FromPath[str], data: JSONBody[UserChange]) -> UserView:
+    @patch(opt=AUTHOR_OR_OPERATOR)
+    async def change_user(
+        self, request: ApiRequest, user: FromPath[str], data: JSONBody[UserChange], tenant: TenantQuery = None
+    ) -> UserView:
         """Set the user's own limits, which hold with any credential. The user need not have a conversation yet."""
-        limits = await user_limits.change(request.database, request.caller, check_id("user", user), data.limits)
+        caller = await request.caller_in(tenant)
+        limits = await user_limits.change(request.database, caller, check_id("user", user), data.limits)
         request.services.forget_access()
         return UserView(user, limits)
 

@@ -9,7 +9,7 @@ import { keysPage } from "./operator/keys.js";
 import { overview } from "./operator/overview.js";
 import { tenantPage } from "./operator/tenant.js";
 import { tenantList } from "./operator/tenants.js";
-import { usagePage } from "./operator/usage.js";
+import { ownUsagePage } from "./operator/usage.js";
 import { outageBanner } from "./shell/outage-banner.js";
 import { identify, signInPage } from "./shell/sign-in.js";
 import { topBar } from "./shell/top-bar.js";
@@ -20,7 +20,7 @@ import { empty } from "./ui/display.js";
 // A page is a function of a signal, which aborts when the user leaves, and of the address's further segments.
 const operations = { label: "Operations", index: overview };
 const keys = { label: "Keys", index: keysPage };
-const usage = { label: "Usage", index: usagePage };
+const usage = { label: "Usage", index: ownUsagePage };
 const SECTIONS = {
   author: { characters: { label: "Characters", index: characterList, item: workspace }, usage, keys },
   operator: { operations, tenants: { label: "Tenants", index: tenantList, item: tenantPage }, keys },

@@ -2,7 +2,7 @@ import { get, path, remove, request, send } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { moment, words } from "../lib/format.js";
 import { same } from "../lib/json.js";
-import { go } from "../lib/location.js";
+import { go, link } from "../lib/location.js";
 import { button, submitButton } from "../ui/buttons.js";
 import { ask, confirmLoss } from "../ui/dialogs.js";
 import { field, form, input } from "../ui/forms.js";
@@ -12,6 +12,7 @@ import { moderationSettings, providerSettings } from "./endpoints.js";
 import { keysCard } from "./keys.js";
 import { changedLimits, limitFields, TENANT_LIMITS } from "./limits.js";
 import { useOfLimit } from "./tenant-load.js";
+import { usagePage } from "./usage.js";
 
 const REFRESH_MS = 5000;
 
@@ -37,7 +38,8 @@ function limitSettings(signal, id) {
   };
 }
 
-export async function tenantPage(signal, id) {
+export async function tenantPage(signal, id, part) {
+  if (part === "usage") return usagePage(signal, id);
   const route = path`/tenants/${id}`;
   const [tenant, keys] = await Promise.all([get(route), keysCard(signal, id)]);
   const deleted = new AbortController();
@@ -46,6 +48,7 @@ export async function tenantPage(signal, id) {
   const header = h(
     "header",
     title,
+    h("a.button", { href: link("tenants", id, "usage") }, "Usage and users' limits"),
     button("Delete tenant", () => deleteTenant(id, route, deleted), { symbol: "trash" }),
   );
   const cards = [providerSettings, moderationSettings, limitSettings(editing, id)].map((settings) =>

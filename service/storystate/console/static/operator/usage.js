@@ -2,6 +2,7 @@ import { getAll } from "../lib/api.js";
 import { csv } from "../lib/csv.js";
 import { fill, h } from "../lib/dom.js";
 import { count, number, words } from "../lib/format.js";
+import { link } from "../lib/location.js";
 import { button } from "../ui/buttons.js";
 import { table } from "../ui/display.js";
 import { download } from "../ui/files.js";
@@ -22,7 +23,10 @@ const LINES = [
 
 const tokens = (row) => row.prompt_tokens + row.completion_tokens;
 
-export async function usagePage(signal) {
+export const ownUsagePage = (signal) => usagePage(signal);
+
+/** Only the operator names a tenant. */
+export async function usagePage(signal, tenant) {
   const period = select("period", PERIODS, { value: 30, onchange: () => refresh() });
   const grouping = select("by", GROUPINGS, { onchange: () => chartOnly(null) });
   const chart = await timeChart(signal, "Tokens a day", LINES, "days");
@@ -33,7 +37,7 @@ export async function usagePage(signal) {
 
   async function read() {
     const [by, only, days] = [grouping.value, subject, lastDays(Number(period.value))];
-    const load = async (query) => (await getAll("/usage", "rows", { from: days[0], ...query })).rows;
+    const load = async (query) => (await getAll("/usage", "rows", { tenant, from: days[0], ...query })).rows;
     const [rows, daily] = await Promise.all([load({ by }), load({ by: "day", ...(only && { [by]: only }) })]);
     rows.sort((a, b) => (by === "day" ? b.key.localeCompare(a.key) : tokens(b) - tokens(a)));
     shown = { by, rows, days };
@@ -54,11 +58,11 @@ export async function usagePage(signal) {
     const action = (label, key, act) =>
       button(label, () => act(key), { "aria-label": `${label} of ${key}`, "data-focus": `${label} ${key}` });
     const showChart = (key) => chartOnly(key).then(() => heading.scrollIntoView({ block: "nearest" }));
+    const showLimits = (user) => editUserLimits(tenant, user);
     const row = ({ key, ...counts }) => [
       key,
       ...COUNTS.map((name) => number(counts[name])),
-      by !== "day" &&
-        h("div.row", action("Chart", key, showChart), by === "user" && action("Limits", key, editUserLimits)),
+      by !== "day" && h("div.row", action("Chart", key, showChart), by === "user" && action("Limits", key, showLimits)),
     ];
     return [
       table([by, ...COUNTS, ""].map(words), rows.slice(0, MOST_SHOWN).map(row)),
@@ -70,7 +74,7 @@ export async function usagePage(signal) {
   function save() {
     const { by, rows, days } = shown;
     const file = csv([[by, ...COUNTS], ...rows.map((row) => [row.key, ...COUNTS.map((name) => row[name])])]);
-    return download(`usage-by-${by}-${days[0]}-to-${days.at(-1)}.csv`, new Response(file));
+    return download(`${tenant ? `${tenant}-` : ""}usage-by-${by}-${days[0]}-to-${days.at(-1)}.csv`, new Response(file));
   }
 
   await read();
@@ -79,8 +83,12 @@ export async function usagePage(signal) {
     "main.page",
     h(
       "header",
-      h("div.grow", h("h1", "Usage"), h("p.muted", "Replies and model tokens. Days begin at midnight UTC.")),
-      button("A user's limits…", () => editUserLimits(), { symbol: "sliders" }),
+      h(
+        "div.grow",
+        h("h1", tenant ? ["Usage of ", h("a", { href: link("tenants", tenant) }, tenant)] : "Usage"),
+        h("p.muted", "Replies and model tokens. Days begin at midnight UTC."),
+      ),
+      button("A user's limits…", () => editUserLimits(tenant), { symbol: "sliders" }),
       button("Download CSV", save, { symbol: "download" }),
     ),
     staleness,

@@ -1,15 +1,15 @@
-import { patch, path } from "../lib/api.js";
+import { path, request } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { ask } from "../ui/dialogs.js";
 import { field, input } from "../ui/forms.js";
 import { toast } from "../ui/toasts.js";
 import { changedLimits, limitFields, USER_LIMITS } from "./limits.js";
 
-/** Without a user, it asks which. */
-export async function editUserLimits(user) {
+/** Without a user, it asks which. Only the operator names a tenant. */
+export async function editUserLimits(tenant, user) {
   const id = user ?? (await askWhom());
   if (!id) return;
-  const change = (limits) => patch(path`/users/${id}`, { limits });
+  const change = (limits) => request("PATCH", path`/users/${id}`, { json: { limits }, query: { tenant } });
   // An empty change reads the limits alone. A GET would export all that is held about the user.
   const { limits } = await change({});
   const fields = [
