@@ -7,6 +7,9 @@ GENERATOR := .tools/openapi-typescript
 TYPES := $(GENERATOR)/node_modules/.bin/openapi-typescript openapi/openapi.json --output openapi/openapi.ts \
 	--default-non-nullable=false --empty-objects-unknown
 
+# Containers often set this. The tests start hundreds of processes, and each would compile all its imports anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: setup run site test test-long test-cluster lint format monaco charts openapi bench
 
 setup: .venv/.synced
