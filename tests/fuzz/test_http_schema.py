@@ -131,7 +131,10 @@ def test_a_route_is_reached_and_answers_as_documented(name, schema, operator, pr
     for role in [role for role in described.get("x-roles", ["author"]) if role in stage_for_reading.keys]:
         stage = stage_for_reading if method == "get" else Stage(operator, provider)
         body = usual_body(name, role)
-        usual = {"query": QUERIES.get(name, {}), "headers": {}, "body": NOT_SET if body is None else body}
+        query = QUERIES.get(name, {})
+        if role == "operator" and name in {"get_usage", "change_user"}:
+            query = query | {"tenant": stage.ids["tenant_id"]}
+        usual = {"query": query, "headers": {}, "body": NOT_SET if body is None else body}
         answer = send(stage, role, **usual)
         assert answer.status_code < 300, f"{role}: {answer.text}"
         requests = {repr(request): request for case in cases for request in variations(case, usual) if request != usual}
