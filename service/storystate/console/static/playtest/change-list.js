@@ -2,7 +2,7 @@
 
 import { h } from "../lib/dom.js";
 import { number } from "../lib/format.js";
-import { isContainer, same, spelledOut, valueAt } from "../lib/json.js";
+import { isContainer, isObject, same, spelledOut, valueAt } from "../lib/json.js";
 import { builtInEditor } from "../stores/editors/index.js";
 import { agentTitle } from "../stores/titles.js";
 import { badge } from "../ui/display.js";
@@ -70,8 +70,9 @@ function row({ name, before, after, causes }) {
 }
 
 function briefly(value) {
-  const isRecord = isContainer(value) && !Array.isArray(value);
-  const filled = isRecord ? Object.fromEntries(Object.entries(value).filter(([, inner]) => inner !== "")) : value;
+  const filled = isObject(value)
+    ? Object.fromEntries(Object.entries(value).filter(([, inner]) => inner !== ""))
+    : value;
   const text = spelledOut(filled) || "(empty)";
   return text.length > LONGEST_VALUE ? `${text.slice(0, LONGEST_VALUE)}…` : text;
 }

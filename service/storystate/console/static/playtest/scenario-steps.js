@@ -1,6 +1,6 @@
 /** A branch as the steps of a scenario. */
 
-import { asText, isContainer, parse } from "../lib/json.js";
+import { asText, isObject, parse } from "../lib/json.js";
 import { partsOf } from "./transcript.js";
 
 const STATS = "studio.character-stats";
@@ -47,7 +47,7 @@ function roundsOf(reply) {
 function argumentsOf(call) {
   try {
     const parsed = parse(call.arguments);
-    return isContainer(parsed) && !Array.isArray(parsed) ? parsed : {};
+    return isObject(parsed) ? parsed : {};
   } catch {
     return {};
   }
